@@ -1,0 +1,3 @@
+//! Times the record.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Times the sandbox.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The server process: starting it, and making sure that it ends.

@@ -1,0 +1,1 @@
+//! Confining the server process.

@@ -1,0 +1,13 @@
+//! One module for each command.
+
+pub mod doctor;
+pub mod export;
+pub mod install;
+pub mod node;
+pub mod prune;
+pub mod redact;
+pub mod replay;
+pub mod search;
+pub mod sessions;
+pub mod uninstall;
+pub mod view;

@@ -1,0 +1,1 @@
+//! The flags that confine the server and set its environment.

@@ -1,0 +1,1 @@
+//! Authenticated peer-to-peer sessions, found by a ticket.

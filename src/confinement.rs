@@ -1,1 +1,0 @@
-//! The flags that confine the server and set its environment.

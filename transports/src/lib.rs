@@ -1,1 +1,3 @@
 //! Authenticated peer-to-peer sessions, found by a ticket.
+
+pub mod reactor;

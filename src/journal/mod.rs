@@ -1,1 +1,142 @@
-//! Readers of the record stream: terminal lines, the wirelog, the text log and SQLite.
+//! The readers of the engine's records: terminal lines, the wirelog, the text log and the database.
+//!
+//! The data path only queues records. One thread collects them, masks each once, and hands the batch
+//! to every reader.
+
+mod entry;
+mod flags;
+mod mask;
+mod printer;
+mod queue;
+mod store;
+mod terminal;
+mod text_log;
+mod tickets;
+mod wirelog;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use mcpwire_engine::Record;
+use mcpwire_runtime_smol::Observer;
+
+pub use entry::Entry;
+pub use flags::RecordFlags;
+pub use printer::Printer;
+use queue::Queue;
+use tickets::Tickets;
+use worker::Worker;
+
+/// What is being recorded.
+pub struct Session {
+    pub mode: Mode,
+    pub name: String,
+    pub command: Vec<String>,
+    /// The server's environment. It tells us which values are secret, and is never stored.
+    pub environment: Vec<(String, String)>,
+    pub settings: Settings,
+}
+
+/// The command that is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Share,
+    Wrap,
+    /// The guest's end, which stores nothing.
+    Join,
+}
+
+/// The rules in force, as a log reports them.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub allow: Option<String>,
+    pub deny: Option<String>,
+    pub confirm: bool,
+    pub redact: bool,
+    pub ttl: Option<Duration>,
+    pub max_calls: Option<u64>,
+    pub sandbox: bool,
+    pub read_only: bool,
+}
+
+/// A display of what happens.
+pub trait Reader: Send {
+    /// Takes the next entries, on the journal's thread. Every other log waits for it to return.
+    fn read(&mut self, entries: &[Entry]);
+}
+
+/// The data path's end of the record.
+pub struct Journal {
+    queue: Arc<Queue>,
+    tickets: Tickets,
+    printer: Printer,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Journal {
+    /// Starts recording. `screen` takes the place of the terminal lines.
+    pub fn open(
+        flags: &RecordFlags,
+        session: Session,
+        screen: Option<Box<dyn Reader>>,
+    ) -> anyhow::Result<Self> {
+        let queue = Arc::new(Queue::default());
+        let tickets = Tickets::in_command(&session.command);
+        let printer = Printer::start().context("cannot start a thread for the log")?;
+        let worker = Worker::new(flags, session, screen, printer.clone(), tickets.clone())?;
+        let records = Arc::clone(&queue);
+        let thread = thread::Builder::new()
+            .name("journal".into())
+            .spawn(move || worker.run(&records))
+            .context("cannot start a thread for the log")?;
+        Ok(Self { queue, tickets, printer, thread: Some(thread) })
+    }
+
+    /// Keeps this ticket out of every log even where it stands without its `wire://`.
+    pub fn conceal(&self, ticket: &str) {
+        self.tickets.add(ticket);
+    }
+
+    /// The way to stderr that keeps order with the lines, and can hold them back.
+    pub fn printer(&self) -> Printer {
+        self.printer.clone()
+    }
+
+    /// Writes out everything that is queued.
+    pub fn finish(self) {}
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.queue.close();
+        if let Some(thread) = self.thread.take() {
+            // A panic there has been reported already.
+            let _ = thread.join();
+        }
+        self.printer.close();
+    }
+}
+
+impl Observer for Journal {
+    fn record(&mut self, record: Record) {
+        self.queue.push(record);
+    }
+
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.queue.poll_room(cx)
+    }
+}
+
+impl Session {
+    /// Where mcp-wrapper's log is wanted, if it is.
+    fn text_log_folder(&self) -> Option<PathBuf> {
+        let given = self.environment.iter().rfind(|(name, _)| name == text_log::VARIABLE);
+        let folder = given.map(|(_, folder)| folder.into()).or_else(|| std::env::var_os(text_log::VARIABLE));
+        folder.filter(|folder| !folder.is_empty()).map(PathBuf::from)
+    }
+}

@@ -1,0 +1,182 @@
+//! One thing that happened, in the flat form that is stored, printed and exported.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+
+/// A row of the `entries` table. `docs/record.md` describes each column.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event<'a> {
+    /// Microseconds since the Unix epoch.
+    pub at: i64,
+    pub kind: Kind,
+    pub guest: Option<i64>,
+    pub fingerprint: Option<&'a str>,
+    pub direction: Option<Direction>,
+    pub message_id: Option<&'a str>,
+    pub method: Option<&'a str>,
+    pub tool: Option<&'a str>,
+    pub verdict: Option<Verdict>,
+    pub rule: Option<&'a str>,
+    pub outcome: Option<Outcome>,
+    pub error_code: Option<i64>,
+    pub latency_us: Option<i64>,
+    pub size: Option<i64>,
+    pub listed: Option<i64>,
+    /// Secrets kept from the client.
+    pub redactions: u32,
+    pub redacted_kinds: Option<Cow<'a, str>>,
+    /// Secrets kept from the log.
+    pub masked: u32,
+    pub truncated: bool,
+    /// Why a message was blocked or failed; the text of anything that is not a message.
+    pub detail: Option<Cow<'a, str>>,
+    pub preview: Option<&'a str>,
+    pub payload: Option<Cow<'a, str>>,
+}
+
+/// Declares an enum whose variants are stored and exported under these names.
+macro_rules! named {
+    ($(#[$doc:meta])* $enum:ident { $($variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+        pub enum $enum {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl $enum {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            pub fn from_name(name: &[u8]) -> Option<Self> {
+                [$(Self::$variant,)*].into_iter().find(|variant| variant.name().as_bytes() == name)
+            }
+        }
+
+        impl ToSql for $enum {
+            fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
+                self.name().to_sql(parameter)
+            }
+        }
+
+        impl FromSql for $enum {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                Self::from_name(value.as_bytes()?).ok_or(FromSqlError::InvalidType)
+            }
+        }
+    };
+}
+
+named! {
+    /// What sort of thing happened.
+    Kind {
+        Request = "request",
+        Response = "response",
+        Notification = "notification",
+        Unreadable = "unreadable",
+        Joined = "joined",
+        Path = "path",
+        Silent = "silent",
+        Left = "left",
+        Refused = "refused",
+        Stdout = "stdout",
+        Stderr = "stderr",
+        Exited = "exited",
+        Network = "network",
+        Notice = "notice",
+        Warning = "warning",
+        Gap = "gap",
+        Ended = "ended",
+    }
+}
+
+named! {
+    /// Which way a message went.
+    Direction {
+        ToServer = "client_to_server",
+        ToClient = "server_to_client",
+    }
+}
+
+named! {
+    /// What became of a message.
+    Verdict {
+        Forwarded = "forwarded",
+        Redacted = "redacted",
+        Blocked = "blocked",
+        Own = "own",
+    }
+}
+
+named! {
+    /// How a request fared.
+    Outcome {
+        Ok = "ok",
+        ToolError = "tool_error",
+        Error = "error",
+    }
+}
+
+impl Kind {
+    pub fn is_message(self) -> bool {
+        matches!(self, Self::Request | Self::Response | Self::Notification | Self::Unreadable)
+    }
+}
+
+impl Event<'_> {
+    pub fn new(at: i64, kind: Kind) -> Self {
+        Self {
+            at,
+            kind,
+            guest: None,
+            fingerprint: None,
+            direction: None,
+            message_id: None,
+            method: None,
+            tool: None,
+            verdict: None,
+            rule: None,
+            outcome: None,
+            error_code: None,
+            latency_us: None,
+            size: None,
+            listed: None,
+            redactions: 0,
+            redacted_kinds: None,
+            masked: 0,
+            truncated: false,
+            detail: None,
+            preview: None,
+            payload: None,
+        }
+    }
+
+    /// Whether it is a response with an error, or with `isError`.
+    pub fn failed(&self) -> bool {
+        matches!(self.outcome, Some(Outcome::ToolError | Outcome::Error))
+    }
+}
+
+pub fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+/// A count with its thousands set apart, as in `2,847`.
+pub fn grouped(count: i64) -> impl std::fmt::Display {
+    std::fmt::from_fn(move |formatter| {
+        let mut scale = 1;
+        while count / scale >= 1000 {
+            scale *= 1000;
+        }
+        write!(formatter, "{}", count / scale)?;
+        while scale > 1 {
+            scale /= 1000;
+            write!(formatter, ",{:03}", count / scale % 1000)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,66 @@
+CREATE TABLE sessions (
+    number        INTEGER PRIMARY KEY AUTOINCREMENT,
+    id            TEXT NOT NULL UNIQUE,
+    mode          TEXT NOT NULL,    -- share or wrap
+    name          TEXT NOT NULL,
+    command       TEXT NOT NULL,
+    settings      TEXT NOT NULL,    -- JSON
+    version       TEXT NOT NULL,
+    pid           INTEGER NOT NULL,
+    started_at    INTEGER NOT NULL, -- microseconds since 1970, as is every time here
+    last_at       INTEGER NOT NULL,
+    ending        TEXT,             -- null while it runs, or if it was killed
+    ending_detail TEXT,
+    guests        INTEGER NOT NULL,
+    messages      INTEGER NOT NULL,
+    calls         INTEGER NOT NULL,
+    errors        INTEGER NOT NULL,
+    blocked       INTEGER NOT NULL,
+    redactions    INTEGER NOT NULL,
+    lost          INTEGER NOT NULL
+);
+
+CREATE INDEX sessions_by_start ON sessions (started_at);
+
+-- Everything that happened, in order. The payload is last, so that reading the rest never loads it.
+CREATE TABLE entries (
+    id             INTEGER PRIMARY KEY,
+    session        INTEGER NOT NULL, -- sessions.number
+    at             INTEGER NOT NULL,
+    kind           TEXT NOT NULL,
+    guest          INTEGER,
+    fingerprint    TEXT,
+    direction      TEXT,             -- null unless it is a message
+    message_id     TEXT,             -- JSON
+    method         TEXT,
+    tool_name      TEXT,
+    verdict        TEXT,
+    rule           TEXT,
+    outcome        TEXT,
+    error_code     INTEGER,
+    latency_us     INTEGER,
+    size           INTEGER,
+    listed         INTEGER,
+    redactions     INTEGER NOT NULL,
+    redacted_kinds TEXT,
+    masked         INTEGER NOT NULL,
+    truncated      INTEGER NOT NULL,
+    detail         TEXT,
+    preview        TEXT,
+    payload        TEXT
+);
+
+CREATE INDEX entries_by_session ON entries (session);
+
+-- The messages, under the names that mcp-wiretap's queries use.
+CREATE VIEW events AS
+SELECT entries.id,
+       sessions.id AS session_id,
+       strftime('%Y-%m-%dT%H:%M:%S', at / 1000000, 'unixepoch') || printf('.%06dZ', at % 1000000) AS timestamp,
+       direction, kind, guest, message_id, method, tool_name,
+       latency_us / 1000.0 AS latency_ms,
+       size, verdict, rule, outcome,
+       coalesce(outcome <> 'ok', 0) AS is_error,
+       error_code, entries.redactions, redacted_kinds, masked, truncated, detail, preview, payload
+FROM entries JOIN sessions ON sessions.number = entries.session
+WHERE direction IS NOT NULL;

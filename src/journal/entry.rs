@@ -1,0 +1,125 @@
+//! A record that is safe to show, and its flat form.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use mcpwire_engine::record::{self, Fact, Message, MessageKind, Severity, Stream};
+use mcpwire_engine::{Record, Side};
+
+use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict, micros};
+
+/// A record with its secrets masked. Its text is not yet escaped for any display.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub record: Record,
+    /// The start of a request's arguments.
+    pub preview: Option<String>,
+    /// The start of what a failed response says.
+    pub error: Option<String>,
+    /// How many secrets were masked.
+    pub masked: u32,
+}
+
+impl Entry {
+    /// A warning of the journal's own.
+    pub(super) fn warning(at: Duration, text: String) -> Self {
+        let record = Record { at, guest: None, fact: Fact::Notice(Severity::Warning, text) };
+        Self { record, preview: None, error: None, masked: 0 }
+    }
+
+    /// The entry as logs keep it, with up to `payload_limit` bytes of a payload, if they keep it at all.
+    pub(super) fn event(&self, payload_limit: Option<usize>) -> Option<Event<'_>> {
+        let mut event = Event::new(micros(self.record.at), Kind::Notice);
+        event.guest = self.record.guest.map(|guest| guest.0.cast_signed());
+        event.masked = self.masked;
+        let (kind, detail): (_, Cow<'_, str>) = match &self.record.fact {
+            Fact::RoundTrip(_) => return None,
+            Fact::Message(message) => return Some(self.message(event, message, payload_limit)),
+            Fact::GuestJoined { fingerprint, path } => {
+                event.fingerprint = Some(fingerprint.as_str()).filter(|text| !text.is_empty());
+                (Kind::Joined, path.into())
+            }
+            Fact::PathChanged(Some(path)) => (Kind::Path, path.into()),
+            Fact::PathChanged(None) => (Kind::Silent, "waiting for it to come back".into()),
+            Fact::GuestLeft(reason) => (Kind::Left, reason.into()),
+            Fact::GuestRefused(reason) => (Kind::Refused, reason.into()),
+            Fact::ServerOutput(stream, line) => {
+                let (text, is_cut) = cut(line, LONGEST_OUTPUT);
+                event.size = Some(line.len() as i64);
+                event.truncated = is_cut;
+                (if *stream == Stream::Stdout { Kind::Stdout } else { Kind::Stderr }, text)
+            }
+            Fact::ServerEnded(how) => (Kind::Exited, how.into()),
+            Fact::ConnectionRefused { target, reason } => {
+                event.verdict = Some(Verdict::Blocked);
+                event.rule = Some("net");
+                (Kind::Network, format!("{target}: {reason}").into())
+            }
+            Fact::Notice(Severity::Info, text) => (Kind::Notice, text.into()),
+            Fact::Notice(Severity::Warning, text) => (Kind::Warning, text.into()),
+            Fact::Ended(ending, _) => (Kind::Ended, ending.to_string().into()),
+        };
+        Some(Event { kind, detail: Some(detail), ..event })
+    }
+
+    fn message<'a>(&'a self, mut event: Event<'a>, message: &'a Message, limit: Option<usize>) -> Event<'a> {
+        event.direction = Some(match message.from {
+            Side::Client => Direction::ToServer,
+            Side::Server => Direction::ToClient,
+        });
+        event.message_id = message.id.as_deref();
+        event.method = message.method.as_deref();
+        event.tool = message.tool.as_deref();
+        event.size = Some(message.size as i64);
+        event.preview = self.preview.as_deref();
+        event.detail = self.error.as_deref().map(Cow::from);
+        event.kind = match message.kind {
+            MessageKind::Request => Kind::Request,
+            MessageKind::Notification => Kind::Notification,
+            MessageKind::Unreadable => Kind::Unreadable,
+            MessageKind::Response { outcome, latency, listed } => {
+                event.latency_us = latency.map(micros);
+                event.listed = listed.map(|count| count as i64);
+                (event.outcome, event.error_code) = match outcome {
+                    record::Outcome::Ok => (Some(Outcome::Ok), None),
+                    record::Outcome::ToolError => (Some(Outcome::ToolError), None),
+                    record::Outcome::Error(code) => (Some(Outcome::Error), Some(code)),
+                };
+                Kind::Response
+            }
+        };
+        event.verdict = Some(match &message.verdict {
+            record::Verdict::Forwarded => Verdict::Forwarded,
+            record::Verdict::Own => Verdict::Own,
+            record::Verdict::Redacted(findings) => {
+                event.redactions = findings.values().sum();
+                event.redacted_kinds = Some(findings.keys().cloned().collect::<Vec<_>>().join(",").into());
+                Verdict::Redacted
+            }
+            record::Verdict::Blocked { rule, reason } => {
+                event.rule = Some(rule);
+                event.detail = Some(reason.into());
+                Verdict::Blocked
+            }
+        });
+        if let Some(limit) = limit {
+            let (payload, is_cut) = cut(message.payload.trim_ascii_end(), limit);
+            event.truncated = is_cut || (message.payload.is_empty() && message.size > 0);
+            event.payload = Some(payload);
+        }
+        event
+    }
+}
+
+/// The most that is kept of one line of a server's output.
+const LONGEST_OUTPUT: usize = 64 << 10;
+
+/// The whole characters within `limit` bytes, and whether there were more.
+fn cut(bytes: &[u8], limit: usize) -> (Cow<'_, str>, bool) {
+    let is_start = |&at: &usize| bytes.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
+    let limit = limit.min(bytes.len());
+    let kept = &bytes[..(limit.saturating_sub(3)..=limit).rfind(is_start).unwrap_or(limit)];
+    // The strict check reads a word at a time, and the lossy one a byte.
+    let text = str::from_utf8(kept).map_or_else(|_| String::from_utf8_lossy(kept), Cow::from);
+    (text, kept.len() < bytes.len())
+}

@@ -1,0 +1,111 @@
+//! The flags that say what is recorded, and where.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::text_log;
+use crate::audit::location;
+
+/// The most of one payload that is kept unless `--max-payload` says otherwise.
+const DEFAULT_MAX_PAYLOAD: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[command(next_help_heading = "Record", about = None, long_about = None)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct RecordFlags {
+    /// Also write a wirelog, for `mcpwire view FILE`; a file already there is kept under a new name
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+
+    /// How much the database keeps [default: full for wrap, meta for share]
+    #[arg(long, value_name = "LEVEL", ignore_case = true)]
+    pub audit: Option<Level>,
+
+    /// Do not mask credentials and card numbers in the logs
+    #[arg(long)]
+    pub audit_raw: bool,
+
+    /// The database [default: $MCPWIRE_DB, or audit.db in your data folder]
+    #[arg(long, value_name = "FILE")]
+    pub db: Option<PathBuf>,
+
+    /// The most of one payload to keep, such as 64KiB [default: 1MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[serde(deserialize_with = "deserialize_size")]
+    pub max_payload: Option<usize>,
+
+    /// Print whole payloads
+    #[arg(long, conflicts_with = "quiet")]
+    pub verbose: bool,
+
+    /// Print only warnings
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+/// How much the database keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    /// Every message, with its payload
+    Full,
+    /// Every message, with a preview of its arguments
+    Meta,
+    /// Nothing
+    Off,
+}
+
+impl RecordFlags {
+    /// These flags, with whatever they leave unsaid taken from a policy file.
+    pub fn or(self, file: Self) -> Self {
+        Self {
+            record: self.record.or(file.record),
+            audit: self.audit.or(file.audit),
+            audit_raw: self.audit_raw || file.audit_raw,
+            db: self.db.or(file.db),
+            max_payload: self.max_payload.or(file.max_payload),
+            verbose: self.verbose || (file.verbose && !self.quiet),
+            quiet: self.quiet || (file.quiet && !self.verbose),
+        }
+    }
+
+    /// The files and folders that a confined server must not see. Some may not exist yet.
+    pub fn private_files(&self) -> Vec<PathBuf> {
+        let database = location::database(self.db.as_deref()).ok();
+        let text_log = std::env::var_os(text_log::VARIABLE).filter(|folder| !folder.is_empty());
+        location::data_folder()
+            .into_iter()
+            .chain(database.iter().flat_map(|path| location::with_companions(path)))
+            .chain(self.record.clone())
+            .chain(text_log.map(|folder| PathBuf::from(folder).join(text_log::FILE)))
+            .collect()
+    }
+
+    pub(super) fn payload_limit(&self) -> usize {
+        self.max_payload.unwrap_or(DEFAULT_MAX_PAYLOAD)
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = match unit.trim_start() {
+        "" | "b" => Some(1),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "k" | "kib" => Some(1 << 10),
+        "m" | "mib" => Some(1 << 20),
+        _ => None,
+    };
+    let size = scale.and_then(|scale| number.parse::<usize>().ok()?.checked_mul(scale));
+    size.ok_or_else(|| "give a number of bytes, or a size such as 64KiB or 4MiB".into())
+}
+
+fn deserialize_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    let text = match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse_size(&text).map(Some).map_err(de::Error::custom)
+}

@@ -1,0 +1,194 @@
+//! Turns a record into an entry that any log may keep: secrets go first, and previews are cut after.
+
+use std::collections::HashSet;
+use std::mem;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mcpwire_engine::json::{Dialect, Document, Value};
+use mcpwire_engine::record::{Ending, Fact, Message, MessageKind, Outcome, Verdict};
+use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules};
+use mcpwire_engine::{GuestId, Record};
+use memchr::memmem;
+
+use super::tickets::Tickets;
+use super::{Entry, Session};
+
+/// The length of a preview in characters, as in MCPWire's wirelog.
+const PREVIEW: usize = 200;
+/// The most that is kept of a name or an id, in bytes. The payload has the rest.
+const LONGEST_NAME: usize = 512;
+
+pub struct Masker {
+    /// Absent under `--audit-raw`.
+    redactor: Option<Redactor>,
+    tickets: Tickets,
+    /// Whether any reader shows results. If none does, they are dropped unread.
+    keeps_results: bool,
+    /// Servers that are part way through printing a private key.
+    printing_key: HashSet<Option<GuestId>>,
+    /// Secrets masked in the current record.
+    count: u32,
+}
+
+impl Masker {
+    pub fn new(session: &Session, tickets: Tickets, raw: bool, keeps_results: bool) -> Self {
+        let rules = Rules {
+            skip: vec!["email".into()],
+            server_environment: session.environment.clone(),
+            server_command: session.command.clone(),
+            ..Rules::default()
+        };
+        let redactor = (!raw).then(|| Redactor::new(&rules).expect("the built-in rules are valid"));
+        Self { redactor, tickets, keeps_results, printing_key: HashSet::new(), count: 0 }
+    }
+
+    /// The command as one would type it.
+    pub fn command(&mut self, command: &[String]) -> String {
+        // Quoting can break up a secret, and a flag can give away the word after it: so both ways.
+        let quoted = command.iter().cloned().map(|mut word| {
+            self.string(&mut word);
+            let needs_quotes =
+                word.is_empty() || word.contains(|c: char| c.is_whitespace() || "'\"".contains(c));
+            match shlex::try_quote(&word) {
+                Ok(quoted) if needs_quotes => quoted.into_owned(),
+                _ => word,
+            }
+        });
+        let mut line = quoted.collect::<Vec<_>>().join(" ");
+        self.string(&mut line);
+        line
+    }
+
+    pub fn entry(&mut self, mut record: Record) -> Entry {
+        self.count = 0;
+        let (mut preview, mut error) = (None, None);
+        match &mut record.fact {
+            Fact::Message(message) => {
+                self.message(message);
+                let arguments = message.arguments.clone().and_then(|range| message.payload.get(range));
+                preview = arguments.map(cut_preview);
+                error = error_text(message);
+            }
+            Fact::ServerOutput(_, line) => self.output(record.guest, line),
+            Fact::ConnectionRefused { target, reason } => {
+                self.string(target);
+                self.string(reason);
+            }
+            Fact::GuestLeft(text)
+            | Fact::GuestRefused(text)
+            | Fact::ServerEnded(text)
+            | Fact::Notice(_, text)
+            | Fact::Ended(Ending::ServerGone(text), _) => self.string(text),
+            Fact::GuestJoined { .. } | Fact::PathChanged(_) | Fact::RoundTrip(_) | Fact::Ended(..) => {}
+        }
+        Entry { record, preview, error, masked: mem::take(&mut self.count) }
+    }
+
+    pub fn string(&mut self, text: &mut String) {
+        if let Some(masked) = self.text(text.as_bytes()) {
+            *text = String::from_utf8_lossy(&masked).into_owned();
+        }
+    }
+
+    fn message(&mut self, message: &mut Message) {
+        for name in [&mut message.method, &mut message.tool].into_iter().flatten() {
+            if let Some(masked) = self.name(name) {
+                *name = Arc::from(masked);
+            }
+        }
+        if let Some(id) = message.id.as_deref().and_then(|id| self.name(id)) {
+            message.id = Some(id);
+        }
+        if let Verdict::Blocked { reason, .. } = &mut message.verdict {
+            self.string(reason);
+        }
+        // Those were copies of what the payload holds, and are counted there.
+        self.count = 0;
+        if !self.keeps_results && matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. }) {
+            message.payload = Bytes::new();
+        } else if let Some(masked) = self.payload(&message.payload, message.method.as_deref()) {
+            message.arguments = message.arguments.take().and_then(|_| {
+                let document = Document::parse(&masked, Dialect::Lenient).ok()?;
+                let path: &[_] = if message.tool.is_some() { &["params", "arguments"] } else { &["params"] };
+                document.root().at(path).map(Value::span)
+            });
+            message.payload = masked.into();
+        }
+    }
+
+    fn name(&mut self, name: &str) -> Option<String> {
+        let masked = self.text(name.as_bytes()).map(|masked| String::from_utf8_lossy(&masked).into_owned());
+        let whole = masked.as_deref().unwrap_or(name);
+        match whole.len() > LONGEST_NAME {
+            true => Some(format!("{}…", &whole[..whole.floor_char_boundary(LONGEST_NAME)])),
+            false => masked,
+        }
+    }
+
+    fn payload(&mut self, line: &[u8], method: Option<&str>) -> Option<Vec<u8>> {
+        let redacted =
+            self.redactor.as_mut().and_then(|redactor| match Document::parse(line, Dialect::Lenient) {
+                Ok(document) => redactor.redact_message(&document, method.unwrap_or_default()),
+                Err(_) => redactor.redact_text(line),
+            });
+        self.without_tickets(line, redacted)
+    }
+
+    /// A private key spans lines, and each line is a record of its own.
+    fn output(&mut self, guest: Option<GuestId>, line: &mut Bytes) {
+        let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
+        if self.redactor.is_some() && has("PRIVATE KEY") && has("-----BEGIN") && !has("-----END") {
+            self.printing_key.insert(guest);
+        } else if self.printing_key.contains(&guest) {
+            let last_word = line.trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
+            let is_base64 =
+                last_word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte));
+            let is_alone = last_word.len() == line.trim_ascii().len();
+            if has("-----END") {
+                self.printing_key.remove(&guest);
+            } else if is_base64 && !last_word.is_empty() && (is_alone || last_word.len() >= 16) {
+                *line = Bytes::from_static(MARKER.as_bytes());
+                self.count += 1;
+            }
+        }
+        if let Some(masked) = self.text(line) {
+            *line = masked.into();
+        }
+    }
+
+    fn text(&mut self, text: &[u8]) -> Option<Vec<u8>> {
+        let redacted = self.redactor.as_mut().and_then(|redactor| redactor.redact_text(text));
+        self.without_tickets(text, redacted)
+    }
+
+    fn without_tickets(&mut self, original: &[u8], redacted: Option<Redacted>) -> Option<Vec<u8>> {
+        self.count += redacted.iter().flat_map(|redacted| redacted.findings.values()).sum::<u32>();
+        let redacted = redacted.map(|redacted| redacted.bytes);
+        let Some((masked, tickets)) = self.tickets.mask(redacted.as_deref().unwrap_or(original)) else {
+            return redacted;
+        };
+        self.count += tickets;
+        Some(masked)
+    }
+}
+
+/// What a failed response says went wrong.
+fn error_text(message: &Message) -> Option<String> {
+    let MessageKind::Response { outcome: Outcome::ToolError | Outcome::Error(_), .. } = message.kind else {
+        return None;
+    };
+    let document = Document::parse(&message.payload, Dialect::Lenient).ok()?;
+    let root = document.root();
+    let text = (root.at(&["error", "message"]))
+        .or_else(|| root.at(&["result", "content"])?.items().find_map(|item| item.get("text")))?;
+    Some(cut_preview(text.as_str()?.as_bytes()))
+}
+
+fn cut_preview(text: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&text[..text.len().min(4 * (PREVIEW + 1))]);
+    if text.len() <= PREVIEW || text.chars().count() <= PREVIEW {
+        return text.into_owned();
+    }
+    text.chars().take(PREVIEW - 1).chain(['…']).collect()
+}

@@ -1,0 +1,111 @@
+//! The bounded queue between the data path and the journal's thread.
+//!
+//! Pushing takes an uncontended lock and nothing else. The thread comes by on a timer while there is
+//! traffic, so it has to be woken only after a silence, or when the queue is filling up.
+
+use std::mem;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use mcpwire_engine::Record;
+use mcpwire_engine::record::Fact;
+
+/// How often records are collected. What `kill -9` can lose is this, plus the time to write them.
+const TICK: Duration = Duration::from_millis(20);
+/// The weight at which the data path has to wait.
+const CAPACITY: usize = 4 << 20;
+/// What a record weighs besides its text, which bounds their number at 8,192.
+const OVERHEAD: usize = 512;
+
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    records: Vec<Record>,
+    weight: usize,
+    asleep: bool,
+    closed: bool,
+    waiting_for_room: Option<Waker>,
+}
+
+impl State {
+    fn is_urgent(&self) -> bool {
+        self.closed || self.weight >= CAPACITY / 2
+    }
+}
+
+/// Roughly the memory that a record holds.
+pub fn weight(record: &Record) -> usize {
+    OVERHEAD
+        + match &record.fact {
+            Fact::Message(message) => message.payload.len(),
+            Fact::ServerOutput(_, line) => line.len(),
+            _ => 0,
+        }
+}
+
+impl Queue {
+    pub fn push(&self, record: Record) {
+        let mut state = self.lock();
+        if state.closed {
+            return;
+        }
+        let was_urgent = state.is_urgent();
+        state.weight += weight(&record);
+        state.records.push(record);
+        if mem::take(&mut state.asleep) || state.is_urgent() != was_urgent {
+            drop(state);
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.lock();
+        if state.weight < CAPACITY || state.closed {
+            return Poll::Ready(());
+        }
+        state.waiting_for_room = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Takes no more records, and never makes the data path wait again.
+    pub fn close(&self) {
+        let mut state = self.lock();
+        state.closed = true;
+        self.changed.notify_one();
+        Self::release(state);
+    }
+
+    /// Waits for the next tick, which `may_sleep` puts off until there is a record, and swaps the
+    /// queue's records into the empty `batch`. Returns whether more may follow.
+    pub fn collect(&self, batch: &mut Vec<Record>, may_sleep: bool) -> bool {
+        let mut state = self.lock();
+        state.asleep = may_sleep && state.records.is_empty();
+        state = (self.changed.wait_while(state, |state| state.asleep && !state.closed))
+            .unwrap_or_else(PoisonError::into_inner);
+        (state, _) = (self.changed.wait_timeout_while(state, TICK, |state| !state.is_urgent()))
+            .unwrap_or_else(PoisonError::into_inner);
+        mem::swap(&mut state.records, batch);
+        state.weight = 0;
+        let is_open = !state.closed;
+        Self::release(state);
+        is_open
+    }
+
+    fn release(mut state: MutexGuard<'_, State>) {
+        let waiting = state.waiting_for_room.take();
+        drop(state);
+        if let Some(waker) = waiting {
+            waker.wake();
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

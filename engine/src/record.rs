@@ -122,6 +122,8 @@ pub struct Message {
     pub arguments: Option<Range<usize>>,
     /// What we did with it.
     pub verdict: Verdict,
+    /// Whether it used up one call of the budget. Later rounds of the same call do not.
+    pub counted: bool,
 }
 
 /// The sorts of message.

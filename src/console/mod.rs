@@ -1,1 +1,131 @@
-//! The host's console.
+//! What the host of a share sees and types: the console, the plain prompt and the checklist of `--pick`.
+//!
+//! The console runs beside the data path and never holds it up. Records update a bounded
+//! [`Activity`] under a lock that is never held while the terminal is written, so a stalled
+//! terminal delays only the picture.
+
+mod activity;
+mod app;
+mod clipboard;
+mod page;
+mod pick;
+mod plain;
+mod prompts;
+mod run;
+mod terminal;
+mod view;
+
+use std::io::Write;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use mcpwire_runtime_smol::Operator;
+
+use self::activity::Activity;
+use self::run::Event;
+use self::terminal::Screen;
+#[allow(unused_imports)]
+pub use self::{
+    pick::{Tool, pick},
+    plain::ask_plainly,
+    terminal::available,
+};
+use crate::journal::{Entry, Reader};
+
+/// What the console shows of a share that does not change while it runs.
+pub struct Share {
+    /// The name that guests give it.
+    pub name: String,
+    /// The `wire://` ticket.
+    pub ticket: String,
+    /// What a guest adds to an MCP client.
+    pub config: String,
+    /// The server's command line.
+    pub command: String,
+    /// The rules in force, one line each.
+    pub rules: Vec<String>,
+    /// When the share ends by itself.
+    pub expires: Option<SystemTime>,
+    /// The call budget.
+    pub max_calls: Option<u64>,
+}
+
+/// The running console. Dropping it gives the terminal back.
+pub struct Console {
+    feed: Feed,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Console {
+    /// Takes over the terminal. The reader that comes with it must be given the share's records.
+    pub fn start(share: Share, operator: Operator) -> anyhow::Result<(Self, Box<dyn Reader>)> {
+        let screen = Screen::enter().context("cannot open the console; --plain shares without it")?;
+        let (events, inbox) = mpsc::channel();
+        let feed = Feed { activity: Arc::default(), events };
+        let thread = run::spawn(screen, share, operator, feed.clone(), inbox);
+        Ok((Self { feed: feed.clone(), thread: Some(thread) }, Box::new(feed)))
+    }
+
+    /// Gives the terminal back and prints what the share came to. Call it after the last record.
+    pub fn finish(mut self) {
+        self.close();
+        let _ = std::io::stderr().write_all(self.feed.activity().summary().as_bytes());
+    }
+
+    fn close(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            let _ = self.feed.events.send(Event::Close);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// The way in for everything that the console's thread reacts to.
+#[derive(Clone)]
+struct Feed {
+    activity: Arc<Mutex<Activity>>,
+    events: Sender<Event>,
+}
+
+impl Feed {
+    fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Reader for Feed {
+    fn read(&mut self, entries: &[Entry]) {
+        let mut activity = self.activity();
+        for entry in entries {
+            activity.note(&entry.record);
+        }
+        // One wake-up for each frame, however many records arrive in it.
+        if !std::mem::replace(&mut activity.undrawn, true) {
+            let _ = self.events.send(Event::Activity);
+        }
+    }
+}
+
+/// `1 guest`, `2 guests`.
+fn counted(count: u64, noun: &str) -> String {
+    crate::audit::line::counted(count.try_into().unwrap_or(i64::MAX), noun).to_string()
+}
+
+/// The two largest units of a time: `45s`, `3m 07s`, `2h 05m`, `3d 4h`.
+fn span_of_time(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        3600..86400 => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+        _ => format!("{}d {}h", seconds / 86400, seconds / 3600 % 24),
+    }
+}

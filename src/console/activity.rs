@@ -1,0 +1,283 @@
+//! What the console remembers of the record stream. All of it is bounded.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::fmt::Write;
+use std::time::Duration;
+
+use mcpwire_engine::record::{Ending, Fact, Message, MessageKind, Outcome, Severity, Totals, Verdict};
+use mcpwire_engine::redact::Findings;
+use mcpwire_engine::{GuestId, Record, Side};
+
+use super::{counted, span_of_time};
+use crate::text::visible;
+
+const MAX_ENTRIES: usize = 1000;
+const MAX_WARNINGS: usize = 5;
+/// Bytes kept of a request's arguments, and of its response.
+const MAX_EXCERPT: usize = 8 << 10;
+/// Bytes kept of a name, a reason or a line of text.
+const MAX_TEXT: usize = 2 << 10;
+
+#[derive(Default)]
+pub struct Activity {
+    /// The guests that are here now.
+    pub guests: BTreeMap<GuestId, Guest>,
+    /// The latest entries, oldest first.
+    pub entries: VecDeque<Entry>,
+    /// How many entries have been dropped, which is the number of the oldest one left.
+    pub dropped: usize,
+    /// The latest warnings. They outlast the console, in its summary.
+    pub warnings: VecDeque<String>,
+    pub totals: Totals,
+    /// Whether a record has come since the last frame.
+    pub undrawn: bool,
+    /// The number of each entry whose call has no answer yet.
+    running: HashMap<CallKey, usize>,
+    ending: Option<Ending>,
+}
+
+/// The guest, whether the client asked, and the id.
+type CallKey = (Option<GuestId>, bool, String);
+
+pub struct Guest {
+    pub fingerprint: String,
+    /// `None` while it is out of reach.
+    pub path: Option<String>,
+    pub round_trip: Option<Duration>,
+    pub calls: u64,
+}
+
+pub struct Entry {
+    /// Since the Unix epoch.
+    pub at: Duration,
+    pub guest: Option<GuestId>,
+    pub what: What,
+}
+
+pub enum What {
+    Call(Box<Call>),
+    Note(Tone, String),
+}
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Plain,
+    Quiet,
+    Warning,
+}
+
+pub struct Call {
+    pub from: Side,
+    /// The tool, or else the method.
+    pub name: String,
+    pub is_tool: bool,
+    pub arguments: Excerpt,
+    pub state: State,
+    pub latency: Option<Duration>,
+    pub response: Option<Excerpt>,
+    pub redacted: Findings,
+    key: Option<CallKey>,
+}
+
+pub enum State {
+    Running,
+    /// It awaits no answer.
+    Sent,
+    Answered(Outcome),
+    Blocked {
+        rule: &'static str,
+        reason: String,
+    },
+    /// The caller gave it up, or left.
+    Cancelled,
+}
+
+/// The start of a payload, copied so that the rest can be freed.
+pub struct Excerpt {
+    pub start: Vec<u8>,
+    pub size: usize,
+    pub is_cut: bool,
+}
+
+impl Excerpt {
+    fn of(bytes: &[u8], size: usize) -> Self {
+        let start = bytes[..bytes.len().min(MAX_EXCERPT)].to_vec();
+        Self { start, size, is_cut: size > MAX_EXCERPT }
+    }
+}
+
+impl Activity {
+    pub fn note(&mut self, record: &Record) {
+        let guest = record.guest.and_then(|id| self.guests.get_mut(&id));
+        let (tone, text) = match &record.fact {
+            Fact::Message(message) => return self.message(record, message),
+            Fact::RoundTrip(time) => {
+                if let Some(guest) = guest {
+                    guest.round_trip = Some(*time);
+                }
+                return;
+            }
+            Fact::Ended(ending, totals) => {
+                (self.ending, self.totals) = (Some(ending.clone()), *totals);
+                return;
+            }
+            Fact::GuestJoined { fingerprint, path } => {
+                let (fingerprint, known) = (fingerprint.clone(), Some(path.clone()));
+                let guest = Guest { fingerprint, path: known, round_trip: None, calls: 0 };
+                self.guests.extend(record.guest.map(|id| (id, guest)));
+                self.totals.guests += 1;
+                (Tone::Plain, format!("joined, {path}"))
+            }
+            Fact::PathChanged(path) => {
+                if let Some(guest) = guest {
+                    (guest.path, guest.round_trip) = (path.clone(), None);
+                }
+                (Tone::Plain, path.as_ref().map_or("out of reach".into(), |path| format!("now {path}")))
+            }
+            Fact::GuestLeft(reason) => {
+                self.guests.retain(|id, _| Some(*id) != record.guest);
+                for (_, number) in self.running.extract_if(|key, _| key.0 == record.guest) {
+                    if let What::Call(call) = &mut self.entries[number - self.dropped].what {
+                        call.state = State::Cancelled;
+                    }
+                }
+                (Tone::Plain, format!("left: {reason}"))
+            }
+            Fact::GuestRefused(reason) => (Tone::Warning, format!("a guest was refused: {reason}")),
+            Fact::ServerOutput(_, line) => (
+                Tone::Quiet,
+                format!("server: {}", String::from_utf8_lossy(&line[..line.len().min(MAX_TEXT)])),
+            ),
+            Fact::ServerEnded(how) => (Tone::Plain, how.clone()),
+            Fact::ConnectionRefused { target, reason } => {
+                (Tone::Warning, format!("the sandbox refused {target}: {reason}"))
+            }
+            Fact::Notice(Severity::Info, text) => (Tone::Plain, text.clone()),
+            Fact::Notice(Severity::Warning, text) => {
+                self.warnings.push_back(shortened(text));
+                self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS));
+                (Tone::Warning, text.clone())
+            }
+        };
+        self.push(record, What::Note(tone, shortened(&text)));
+    }
+
+    fn message(&mut self, record: &Record, message: &Message) {
+        let redacted = match &message.verdict {
+            Verdict::Redacted(findings) => findings.clone(),
+            _ => Findings::new(),
+        };
+        self.totals.redactions += redacted.values().copied().map(u64::from).sum::<u64>();
+        let blocked = match &message.verdict {
+            Verdict::Blocked { rule, reason } => Some(State::Blocked { rule, reason: shortened(reason) }),
+            _ => None,
+        };
+        let key = |asker: Side, id: &str| (record.guest, asker == Side::Client, shortened(id));
+        let method = message.method.as_deref().unwrap_or("unreadable message");
+        let arguments = message.arguments.clone().and_then(|span| message.payload.get(span)).unwrap_or(&[]);
+
+        if let MessageKind::Response { outcome, latency, .. } = message.kind
+            && blocked.is_none()
+        {
+            if let Some(call) = message.id.as_ref().and_then(|id| self.finish(&key(message.from.other(), id)))
+            {
+                (call.state, call.latency) = (State::Answered(outcome), latency);
+                call.response = Some(Excerpt::of(&message.payload, message.size));
+                call.redacted.extend(redacted);
+            }
+            return;
+        }
+        if method == "notifications/cancelled"
+            && let Ok(cancel) = serde_json::from_slice::<serde_json::Value>(&message.payload)
+            && let Some(call) = self.finish(&key(message.from, &cancel["params"]["requestId"].to_string()))
+        {
+            call.state = State::Cancelled;
+        }
+
+        let is_request = message.kind == MessageKind::Request;
+        if is_request && message.tool.is_some() && blocked.is_none() {
+            self.totals.calls += 1;
+            if let Some(guest) = record.guest.and_then(|id| self.guests.get_mut(&id)) {
+                guest.calls += 1;
+            }
+        }
+        self.totals.blocked += u64::from(is_request && blocked.is_some());
+        let is_routine = !is_request || method == "ping" || message.verdict == Verdict::Own;
+        if is_routine && blocked.is_none() && redacted.is_empty() {
+            return;
+        }
+        let awaited = message.id.as_ref().filter(|_| is_request && blocked.is_none());
+        let key = awaited.map(|id| key(message.from, id));
+        self.running.extend(key.clone().map(|key| (key, self.dropped + self.entries.len())));
+        let call = Call {
+            from: message.from,
+            name: shortened(message.tool.as_deref().unwrap_or(method)),
+            is_tool: message.tool.is_some(),
+            arguments: Excerpt::of(arguments, arguments.len()),
+            state: blocked.unwrap_or(if key.is_some() { State::Running } else { State::Sent }),
+            latency: None,
+            response: None,
+            redacted,
+            key,
+        };
+        self.push(record, What::Call(Box::new(call)));
+    }
+
+    fn finish(&mut self, key: &CallKey) -> Option<&mut Call> {
+        let number = self.running.remove(key)?;
+        match &mut self.entries[number - self.dropped].what {
+            What::Call(call) => Some(call),
+            What::Note(..) => None,
+        }
+    }
+
+    fn push(&mut self, record: &Record, what: What) {
+        self.entries.push_back(Entry { at: record.at, guest: record.guest, what });
+        if self.entries.len() <= MAX_ENTRIES {
+            return;
+        }
+        if let Some(Entry { what: What::Call(call), .. }) = self.entries.pop_front()
+            && let Some(key) = call.key
+            && self.running.get(&key) == Some(&self.dropped)
+        {
+            self.running.remove(&key);
+        }
+        self.dropped += 1;
+    }
+
+    /// The entry with this number, counted from the first that there ever was.
+    pub fn entry(&self, number: usize) -> Option<&Entry> {
+        self.entries.get(number.checked_sub(self.dropped)?)
+    }
+
+    /// `guest 2 #4e2d...a84`.
+    pub fn name_of(&self, id: GuestId) -> String {
+        let fingerprint = self.guests.get(&id).map_or("", |guest| &guest.fingerprint);
+        format!("guest {} {fingerprint}", id.0).trim_end().to_owned()
+    }
+
+    /// What stays on the terminal once the console has gone.
+    pub fn summary(&self) -> String {
+        let mut summary = String::new();
+        for warning in &self.warnings {
+            let lines: Vec<_> = warning.lines().map(visible).collect();
+            let _ = writeln!(summary, "warning: {}", lines.join("\n  "));
+        }
+        let Totals { duration, calls, blocked, redactions, guests } = self.totals;
+        if let Some(ending) = &self.ending {
+            let (time, ending) = (span_of_time(duration.as_secs()), ending.to_string());
+            let _ = writeln!(summary, "The share ended after {time}: {}.", visible(&ending));
+        }
+        let (guests, calls) = (counted(guests, "guest"), counted(calls, "call"));
+        let _ =
+            writeln!(summary, "{guests}, {calls}, {blocked} blocked, {}.", counted(redactions, "redaction"));
+        summary
+    }
+}
+
+fn shortened(text: &str) -> String {
+    match text.floor_char_boundary(MAX_TEXT) {
+        end if end < text.len() => format!("{}…", &text[..end]),
+        _ => text.to_owned(),
+    }
+}

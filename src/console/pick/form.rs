@@ -1,0 +1,215 @@
+//! The answers so far, and the flags that they come to.
+
+use ratatui::crossterm::event::KeyCode;
+
+use super::Tool;
+use crate::console::page::{Scroll, moved};
+use crate::text::visible;
+
+pub struct Form<'a> {
+    /// Each tool, and whether it is ticked.
+    pub tools: Vec<(&'a Tool, bool)>,
+    pub questions: [Question; 5],
+    /// Whether the checklist is done, and the questions are shown.
+    pub is_asking: bool,
+    /// The row of the checklist, or the question.
+    pub cursor: usize,
+    pub scroll: Scroll,
+    pub height: usize,
+    /// Why the last key did nothing.
+    pub complaint: Option<&'static str>,
+}
+
+pub struct Question {
+    pub label: &'static str,
+    pub help: &'static str,
+    pub choices: &'static [(&'static str, Flag)],
+    pub chosen: usize,
+}
+
+/// What a choice adds to the command line.
+pub enum Flag {
+    None,
+    Switch(&'static str),
+    /// This flag, with the choice's own label as its value.
+    Labelled(&'static str),
+    /// `--confirm-tool`, for each ticked tool that is not read-only.
+    ConfirmWrites,
+}
+
+pub enum Step {
+    Stay,
+    Cancel,
+    Done,
+}
+
+const TTL: Flag = Flag::Labelled("--ttl");
+const CALLS: Flag = Flag::Labelled("--max-calls");
+const GUESTS: Flag = Flag::Labelled("--max-guests");
+
+const QUESTIONS: [Question; 5] = [
+    Question {
+        label: "Redact secrets",
+        help: "Replaces keys, tokens, card numbers and e-mail addresses before they leave this machine.",
+        choices: &[("yes", Flag::Switch("--redact-secrets")), ("no", Flag::None)],
+        chosen: 0,
+    },
+    Question {
+        label: "Ask me before",
+        help: "A call waits until you allow it. A write is a call to any tool that is not marked read-only.",
+        choices: &[
+            ("writes", Flag::ConfirmWrites),
+            ("every call", Flag::Switch("--confirm")),
+            ("never", Flag::None),
+        ],
+        chosen: 0,
+    },
+    Question {
+        label: "Time limit",
+        help: "The share ends, and its ticket stops working, after this time.",
+        choices: &[("10m", TTL), ("30m", TTL), ("1h", TTL), ("4h", TTL), ("24h", TTL), ("none", Flag::None)],
+        chosen: 1,
+    },
+    Question {
+        label: "Call limit",
+        help: "The share ends after this many tool calls, counted over all guests.",
+        choices: &[("1", CALLS), ("10", CALLS), ("100", CALLS), ("1000", CALLS), ("none", Flag::None)],
+        chosen: 4,
+    },
+    Question {
+        label: "Guests at once",
+        help: "Each guest gets a server process of its own. Some clients connect twice as they start.",
+        choices: &[("2", GUESTS), ("4", GUESTS), ("8", GUESTS), ("32", Flag::None)],
+        chosen: 3,
+    },
+];
+
+/// Whether `--allow` can name this tool and no other. It splits at commas, trims, and reads `*` as any text.
+pub fn can_be_named(tool: &Tool) -> bool {
+    let name = tool.name.as_str();
+    !name.is_empty() && !name.contains([',', '*']) && name.trim() == name && visible(name) == name
+}
+
+impl<'a> Form<'a> {
+    pub fn new(tools: &'a [Tool]) -> Self {
+        Self {
+            tools: tools.iter().map(|tool| (tool, tool.read_only && can_be_named(tool))).collect(),
+            questions: QUESTIONS,
+            is_asking: tools.is_empty(),
+            cursor: 0,
+            scroll: Scroll::default(),
+            height: 0,
+            complaint: None,
+        }
+    }
+
+    pub fn handle_key(&mut self, key: KeyCode) -> Step {
+        self.complaint = None;
+        let rows = if self.is_asking { self.questions.len() } else { self.tools.len() };
+        match key {
+            KeyCode::Char('q') => return Step::Cancel,
+            KeyCode::Esc if !self.is_asking || self.tools.is_empty() => return Step::Cancel,
+            KeyCode::Enter if self.is_asking => return Step::Done,
+            KeyCode::Enter if self.ticked().next().is_none() => {
+                self.complaint = Some("Tick at least one tool, with Space.");
+            }
+            KeyCode::Enter | KeyCode::Esc => (self.is_asking, self.cursor) = (!self.is_asking, 0),
+            _ if let Some(row) = moved(self.cursor, key, self.height) => self.cursor = row.min(rows - 1),
+            _ if self.is_asking => self.choose(key),
+            _ => self.tick(key),
+        }
+        Step::Stay
+    }
+
+    fn tick(&mut self, key: KeyCode) {
+        for (row, (tool, ticked)) in self.tools.iter_mut().enumerate() {
+            let wanted = match key {
+                KeyCode::Char(' ') if row == self.cursor => !*ticked,
+                KeyCode::Char('a') => true,
+                KeyCode::Char('n') => false,
+                KeyCode::Char('r') => tool.read_only,
+                _ => continue,
+            };
+            *ticked = wanted && can_be_named(tool);
+            if wanted && !*ticked {
+                self.complaint = Some("A tool marked [-] has a name that --allow cannot single out.");
+            }
+        }
+    }
+
+    fn choose(&mut self, key: KeyCode) {
+        let question = &mut self.questions[self.cursor];
+        let count = question.choices.len();
+        question.chosen = match key {
+            KeyCode::Left | KeyCode::Char('h') => question.chosen.saturating_sub(1),
+            KeyCode::Right | KeyCode::Char('l') => (question.chosen + 1).min(count - 1),
+            KeyCode::Char(' ') => (question.chosen + 1) % count,
+            _ => question.chosen,
+        };
+    }
+
+    pub fn ticked(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().filter(|(_, ticked)| *ticked).map(|(tool, _)| *tool)
+    }
+
+    /// Tools are always named, so that one which the server adds later stays closed.
+    pub fn flags(&self) -> Vec<String> {
+        let mut flags = naming("--allow", self.ticked());
+        for question in &self.questions {
+            let mut writers = self.ticked().filter(|tool| !tool.read_only).peekable();
+            match question.choices[question.chosen] {
+                (_, Flag::Switch(flag)) => flags.push(flag.into()),
+                (value, Flag::Labelled(flag)) => flags.extend([flag.into(), value.into()]),
+                (_, Flag::ConfirmWrites) if writers.peek().is_some() => {
+                    flags.extend(naming("--confirm-tool", writers));
+                }
+                (_, Flag::ConfirmWrites | Flag::None) => {}
+            }
+        }
+        flags
+    }
+}
+
+fn naming<'a>(flag: &str, tools: impl Iterator<Item = &'a Tool>) -> Vec<String> {
+    let names = tools.map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(",");
+    // On its own, a value that starts with a dash would be read as a flag.
+    if names.starts_with('-') { vec![format!("{flag}={names}")] } else { vec![flag.into(), names] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flags(tools: &[(&str, bool)], keys: &str) -> String {
+        let tool =
+            |&(name, read_only): &(&str, bool)| Tool { name: name.into(), description: "".into(), read_only };
+        let tools: Vec<_> = tools.iter().map(tool).collect();
+        let mut form = Form::new(&tools);
+        for key in keys.chars() {
+            form.handle_key(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) });
+        }
+        form.flags().join(" ")
+    }
+
+    #[test]
+    fn read_only_tools_start_ticked_and_a_ticked_writer_needs_approval() {
+        let tools = [("read", true), ("write", false), ("list", true)];
+        assert_eq!(flags(&tools, ""), "--allow read,list --redact-secrets --ttl 30m");
+        assert_eq!(
+            flags(&tools, "j "),
+            "--allow read,write,list --redact-secrets --confirm-tool write --ttl 30m"
+        );
+        assert_eq!(
+            flags(&tools, "n \nljljljhjh"),
+            "--allow read --confirm --ttl 1h --max-calls 1000 --max-guests 8"
+        );
+    }
+
+    #[test]
+    fn a_name_cannot_widen_the_list_or_pass_for_a_flag() {
+        let tools = [("*", true), ("a,write", true), (" write", true), ("\x1b[2J", true), ("--audit", true)];
+        for keys in ["", "a", "r", " j j j "] {
+            assert_eq!(flags(&tools, keys), "--allow=--audit --redact-secrets --ttl 30m");
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! `share --pick`: a checklist of the server's tools and a few questions, in place of flags.
+
+mod form;
+mod view;
+
+use anyhow::{Context, bail};
+use ratatui::crossterm::event::{self, Event};
+
+use self::form::{Form, Step};
+use super::terminal::{Screen, available, is_interrupt};
+use crate::UsageError;
+
+/// A tool as its server lists it.
+pub struct Tool {
+    /// Its name.
+    pub name: String,
+    /// What its server says of it.
+    pub description: String,
+    /// Whether it declares `readOnlyHint: true`.
+    pub read_only: bool,
+}
+
+/// Asks what to share and under which rules. Returns the flags that say so, or `None` if cancelled.
+pub fn pick(tools: &[Tool]) -> anyhow::Result<Option<Vec<String>>> {
+    if !available() {
+        bail!(UsageError("--pick needs a terminal; without one, name the tools with --allow".into()));
+    }
+    let mut screen = Screen::enter().context("cannot open the checklist; name the tools with --allow")?;
+    let mut form = Form::new(tools);
+    loop {
+        screen.draw(|frame| view::draw(frame, &mut form))?;
+        match event::read()? {
+            Event::Key(key) if is_interrupt(key) => return Ok(None),
+            Event::Key(key) if !key.is_release() => match form.handle_key(key.code) {
+                Step::Stay => {}
+                Step::Cancel => return Ok(None),
+                Step::Done => return Ok(Some(form.flags())),
+            },
+            _ => {}
+        }
+    }
+}

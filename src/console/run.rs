@@ -1,0 +1,127 @@
+//! The console's thread: it sleeps until something happens, and then draws.
+//!
+//! It waits on a plain channel. A thread that waited on smol would take turns at the reactor with
+//! the data path, whose wake-ups would then cross threads.
+
+use std::io;
+use std::sync::mpsc::{Receiver, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use mcpwire_runtime_smol::{Operator, Order, Question};
+use ratatui::crossterm::event::{self, Event as Input, KeyEvent};
+
+use super::app::{App, Effect};
+use super::terminal::Screen;
+use super::{Feed, Share, clipboard, view};
+
+/// Traffic is drawn at most this often. Keys are drawn at once.
+const FRAME: Duration = Duration::from_millis(80);
+
+pub enum Event {
+    /// A key, and when it was pressed.
+    Key(KeyEvent, Instant),
+    Resized,
+    Question(Question),
+    /// There are records that have not been drawn.
+    Activity,
+    /// Something for the status line.
+    Status(String),
+    Close,
+}
+
+pub fn spawn(
+    screen: Screen,
+    share: Share,
+    operator: Operator,
+    feed: Feed,
+    inbox: Receiver<Event>,
+) -> JoinHandle<()> {
+    let events = feed.events.clone();
+    thread::spawn(move || forward_keys(&events));
+    let (events, questions) = (feed.events.clone(), operator.questions.clone());
+    thread::spawn(move || {
+        while let Ok(question) = questions.recv_blocking()
+            && events.send(Event::Question(question)).is_ok()
+        {}
+    });
+    thread::spawn(move || {
+        let watch = Watch(operator);
+        let _ = run(screen, App::new(share), &watch.0, &feed, &inbox);
+    })
+}
+
+/// Ends the share when the console ends, even by an error: it must not go on where nobody sees it.
+struct Watch(Operator);
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = self.0.orders.try_send(Order::Stop);
+        self.0.questions.close();
+    }
+}
+
+fn forward_keys(events: &Sender<Event>) {
+    loop {
+        let event = match event::read() {
+            Ok(Input::Key(key)) if !key.is_release() => Event::Key(key, Instant::now()),
+            Ok(Input::Resize(..)) => Event::Resized,
+            Ok(_) => continue,
+            Err(_) => break,
+        };
+        if events.send(event).is_err() {
+            return;
+        }
+    }
+    let _ = events.send(Event::Close);
+}
+
+fn run(
+    mut screen: Screen,
+    mut app: App,
+    operator: &Operator,
+    feed: &Feed,
+    inbox: &Receiver<Event>,
+) -> io::Result<()> {
+    let mut drawn = Instant::now();
+    let mut due = Some(drawn);
+    loop {
+        if due.is_some_and(|due| due <= Instant::now()) {
+            let rendered = Instant::now();
+            app.age(rendered);
+            screen.draw(|frame| view::draw(frame, &mut app, feed))?;
+            drawn = Instant::now();
+            app.prompts.drawn(drawn);
+            due = app.next_change(rendered);
+        }
+        let event = match due {
+            Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
+            None => inbox.recv().ok(),
+        };
+        let mut wanted = drawn;
+        match event {
+            None | Some(Event::Resized) => {}
+            Some(Event::Close) => return Ok(()),
+            Some(Event::Activity) => wanted += FRAME,
+            Some(Event::Question(question)) => {
+                app.handle_question(question);
+                wanted += FRAME;
+            }
+            Some(Event::Status(status)) => app.say(status),
+            Some(Event::Key(key, at)) => {
+                let effect = app.handle_key(key, at, &feed.activity());
+                match effect {
+                    Some(Effect::Order(order)) => drop(operator.orders.try_send(order)),
+                    Some(Effect::Copy { what, text }) => {
+                        clipboard::ask_terminal(&text)?;
+                        let events = feed.events.clone();
+                        thread::spawn(move || events.send(Event::Status(clipboard::ask_system(what, &text))));
+                    }
+                    Some(Effect::Repaint) => screen.forget()?,
+                    None => {}
+                }
+            }
+        }
+        due = Some(due.map_or(wanted, |due| due.min(wanted)));
+    }
+}

@@ -1,0 +1,45 @@
+//! The first view: what to send to a guest, and what the guest may do with it.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::scrolled;
+use crate::console::activity::Activity;
+use crate::console::app::App;
+use crate::console::page::Page;
+
+const LABEL: usize = 7;
+
+/// Returns how many rows did not fit. There are no borders, so the mouse can select cleanly.
+pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activity) -> usize {
+    let (plain, label) = (Style::new(), Style::new().bold());
+    let share = &app.share;
+    let mut page = Page::new(area.width);
+    page.line(0, 0).exact("Ticket ", label).words(&share.ticket, Style::new().green());
+    page.line(0, LABEL).exact("Server ", label).words(&share.command, plain);
+    page.line(0, LABEL).exact("Rules  ", label);
+    if share.rules.is_empty() {
+        page.words("none: every tool is open", Style::new().yellow());
+    }
+    for (index, rule) in share.rules.iter().enumerate() {
+        if index > 0 {
+            page.line(LABEL, LABEL + 2);
+        }
+        page.words(rule, plain);
+    }
+    for warning in &activity.warnings {
+        for (index, line) in warning.lines().enumerate() {
+            let (mark, style) = (if index == 0 { "Note" } else { "" }, Style::new().yellow());
+            page.line(0, LABEL).exact(&format!("{mark:LABEL$}"), style.bold()).words(line, style);
+        }
+    }
+    page.blank();
+    page.line(0, 0).words("Send your guest this config, in private: anyone who has it can join.", label);
+    for line in share.config.lines() {
+        let text = line.trim_start();
+        let indent = line.len() - text.len();
+        page.line(indent, indent + 2).words(text, plain);
+    }
+    scrolled(frame, area, &page, &mut app.config_scroll)
+}

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::string::quote;
 use super::value::{Member, Value};
 
 /// Replacements to make in one document's text. They must not overlap.
@@ -18,17 +17,6 @@ impl Edits {
     /// Puts `json` in the place of `span`.
     pub fn replace(&mut self, span: Range<usize>, json: impl Into<Vec<u8>>) {
         self.0.push((span, json.into()));
-    }
-
-    /// Sets a member of an object that has at least one.
-    pub fn set(&mut self, object: Value<'_>, key: &str, json: &str) {
-        match object.get(key) {
-            Some(value) => self.replace(value.span(), json),
-            None => {
-                let closer = object.span().end - 1;
-                self.replace(closer..closer, format!(",{}:{json}", quote(key)));
-            }
-        }
     }
 
     /// Removes the members of `object` for which `keep` is false.

@@ -1,0 +1,105 @@
+//! Cutting a byte stream into lines.
+
+use bytes::{Buf, Bytes};
+
+use crate::message::{Glimpse, Skimmer};
+
+/// One line of a stream.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// A whole line, with its line feed.
+    Line(Bytes),
+    /// A line past the limit, which was discarded as it came.
+    TooLarge {
+        /// Its length.
+        size: usize,
+        /// What could be told of it in passing.
+        glimpse: Glimpse,
+    },
+}
+
+/// Cuts a stream at its line feeds. The result does not depend on how the stream was chunked.
+#[derive(Debug)]
+pub struct Framer {
+    limit: usize,
+    partial: Partial,
+}
+
+#[derive(Debug)]
+enum Partial {
+    Kept(Vec<u8>),
+    Discarded { size: usize, skimmer: Box<Skimmer> },
+}
+
+impl Framer {
+    /// A framer for lines of up to `limit` bytes before the line feed.
+    pub fn new(limit: usize) -> Self {
+        Self { limit, partial: Partial::Kept(Vec::new()) }
+    }
+
+    /// The longest line that is kept.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// Changes the limit, also for the line under way.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
+    /// Takes bytes from `chunk` up to the end of a line. `None` means that `chunk` is used up.
+    pub fn next(&mut self, chunk: &mut Bytes) -> Option<Frame> {
+        let Some(length) = memchr::memchr(b'\n', chunk) else {
+            self.extend(chunk);
+            chunk.clear();
+            return None;
+        };
+        if self.is_empty() && length <= self.limit {
+            return Some(Frame::Line(chunk.split_to(length + 1)));
+        }
+        self.extend(&chunk[..length]);
+        chunk.advance(length + 1);
+        Some(self.end_line())
+    }
+
+    /// The last line, if the stream ended without a line feed. It is given one.
+    pub fn finish(&mut self) -> Option<Frame> {
+        (!self.is_empty()).then(|| self.end_line())
+    }
+
+    fn is_empty(&self) -> bool {
+        matches!(&self.partial, Partial::Kept(line) if line.is_empty())
+    }
+
+    fn extend(&mut self, bytes: &[u8]) {
+        match &mut self.partial {
+            Partial::Kept(line) if line.len() + bytes.len() <= self.limit => {
+                let needed = line.len() + bytes.len() + 1;
+                if needed > line.capacity() && !bytes.is_empty() {
+                    line.reserve_exact((2 * needed).min(self.limit + 1) - line.len());
+                }
+                line.extend_from_slice(bytes);
+            }
+            Partial::Kept(line) => {
+                let mut skimmer = Box::<Skimmer>::default();
+                skimmer.feed(line);
+                skimmer.feed(bytes);
+                self.partial = Partial::Discarded { size: line.len() + bytes.len(), skimmer };
+            }
+            Partial::Discarded { size, skimmer } => {
+                *size = size.saturating_add(bytes.len());
+                skimmer.feed(bytes);
+            }
+        }
+    }
+
+    fn end_line(&mut self) -> Frame {
+        match std::mem::replace(&mut self.partial, Partial::Kept(Vec::new())) {
+            Partial::Kept(mut line) => {
+                line.push(b'\n');
+                Frame::Line(line.into())
+            }
+            Partial::Discarded { size, skimmer } => Frame::TooLarge { size, glimpse: skimmer.finish() },
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Paths and URIs, judged by their text alone.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode;
+
+/// Servers decode a URI once, and now and then twice. Anything encoded deeper than this is refused.
+const MAX_DECODINGS: usize = 4;
+
+/// Whether some server could find a `.` or `..` segment in `uri`.
+pub(super) fn may_climb(uri: &str) -> bool {
+    let mut text = uri.as_bytes().to_vec();
+    for _ in 0..MAX_DECODINGS {
+        // URL parsers drop tabs and line breaks, which would join `.` and `.` behind our back.
+        if text.iter().any(u8::is_ascii_control) || text.split(|byte| b"/\\?#;:=".contains(byte)).any(is_dots)
+        {
+            return true;
+        }
+        match Cow::from(percent_decode(&text)) {
+            Cow::Borrowed(_) => return false,
+            Cow::Owned(decoded) => text = decoded,
+        }
+    }
+    true
+}
+
+fn is_dots(segment: &[u8]) -> bool {
+    matches!(segment.trim_ascii(), b"." | b"..")
+}
+
+/// An absolute path with `.` and `..` resolved. A Windows path is in lower case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Resolved {
+    windows: bool,
+    components: Vec<String>,
+}
+
+impl Resolved {
+    /// `None` for a relative path, which only the server could resolve.
+    pub fn new(path: &str) -> Option<Self> {
+        let (windows, fixed) = match path.as_bytes() {
+            [b'/', ..] => (false, 0),
+            [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => (true, 1),
+            [b'\\', b'\\', ..] => (true, 2),
+            _ => return None,
+        };
+        let mut components = Vec::new();
+        for component in path.split(|character| character == '/' || (windows && character == '\\')) {
+            match component {
+                "" | "." => {}
+                ".." => components.truncate(components.len().saturating_sub(1).max(fixed)),
+                _ if windows => components.push(component.to_ascii_lowercase()),
+                _ => components.push(component.to_owned()),
+            }
+        }
+        Some(Self { windows, components })
+    }
+
+    /// Whether `path` is this folder or lies in it.
+    pub fn holds(&self, path: &str) -> bool {
+        // A server that decodes the path, or cuts it at a NUL, would resolve it otherwise than we do.
+        let plain = |component: &str| matches!(component, "." | "..") || !may_climb(component);
+        path.split(|character| character == '/' || (self.windows && character == '\\')).all(plain)
+            && Self::new(path).is_some_and(|path| {
+                path.windows == self.windows && path.components.starts_with(&self.components)
+            })
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::fmt::{Display, Write};
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -191,6 +193,11 @@ fn listed_noun(event: &Event<'_>) -> &'static str {
         Some("resources/templates/list") => "template",
         _ => "item",
     }
+}
+
+/// Whether `stream` is a terminal that takes colour, going by `NO_COLOR` and its like.
+pub fn wants_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
 }
 
 /// As in `1 tool` or `2,847 bytes`.

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::event::{Direction, Event, Kind, Verdict};
+use super::line::timestamp;
+use crate::text::visible;
 
 /// A row of the `sessions` table. Its counts are kept as it runs, so that listing never reads events.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +55,43 @@ impl SessionRow {
         self.mode == "share"
     }
 
+    /// What tells its lines from those of other sessions.
+    pub fn label(&self) -> String {
+        format!("{} {}", visible(&self.id), visible(&self.name))
+    }
+
+    /// How it ended, or else whether it is still running, in a word.
+    pub fn status(&self) -> &str {
+        self.ending.as_deref().unwrap_or_else(|| match super::process::exists(self.pid) {
+            Some(true) => "running",
+            Some(false) => "killed",
+            None => "unfinished",
+        })
+    }
+
+    /// The session as `--json` and the timeline page give it.
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({
+            "id": self.id,
+            "mode": self.mode,
+            "name": self.name,
+            "command": self.command,
+            "settings": self.settings,
+            "version": self.version,
+            "started_at": format!("{:.6}", timestamp(self.started_at)),
+            "last_at": format!("{:.6}", timestamp(self.last_at)),
+            "status": self.status(),
+            "ending_detail": self.ending_detail,
+            "guests": self.guests,
+            "messages": self.messages,
+            "calls": self.calls,
+            "errors": self.errors,
+            "blocked": self.blocked,
+            "redactions": self.redactions,
+            "lost": self.lost,
+        })
+    }
+
     /// Adds an event to the counts.
     pub fn count(&mut self, event: &Event<'_>) {
         let is_blocked = event.verdict == Some(Verdict::Blocked);
@@ -64,7 +103,7 @@ impl SessionRow {
         self.guests += i64::from(event.kind == Kind::Joined);
         self.messages += i64::from(event.kind.is_message());
         self.calls += i64::from(is_call && !is_blocked && !is_own);
-        self.errors += i64::from(event.failed());
+        self.errors += i64::from(event.failed() && event.rule.is_none());
         self.blocked += i64::from(is_blocked);
         self.redactions += i64::from(event.redactions);
     }

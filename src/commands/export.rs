@@ -1,11 +1,63 @@
 //! `mcpwire export`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Export the record
-#[derive(clap::Args)]
-pub struct Args {}
+use clap::ValueEnum;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`export` is not built yet")
+use crate::audit::export::{Exporter, Format};
+use crate::audit::line::counted;
+use crate::audit::output::{Output, tell, to_file, to_stdout};
+use crate::audit::{Database, Filter};
+
+/// Write recorded events as JSON, JSON Lines or CSV
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  mcpwire export --format csv --output calls.csv     the latest session
+  mcpwire export --format jsonl --all | jq .tool_name
+  mcpwire export --session 3fa9 --output session.json")]
+pub struct Args {
+    /// The form to write [default: what the output file's name says, otherwise json]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+
+    /// Every session, not only the latest
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+
+    /// This session, given by the start of its id
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+
+    /// The file to write, readable only by you [default: stdout]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    database: Database,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let archive = args.database.open()?;
+    let session = archive.session(args.session.as_deref())?;
+    let filter =
+        Filter { session: (!args.all).then_some(session.number), payloads: true, ..Filter::default() };
+    let path = args.output.as_deref().filter(|&path| path != Path::new("-"));
+    let named = || Format::from_str(path?.extension()?.to_str()?, true).ok();
+    let format = args.format.or_else(named).unwrap_or(Format::Json);
+
+    let mut count = 0;
+    let write = |output: &mut Output| {
+        let mut exporter = Exporter::new(format, output);
+        archive.read(&filter, |found| {
+            count += 1;
+            Ok(exporter.push(&found)?)
+        })?;
+        Ok(exporter.finish()?)
+    };
+    let Some(path) = path else { return to_stdout(write) };
+    to_file(path, archive.path(), write)?;
+    tell(&format!("wrote {} to {}", counted(count, "event"), path.display()));
+    Ok(ExitCode::SUCCESS)
 }

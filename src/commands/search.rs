@@ -1,11 +1,117 @@
 //! `mcpwire search`.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// Search the record
-#[derive(clap::Args)]
-pub struct Args {}
+use clap::ArgGroup;
+use clap::builder::NonEmptyStringValueParser;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`search` is not built yet")
+use crate::audit::export::{Exporter, Format};
+use crate::audit::line::{Clock, Lines, PLAIN, YELLOW, wants_colour};
+use crate::audit::output::{tell, to_stdout};
+use crate::audit::{Archive, Database, Filter, Needle, when};
+use crate::text::visible;
+
+/// Find text in everything that was recorded
+#[derive(clap::Args)]
+#[command(
+    group = ArgGroup::new("what").required(true).multiple(true).args(["text", "tool", "since", "session", "errors", "blocked"]),
+    override_usage = "mcpwire search [OPTIONS] [TEXT]",
+    after_help = "\
+Examples:
+  mcpwire search .env
+  mcpwire search 'drop table' --tool write_query --since 7d
+  mcpwire search --blocked --json
+  mcpwire search -- --force       text that starts with a dash"
+)]
+pub struct Args {
+    /// Literal text, in any case. It may be left out if a filter is given
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    text: Option<String>,
+
+    /// Only calls of this tool, and their responses
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+
+    /// Only since this long ago (2h, 7d), or since this local date or time (2026-05-01T14:30)
+    #[arg(long, value_name = "WHEN", value_parser = when::parse)]
+    since: Option<i64>,
+
+    /// Only in this session, given by the start of its id
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+
+    /// Only responses with an error or `isError`
+    #[arg(long)]
+    errors: bool,
+
+    /// Only what a rule blocked; with --errors, either
+    #[arg(long)]
+    blocked: bool,
+
+    /// Print whole payloads
+    #[arg(long)]
+    verbose: bool,
+
+    /// Print a JSON array of events
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    database: Database,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let archive = args.database.open()?;
+    let session = args.session.as_deref().map(|id| archive.session(Some(id))).transpose()?;
+    let filter = Filter {
+        session: session.map(|session| session.number),
+        after: None,
+        since: args.since,
+        tool: args.tool,
+        errors: args.errors,
+        blocked: args.blocked,
+        payloads: args.verbose || args.json || args.text.is_some(),
+        text: args.text.as_deref().map(Needle::new),
+    };
+    to_stdout(|output| {
+        if !args.json {
+            return print(output, &archive, &filter, args.verbose);
+        }
+        let mut exporter = Exporter::new(Format::Json, output);
+        archive.read(&filter, |found| Ok(exporter.push(&found)?))?;
+        Ok(exporter.finish()?)
+    })
+}
+
+fn print(output: &mut impl Write, archive: &Archive, filter: &Filter, verbose: bool) -> anyhow::Result<()> {
+    let coloured = wants_colour(&io::stdout());
+    let mark = if coloured { YELLOW.bold().underline() } else { PLAIN };
+    let mut lines = Lines::new(Clock::DateAndTime, coloured);
+    let mut text = String::new();
+    archive.read(filter, |mut found| {
+        let payload = found.event.payload.take_if(|_| !verbose);
+        lines.names_guests = found.session.is_share();
+        text.clear();
+        lines.write(&mut text, &found.session.label(), &found.event);
+        output.write_all(text.as_bytes())?;
+        // Where the line itself does not show why it was found.
+        if let (Some(needle), Some(payload)) = (&filter.text, payload)
+            && !needle.is_in(text.as_bytes())
+            && let Some([before, matched, after]) = needle.excerpt(&payload)
+        {
+            writeln!(
+                output,
+                "    {}{mark}{}{mark:#}{}",
+                visible(&before),
+                visible(&matched),
+                visible(&after)
+            )?;
+        }
+        Ok(())
+    })?;
+    if text.is_empty() {
+        tell(&if archive.is_created() { "nothing matches".into() } else { archive.empty_note() });
+    }
+    Ok(())
 }

@@ -1,11 +1,99 @@
 //! `mcpwire view`.
 
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Open a session as a timeline page
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Context;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`view` is not built yet")
+use crate::audit::line::counted;
+use crate::audit::output::{Output, tell, to_file, to_stdout};
+use crate::audit::page::{self, Wirelog};
+use crate::audit::{Archive, Database, SessionRow};
+use crate::journal::Masker;
+
+/// Open a session or a wirelog as a timeline, in one self-contained HTML page
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  mcpwire view                            the latest session
+  mcpwire view 3fa9 --output review.html  a page to send to a colleague
+  mcpwire view session.wirelog")]
+pub struct Args {
+    /// The start of a session's id, or a wirelog [default: the latest session]
+    #[arg(value_name = "ID|FILE")]
+    source: Option<PathBuf>,
+
+    /// The page to write, or - for stdout [default: a temporary file]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Do not open the page. With --output, it is opened only from a terminal
+    #[arg(long)]
+    no_open: bool,
+
+    #[command(flatten)]
+    database: Database,
+}
+
+enum Source {
+    Session(Archive, SessionRow),
+    Wirelog(PathBuf, Wirelog),
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let source = Source::find(args.source.as_deref(), &args.database)?;
+    let path = match &args.output {
+        Some(path) if path == Path::new("-") => return to_stdout(|output| source.write(output)),
+        Some(path) => path.clone(),
+        None => temporary_page().context("cannot create a temporary file; name the page with --output")?,
+    };
+    let origin = match &source {
+        Source::Session(archive, _) => archive.path().to_owned(),
+        Source::Wirelog(path, _) => path.clone(),
+    };
+    to_file(&path, &origin, |output| source.write(output))?;
+    let status = to_stdout(|output| Ok(writeln!(output, "{}", path.display())?));
+    if !args.no_open
+        && (args.output.is_none() || io::stdout().is_terminal())
+        && let Err(error) = open::that_detached(std::path::absolute(&path)?)
+    {
+        tell(&format!("cannot start a browser ({error}); open that file in one"));
+    }
+    status
+}
+
+impl Source {
+    fn find(name: Option<&Path>, database: &Database) -> anyhow::Result<Self> {
+        let is_id = |name: &Path| name.to_string_lossy().trim().bytes().all(|byte| byte.is_ascii_hexdigit());
+        let Some(path) = name.filter(|name| name.is_file() || !is_id(name)) else {
+            let archive = database.open()?;
+            let session = archive.session(name.and_then(Path::to_str))?;
+            return Ok(Self::Session(archive, session));
+        };
+        let text = std::fs::read(path).with_context(|| {
+            format!("cannot read {}; give a wirelog, or an id from `mcpwire sessions`", path.display())
+        })?;
+        let log = Wirelog::read(&text).with_context(|| format!("cannot show {}", path.display()))?;
+        if let Some(first) = log.first_skipped {
+            tell(&format!("left out {}, starting at line {first}", counted(log.skipped, "unreadable line")));
+        }
+        Ok(Self::Wirelog(path.into(), log))
+    }
+
+    fn write(self, output: &mut Output) -> anyhow::Result<()> {
+        match self {
+            Self::Session(archive, session) => page::write_session(output, &archive, &session),
+            Self::Wirelog(_, mut log) => {
+                // MCPWire wrote its ticket into its wirelogs, and masked nothing.
+                let mut masker = Masker::for_ticket(&log.header.ticket);
+                log.texts().for_each(|text| masker.string(text));
+                Ok(page::write_wirelog(output, &log)?)
+            }
+        }
+    }
+}
+
+fn temporary_page() -> io::Result<PathBuf> {
+    Ok(tempfile::Builder::new().prefix("mcpwire-").suffix(".html").tempfile()?.keep()?.1)
 }

@@ -16,15 +16,17 @@ pub struct Entry {
     pub preview: Option<String>,
     /// The start of what a failed response says.
     pub error: Option<String>,
+    /// The rule that this response enforces, if it is our answer to a blocked request.
+    pub refusal: Option<&'static str>,
     /// How many secrets were masked.
     pub masked: u32,
 }
 
 impl Entry {
-    /// A warning of the journal's own.
-    pub(super) fn warning(at: Duration, text: String) -> Self {
-        let record = Record { at, guest: None, fact: Fact::Notice(Severity::Warning, text) };
-        Self { record, preview: None, error: None, masked: 0 }
+    /// A notice of the journal's own.
+    pub(super) fn notice(at: Duration, severity: Severity, text: String) -> Self {
+        let record = Record { at, guest: None, fact: Fact::Notice(severity, text) };
+        Self { record, preview: None, error: None, refusal: None, masked: 0 }
     }
 
     /// The entry as logs keep it, with up to `payload_limit` bytes of a payload, if they keep it at all.
@@ -71,6 +73,7 @@ impl Entry {
         event.method = message.method.as_deref();
         event.tool = message.tool.as_deref();
         event.size = Some(message.size as i64);
+        event.rule = self.refusal;
         event.preview = self.preview.as_deref();
         event.detail = self.error.as_deref().map(Cow::from);
         event.kind = match message.kind {

@@ -23,8 +23,10 @@ pub struct Masker {
     /// Absent under `--audit-raw`.
     redactor: Option<Redactor>,
     tickets: Tickets,
-    /// Whether any reader shows results. If none does, they are dropped unread.
-    keeps_results: bool,
+    /// Successful results above this size are dropped unread, since no reader would show them.
+    largest_result: usize,
+    /// The guest, id and rule of the request that was just blocked, whose refusal comes next.
+    blocked: Option<(Option<GuestId>, Option<String>, &'static str)>,
     /// Servers that are part way through printing a private key.
     printing_key: HashSet<Option<GuestId>>,
     /// Secrets masked in the current record.
@@ -32,15 +34,27 @@ pub struct Masker {
 }
 
 impl Masker {
-    pub fn new(session: &Session, tickets: Tickets, raw: bool, keeps_results: bool) -> Self {
+    /// A masker for text that was recorded elsewhere, by a share with this ticket.
+    pub fn for_ticket(ticket: &str) -> Self {
+        let tickets = Tickets::default();
+        tickets.add(ticket);
+        Self::with_rules(Some(Rules::default()), tickets, 0)
+    }
+
+    pub(super) fn new(session: &Session, tickets: Tickets, raw: bool, largest_result: usize) -> Self {
         let rules = Rules {
-            skip: vec!["email".into()],
             server_environment: session.environment.clone(),
             server_command: session.command.clone(),
             ..Rules::default()
         };
-        let redactor = (!raw).then(|| Redactor::new(&rules).expect("the built-in rules are valid"));
-        Self { redactor, tickets, keeps_results, printing_key: HashSet::new(), count: 0 }
+        Self::with_rules((!raw).then_some(rules), tickets, largest_result)
+    }
+
+    fn with_rules(rules: Option<Rules>, tickets: Tickets, largest_result: usize) -> Self {
+        // Who an agent wrote to is what a record is read for, and an address opens no door.
+        let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
+        let redactor = rules.map(|rules| Redactor::new(&rules).expect("the built-in rules are valid"));
+        Self { redactor, tickets, largest_result, blocked: None, printing_key: HashSet::new(), count: 0 }
     }
 
     /// The command as one would type it.
@@ -62,13 +76,14 @@ impl Masker {
 
     pub fn entry(&mut self, mut record: Record) -> Entry {
         self.count = 0;
-        let (mut preview, mut error) = (None, None);
+        let (mut preview, mut error, mut refusal) = (None, None, None);
         match &mut record.fact {
             Fact::Message(message) => {
                 self.message(message);
                 let arguments = message.arguments.clone().and_then(|range| message.payload.get(range));
                 preview = arguments.map(cut_preview);
                 error = error_text(message);
+                refusal = self.refusal(record.guest, message);
             }
             Fact::ServerOutput(_, line) => self.output(record.guest, line),
             Fact::ConnectionRefused { target, reason } => {
@@ -82,7 +97,7 @@ impl Masker {
             | Fact::Ended(Ending::ServerGone(text), _) => self.string(text),
             Fact::GuestJoined { .. } | Fact::PathChanged(_) | Fact::RoundTrip(_) | Fact::Ended(..) => {}
         }
-        Entry { record, preview, error, masked: mem::take(&mut self.count) }
+        Entry { record, preview, error, refusal, masked: mem::take(&mut self.count) }
     }
 
     pub fn string(&mut self, text: &mut String) {
@@ -105,7 +120,8 @@ impl Masker {
         }
         // Those were copies of what the payload holds, and are counted there.
         self.count = 0;
-        if !self.keeps_results && matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. }) {
+        let is_result = matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. });
+        if is_result && message.payload.len() > self.largest_result {
             message.payload = Bytes::new();
         } else if let Some(masked) = self.payload(&message.payload, message.method.as_deref()) {
             message.arguments = message.arguments.take().and_then(|_| {
@@ -114,6 +130,22 @@ impl Masker {
                 document.root().at(path).map(Value::span)
             });
             message.payload = masked.into();
+        }
+    }
+
+    fn refusal(&mut self, guest: Option<GuestId>, message: &Message) -> Option<&'static str> {
+        match (&message.verdict, message.kind) {
+            (Verdict::Blocked { rule, .. }, _) => {
+                self.blocked = Some((guest, message.id.clone(), rule));
+                None
+            }
+            (Verdict::Own, MessageKind::Response { outcome: Outcome::Error(_) | Outcome::ToolError, .. }) => {
+                let is_its = |(whose, id, _): &mut (_, Option<_>, _)| {
+                    *whose == guest && (id.is_none() || *id == message.id)
+                };
+                self.blocked.take_if(is_its).map(|(.., rule)| rule)
+            }
+            _ => None,
         }
     }
 

@@ -27,6 +27,7 @@ use mcpwire_runtime_smol::Observer;
 
 pub use entry::Entry;
 pub use flags::RecordFlags;
+pub use mask::Masker;
 pub use printer::Printer;
 use queue::Queue;
 use tickets::Tickets;

@@ -1,10 +1,8 @@
 //! One line on stderr for each thing that happens.
 
-use anstream::{AutoStream, ColorChoice};
-
 use super::{Entry, Mode, Printer, Reader, RecordFlags};
 use crate::audit::event::{Event, Kind, Verdict};
-use crate::audit::line::{Clock, Lines};
+use crate::audit::line::{Clock, Lines, wants_colour};
 
 /// Lines are handed to the printer in pieces of about this size.
 const PIECE: usize = 64 << 10;
@@ -21,7 +19,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(flags: &RecordFlags, mode: Mode, printer: Printer) -> Self {
-        let coloured = AutoStream::choice(&std::io::stderr()) != ColorChoice::Never;
+        let coloured = wants_colour(&std::io::stderr());
         let mut lines = Lines::new(Clock::TimeOfDay, coloured);
         lines.names_guests = mode == Mode::Share;
         let payload_limit = flags.verbose.then_some(usize::MAX);

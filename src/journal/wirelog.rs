@@ -1,6 +1,5 @@
 //! Writes MCPWire's wirelog, version 1, with some fields and types that its viewer ignores.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -20,8 +19,6 @@ pub struct Wirelog {
     /// Whether the last write failed, and may have left half a line.
     is_torn: bool,
     fingerprints: Vec<(Option<i64>, String)>,
-    /// Blocked requests whose refusal is still to come. `blocked` stands for both.
-    refusing: HashSet<(Option<i64>, String)>,
 }
 
 /// One line. It is a struct, not a map, because most of them are written at the rate of calls.
@@ -100,13 +97,7 @@ impl Wirelog {
             "sandbox": settings.sandbox,
             "readOnly": settings.read_only,
         });
-        let mut log = Self {
-            file,
-            text: Vec::new(),
-            is_torn: false,
-            fingerprints: Vec::new(),
-            refusing: HashSet::new(),
-        };
+        let mut log = Self { file, text: Vec::new(), is_torn: false, fingerprints: Vec::new() };
         log.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });
         log
     }
@@ -146,7 +137,7 @@ impl Wirelog {
             |t| Line { ts: event.at / 1000, t, guest: event.guest, id, tool: event.tool, ..Line::default() };
         let whole =
             |t| Line { method: event.method, args_preview: event.preview, bytes: event.size, ..line(t) };
-        let key = || (event.guest, event.message_id.unwrap_or_default().to_owned());
+
         if event.redactions > 0 {
             let kinds: Vec<_> = event.redacted_kinds.iter().flat_map(|kinds| kinds.split(',')).collect();
             self.push(&Line {
@@ -155,9 +146,6 @@ impl Wirelog {
             });
         }
         if event.verdict == Some(Verdict::Blocked) {
-            if event.kind == Kind::Request && event.direction == Some(Direction::ToServer) {
-                self.refusing.insert(key());
-            }
             let reason = match event.rule {
                 Some("confirm") => "hitl",
                 Some("max-calls") => "max-calls",
@@ -168,13 +156,14 @@ impl Wirelog {
             return self.push(&Line { tool, more: Some(more), ..whole("blocked") });
         }
         let is_own = event.verdict == Some(Verdict::Own);
-        // The format has a place only for the client's requests and their answers.
+        // The format has a place only for the client's requests and their answers, and `blocked` has
+        // already stood for a refusal.
         match (event.kind, event.direction) {
             (Kind::Request | Kind::Notification, Some(Direction::ToServer)) if !is_own => {
                 self.push(&whole("req"))
             }
             (Kind::Response, Some(Direction::ToClient))
-                if !is_own || (event.failed() && !self.refusing.remove(&key())) =>
+                if !is_own || (event.failed() && event.rule.is_none()) =>
             {
                 self.push(&Line {
                     ok: Some(!event.failed()),
@@ -200,7 +189,7 @@ impl Wirelog {
                 let known = self.fingerprints.iter().position(|(guest, _)| *guest == event.guest);
                 let fingerprint =
                     known.map(|index| self.fingerprints.swap_remove(index).1).unwrap_or_default();
-                self.refusing.retain(|(guest, _)| *guest != event.guest);
+
                 ("peer", json!({"event": "disconnected", "fingerprint": fingerprint, "detail": reason}))
             }
             Fact::Ended(ending, totals) => (

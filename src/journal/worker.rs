@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
-use mcpwire_engine::Record;
-use mcpwire_engine::record::{Fact, Severity};
+use mcpwire_engine::record::Severity;
 
 use super::flags::Level;
 use super::mask::Masker;
@@ -23,6 +22,8 @@ use crate::audit::{SessionRow, SessionSettings, location};
 
 /// After this much silence the thread stops ticking, and the next record has to wake it.
 const LINGER: Duration = Duration::from_millis(500);
+/// Masking a larger result only for the console to show its start would slow a busy share.
+const LARGEST_RESULT_ON_SCREEN: usize = 64 << 10;
 
 /// What is settled before the thread starts. Anything slow happens on the thread.
 pub struct Worker {
@@ -32,7 +33,7 @@ pub struct Worker {
     id: String,
     started_at: Duration,
     tickets: Tickets,
-    has_screen: bool,
+
     screen: Option<Box<dyn Reader>>,
     printer: Printer,
     wirelog: Option<(File, Option<PathBuf>)>,
@@ -79,7 +80,7 @@ impl Worker {
             id: hex::encode(id),
             started_at: now(),
             tickets,
-            has_screen: screen.is_some(),
+
             screen,
             printer,
         })
@@ -91,9 +92,13 @@ impl Worker {
         // Setting up waits for the first tick, when the first reply is already on its way.
         let mut is_open = queue.collect(&mut records, false);
 
-        let keeps_results = self.level == Level::Full || self.flags.verbose || self.has_screen;
+        let largest_result = match &self.screen {
+            _ if self.level == Level::Full || self.flags.verbose => usize::MAX,
+            Some(_) => LARGEST_RESULT_ON_SCREEN,
+            None => 0,
+        };
         let mut masker =
-            Masker::new(&self.session, self.tickets.clone(), self.flags.audit_raw, keeps_results);
+            Masker::new(&self.session, self.tickets.clone(), self.flags.audit_raw, largest_result);
         let row = self.session_row(&mut masker);
         let mut screen = (self.screen.take())
             .unwrap_or_else(|| Box::new(Terminal::new(&self.flags, self.session.mode, self.printer.clone())));
@@ -123,7 +128,7 @@ impl Worker {
             }
             entries.clear();
             for warning in warnings {
-                screen.read(&[Entry::warning(now(), warning)]);
+                screen.read(&[Entry::notice(now(), Severity::Warning, warning)]);
             }
             if !is_open {
                 return;
@@ -165,9 +170,8 @@ impl Worker {
     fn start_wirelog(&mut self, row: &SessionRow, entries: &mut Vec<Entry>) -> Option<FileLog<Wirelog>> {
         let (file, kept) = self.wirelog.take()?;
         if let Some(kept) = kept {
-            let fact = Fact::Notice(Severity::Info, format!("the earlier wirelog is now {}", kept.display()));
-            let record = Record { at: self.started_at, guest: None, fact };
-            entries.push(Entry { record, preview: None, error: None, masked: 0 });
+            let text = format!("the earlier wirelog is now {}", kept.display());
+            entries.push(Entry::notice(self.started_at, Severity::Info, text));
         }
         Some(FileLog { log: Wirelog::new(file, row), path: self.flags.record.clone()?, has_failed: false })
     }
@@ -175,8 +179,9 @@ impl Worker {
     fn start_text_log(&self, row: &SessionRow, entries: &mut Vec<Entry>) -> Option<FileLog<TextLog>> {
         let folder = self.session.text_log_folder().filter(|_| self.session.mode != Mode::Join)?;
         let path = folder.join(text_log::FILE);
-        let log = TextLog::open(&folder, row)
-            .inspect_err(|error| entries.push(Entry::warning(self.started_at, cannot_write(&path, error))));
+        let log = TextLog::open(&folder, row).inspect_err(|error| {
+            entries.push(Entry::notice(self.started_at, Severity::Warning, cannot_write(&path, error)))
+        });
         Some(FileLog { log: log.ok()?, path, has_failed: false })
     }
 
@@ -187,7 +192,11 @@ impl Worker {
             Level::Off => return None,
         };
         let path = location::database(self.flags.db.as_deref()).inspect_err(|error| {
-            entries.push(Entry::warning(self.started_at, format!("nothing is recorded: {error}")))
+            entries.push(Entry::notice(
+                self.started_at,
+                Severity::Warning,
+                format!("nothing is recorded: {error}"),
+            ))
         });
         Some(Store::new(path.ok()?, row, payload_limit))
     }

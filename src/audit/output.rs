@@ -1,0 +1,61 @@
+//! Where a command's result goes.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+
+use super::{location, private};
+
+pub type Output = BufWriter<Box<dyn Write>>;
+
+const BUFFER: usize = 64 << 10;
+
+/// Runs `write` on stdout. A reader that has seen enough, as `head` has, is no failure.
+pub fn to_stdout(write: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyhow::Result<ExitCode> {
+    match through(Box::new(io::stdout().lock()), write) {
+        Err(error) if !is_broken_pipe(&error) => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Runs `write` on a private file, which must not be the `source` that is being read.
+pub fn to_file(
+    path: &Path,
+    source: &Path,
+    write: impl FnOnce(&mut Output) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    if let (Ok(target), Ok(source)) = (path.canonicalize(), source.canonicalize())
+        && location::with_companions(&source).contains(&target)
+    {
+        bail!("{} is the record itself; give --output another file", path.display());
+    }
+    let file: File =
+        (private::options().write(true).create(true).truncate(true).open(path)).with_context(|| {
+            format!(
+                "cannot create {}; give --output a file in a folder that you can write to",
+                path.display()
+            )
+        })?;
+    through(Box::new(file), write).with_context(|| format!("{} is incomplete", path.display()))
+}
+
+fn through(
+    sink: Box<dyn Write>,
+    write: impl FnOnce(&mut Output) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut output = BufWriter::with_capacity(BUFFER, sink);
+    write(&mut output)?;
+    Ok(output.flush()?)
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Tells the person something on stderr, if that is open.
+pub fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", crate::text::visible(text));
+}

@@ -1,0 +1,193 @@
+// Reads the events out of the page, and pairs each request with its response.
+
+import { byId } from "./text.js";
+
+/** @typedef {string | null} Text */
+/** @typedef {number | null} Count */
+/**
+ * An event as the page holds it.
+ * @typedef {[[number, string, Count, number], [Text, Text, Text, Text, Text], [Text, Count, Count, Count, Count], [number, Text, number, number], [Text, Text, Text, Text]]} Stored
+ */
+/** @typedef {ReturnType<typeof unpack>} Happening */
+/**
+ * One line of the waterfall: a request with its response, or anything else alone.
+ * @typedef {object} Row
+ * @property {number} start microseconds since the Unix epoch
+ * @property {Count} latency
+ * @property {Happening} first
+ * @property {Happening | null} response
+ * @property {boolean} cancelled
+ */
+/**
+ * @typedef {object} Session
+ * @property {string} id
+ * @property {string} mode
+ * @property {string} name
+ * @property {string} command
+ * @property {string} status
+ * @property {Text} ending_detail
+ * @property {number} lost
+ * @property {{allow: Text, deny: Text, confirm: boolean, redact: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, payloads: boolean, raw: boolean}} settings
+ */
+/**
+ * @typedef {object} Timeline
+ * @property {Session} session
+ * @property {{source: "database" | "wirelog" | "MCPWire", skipped?: number}} origin
+ * @property {number} start
+ * @property {number} end
+ * @property {Row[]} rows in order of their start
+ * @property {Map<number, string>} guests with their fingerprints
+ */
+
+/** @type {Record<string, string>} */
+const EVENT_NAMES = {
+  joined: "connected",
+  path: "new path",
+  silent: "link is silent",
+  left: "disconnected",
+  refused: "guest refused",
+  exited: "server ended",
+  network: "network access",
+  unreadable: "unreadable line",
+};
+
+/** @returns {Timeline} */
+export function load() {
+  const { session, origin, start } = JSON.parse(byId("session").textContent ?? "");
+  /** @type {Happening[]} */
+  const events = [];
+  for (const block of document.querySelectorAll("script.events")) {
+    for (const stored of JSON.parse(block.textContent ?? "")) events.push(unpack(stored, start));
+    block.remove();
+  }
+  /** @type {Map<number, string>} */
+  const guests = new Map();
+  for (const { guest, fingerprint } of events) {
+    if (guest !== null && (fingerprint || !guests.has(guest))) guests.set(guest, fingerprint ?? "");
+  }
+  const rows = pair(events, origin.source !== "MCPWire").sort((one, other) => one.start - other.start);
+  const end = events.reduce((latest, event) => Math.max(latest, event.at), start + 1);
+  return { session, origin, start: Math.min(start, rows[0]?.start ?? start), end, rows, guests };
+}
+
+/**
+ * @param {Stored} stored
+ * @param {number} start
+ */
+function unpack(stored, start) {
+  const [[offset, kind, guest, toClient], [id, method, tool, verdict, rule]] = stored;
+  const [outcome, code, latency, size, listed] = stored[2];
+  const [redactions, kinds, masked, cut] = stored[3];
+  const [fingerprint, detail, preview, payload] = stored[4];
+  // biome-ignore format: it mirrors the tuple
+  return {
+    at: start + offset, kind, guest, toClient,
+    id, method, tool, verdict, rule,
+    outcome, code, latency, size, listed,
+    redactions, kinds, masked, cut,
+    fingerprint, detail, preview, payload,
+  };
+}
+
+/**
+ * @param {Happening[]} events
+ * @param {boolean} guestsAreKnown
+ * @returns {Row[]}
+ */
+function pair(events, guestsAreKnown) {
+  /** @type {Row[]} */
+  const rows = [];
+  /** @type {Map<string, Row[]>} */
+  const waiting = new Map();
+  /** @type {Row | undefined} */
+  let blocked;
+  /** @type {(event: Happening, toClient: number, id: Text | undefined) => string} */
+  const keyOf = (event, toClient, id) => `${guestsAreKnown ? event.guest : event.tool} ${toClient} ${id}`;
+  for (const event of events) {
+    if (event.kind === "response" && event.verdict !== "blocked") {
+      const key = keyOf(event, 1 - event.toClient, event.id);
+      const row = event.rule ? blocked : takeNearest(waiting, key, event.at - (event.latency ?? 0));
+      if (row && !row.response) {
+        answer(row, event);
+        continue;
+      }
+    }
+    /** @type {Row} */
+    const row = { start: event.at, latency: null, first: event, response: null, cancelled: false };
+    rows.push(row);
+    if (event.verdict === "blocked") {
+      blocked = row;
+    } else if (event.kind === "response") {
+      answer(row, event);
+    } else if (event.kind === "request") {
+      const key = keyOf(event, event.toClient, event.id);
+      // An id that is never answered may be used again and again.
+      waiting.set(key, [...(waiting.get(key) ?? []).slice(-31), row]);
+    } else if (event.method === "notifications/cancelled") {
+      const id = /"requestId":\s*("(?:[^"\\]|\\.)*"|[^,}\s]+)/.exec(event.preview ?? "")?.[1];
+      const request = waiting.get(keyOf(event, event.toClient, id))?.at(-1);
+      if (request) request.cancelled = true;
+    }
+  }
+  return rows;
+}
+
+/**
+ * @param {Map<string, Row[]>} waiting
+ * @param {string} key
+ * @param {number} asked when the response says that its request came
+ * @returns {Row | undefined}
+ */
+function takeNearest(waiting, key, asked) {
+  const candidates = waiting.get(key) ?? [];
+  if (candidates.length <= 1) waiting.delete(key);
+  return candidates.sort((one, other) => Math.abs(other.start - asked) - Math.abs(one.start - asked)).pop();
+}
+
+/**
+ * @param {Row} row
+ * @param {Happening} response
+ */
+function answer(row, response) {
+  row.response = response;
+  if (row.first.verdict === "blocked") return;
+  row.latency = response.latency ?? Math.max(0, response.at - row.start);
+  row.start = Math.min(row.start, response.at - row.latency);
+}
+
+/** @type {(row: Row) => boolean} */
+export const isCall = (row) => row.first.tool !== null && row.first.kind === "request";
+/** @type {(row: Row) => boolean} */
+export const isBlocked = (row) => row.first.verdict === "blocked";
+/** @type {(row: Row) => boolean} */
+export const hasFailed = (row) => !isBlocked(row) && (row.response?.outcome ?? "ok") !== "ok";
+/** @type {(row: Row) => Happening[]} */
+export const partsOf = (row) =>
+  row.response && row.response !== row.first ? [row.first, row.response] : [row.first];
+/** @type {(row: Row) => number} */
+export const redactionsIn = (row) =>
+  row.first.redactions + (row.response !== row.first ? (row.response?.redactions ?? 0) : 0);
+/** @type {(row: Row) => string} */
+export const nameOf = ({ first }) => first.tool ?? first.method ?? EVENT_NAMES[first.kind] ?? first.kind;
+
+/**
+ * Whether an answer was due and none is recorded. MCPWire recorded only those of tool calls.
+ * @param {Row} row
+ * @param {Timeline} timeline
+ * @returns {boolean}
+ */
+export function isUnanswered(row, timeline) {
+  const isDue = row.first.kind === "request" && (isCall(row) || timeline.origin.source !== "MCPWire");
+  return isDue && !row.response && !row.cancelled && !isBlocked(row);
+}
+
+/**
+ * @param {Row} row
+ * @returns {import("./text.js").Tone}
+ */
+export function toneOf(row) {
+  if (isBlocked(row) || row.first.kind === "refused") return "blocked";
+  if (hasFailed(row) || row.first.kind === "warning" || row.first.kind === "gap") return "error";
+  if (redactionsIn(row) > 0) return "redacted";
+  return isCall(row) && row.response ? "ok" : "quiet";
+}

@@ -1,0 +1,76 @@
+// Counts and latency for each tool.
+
+import { hasFailed, isBlocked, isCall, redactionsIn } from "./model.js";
+import { percentile, sortedLatencies } from "./summary.js";
+import { byId, counted, element, tag, toned } from "./text.js";
+
+/** A guest can make up any number of names. */
+const MOST_TOOLS = 200;
+
+/**
+ * @param {import("./model.js").Row[]} rows
+ * @param {(tool: string) => void} pick
+ */
+export function showTools(rows, pick) {
+  /** @type {Map<string, import("./model.js").Row[]>} */
+  const byTool = new Map();
+  for (const row of rows.filter(isCall)) {
+    const name = row.first.tool ?? "";
+    if (!byTool.has(name)) byTool.set(name, []);
+    byTool.get(name)?.push(row);
+  }
+  const tools = [...byTool].sort(([, one], [, other]) => other.length - one.length);
+  const most = tools[0]?.[1].length ?? 0;
+  byId("tool-rows").append(
+    ...tools.slice(0, MOST_TOOLS).map(([name, calls]) => toolRow(name, calls, most, pick)),
+  );
+  if (tools.length === 0 || tools.length > MOST_TOOLS) {
+    const note =
+      tools.length === 0 ? "No tool was called." : `And ${counted(tools.length - MOST_TOOLS)} more.`;
+    byId("tool-rows").append(element("tr", "", element("th", "", note)));
+  }
+}
+
+/** @param {string | null} tool */
+export function markPickedTool(tool) {
+  for (const button of byId("tool-rows").querySelectorAll("button"))
+    button.ariaPressed = String(button.value === tool);
+}
+
+/**
+ * @param {string} name
+ * @param {import("./model.js").Row[]} calls
+ * @param {number} most the number of calls that fills the bar
+ * @param {(tool: string) => void} pick
+ * @returns {HTMLElement}
+ */
+function toolRow(name, calls, most, pick) {
+  const button = element("button", "", name);
+  button.value = name;
+  button.title = button.textContent ?? "";
+  button.addEventListener("click", () => pick(name));
+
+  const [errors, blocked] = [calls.filter(hasFailed).length, calls.filter(isBlocked).length];
+  const redactions = calls.reduce((sum, row) => sum + redactionsIn(row), 0);
+  const share = element("div", "share");
+  for (const [tone, count] of /** @type {const} */ ([
+    ["ok", calls.length - errors - blocked],
+    ["error", errors],
+    ["blocked", blocked],
+  ])) {
+    if (count > 0) share.appendChild(toned(tone, element("i", ""))).style.width = `${(count / most) * 100}%`;
+  }
+  const tags = element("div", "tags");
+  if (errors > 0) tags.append(tag("error", counted(errors, "error")));
+  if (blocked > 0) tags.append(tag("blocked", `${counted(blocked)} blocked`));
+  if (redactions > 0) tags.append(tag("redacted", `${counted(redactions)} redacted`));
+
+  const heading = element("th", "", button, share, tags);
+  heading.scope = "row";
+  const latencies = sortedLatencies(calls);
+  const figures = [
+    counted(calls.length),
+    ...[0.5, 0.95, 1].map((fraction) => percentile(latencies, fraction)),
+  ];
+  return element("tr", "", heading, ...figures.map((figure) => element("td", "", figure)));
+}

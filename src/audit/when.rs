@@ -1,0 +1,53 @@
+//! A moment, as people type one.
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+/// Reads an age such as `30d`, or a date or time that is local unless it has an offset, as
+/// microseconds since the Unix epoch.
+pub fn parse(text: &str) -> Result<i64, String> {
+    let text = text.trim();
+    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let aged = || {
+        // Case matters only to `M`, which could be months or minutes, and is refused below.
+        let age = humantime::parse_duration(text.to_lowercase().trim_end_matches("ago").trim_end()).ok()?;
+        let age = SignedDuration::try_from(age).unwrap_or(SignedDuration::MAX);
+        Some(Timestamp::now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH))
+    };
+    if text.split(|character: char| !character.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("`M` could be minutes or months; write `min` or `months`".into());
+    }
+    // A bare number has no unit, even if it could be read as a date.
+    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit());
+    let moment = text.parse().ok().or_else(local).or_else(aged).filter(|_| !is_bare || text == "0");
+    let moment = moment
+        .ok_or("give an age such as 30d, 12h or 90min, or a time such as 2026-05-01 or 2026-05-01T14:30")?;
+    Ok(moment.as_microsecond())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_counts_back_from_now() {
+        for text in ["2d", "48H", " 2 days ago ", "1d 24h"] {
+            let age = Timestamp::now().as_second() - parse(text).unwrap() / 1_000_000;
+            assert!((172_799..172_900).contains(&age), "{text}: {age}");
+        }
+    }
+
+    #[test]
+    fn a_time_may_be_a_date_or_carry_an_offset() {
+        assert_eq!(parse("1970-01-01T01:00:01+01:00"), Ok(1_000_000));
+        assert_eq!(parse("2026-05-01"), Ok(parse("2026-05-01 00:00").unwrap()));
+    }
+
+    #[test]
+    fn what_could_delete_the_wrong_sessions_is_refused() {
+        for text in ["30", "3M", "", "-1d", "soon", "20260501"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -88,6 +88,11 @@ impl Engine {
         self.guests.values().filter_map(|guest| guest.poll_timeout(&self.cx)).chain(expiry).min()
     }
 
+    /// Whether this guest's client waits for an answer, so that silence on its link is urgent.
+    pub fn is_waiting(&self, guest: GuestId) -> bool {
+        self.guests.get(&guest).is_some_and(Guest::is_waiting)
+    }
+
     fn time_left(&self) -> Option<Duration> {
         let ttl = self.cx.policy.ttl.filter(|_| matches!(self.phase, Phase::Running))?;
         Some(ttl.saturating_sub(self.elapsed()))

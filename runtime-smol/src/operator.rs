@@ -2,8 +2,11 @@
 
 use std::task::{Context, Poll};
 
-use mcpwire_engine::{Answer, Approval, ApprovalId, GuestId, Record};
+use mcpwire_engine::record::{Ending, Fact, Severity};
+use mcpwire_engine::{Answer, Approval, ApprovalId, Event, GuestEvent, GuestId, Record};
 use smol::channel::{Receiver, Sender, unbounded};
+
+use crate::clock::wall_time;
 
 /// Takes the stream of records. It is called on the data path, so it only queues them.
 pub trait Observer {
@@ -12,6 +15,11 @@ pub trait Observer {
 
     /// Ready while the queue has room. Until then the driver reads no more messages.
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+
+    /// Takes something that the operator should know, as of now.
+    fn notice(&mut self, severity: Severity, text: String) {
+        self.record(Record { at: wall_time(), guest: None, fact: Fact::Notice(severity, text) });
+    }
 }
 
 /// What the driver asks of the operator.
@@ -34,6 +42,17 @@ pub enum Order {
     Lock(bool),
     /// End the share.
     Stop,
+}
+
+impl Order {
+    pub(crate) fn into_event(self) -> Event {
+        match self {
+            Self::Answer(id, answer) => Event::Answered(id, answer),
+            Self::Disconnect(guest) => Event::Guest(guest, GuestEvent::Disconnect),
+            Self::Lock(locked) => Event::Lock(locked),
+            Self::Stop => Event::Stop(Ending::Operator),
+        }
+    }
 }
 
 /// The operator's end of the line to the driver. Once it is dropped, every question is answered no.

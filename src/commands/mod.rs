@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod completions;
 pub mod doctor;
 pub mod export;
 pub mod install;
@@ -11,3 +12,4 @@ pub mod search;
 pub mod sessions;
 pub mod uninstall;
 pub mod view;
+pub mod wrap;

@@ -76,7 +76,7 @@ impl ConfinementFlags {
         self
     }
 
-    pub(super) fn wants_sandbox(&self) -> bool {
+    pub fn wants_sandbox(&self) -> bool {
         let grants = self.read.len() + self.write.len() + self.mount.len() + self.net.len();
         self.sandbox || self.sandbox_explain || grants > 0
     }

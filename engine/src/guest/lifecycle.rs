@@ -195,7 +195,7 @@ impl Guest {
     pub fn settle(&mut self, cx: &mut Context) -> Option<Ending> {
         let now = cx.now.steady;
         if let Client::Finished { until } = self.client {
-            let is_answered = self.held.is_empty() && !self.client_requests.awaits_answers();
+            let is_answered = !self.is_waiting();
             if self.server.is_expected()
                 && (is_answered || (until <= now && matches!(self.server, Server::Up)))
             {

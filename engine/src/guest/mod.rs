@@ -121,6 +121,10 @@ impl Guest {
         [self.lifecycle_deadline(), self.catalog.deadline(), owed_until].into_iter().flatten().min()
     }
 
+    pub fn is_waiting(&self) -> bool {
+        !self.held.is_empty() || self.client_requests.awaits_answers()
+    }
+
     /// Whether a call that the budget has paid for is still under way.
     pub fn is_owed_a_result(&self, now: Duration) -> bool {
         self.is_present()

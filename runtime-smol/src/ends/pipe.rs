@@ -1,0 +1,161 @@
+//! Reading and writing pipes, files and terminals without blocking the data thread.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use smol::Unblock;
+use smol::io::{AsyncRead, AsyncWrite};
+
+const READ_SIZE: usize = 256 << 10;
+const MAX_SLICES: usize = 64;
+
+#[cfg(unix)]
+pub(super) type Owned = std::os::fd::OwnedFd;
+#[cfg(windows)]
+pub(super) type Owned = std::os::windows::io::OwnedHandle;
+
+thread_local! {
+    /// Shared by all readers, so that an idle one holds no buffer.
+    static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_SIZE]);
+}
+
+trait Duplex: AsyncRead + AsyncWrite + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
+
+/// Pipes and sockets are polled. Anything else, and any pipe on Windows, takes a thread.
+fn unblocked(file: File) -> io::Result<Box<dyn Duplex>> {
+    #[cfg(unix)]
+    if is_pollable(&file) {
+        return Ok(Box::new(mcpwire_transports::reactor::Io::new(file)?));
+    }
+    Ok(on_a_thread(file))
+}
+
+fn on_a_thread(file: File) -> Box<dyn Duplex> {
+    Box::new(Unblock::with_capacity(READ_SIZE, file))
+}
+
+#[cfg(unix)]
+fn is_pollable(file: &File) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    file.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo() || metadata.file_type().is_socket())
+}
+
+pub(super) struct Inflow(Option<Box<dyn Duplex>>);
+
+impl Inflow {
+    pub fn new(source: impl Into<Owned>) -> io::Result<Self> {
+        Ok(Self(Some(unblocked(File::from(source.into()))?)))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The next bytes. It gives `None` once, at the end or on an error, and then stays pending.
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
+        let Some(source) = &mut self.0 else { return Poll::Pending };
+        let bytes = ready!(SCRATCH.with_borrow_mut(|scratch| {
+            let read = Pin::new(source).poll_read(cx, scratch);
+            read.map(|count| Bytes::copy_from_slice(&scratch[..count.unwrap_or(0)]))
+        }));
+        if bytes.is_empty() {
+            self.0 = None;
+        }
+        Poll::Ready(Some(bytes).filter(|bytes| !bytes.is_empty()))
+    }
+}
+
+/// A queue to a pipe. Once the pipe breaks, what is sent is dropped.
+pub(super) struct Outflow {
+    sink: Option<Box<dyn Duplex>>,
+    queue: VecDeque<Bytes>,
+    backlog: usize,
+}
+
+impl Outflow {
+    pub fn new(sink: impl Into<Owned>) -> io::Result<Self> {
+        Ok(Self::over(unblocked(File::from(sink.into()))?))
+    }
+
+    /// For a descriptor that others write to as well, and which must therefore stay blocking.
+    pub fn shared(sink: Owned) -> Self {
+        Self::over(on_a_thread(File::from(sink)))
+    }
+
+    fn over(sink: Box<dyn Duplex>) -> Self {
+        Self { sink: Some(sink), queue: VecDeque::new(), backlog: 0 }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sink.is_none()
+    }
+
+    pub fn send(&mut self, bytes: Bytes) {
+        if !self.is_closed() {
+            self.backlog += bytes.len();
+            self.queue.push_back(bytes);
+        }
+    }
+
+    /// Writes what it can. Ready while no more than `limit` bytes are left.
+    pub fn poll_drained(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
+        while let Some(sink) = self.sink.as_mut().filter(|_| !self.queue.is_empty()) {
+            let written = if let (Some(only), 1) = (self.queue.front(), self.queue.len()) {
+                Pin::new(sink).poll_write(cx, only)
+            } else {
+                let slices: Vec<_> =
+                    self.queue.iter().take(MAX_SLICES).map(|bytes| IoSlice::new(bytes)).collect();
+                Pin::new(sink).poll_write_vectored(cx, &slices)
+            };
+            match written {
+                Poll::Ready(Ok(count @ 1..)) => self.advance(count),
+                Poll::Ready(_) => self.close(),
+                Poll::Pending => break,
+            }
+        }
+        if self.backlog <= limit { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Writes everything, and then closes the pipe.
+    pub fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        ready!(self.poll_drained(cx, 0));
+        if let Some(sink) = &mut self.sink {
+            let _ = ready!(Pin::new(sink).poll_flush(cx));
+        }
+        self.close();
+        Poll::Ready(())
+    }
+
+    /// Closes the pipe at once.
+    pub fn close(&mut self) {
+        (self.sink, self.queue, self.backlog) = (None, VecDeque::new(), 0);
+    }
+
+    fn advance(&mut self, mut count: usize) {
+        self.backlog -= count;
+        while let Some(written) = self.queue.pop_front_if(|bytes| bytes.len() <= count) {
+            count -= written.len();
+        }
+        if let Some(bytes) = self.queue.front_mut() {
+            bytes.advance(count);
+        }
+    }
+}
+
+/// A descriptor of our own for one of the standard streams.
+#[cfg(unix)]
+pub(super) fn duplicate(stream: impl std::os::fd::AsFd) -> io::Result<Owned> {
+    stream.as_fd().try_clone_to_owned()
+}
+
+/// A handle of our own for one of the standard streams.
+#[cfg(windows)]
+pub(super) fn duplicate(stream: impl std::os::windows::io::AsHandle) -> io::Result<Owned> {
+    stream.as_handle().try_clone_to_owned()
+}

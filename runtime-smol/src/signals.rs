@@ -1,0 +1,51 @@
+//! The signals that we receive.
+
+use std::io;
+use std::task::{Context, Poll, ready};
+
+use async_signal::Signal as Os;
+use mcpwire_engine::record::Ending;
+use smol::stream::StreamExt;
+
+use crate::process::Signal;
+
+#[cfg(unix)]
+const CAUGHT: [(Os, Signal); 3] =
+    [(Os::Int, Signal::Interrupt), (Os::Term, Signal::Terminate), (Os::Hup, Signal::Hangup)];
+#[cfg(windows)]
+const CAUGHT: [(Os, Signal); 1] = [(Os::Int, Signal::Interrupt)];
+
+/// Catches signals from when it is made until the process ends.
+pub struct Signals(async_signal::Signals);
+
+impl Signals {
+    /// Starts catching.
+    pub fn catch() -> io::Result<Self> {
+        async_signal::Signals::new(CAUGHT.map(|(os, _)| os)).map(Self)
+    }
+
+    /// Waits for a signal that ends us.
+    pub async fn ending(&mut self) -> Ending {
+        loop {
+            if let Some(ending) = ending(smol::future::poll_fn(|cx| self.poll_next(cx)).await) {
+                return ending;
+            }
+        }
+    }
+
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Signal> {
+        let received = ready!(self.0.poll_next(cx)).and_then(Result::ok);
+        CAUGHT
+            .into_iter()
+            .find(|&(os, _)| Some(os) == received)
+            .map_or(Poll::Pending, |(_, signal)| Poll::Ready(signal))
+    }
+}
+
+/// The ending that a signal asks for. The others are only passed on.
+pub(crate) fn ending(signal: Signal) -> Option<Ending> {
+    match signal {
+        Signal::Interrupt => Some(Ending::Interrupted),
+        Signal::Terminate | Signal::Hangup => Some(Ending::Terminated),
+    }
+}

@@ -1,0 +1,75 @@
+//! The command line, and which module runs each command.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+
+use crate::commands;
+
+/// Share a local MCP server with someone else's AI agent, peer to peer and under your own rules, and see
+/// and confine what any MCP server does
+#[derive(Parser)]
+#[command(name = "mcpwire", bin_name = "mcpwire", version, disable_version_flag = true, max_term_width = 110)]
+#[command(after_help = "Examples:
+  mcpwire demo
+  mcpwire share --read-only --redact-secrets --ttl 30m -- npx -y @modelcontextprotocol/server-filesystem ~/docs
+  mcpwire install wire://TICKET --client claude-desktop
+  mcpwire -- node server.js")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// Print the version
+    #[arg(short, long, short_alias = 'V', action = ArgAction::Version)]
+    version: (),
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Wrap(Box<commands::wrap::Args>),
+    Install(commands::install::Args),
+    Uninstall(commands::uninstall::Args),
+    Sessions(commands::sessions::Args),
+    Replay(commands::replay::Args),
+    Search(commands::search::Args),
+    View(commands::view::Args),
+    Export(commands::export::Args),
+    Prune(commands::prune::Args),
+    Redact(commands::redact::Args),
+    Node(commands::node::Args),
+    Doctor(commands::doctor::Args),
+    Completions(commands::completions::Args),
+}
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let Some(command) = Cli::parse_from(arguments()).command else {
+        Cli::command().print_help()?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    match command {
+        Command::Wrap(args) => commands::wrap::run(*args),
+        Command::Install(args) => commands::install::run(args),
+        Command::Uninstall(args) => commands::uninstall::run(args),
+        Command::Sessions(args) => commands::sessions::run(args),
+        Command::Replay(args) => commands::replay::run(args),
+        Command::Search(args) => commands::search::run(args),
+        Command::View(args) => commands::view::run(args),
+        Command::Export(args) => commands::export::run(args),
+        Command::Prune(args) => commands::prune::run(args),
+        Command::Redact(args) => commands::redact::run(args),
+        Command::Node(args) => commands::node::run(args),
+        Command::Doctor(args) => commands::doctor::run(args),
+        Command::Completions(args) => commands::completions::run(args),
+    }
+}
+
+/// `mcpwire [controls] -- CMD` is short for `mcpwire wrap [controls] -- CMD`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let names_no_command = arguments.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"-"));
+    if names_no_command && arguments.iter().any(|argument| argument == "--") {
+        arguments.insert(1, "wrap".into());
+    }
+    arguments
+}

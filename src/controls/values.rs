@@ -1,0 +1,121 @@
+//! Values that are typed the same way in a flag and in a policy file.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+/// Seconds, or parts such as `1h30m`. Never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // In lower case, or `30M` would be thirty months.
+        let text = text.trim().to_ascii_lowercase();
+        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let span = seconds.or_else(|| humantime::parse_duration(&text).ok());
+        let sensible = Duration::from_millis(1)..=Duration::from_secs(100 * 365 * 86_400);
+        span.filter(|span| sensible.contains(span))
+            .map(Self)
+            .ok_or("give seconds, or a duration such as 90s, 30m or 1h30m, above zero and below 100 years")
+    }
+}
+
+/// Bytes, or a number with a unit such as `64KiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size(pub usize);
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim().to_ascii_lowercase();
+        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let scale = match unit.trim_start() {
+            "" | "b" => Some(1),
+            "kb" => Some(1_000),
+            "mb" => Some(1_000_000),
+            "gb" => Some(1_000_000_000),
+            "k" | "kib" => Some(1 << 10),
+            "m" | "mib" => Some(1 << 20),
+            "g" | "gib" => Some(1 << 30),
+            _ => None,
+        };
+        let size = scale.and_then(|scale| number.parse::<usize>().ok()?.checked_mul(scale));
+        size.map(Self).ok_or("give a number of bytes, or a size such as 64KiB or 4MiB")
+    }
+}
+
+/// Reads a file's string or number as its flag would be read.
+pub fn typed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<Option<T>, D::Error> {
+    let text = match serde_json::Value::deserialize(input)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.parse().map(Some).map_err(de::Error::custom)
+}
+
+/// Reads one value as a list of one.
+pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
+    enum OneOrMany<T> {
+        One(T),
+        Many(Vec<T>),
+    }
+    Ok(match OneOrMany::deserialize(input)? {
+        OneOrMany::One(one) => vec![one],
+        OneOrMany::Many(many) => many,
+    })
+}
+
+/// Client configs and policy files pass through no shell, so `~` reaches us as it was typed.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+/// The one of `names` that `typed` was most likely meant to be.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = names.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_type_them() {
+        let cases = [
+            ("90", 90_000),
+            ("1.5", 1500),
+            (" 30M ", 1_800_000),
+            ("1h30m", 5_400_000),
+            ("500ms", 500),
+            ("720h", 2_592_000_000),
+        ];
+        for (text, millis) in cases {
+            assert_eq!(text.parse(), Ok(Span(Duration::from_millis(millis))), "{text}");
+        }
+        for text in ["", "0", "0s", "-5", "soon", "nan", "inf", "1e30", "99999999999999999999h"] {
+            assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn sizes_take_binary_and_decimal_units() {
+        for (text, size) in [("512", 512), ("64KiB", 65_536), ("2 mb", 2_000_000), ("1G", 1 << 30)] {
+            assert_eq!(text.parse(), Ok(Size(size)), "{text}");
+        }
+        assert!("lots".parse::<Size>().is_err());
+    }
+}

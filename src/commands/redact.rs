@@ -1,11 +1,106 @@
 //! `mcpwire redact`.
 
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Remove secrets from a file or stdin
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::{Context, bail};
+use mcpwire_engine::redact::{Findings, Redactor, Rules, Stream, kinds};
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`redact` is not built yet")
+use crate::UsageError;
+use crate::text::visible;
+
+const EXAMPLES: &str = "\
+Examples:
+  mcpwire redact server.log > shareable.log
+  kubectl logs -f api | mcpwire redact --redact-skip email
+  mcpwire redact --list";
+
+/// Remove secrets from a file or stdin
+///
+/// Writes the input to stdout with each secret replaced by [REDACTED_BY_MCPWIRE], by the rules of
+/// --redact-secrets, and then counts them by kind on stderr. Every other byte stays as it was.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The file to read; stdin if absent or "-"
+    file: Option<PathBuf>,
+    /// Kinds to leave alone, such as email,credit-card
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    redact_skip: Vec<String>,
+    /// Print the kinds of secret and exit
+    #[arg(long, conflicts_with_all = ["file", "redact_skip"])]
+    list: bool,
+    /// Do not print the counts
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match if args.list { list() } else { redact(args) } {
+        // The reader has all that it wants, as `head` does.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {}
+        other => other?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list() -> anyhow::Result<()> {
+    let mut kinds: Vec<_> = kinds().collect();
+    kinds.sort();
+    let mut stdout = io::stdout().lock();
+    Ok(kinds.iter().try_for_each(|(name, description)| writeln!(stdout, "{name:24}{description}"))?)
+}
+
+fn redact(args: Args) -> anyhow::Result<()> {
+    let rules = Rules { skip: args.redact_skip, ..Rules::default() };
+    let redactor = Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))?;
+    let findings = match args.file.filter(|path| path.as_os_str() != "-") {
+        Some(path) => {
+            let name = visible(&path.to_string_lossy()).into_owned();
+            let file = File::open(&path).with_context(|| format!("cannot read {name}"))?;
+            filter(file, &name, redactor)?
+        }
+        None => {
+            if io::stdin().is_terminal() && !args.quiet {
+                eprintln!("Reading from the terminal: paste the text, then press Ctrl+D.");
+            }
+            filter(io::stdin().lock(), "stdin", redactor)?
+        }
+    };
+    if !args.quiet && !findings.is_empty() {
+        let counts: Vec<String> = findings.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        let _ = writeln!(io::stderr(), "Redacted: {}", counts.join(", "));
+    }
+    Ok(())
+}
+
+fn filter(mut input: impl Read, name: &str, redactor: Redactor) -> anyhow::Result<Findings> {
+    let mut stdout = io::stdout().lock();
+    let mut write = |output: &mut Vec<u8>| {
+        stdout.write_all(output).and_then(|()| stdout.flush()).context("cannot write to stdout")?;
+        output.clear();
+        anyhow::Ok(())
+    };
+    let mut stream = Stream::new(redactor);
+    let (mut chunk, mut output, mut opening) = (vec![0; 128 * 1024], Vec::new(), Vec::new());
+    loop {
+        let length = match input.read(&mut chunk) {
+            Ok(0) => break,
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            other => other.with_context(|| format!("cannot read {name}"))?,
+        };
+        opening.extend(chunk[..length].iter().take(4 - opening.len()));
+        // No rule would match, so every secret would pass in silence.
+        if matches!(opening[..], [0xFF, 0xFE, _, 0] | [0xFE, 0xFF, 0, _]) {
+            bail!("{name} is UTF-16; convert it first, as with `iconv -f UTF-16 -t UTF-8`");
+        }
+        stream.push(&chunk[..length], &mut output);
+        write(&mut output)?;
+    }
+    let findings = stream.finish(&mut output);
+    write(&mut output)?;
+    Ok(findings)
 }

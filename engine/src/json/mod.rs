@@ -12,5 +12,6 @@ mod value;
 
 pub use check::{Dialect, Document, JsonError, MAX_CLIENT_NESTING, MAX_SERVER_NESTING};
 pub use edit::Edits;
+pub(crate) use string::escaped_bytes;
 pub use string::{quote, unescape};
 pub use value::{Kind, Member, Value};

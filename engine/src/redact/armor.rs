@@ -1,0 +1,119 @@
+//! Private keys in PEM, OpenSSH and PGP armour, whole or cut short at either end.
+
+use std::ops::Range;
+
+use super::bytes::{WALL, after_glue, byte_at, holds, is_base64, run, run_back};
+use super::kind::{KindId, Spans};
+
+/// The longest key. A PGP key with several 4096-bit subkeys takes about a fifth of this.
+pub(super) const MAX_KEY: usize = 64 * 1024;
+/// A shorter run of base64 could be a word.
+pub(super) const FULL_LINE: usize = 32;
+/// Room for headers such as `DEK-Info` before the first line.
+const MAX_HEADERS: usize = 256;
+/// How far from its first line a key can still turn out to have a body.
+pub(super) const REACH: usize = MAX_HEADERS + 64;
+/// Room between lines for indentation, line numbers, comment marks or a program's quotes.
+pub(super) const MAX_GAP: usize = 64;
+
+/// The line that opens or closes a private key.
+pub(super) struct Boundary {
+    pub range: Range<usize>,
+    pub opens: bool,
+}
+
+/// The boundary whose word `KEY` is at `at`.
+pub(super) fn boundary(text: &[u8], at: usize) -> Option<Boundary> {
+    if !text[..at].ends_with(b"PRIVATE ") {
+        return None;
+    }
+    let label_end = if holds(text, at, "KEY BLOCK") { at + 9 } else { at + 3 };
+    let dashes = label_end + usize::from(byte_at(text, label_end) == b' ');
+    let end = run(text, dashes, 5, |byte| byte == b'-');
+    let label =
+        run_back(text, at, 48, |byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b' ');
+    let start = run_back(text, label, 5, |byte| byte == b'-');
+    let words = text[label..].trim_ascii_start();
+    let opens = words.starts_with(b"BEGIN ");
+    (end - dashes >= 4 && label - start >= 4 && (opens || words.starts_with(b"END ")))
+        .then_some(Boundary { range: start..end, opens })
+}
+
+/// Hides the key that `boundary` opens or closes, looking back no further than `floor`. Returns how far it read.
+pub(super) fn find(text: &[u8], boundary: Boundary, floor: usize, spans: &mut Spans) -> usize {
+    if boundary.opens {
+        return find_from_start(text, boundary.range, spans);
+    }
+    let floor = floor.max(boundary.range.start.saturating_sub(MAX_KEY)).min(boundary.range.start);
+    if let Some(start) = first_line_before(&text[floor..boundary.range.start]) {
+        spans.add(floor + start..boundary.range.end, KindId::PRIVATE_KEY);
+    }
+    boundary.range.end
+}
+
+fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usize {
+    let text = &text[..text.len().min(header.end + MAX_KEY)];
+    let mut lines: Vec<Range<usize>> = Vec::new();
+    let (mut at, mut last_full, mut only_base64) = (header.end, None, true);
+    let footer = loop {
+        let limit = last_full.map_or(header.end + MAX_HEADERS, |end| end + MAX_GAP);
+        if at >= text.len() || at > limit {
+            break None;
+        }
+        if text[at..].starts_with(b"----") {
+            let key = run(text, at, 48, |byte| byte != b'K' && byte != b'\n' && byte != WALL);
+            break boundary(text, key).filter(|footer| !footer.opens);
+        }
+        let start = after_glue(text, at);
+        let end = run(text, start, MAX_KEY, |byte| is_base64(byte) || byte == b'=');
+        if end == start {
+            only_base64 &= start > at || text[at].is_ascii_whitespace() || text[at] == b'\\';
+            at += 1;
+            continue;
+        }
+        // The line after the last full one ends the key, however short it is.
+        let follows_full =
+            lines.last().is_some_and(|last| last.len() >= FULL_LINE && is_break(&text[last.end..start]));
+        if end - start >= FULL_LINE {
+            last_full = Some(end);
+        }
+        if end - start >= FULL_LINE || follows_full || lines.is_empty() && only_base64 && end - start >= 16 {
+            lines.push(start..end);
+        }
+        at = end;
+    };
+    let end = match (footer, lines.last()) {
+        (Some(footer), Some(_)) => footer.range.end,
+        (Some(footer), None) if only_base64 && !is_break(&text[header.end..at]) => footer.range.end,
+        (None, Some(last)) => last.end,
+        _ => return header.end,
+    };
+    if memchr::memchr(WALL, &text[header.end..end]).is_none() {
+        spans.add(header.start..end, KindId::PRIVATE_KEY);
+    } else {
+        // Its lines are separate strings.
+        lines.into_iter().for_each(|line| spans.add(line, KindId::PRIVATE_KEY));
+    }
+    end
+}
+
+/// Whether nothing but a line break, in some spelling, stands between two lines.
+fn is_break(gap: &[u8]) -> bool {
+    gap.iter().all(|&byte| byte.is_ascii_whitespace() || matches!(byte, b'\\' | b'n' | b'r' | b',' | WALL))
+}
+
+/// Where the lines of base64 that end `text` begin.
+fn first_line_before(text: &[u8]) -> Option<usize> {
+    let (mut at, mut first, mut short_lines) = (text.len(), None, 0);
+    loop {
+        let end = run_back(text, at, MAX_GAP, |byte| byte.is_ascii_whitespace());
+        at = run_back(text, end, MAX_KEY, |byte| is_base64(byte) || byte == b'=');
+        if end - at >= FULL_LINE {
+            first = Some(after_glue(text, at));
+        } else if at == end || first.is_some() || short_lines == 2 {
+            return first;
+        } else {
+            short_lines += 1;
+        }
+    }
+}

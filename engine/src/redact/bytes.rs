@@ -1,0 +1,115 @@
+//! Classes of bytes, and where words begin.
+
+/// Stands for the quotes of a message's own strings once they are decoded. UTF-8 never holds this byte.
+pub(super) const WALL: u8 = 0xFF;
+
+const fn class(also: &[u8]) -> [bool; 256] {
+    let mut table = [false; 256];
+    let mut at = 0;
+    while at < 128 {
+        table[at] = (at as u8).is_ascii_alphanumeric();
+        at += 1;
+    }
+    at = 0;
+    while at < also.len() {
+        table[also[at] as usize] = true;
+        at += 1;
+    }
+    table
+}
+
+/// Whether it can stand early in a credential.
+#[inline(always)]
+pub(super) fn is_token(byte: u8) -> bool {
+    static TOKEN: [bool; 256] = class(b"_-./+~:$");
+    TOKEN[usize::from(byte)]
+}
+
+/// Whether it can be part of a variable's, header's or flag's name.
+#[inline(always)]
+pub(super) fn is_name(byte: u8) -> bool {
+    static NAME: [bool; 256] = class(b"_-.");
+    NAME[usize::from(byte)]
+}
+
+/// Whether it can be part of a generated value, padding aside.
+#[inline(always)]
+pub(super) fn is_value(byte: u8) -> bool {
+    static VALUE: [bool; 256] = class(b"_-./+~%");
+    VALUE[usize::from(byte)]
+}
+
+#[inline(always)]
+pub(super) fn is_base64(byte: u8) -> bool {
+    static BASE64: [bool; 256] = class(b"+/");
+    BASE64[usize::from(byte)]
+}
+
+#[inline(always)]
+pub(super) fn is_blank(byte: u8) -> bool {
+    byte == b' ' || byte == b'\t'
+}
+
+/// The byte at `at`, or zero past the end.
+#[inline(always)]
+pub(super) fn byte_at(text: &[u8], at: usize) -> u8 {
+    text.get(at).copied().unwrap_or(0)
+}
+
+/// The byte before `at`, or zero at the start.
+#[inline(always)]
+pub(super) fn byte_before(text: &[u8], at: usize) -> u8 {
+    byte_at(text, at.wrapping_sub(1))
+}
+
+/// The end of the run of at most `most` bytes that starts at `start`.
+#[inline(always)]
+pub(super) fn run(text: &[u8], start: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
+    let rest = text.get(start..).unwrap_or_default();
+    let rest = &rest[..rest.len().min(most)];
+    start + rest.iter().position(|&byte| !within(byte)).unwrap_or(rest.len())
+}
+
+/// The start of the run of at most `most` bytes that ends at `end`.
+#[inline(always)]
+pub(super) fn run_back(text: &[u8], end: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
+    let floor = end.saturating_sub(most);
+    text[floor..end].iter().rposition(|&byte| !within(byte)).map_or(floor, |last| floor + last + 1)
+}
+
+/// Whether `text` holds `word` at `at`, in either case.
+#[inline(always)]
+pub(super) fn holds(text: &[u8], at: usize, word: &str) -> bool {
+    text.get(at..at + word.len()).is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Whether `word` is in `list`, in either case.
+#[inline]
+pub(super) fn is_among(word: &[u8], list: &[&str]) -> bool {
+    list.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
+}
+
+/// Whether a word may begin at `at`: after punctuation, or after letters and digits that are only glue.
+pub(super) fn starts_word(text: &[u8], at: usize) -> bool {
+    if !byte_before(text, at).is_ascii_alphanumeric() {
+        return true;
+    }
+    let start = run_back(text, at, 6, |byte| byte.is_ascii_alphanumeric());
+    after_glue(text, start) == at
+}
+
+/// Skips the end of an escape (`\n`, `\u003d`, `%3D`) or of a colour code that lies at `start`.
+pub(super) fn after_glue(text: &[u8], start: usize) -> usize {
+    let hex =
+        |from: usize, count: usize| run(text, from, count, |byte| byte.is_ascii_hexdigit()) == from + count;
+    match (byte_before(text, start), byte_at(text, start)) {
+        (b'\\', b'n' | b'r' | b't') => start + 1,
+        (b'\\', b'u') if hex(start + 1, 4) => start + 5,
+        (b'%', _) if hex(start, 2) => start + 2,
+        (b'[' | b';', b'0'..=b'9' | b'm') => {
+            let last = run(text, start, 3, |byte| byte.is_ascii_digit());
+            if byte_at(text, last) == b'm' { last + 1 } else { start }
+        }
+        _ => start,
+    }
+}

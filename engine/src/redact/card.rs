@@ -1,0 +1,76 @@
+//! Card numbers. One number in ten passes Luhn's check, so issuer, length and grouping must fit as well.
+
+use std::ops::{Range, RangeInclusive};
+
+use super::bytes::{byte_at, byte_before, run, run_back, starts_word};
+
+/// The first four digits that each issuer uses, and its numbers' length.
+const ISSUERS: [(RangeInclusive<u32>, usize); 13] = [
+    (4000..=4999, 16), // Visa
+    (5100..=5599, 16), // Mastercard
+    (2221..=2720, 16),
+    (3400..=3499, 15), // American Express
+    (3700..=3799, 15),
+    (6011..=6011, 16), // Discover
+    (6440..=6599, 16),
+    (3528..=3589, 16), // JCB
+    (6200..=6299, 16), // UnionPay
+    (2200..=2204, 16), // Mir
+    (3000..=3059, 14), // Diners Club
+    (3600..=3699, 14),
+    (3800..=3899, 14),
+];
+
+/// The card number that starts at `start`. `previous_end` is where the last one ended.
+pub(super) fn find(text: &[u8], start: usize, previous_end: usize) -> Option<Range<usize>> {
+    let first = text[start..].first_chunk::<4>().filter(|first| first.iter().all(u8::is_ascii_digit))?;
+    let issuer = first.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0'));
+    let length = ISSUERS.iter().find(|(range, _)| range.contains(&issuer))?.1;
+    let gap = byte_at(text, start + 4);
+    let layouts: &[&[usize]] = match (gap, length) {
+        (b' ' | b'-', 16) => &[&[4, 4, 4, 4, 3], &[4, 4, 4, 4]],
+        (b' ' | b'-', 15) => &[&[4, 6, 5]],
+        (b' ' | b'-', _) => &[&[4, 6, 4]],
+        _ => &[&[length]],
+    };
+    let end = layouts.iter().find_map(|groups| {
+        end_of_groups(text, start, groups, gap).filter(|&end| passes_luhn(&text[start..end]))
+    })?;
+    let continues_list = start > previous_end + 1 && gap == b' ' && follows_group(text, start);
+    (stands_alone(text, start..end) && !continues_list).then_some(start..end)
+}
+
+fn end_of_groups(text: &[u8], mut at: usize, groups: &[usize], gap: u8) -> Option<usize> {
+    for (number, &size) in groups.iter().enumerate() {
+        if number > 0 {
+            at = (byte_at(text, at) == gap).then_some(at + 1)?;
+        }
+        at = (run(text, at, size + 1, |byte| byte.is_ascii_digit()) == at + size).then_some(at + size)?;
+    }
+    Some(at)
+}
+
+fn passes_luhn(number: &[u8]) -> bool {
+    const WEIGHTED: [[u8; 10]; 2] = [[0, 1, 2, 3, 4, 5, 6, 7, 8, 9], [0, 2, 4, 6, 8, 1, 3, 5, 7, 9]];
+    let digits = number.iter().rev().filter(|byte| byte.is_ascii_digit()).enumerate();
+    let sum: u8 = digits.map(|(place, digit)| WEIGHTED[place % 2][usize::from(digit - b'0')]).sum();
+    sum.is_multiple_of(10)
+}
+
+/// Whether it is no part of a fraction, a name or a longer code.
+fn stands_alone(text: &[u8], Range { start, end }: Range<usize>) -> bool {
+    let joined = |joiner: u8, beyond: u8| matches!(joiner, b'.' | b'-') && beyond.is_ascii_digit();
+    starts_word(text, start)
+        && !joined(byte_before(text, start), byte_before(text, start.saturating_sub(1)))
+        && !joined(byte_at(text, end), byte_at(text, end + 1))
+        && !byte_at(text, end).is_ascii_alphanumeric()
+}
+
+/// Whether a space and a lone group of four digits stand before `start`, as in a row of numbers.
+fn follows_group(text: &[u8], start: usize) -> bool {
+    if byte_before(text, start) != b' ' {
+        return false;
+    }
+    let group = run_back(text, start - 1, 5, |byte| byte.is_ascii_digit());
+    group + 5 == start && !matches!(byte_before(text, group), b'/' | b'-' | b'.')
+}

@@ -1,0 +1,340 @@
+//! Secrets that only their surroundings give away: a name, a link such as `=`, and a value.
+
+mod link;
+mod names;
+mod values;
+
+use std::ops::Range;
+
+use super::armor;
+use super::bytes::{
+    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, run, run_back,
+};
+use super::kind::{KindId, Spans};
+use link::Link;
+pub(super) use names::{Strength, strength};
+use values::{Style, bare_end, is_secret, quote_length, quoted, token_end};
+pub(super) use values::{is_location, is_placeholder};
+
+/// Every name that matters holds one of these, in either case. Each has a letter in third place.
+pub(super) const STEMS: [&str; 20] = [
+    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "cook", "sig=", "salt", "_pat",
+    "jwt", "ent(", "gin(", "nit(", " -u ", "--us", "wire",
+];
+/// The first stems are those of names whose values may be short.
+const SHORT_VALUE_STEMS: usize = 3;
+const MAX_NAME: usize = 64;
+const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
+
+/// How far each rule has read in the current text, so that no byte is read many times.
+#[derive(Default)]
+pub(super) struct Context {
+    names_to: usize,
+    values_to: usize,
+    symbols_to: usize,
+    keys_to: usize,
+}
+
+/// A name and what follows it.
+struct Named<'a> {
+    text: &'a [u8],
+    name: Range<usize>,
+    link: Link,
+    /// The least length of a value that is worth working out what the name says.
+    least: usize,
+}
+
+impl Context {
+    #[inline(never)]
+    pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let Some(stem) = stem_at(text, at) else { return };
+        match STEMS[stem].as_bytes() {
+            b"wire" => return ticket(text, at, spans),
+            b" -u " | b"--us" => return self.login(text, at, spans),
+            b"key" if at >= self.keys_to => {
+                if let Some(boundary) = armor::boundary(text, at) {
+                    self.keys_to = armor::find(text, boundary, self.keys_to, spans);
+                }
+            }
+            _ => {}
+        }
+        if at < self.names_to.max(self.values_to) {
+            return;
+        }
+        self.names_to = run(text, at, usize::MAX, is_name);
+        let Some((link, value)) = link::after_name(text, self.names_to) else { return };
+        let least = if stem < SHORT_VALUE_STEMS { 0 } else { 8 };
+        let named = Named { text, name: at..self.names_to, link, least };
+        match link {
+            Link::Colon | Link::Member if holds(text, at, "cookie") => self.cookies(text, value, spans),
+            Link::Call => self.arguments(&named, value, spans),
+            _ => self.assigned(&named, value, spans),
+        }
+    }
+
+    fn assigned(&mut self, named: &Named<'_>, at: usize, spans: &mut Spans) {
+        let text = named.text;
+        if named.link != Link::Space
+            && let Some(below) = link::next_line(text, at)
+        {
+            self.value(named, below, Strength::Weak, spans);
+        } else if !self.value(named, at, Strength::Password, spans)
+            && let Some((literal, is_argument)) = link::after_type(text, at, named.link)
+            && quote_length(text, literal + usize::from(byte_at(text, literal) == b'b')) > 0
+        {
+            let most = if is_argument { Strength::Weak } else { Strength::Password };
+            self.value(
+                &Named { link: Link::Assign, name: named.name.clone(), ..*named },
+                literal,
+                most,
+                spans,
+            );
+        }
+    }
+
+    /// `Client("vendor", "…")`: looks at the first few string arguments.
+    fn arguments(&mut self, named: &Named<'_>, mut at: usize, spans: &mut Spans) {
+        let text = named.text;
+        for _ in 0..3 {
+            at = run(text, at, 48, |byte| is_name(byte) || byte == b',' || byte.is_ascii_whitespace());
+            let quote = quote_length(text, at);
+            if quote == 0 || text[at] == WALL {
+                return;
+            }
+            let Some(argument) = quoted(text, at..at + quote) else { return };
+            self.value(named, at, Strength::Weak, spans);
+            at = argument.end + quote;
+        }
+    }
+
+    /// Hides the value at `at` if it is a secret, trusting the name no further than `most`.
+    fn value(&mut self, named: &Named<'_>, at: usize, most: Strength, spans: &mut Spans) -> bool {
+        let text = named.text;
+        let prefixed =
+            matches!(byte_at(text, at), b'b' | b'r' | b'@' | b'[') && quote_length(text, at + 1) > 0;
+        let at = at + usize::from(prefixed);
+        let quote = quote_length(text, at);
+        // A wall opens a string only if the name's own string has ended.
+        if byte_at(text, at) == WALL && !text[named.name.end..at].contains(&WALL) {
+            return false;
+        }
+        let mut start = at + quote;
+        let mut end = token_end(text, start);
+        let scheme =
+            (byte_at(text, end) == b' ' && named.is_scheme(&text[start..end])).then(|| &text[start..end]);
+        if scheme.is_some() {
+            start = end + 1;
+            end = token_end(text, start);
+        }
+        if end - start < named.least {
+            return false;
+        }
+        let name = named.whole_name();
+        let Some(said) = named.strength(name.clone()) else { return false };
+        let strength = said.min(if scheme.is_some() { Strength::Likely } else { most });
+
+        let in_quotes = if quote > 0 && scheme.is_none() { quoted(text, at..start) } else { None };
+        let accepted = match in_quotes {
+            Some(value) => {
+                let is_key = named.link == Link::Operand && byte_at(text, value.end + quote) == b':';
+                let between_strings = matches!(text[start], b' ' | b',' | b')' | b']' | b'}' | b';');
+                let style = if named.is_data(name.clone(), true) { Style::Data } else { Style::Quoted };
+                (!is_key && !between_strings && is_secret(&text[value.clone()], strength, style))
+                    .then_some(value.end)
+            }
+            None if named.link == Link::Operand && scheme.is_none() => None,
+            None => self.bare(named, name.clone(), start..end, strength),
+        };
+        let Some(end) = accepted else { return false };
+        let label = scheme.unwrap_or(&text[name]);
+        let kind = match said {
+            _ if label.len() >= 6 && holds(label, label.len() - 6, "bearer") => KindId::BEARER,
+            _ if is_among(label, &["basic"]) => KindId::BASIC,
+            Strength::Password => KindId::PASSWORD,
+            _ => KindId::NAMED,
+        };
+        spans.add(start..end, kind);
+        if spans.wants(kind) {
+            self.values_to = end;
+        }
+        true
+    }
+
+    /// The end of the bare value that opens with `token`, if it is a secret.
+    fn bare(
+        &mut self,
+        named: &Named<'_>,
+        name: Range<usize>,
+        token: Range<usize>,
+        strength: Strength,
+    ) -> Option<usize> {
+        let (text, start) = (named.text, token.start);
+        let with_symbols = strength >= Strength::Secret && start >= self.symbols_to;
+        let end = match with_symbols {
+            true => bare_end(text, start),
+            false => run_back(text, token.end, token.len(), |byte| byte == b'.'),
+        };
+        if with_symbols {
+            self.symbols_to = end;
+        } else if matches!(byte_at(text, token.end), b'(' | b'[')
+            || holds(text, end, "...")
+            || holds(text, end, "::")
+        {
+            return None;
+        }
+        let rest = run(text, end, 8, is_blank);
+        let style = match byte_at(text, rest) {
+            _ if named.is_data(name, false) && !matches!(byte_at(text, end), b',' | b')') => Style::Data,
+            0 | b'\n' | b'\r' | b'#' | WALL => Style::Line,
+            b'\\' if byte_at(text, rest + 1) == b'n' => Style::Line,
+            _ => Style::Inline,
+        };
+        let is_member_number = named.link == Link::Member && text[start..end].iter().all(u8::is_ascii_digit);
+        (!is_member_number && is_secret(&text[start..end], strength, style))
+            .then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
+    }
+
+    fn cookies(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let mut at = at + quote_length(text, at);
+        loop {
+            let equals = run(text, at, MAX_NAME, is_name);
+            if equals == at || byte_at(text, equals) != b'=' {
+                return;
+            }
+            let end = run(text, equals + 1, usize::MAX, |byte| {
+                byte.is_ascii_graphic() && !b";,\"'\\".contains(&byte)
+            });
+            if is_secret(&text[equals + 1..end], Strength::Weak, Style::Data) {
+                spans.add(equals + 1..end, KindId::COOKIE);
+            }
+            self.symbols_to = end;
+            at = run(text, end, 2, |byte| matches!(byte, b';' | b' '));
+            if at == end {
+                return;
+            }
+        }
+    }
+
+    /// `curl -u name:password`, or a key in the place of the name.
+    fn login(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let Some(flag) = [" -u ", "--user "].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))
+        else {
+            return;
+        };
+        let user = at + flag.len() + quote_length(text, at + flag.len());
+        let colon = run(text, user, 128, |byte| is_name(byte) || matches!(byte, b'@' | b'/' | b'$'));
+        if byte_at(text, colon) != b':' || colon < self.symbols_to {
+            return;
+        }
+        self.symbols_to = bare_end(text, colon + 1);
+        for (part, strength) in
+            [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
+        {
+            // `docker run -u 1000:1000` names a user and a group.
+            let value = &text[part.clone()];
+            if value.iter().any(u8::is_ascii_alphabetic) && is_secret(value, strength, Style::Inline) {
+                spans.add(part, KindId::BASIC);
+            }
+        }
+    }
+}
+
+impl Named<'_> {
+    /// The name from its true start, which lies at or before the stem.
+    fn whole_name(&self) -> Range<usize> {
+        let end = self.name.end;
+        after_glue(self.text, run_back(self.text, end, MAX_NAME, is_name)).min(end)..end
+    }
+
+    fn is_scheme(&self, word: &[u8]) -> bool {
+        let is_header = self.link != Link::Space && holds(self.text, self.name.start, "authorization");
+        is_among(word, SCHEMES) || is_header && word.len() < 20 && word.iter().all(|&byte| is_name(byte))
+    }
+
+    /// What the name says, allowing for how loosely it is linked to the value.
+    fn strength(&self, name: Range<usize>) -> Option<Strength> {
+        let text = self.text;
+        let before = byte_before(text, name.start);
+        let is_flag = byte_at(text, name.start) == b'-';
+        // In "API key" and "public key" the word before belongs to the name.
+        let lone = before == b' ' && name.len() <= 5;
+        let start = if lone {
+            run_back(text, name.start - 1, 16, |byte| byte.is_ascii_alphabetic())
+        } else {
+            name.start
+        };
+        let said = strength(&text[start..name.end])?;
+        match self.link {
+            Link::Call => (!names::is_lookup(&text[name])).then_some(said),
+            _ if said == Strength::Callee => None,
+            Link::Element if before != b'<' && before != b':' => None,
+            Link::Space | Link::Operand if is_flag => Some(said),
+            Link::Space if said == Strength::Password => Some(Strength::Likely),
+            Link::Space if holds(text, name.start, "bearer") => Some(Strength::Likely),
+            Link::Space
+                if said == Strength::Weak && text[name.clone()].iter().all(u8::is_ascii_alphabetic) =>
+            {
+                None
+            }
+            Link::Space | Link::Operand => Some(Strength::Weak),
+            Link::Tight
+                if said == Strength::Likely && self.is_data(name, false) && start + 6 < self.name.end =>
+            {
+                Some(Strength::Secret)
+            }
+            _ => Some(said),
+        }
+    }
+
+    /// Whether the value stands where a program's names cannot.
+    fn is_data(&self, name: Range<usize>, in_quotes: bool) -> bool {
+        let shouted = !self.text[name.clone()].iter().any(u8::is_ascii_lowercase);
+        let is_flag = byte_at(self.text, name.start) == b'-';
+        match self.link {
+            Link::Tight => {
+                shouted || is_flag || matches!(byte_before(self.text, name.start), b'?' | b'&' | b';' | b'/')
+            }
+            Link::Colon => shouted && in_quotes,
+            Link::Member => in_quotes,
+            Link::Element => true,
+            Link::Operand => is_flag,
+            Link::Assign | Link::Call | Link::Space => false,
+        }
+    }
+}
+
+/// The number of the stem at `at`.
+#[inline]
+fn stem_at(text: &[u8], at: usize) -> Option<usize> {
+    const FOLD: u32 = 0x2020_2020;
+    const PATTERNS: [(u32, u32); STEMS.len()] = {
+        let mut patterns = [(0, 0); STEMS.len()];
+        let mut cell = 0;
+        while cell < STEMS.len() * 4 {
+            let (stem, offset) = (STEMS[cell / 4].as_bytes(), cell % 4);
+            if offset < stem.len() {
+                patterns[cell / 4].0 |= (stem[offset] as u32 | 0x20) << (8 * offset);
+                patterns[cell / 4].1 |= 0xFF << (8 * offset);
+            }
+            cell += 1;
+        }
+        patterns
+    };
+    let four = u32::from_le_bytes(*text.get(at..)?.first_chunk()?) | FOLD;
+    let matches =
+        PATTERNS.iter().enumerate().map(|(number, (stem, mask))| u32::from(four & mask == *stem) << number);
+    let found = matches.fold(0, |found, one| found | one);
+    (found != 0).then(|| found.trailing_zeros() as usize)
+}
+
+fn ticket(text: &[u8], at: usize, spans: &mut Spans) {
+    let Some(scheme) =
+        ["wire://", r"wire:\/\/", "wire%3A%2F%2F"].iter().find(|scheme| holds(text, at, scheme))
+    else {
+        return;
+    };
+    let end = run(text, at + scheme.len(), usize::MAX, |byte| byte.is_ascii_hexdigit());
+    if end - at - scheme.len() >= 64 {
+        spans.add(at..end, KindId::TICKET);
+    }
+}

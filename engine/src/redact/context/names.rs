@@ -1,0 +1,247 @@
+//! What a name says about its value.
+
+use crate::redact::bytes::is_among;
+
+/// How surely a name marks a secret. The surer it is, the less its value must look like one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::redact) enum Strength {
+    /// `Client`, `login`: a generated argument is a secret.
+    Callee,
+    /// `key`, `TOKEN_STAGING`: a long generated value is.
+    Weak,
+    /// `token`, `auth`: so is a shorter one that mixes letters and digits.
+    Likely,
+    /// `api_key`, `client_secret`: so are words, where they cannot be code.
+    Secret,
+    /// `password`: so are short ones.
+    Password,
+}
+
+/// These make a key or token a credential.
+const GRANTING: &[&str] = &[
+    "api",
+    "access",
+    "secret",
+    "private",
+    "auth",
+    "app",
+    "application",
+    "client",
+    "consumer",
+    "account",
+    "admin",
+    "master",
+    "signing",
+    "encryption",
+    "license",
+    "licence",
+    "subscription",
+    "service",
+    "bearer",
+    "refresh",
+    "session",
+    "bot",
+    "oauth",
+    "personal",
+    "deploy",
+    "webhook",
+    "security",
+    "shared",
+    "write",
+    "jwt",
+    "hmac",
+];
+/// These make it something that a caller must be able to read and send back.
+const HARMLESS_QUALIFIERS: &[&str] = &[
+    "public",
+    "pub",
+    "publishable",
+    "site",
+    "host",
+    "foreign",
+    "cache",
+    "sort",
+    "partition",
+    "row",
+    "object",
+    "s3",
+    "idempotency",
+    "dedup",
+    "page",
+    "next",
+    "prev",
+    "previous",
+    "continuation",
+    "pagination",
+    "paging",
+    "sync",
+    "cursor",
+    "progress",
+    "resume",
+    "delta",
+    "issue",
+    "project",
+    "verifying",
+    "gpg",
+    "websocket",
+    "lookup",
+];
+/// After a secret's name, these name a fact about it.
+const ATTRIBUTES: &[&str] = &[
+    "id",
+    "ids",
+    "uuid",
+    "name",
+    "names",
+    "url",
+    "uri",
+    "endpoint",
+    "path",
+    "file",
+    "dir",
+    "type",
+    "kind",
+    "sha",
+    "md",
+    "hash",
+    "digest",
+    "checksum",
+    "fingerprint",
+    "thumbprint",
+    "address",
+    "addr",
+    "arn",
+    "ref",
+    "version",
+    "len",
+    "length",
+    "size",
+    "count",
+    "mask",
+    "pattern",
+    "regex",
+    "chars",
+    "alphabet",
+    "format",
+    "prefix",
+    "account",
+    "mint",
+    "contract",
+    "program",
+    "oid",
+    "guid",
+    "public",
+    "pub",
+    "rs",
+    "py",
+    "js",
+    "ts",
+    "go",
+];
+/// After `key`, `auth` or `api`, these still name the secret itself.
+const FORMS: &[&str] = &[
+    "value",
+    "data",
+    "string",
+    "str",
+    "hex",
+    "base",
+    "b",
+    "code",
+    "header",
+    "prod",
+    "production",
+    "live",
+    "dev",
+    "test",
+    "staging",
+    "old",
+    "new",
+    "v",
+    "primary",
+    "secondary",
+];
+const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
+const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
+
+pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
+    let mut words = words_from_end(name);
+    let last = words.next()?;
+    let before = words.next().unwrap_or_default();
+    if let Some(strength) = of_word(last, before) {
+        return strength;
+    }
+    if is_among(last, CALLEES) {
+        return Some(Strength::Callee);
+    }
+    let earlier = words.next().unwrap_or_default();
+    if is_among(last, ATTRIBUTES) {
+        // Vault's `secret_id` is a password, and an access key's id is half of a login.
+        let granting = is_among(before, &["secret"]) || is_among(earlier, &["access"]);
+        return (granting && is_among(last, &["id"])).then_some(Strength::Weak);
+    }
+    let named = of_word(before, earlier).or_else(|| of_word(earlier, words.next().unwrap_or_default()))??;
+    (named >= Strength::Likely || is_among(last, FORMS)).then_some(Strength::Weak)
+}
+
+/// Whether a function of this name takes the name of a thing, and not the thing.
+pub(super) fn is_lookup(name: &[u8]) -> bool {
+    let function = name.rsplit(|&byte| byte == b'.').next().unwrap_or(name);
+    words_from_end(function).last().is_some_and(|verb| is_among(verb, LOOKUPS))
+}
+
+/// What `word` says, if it is a keyword: `Some(None)` is a keyword made harmless by the word `before` it.
+fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
+    let stem = |suffix: &str| {
+        let (stem, end) = word.split_at_checked(word.len().checked_sub(suffix.len())?)?;
+        end.eq_ignore_ascii_case(suffix.as_bytes()).then_some(if stem.is_empty() { before } else { stem })
+    };
+    let qualified = |qualifier: &[u8], plain: Strength| match is_among(qualifier, GRANTING) {
+        true => Some(Strength::Secret),
+        false => (!is_among(qualifier, HARMLESS_QUALIFIERS)).then_some(plain),
+    };
+    if let Some(qualifier) = stem("key") {
+        return Some(qualified(qualifier, Strength::Weak));
+    }
+    if let Some(qualifier) = stem("token") {
+        return Some(qualified(qualifier, Strength::Likely));
+    }
+    if let Some(qualifier) = stem("keys").or_else(|| stem("tokens")) {
+        return Some(is_among(qualifier, GRANTING).then_some(Strength::Weak));
+    }
+    let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| stem(suffix).is_some());
+    let shouted = word.iter().all(u8::is_ascii_uppercase);
+    let owners = ["db", "smtp", "mail", "admin", "root", "user", "ftp", "redis", "mysql", "auth", "proxy"];
+    Some(Some(if ends_in(&["password", "passwd", "passphrase", "passcode", "pwd"]) {
+        Strength::Password
+    } else if let Some(owner) = stem("pass") {
+        let owned = is_among(owner, &owners) || shouted && word.len() == 4 && !before.is_empty();
+        if owned { Strength::Password } else { Strength::Likely }
+    } else if ends_in(&["secret"]) {
+        Strength::Secret
+    } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
+        Strength::Likely
+    } else if is_among(word, &["api", "pat", "sig", "salt", "secrets", "jwt", "authentication", "passwords"])
+    {
+        Strength::Weak
+    } else {
+        return None;
+    }))
+}
+
+/// The words of `snake_case`, `kebab-case` or `camelCase`, last first and without digits but those of `s3`.
+fn words_from_end(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = name.iter().rposition(u8::is_ascii_alphabetic)? + 1;
+        let lower = name[end - 1].is_ascii_lowercase();
+        let same_case = |byte: &u8| byte.is_ascii_alphabetic() && byte.is_ascii_lowercase() == lower;
+        let mut start = name[..end].iter().rposition(|byte| !same_case(byte)).map_or(0, |other| other + 1);
+        if lower && start > 0 && name[start - 1].is_ascii_uppercase() {
+            start -= 1;
+        }
+        let numbered = name.get(start..=end).filter(|word| is_among(word, &["s3"]));
+        let word = numbered.unwrap_or(&name[start..end]);
+        name = &name[..start];
+        Some(word)
+    })
+}

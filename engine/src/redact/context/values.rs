@@ -1,0 +1,276 @@
+//! Where a named value ends, and whether it is a secret or only code, a reference or a placeholder.
+
+use std::ops::Range;
+
+use super::names::Strength;
+use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_name, is_value, run, run_back};
+use crate::redact::randomness::{is_filler, looks_random, reads_as_words};
+
+/// The longest value. A longer one loses its start, which spoils it.
+const MAX_VALUE: usize = 16 * 1024;
+/// A longer value is judged by its start.
+const SAMPLE: usize = 96;
+
+const STAND_INS: &[&str] = &[
+    "password",
+    "passwd",
+    "pass",
+    "pwd",
+    "pw",
+    "secret",
+    "token",
+    "key",
+    "apikey",
+    "none",
+    "null",
+    "nil",
+    "true",
+    "false",
+    "undefined",
+    "empty",
+    "string",
+    "str",
+    "text",
+    "bytes",
+    "bool",
+    "boolean",
+    "required",
+    "optional",
+    "hidden",
+    "masked",
+    "value",
+    "todo",
+    "unknown",
+    "default",
+    "test",
+    "foo",
+    "bar",
+    "baz",
+    "any",
+    "object",
+    "number",
+];
+const STAND_IN_PARTS: &[&str] =
+    &["your", "example", "placeholder", "redacted", "changeme", "dummy", "xxx", "***", "..."];
+
+/// How a value is written, which says whether plain words could be a program's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Style {
+    /// Where only data stands: an environment file, a flag, a query, an element or a JSON member.
+    Data,
+    /// In quotes.
+    Quoted,
+    /// Bare, and last on its line, as in YAML or INI.
+    Line,
+    /// Bare, with more to follow.
+    Inline,
+}
+
+/// The length of the quote at `at`, with the backslashes that nested strings put before it.
+#[inline]
+pub(super) fn quote_length(text: &[u8], at: usize) -> usize {
+    let mark = run(text, at, 7, |byte| byte == b'\\');
+    match byte_at(text, mark) {
+        b'"' | b'\'' => mark + 1 - at,
+        b'`' | WALL if mark == at => 1,
+        _ => 0,
+    }
+}
+
+/// What stands between the quote at `quote` and its partner on the same line.
+pub(super) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Range<usize>> {
+    let (mark, escapes) = (text[quote.end - 1], quote.len() - 1);
+    let text = &text[..text.len().min(quote.end + MAX_VALUE)];
+    let line_end = if mark == WALL { WALL } else { b'\n' };
+    for found in memchr::memchr3_iter(mark, line_end, WALL, &text[quote.end..]) {
+        let at = quote.end + found;
+        if text[at] != mark {
+            return None;
+        }
+        // At each level of nesting a backslash of the value doubles, and a closing quote keeps its own.
+        let backslashes = at - run_back(text, at, found, |byte| byte == b'\\');
+        if mark == WALL || backslashes % (2 * escapes + 2) == escapes {
+            return Some(quote.end..at - escapes);
+        }
+    }
+    None
+}
+
+/// The end of the generated value that starts at `start`.
+#[inline]
+pub(super) fn token_end(text: &[u8], start: usize) -> usize {
+    let end = run(text, start, MAX_VALUE, is_value);
+    run(text, end, 2, |byte| byte == b'=')
+}
+
+/// The end of a bare value that may hold symbols.
+pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
+    let limit = text.len().min(start + MAX_VALUE);
+    let (mut at, mut bracketed) = (start, false);
+    loop {
+        at = run(text, at, limit - at, is_value);
+        let next = byte_at(text, at + 1);
+        let ends = match byte_at(text, at) {
+            // Three-byte characters are the punctuation and text of scripts without spaces.
+            0..=b' ' | 0xE0.. => true,
+            b'"' | b'\'' | b'`' => !next.is_ascii_alphanumeric(),
+            b'<' => next == b'/' || holds(text, at, "<br"),
+            b'\\' => matches!(next, b'n' | b'r' | b't' | b'u' | b'"' | b'\\'),
+            b'&' | b';' | b',' => {
+                let name_end = run(text, at + 1, 32, is_name);
+                !next.is_ascii_graphic()
+                    || next == b'"'
+                    || matches!(byte_at(text, name_end), b'=')
+                    || holds(text, at, "&amp;")
+            }
+            b'(' | b'[' | b'{' => {
+                bracketed = true;
+                false
+            }
+            _ => false,
+        };
+        if ends || at == limit {
+            let trails = |byte: u8| b".,;:".contains(&byte) || !bracketed && b")]}>".contains(&byte);
+            let end = run_back(text, at, at - start, trails);
+            return if text[end..at].starts_with(b"...") { at } else { end };
+        }
+        at += 1;
+    }
+}
+
+pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool {
+    let least = match strength {
+        Strength::Password => 4,
+        Strength::Secret | Strength::Likely => 8,
+        Strength::Weak => 16,
+        Strength::Callee => 20,
+    };
+    if value.len() < least {
+        return false;
+    }
+    let value = &value[..value.len().min(SAMPLE)];
+    let bare = matches!(style, Style::Line | Style::Inline);
+    let plain = value.iter().all(|&byte| is_value(byte) || matches!(byte, b'=' | b':' | b'|' | b'!'));
+    if plain && value.len() >= 12 && looks_random(value) {
+        return !(is_filler(value) || is_location(value) || is_reference(value) || bare && is_code(value));
+    }
+    if strength <= Strength::Weak || strength == Strength::Likely && !plain {
+        return false;
+    }
+    let has_digit = value.iter().any(u8::is_ascii_digit);
+    let has_letter = value.iter().any(u8::is_ascii_alphabetic);
+    let has_symbol = value.iter().any(|byte| b"!@#$%^&*?~+".contains(byte));
+    let spaced = value.iter().any(u8::is_ascii_whitespace);
+    let chosen = match (strength, style) {
+        (Strength::Likely, _) | (Strength::Secret, Style::Inline) => {
+            has_digit && has_letter && !is_compound(value)
+        }
+        (Strength::Password, Style::Data) if spaced => value[0].is_ascii_lowercase() || has_digit,
+        (Strength::Password, Style::Quoted) if spaced => has_digit && value[0].is_ascii_alphanumeric(),
+        _ if spaced => false,
+        (_, Style::Data) => has_letter || has_digit,
+        (Strength::Password, Style::Quoted) => has_digit || has_letter && value.len() >= 6,
+        (Strength::Password, Style::Inline) => has_digit && value.len() >= 6 && !is_compound(value),
+        (Strength::Password, Style::Line) if value.iter().all(u8::is_ascii_lowercase) => value.len() >= 8,
+        _ => has_digit && (has_letter || value.len() >= 6) || has_symbol && value[0].is_ascii_alphabetic(),
+    };
+    chosen
+        && !(is_placeholder(value) || is_location(value) || bare && is_code(value) || is_label(value, style))
+}
+
+/// Whether it stands for a secret that is not there.
+pub(in crate::redact) fn is_placeholder(value: &[u8]) -> bool {
+    let value = &value[..value.len().min(SAMPLE)];
+    let has_part = |at: usize| STAND_IN_PARTS.iter().any(|part| holds(value, at, part));
+    let opens_part = |at: &usize| {
+        matches!(value[*at] | 0x20, b'y' | b'e' | b'p' | b'r' | b'c' | b'd' | b'x' | b'*' | b'.')
+    };
+    is_filler(value)
+        || is_reference(value)
+        || is_among(value, STAND_INS)
+        || (0..value.len()).filter(opens_part).any(has_part)
+}
+
+/// Whether it is a variable, a template's field or a format's.
+fn is_reference(value: &[u8]) -> bool {
+    let is_variable = |name: &[u8]| {
+        let one_case = !name.iter().any(u8::is_ascii_lowercase) || !name.iter().any(u8::is_ascii_digit);
+        one_case && name.iter().all(|&byte| is_name(byte) || byte == b':')
+    };
+    match value {
+        [b'$', name @ ..] if is_variable(name) => true,
+        [b'%', .., b'%'] | [b'%', _] | [b'%', b'(', ..] | [b'<', .., b'>'] | [b'[', .., b']'] => true,
+        [b'{' | b'(', .., b'}' | b')'] | [b'<', b'%' | b'?', ..] | [b'_', b'_', .., b'_', b'_'] => true,
+        _ => value.windows(2).any(|pair| matches!(pair, b"${" | b"{{" | b"$(" | b"#{" | b"{}")),
+    }
+}
+
+/// Whether it says where a secret is kept.
+pub(in crate::redact) fn is_location(value: &[u8]) -> bool {
+    let is_path =
+        matches!(value, [b'/', ..] | [b'.' | b'~', b'/', ..] | [b'.', b'.', b'/', ..] | [_, b':', b'\\', ..]);
+    let has_folder = || {
+        value
+            .split(|&byte| byte == b'/')
+            .any(|part| part.len() >= 3 && part.iter().all(u8::is_ascii_lowercase))
+    };
+    let extension = value.rsplit(|&byte| byte == b'.').next().filter(|last| last.len() < value.len());
+    let files =
+        ["pem", "key", "json", "txt", "der", "crt", "p12", "pub", "png", "jpg", "csv", "pdf", "html", "gz"];
+    is_path && (has_folder() || !looks_random(value))
+        || value.windows(3).any(|three| three == b"://")
+        || value.starts_with(b"arn:")
+        || extension.is_some_and(|extension| is_among(extension, &files))
+}
+
+/// Whether a bare value is an expression.
+fn is_code(value: &[u8]) -> bool {
+    let name_end =
+        run(value, 0, SAMPLE, |byte| is_name(byte) || matches!(byte, b'&' | b'*' | b'@' | b'!' | b'$'));
+    let continues =
+        matches!(value[name_end..], [b'(' | b'[' | b'<' | b'{', ..] | [b':', b':', ..] | [b'>', ..]);
+    let is_word =
+        |part: &[u8]| part.len() >= 3 && part.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'_');
+    let is_member = value.contains(&b'.') && value.split(|&byte| byte == b'.').next().is_some_and(is_word);
+    continues
+        && (name_end < 8 || !looks_random(&value[..name_end]))
+        && !value.iter().any(|byte| b"#%^~".contains(byte))
+        || is_member && value.len() < 32
+        || is_member && !looks_random(value)
+}
+
+/// Whether it is several words joined, as a program's names are.
+fn is_compound(value: &[u8]) -> bool {
+    let joints = value.windows(2).filter(|pair| {
+        matches!(pair[0], b'_' | b'-' | b'.' | b'/' | b':')
+            || !pair[0].is_ascii_uppercase() && pair[1].is_ascii_uppercase()
+    });
+    joints.count() > 0 && !looks_random(value) && !value.ends_with(b"123")
+}
+
+/// Whether it is the name of a setting, such as `DB_PASSWORD` or `x-api-key`, or a caption.
+fn is_label(value: &[u8], style: Style) -> bool {
+    if !value.iter().all(|&byte| is_name(byte) || matches!(byte, b' ' | b':') || !byte.is_ascii()) {
+        return false;
+    }
+    let mentions = |word: &&str| (0..value.len()).any(|at| holds(value, at, word));
+    let has_digit = value.iter().any(u8::is_ascii_digit);
+    let joined = value.iter().any(|byte| matches!(byte, b'_' | b'.'));
+    let shouted = !value.iter().any(u8::is_ascii_lowercase);
+    let on_topic = || ["pass", "pwd", "secret", "token", "key", "auth"].iter().any(mentions);
+    match style {
+        _ if joined && shouted => reads_as_words(value) || on_topic(),
+        Style::Data => {
+            !has_digit && (value.contains(&b' ') && on_topic() || !value.is_ascii() || is_keyword_form(value))
+        }
+        Style::Quoted => !has_digit && (on_topic() || !value.is_ascii()),
+        Style::Line | Style::Inline => {
+            joined && reads_as_words(value) && !value[value.len() - 2].is_ascii_digit()
+        }
+    }
+}
+
+/// Whether it is a name that itself says "secret" and little more, such as `new-password` or `apiKey`.
+fn is_keyword_form(value: &[u8]) -> bool {
+    value.len() <= 16 && is_compound(value) && super::names::strength(value).is_some()
+}

@@ -1,0 +1,192 @@
+//! Matching the table: a word's first three bytes pick its shapes, and a lazy DFA confirms the rest.
+
+mod shape;
+mod table;
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use regex_automata::Anchored;
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::util::start;
+
+use super::bytes::{after_glue, is_token, run_back, starts_word};
+use super::kind::{KindId, Spans};
+use super::randomness::{is_filler, looks_random, reads_as_words};
+pub use shape::Shape;
+use shape::Slot;
+
+/// A credential that identifies itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Format(&'static table::Row);
+
+impl Format {
+    /// Every format.
+    pub fn all() -> impl Iterator<Item = Self> {
+        std::iter::once(&table::GENERIC).chain(table::SERVICES).map(Self)
+    }
+
+    /// The name of its kind.
+    pub fn name(self) -> &'static str {
+        self.0.0
+    }
+
+    /// The ways to write it.
+    pub fn shapes(self) -> impl Iterator<Item = Shape> {
+        self.0.1.iter().map(|notation| Shape(notation))
+    }
+}
+
+struct Rule {
+    kind: KindId,
+    generic: bool,
+    lead: Option<(Slot, u8)>,
+    shape: Shape,
+    prefix: &'static [u8],
+    kept_slashes: Option<usize>,
+    /// Most are never needed, and building them all would take longer than the rest of start-up.
+    dfa: OnceLock<Box<DFA>>,
+}
+
+struct Index {
+    /// In order of prefix.
+    rules: Vec<Rule>,
+    /// For each hash of a word's first three bytes, whether a rule may open with them.
+    opens: Box<[bool; 1 << HASH_BITS]>,
+    /// For each rule, its prefix's first two bytes.
+    openings: Vec<u16>,
+}
+
+const HASH_BITS: u32 = 14;
+
+static INDEX: LazyLock<Index> = LazyLock::new(|| {
+    let mut rules = Vec::new();
+    for (number, format) in Format::all().enumerate() {
+        rules.extend(format.shapes().map(|whole| Rule {
+            kind: KindId::format(number),
+            generic: number == 0,
+            lead: whole.lead(),
+            shape: whole.anchored(),
+            prefix: whole.anchored().prefix(),
+            kept_slashes: whole.kept_slashes(),
+            dfa: OnceLock::new(),
+        }));
+    }
+    rules.sort_by_key(|rule| rule.prefix);
+    let mut opens = Box::new([false; 1 << HASH_BITS]);
+    for rule in &rules {
+        let thirds = rule.prefix.get(2).map_or(0..=127, |&third| third..=third);
+        for third in thirds.filter(|&third| is_token(third)) {
+            opens[hash([rule.prefix[0], rule.prefix[1], third])] = true;
+        }
+    }
+    let openings = rules.iter().map(|rule| u16::from_be_bytes([rule.prefix[0], rule.prefix[1]])).collect();
+    Index { rules, opens, openings }
+});
+
+#[inline(always)]
+fn hash([a, b, c]: [u8; 3]) -> usize {
+    (u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9E37_79B1) >> (32 - HASH_BITS)) as usize
+}
+
+/// What one redactor remembers about one rule.
+#[derive(Clone, Default)]
+struct Memory {
+    cache: Option<Box<Cache>>,
+    /// How far it has read. It never goes back, or `eyJ-eyJ-…` would take quadratic time.
+    read_to: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Formats {
+    index: &'static Index,
+    memories: Vec<Memory>,
+    /// Positions count on from one text to the next, so that nothing needs clearing in between.
+    origin: u64,
+}
+
+impl Formats {
+    pub fn new() -> Self {
+        Self { index: &INDEX, memories: vec![Memory::default(); INDEX.rules.len()], origin: 0 }
+    }
+
+    pub fn finish(&mut self, text: &[u8]) {
+        self.origin += text.len() as u64;
+    }
+
+    /// Whether any shape may open with the word at `at`.
+    #[inline(always)]
+    pub fn may_open(&self, text: &[u8], at: usize) -> bool {
+        text[at..].first_chunk().is_some_and(|&opening| self.index.opens[hash(opening)])
+    }
+
+    #[inline(never)]
+    pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let word = &text[at..];
+        let opening = [word[0], word[1]];
+        let first = self.index.openings.partition_point(|other| *other < u16::from_be_bytes(opening));
+        let rules = self.index.rules[first..].iter().zip(&mut self.memories[first..]);
+        for (rule, memory) in rules.take_while(|(rule, _)| rule.prefix[..2] == opening) {
+            let fresh = self.origin + (at + rule.prefix.len()) as u64 > memory.read_to;
+            if !(fresh && word.starts_with(rule.prefix) && starts_word(text, at)) {
+                continue;
+            }
+            let Some(start) = rule.start(text, at) else { continue };
+            let (length, read) = rule.longest_match(word, &mut memory.cache);
+            memory.read_to = self.origin + (at + read) as u64;
+            if let Some(secret) = length.and_then(|length| rule.secret(text, start, at..at + length)) {
+                spans.add(secret, rule.kind);
+            }
+        }
+    }
+}
+
+impl Rule {
+    /// Where the credential starts, given where its fixed characters do.
+    fn start(&self, text: &[u8], at: usize) -> Option<usize> {
+        let Some((slot, separator)) = &self.lead else { return Some(at) };
+        let end = at.checked_sub(1).filter(|&end| text[end] == *separator)?;
+        let start = run_back(text, end, slot.most?, |byte| slot.admits(byte));
+        let start = after_glue(text, start).min(end);
+        (end - start >= slot.least).then_some(start)
+    }
+
+    /// The length of the match that opens `word`, and how many bytes fitted the shape.
+    fn longest_match(&self, word: &[u8], cache: &mut Option<Box<Cache>>) -> (Option<usize>, usize) {
+        const NEVER_QUITS: &str = "a DFA with no quit bytes and no limit on cache clearing cannot fail";
+        let dfa = self.dfa.get_or_init(|| {
+            Box::new(DFA::new(&self.shape.regex()).expect("the tests compile every shape of the table"))
+        });
+        let cache = cache.get_or_insert_with(|| Box::new(dfa.create_cache()));
+        let anchored = start::Config::new().anchored(Anchored::Yes);
+        let mut state = dfa.start_state(cache, &anchored).expect(NEVER_QUITS);
+        let mut length = None;
+        for (read, &byte) in word.iter().enumerate() {
+            state = dfa.next_state(cache, state, byte).expect(NEVER_QUITS);
+            if state.is_match() {
+                // A DFA reports each match one byte late.
+                length = Some(read);
+            } else if state.is_dead() {
+                return (length, length.map_or(read, |length| length.max(read - 1)));
+            }
+        }
+        let at_end = dfa.next_eoi_state(cache, state).expect(NEVER_QUITS).is_match();
+        (if at_end { Some(word.len()) } else { length }, word.len())
+    }
+
+    /// The part of a match to hide, unless it is a piece of something longer, a name or a placeholder.
+    fn secret(&self, text: &[u8], start: usize, found: Range<usize>) -> Option<Range<usize>> {
+        if text.get(found.end).is_some_and(u8::is_ascii_alphanumeric) {
+            return None;
+        }
+        let end = run_back(text, found.end, 3, |byte| byte == b'.');
+        let kept = self.kept_slashes.and_then(|slashes| {
+            memchr::memchr_iter(b'/', &text[found.clone()])
+                .nth(slashes - 1)
+                .map(|slash| found.start + slash + 1)
+        });
+        let tail = text.get(kept.unwrap_or(found.start + self.prefix.len())..end)?;
+        let genuine = if self.generic { looks_random(tail) } else { !reads_as_words(tail) };
+        (genuine && !is_filler(tail)).then_some(kept.unwrap_or(start)..end)
+    }
+}

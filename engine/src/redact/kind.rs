@@ -1,0 +1,132 @@
+//! The kinds of secret, and the stretches of text where they were found.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::formats::Format;
+use super::{Findings, RulesError};
+
+/// The kinds that are not in the table of formats, from the least telling to the most.
+const GENERAL: [(&str, &str); 11] = [
+    ("email", "an email address"),
+    ("credit-card", "a card number, by issuer, length and check digit"),
+    ("named-secret", "a value whose name calls it a key, token or secret"),
+    ("password", "a value whose name calls it a password"),
+    ("cookie", "a generated value in a Cookie or Set-Cookie header"),
+    ("basic-auth", "the credentials after `Basic` or `curl -u`"),
+    ("bearer", "the token after `Bearer`"),
+    ("url-password", "the password or token before the @ of a URL"),
+    ("server-secret", "a secret from the server's own environment or arguments"),
+    ("mcpwire-ticket", "a wire:// ticket"),
+    ("private-key", "a PEM, OpenSSH or PGP private key, whole or cut short"),
+];
+
+/// A kind's place among the general kinds, the formats and the user's patterns, in that order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct KindId(usize);
+
+impl KindId {
+    pub const EMAIL: Self = Self(0);
+    pub const CARD: Self = Self(1);
+    pub const NAMED: Self = Self(2);
+    pub const PASSWORD: Self = Self(3);
+    pub const COOKIE: Self = Self(4);
+    pub const BASIC: Self = Self(5);
+    pub const BEARER: Self = Self(6);
+    pub const URL_PASSWORD: Self = Self(7);
+    pub const SERVER: Self = Self(8);
+    pub const TICKET: Self = Self(9);
+    pub const PRIVATE_KEY: Self = Self(10);
+
+    pub fn format(number: usize) -> Self {
+        Self(GENERAL.len() + number)
+    }
+
+    pub fn pattern(number: usize) -> Self {
+        Self::format(Format::all().count() + number)
+    }
+}
+
+/// The name of every built-in kind, with a description or its shapes.
+pub fn kinds() -> impl Iterator<Item = (&'static str, String)> {
+    let shapes =
+        |format: Format| format.shapes().map(|shape| shape.notation()).collect::<Vec<_>>().join("  ");
+    let general = GENERAL.iter().map(|&(name, description)| (name, description.to_owned()));
+    general.chain(Format::all().map(move |format| (format.name(), shapes(format))))
+}
+
+/// One secret's place.
+#[derive(Clone, Debug)]
+pub(super) struct Span {
+    pub range: Range<usize>,
+    pub kind: KindId,
+}
+
+/// The secrets found in one text.
+#[derive(Clone)]
+pub(super) struct Spans {
+    pub found: Vec<Span>,
+    names: Arc<[Arc<str>]>,
+    skipped: Arc<[bool]>,
+}
+
+impl Spans {
+    pub fn new<'a>(patterns: impl Iterator<Item = &'a str>, skip: &[String]) -> Result<Self, RulesError> {
+        let built_in = GENERAL.iter().map(|kind| kind.0).chain(Format::all().map(Format::name));
+        let names: Arc<[Arc<str>]> = built_in.map(Arc::from).chain(patterns.map(Arc::from)).collect();
+        let mut skipped = vec![false; names.len()];
+        for asked in skip.iter().map(|asked| asked.trim()).filter(|asked| !asked.is_empty()) {
+            let is_asked = |name: &Arc<str>| name.eq_ignore_ascii_case(asked);
+            if !names.iter().any(is_asked) {
+                return Err(RulesError::UnknownKind {
+                    name: asked.to_owned(),
+                    nearest: nearest(asked, &names),
+                });
+            }
+            skipped.iter_mut().zip(&*names).for_each(|(skipped, name)| *skipped |= is_asked(name));
+        }
+        Ok(Self { found: Vec::new(), names, skipped: skipped.into() })
+    }
+
+    pub fn wants(&self, kind: KindId) -> bool {
+        !self.skipped[kind.0]
+    }
+
+    pub fn add(&mut self, range: Range<usize>, kind: KindId) {
+        if self.wants(kind) && !range.is_empty() {
+            self.found.push(Span { range, kind });
+        }
+    }
+
+    /// Sorts the spans and joins those that overlap, under the kind of the longest or most telling.
+    pub fn merge(&mut self) {
+        self.found.sort_by_key(|span| (span.range.start, span.range.end, span.kind));
+        self.found.dedup_by(|next, kept| {
+            let overlaps = next.range.start < kept.range.end;
+            if overlaps {
+                if (next.range.len(), next.kind) > (kept.range.len(), kept.kind) {
+                    kept.kind = next.kind;
+                }
+                kept.range.end = kept.range.end.max(next.range.end);
+            }
+            overlaps
+        });
+    }
+
+    /// Adds one finding for each of `kinds`.
+    pub fn tally(&self, kinds: impl Iterator<Item = KindId>, findings: &mut Findings) {
+        let mut kinds: Vec<KindId> = kinds.collect();
+        kinds.sort_unstable();
+        for same in kinds.chunk_by(|a, b| a == b) {
+            let count = findings.entry(Arc::clone(&self.names[same[0].0])).or_default();
+            *count = count.saturating_add(same.len().try_into().unwrap_or(u32::MAX));
+        }
+    }
+}
+
+fn nearest(asked: &str, names: &[Arc<str>]) -> String {
+    let asked = asked.to_lowercase();
+    let likeness = |name: &str| strsim::jaro_winkler(&asked, name) + f64::from(name.contains(&asked));
+    let nearest = names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    nearest.map_or_else(String::new, |name| name.to_string())
+}

@@ -1,0 +1,120 @@
+//! The server's own secrets, which no pattern could know: those in its environment and arguments.
+
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
+use regex_automata::util::prefilter::Prefilter;
+use regex_automata::{MatchKind, Span};
+
+use super::bytes::{is_base64, run, run_back};
+use super::context::{Strength, is_location, strength};
+use super::find::Finder;
+use super::kind::{KindId, Spans};
+use super::randomness::looks_random;
+
+/// With shorter values, a guest could have a word list echoed and see which word disappears.
+const LEAST: usize = 12;
+/// What RFC 3986, JavaScript's `encodeURIComponent`, Python's `quote` and HTML forms each escape.
+const URL_ENCODINGS: [&AsciiSet; 4] = {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    [
+        RESERVED,
+        &RESERVED.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')'),
+        &RESERVED.remove(b'/'),
+        &RESERVED.add(b'~').remove(b'*'),
+    ]
+};
+
+#[derive(Clone)]
+pub(super) struct Known {
+    /// Each spelling, and whether it is base64.
+    spellings: Vec<(Vec<u8>, bool)>,
+    /// Finds their first [`LEAST`] bytes.
+    openings: Prefilter,
+}
+
+impl Known {
+    /// `finder` picks out secrets that are only part of a value, such as a URL's password.
+    pub fn new(environment: &[(String, String)], command: &[String], finder: &mut Finder) -> Option<Self> {
+        let flags = command.windows(2).filter(|pair| pair[0].starts_with('-') && !pair[1].starts_with('-'));
+        let pairs = (environment.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+            .chain(
+                flags.map(|pair| (pair[0].as_str(), pair[1].as_str())).filter(|pair| !pair.0.contains('=')),
+            )
+            .chain(command.iter().filter_map(|argument| argument.split_once('=')));
+        let mut secrets: BTreeSet<Vec<u8>> = pairs
+            .filter(|&(name, value)| is_secret(name, value))
+            .map(|(_, value)| value.trim().into())
+            .collect();
+        for text in environment.iter().map(|(_, value)| value).chain(command).map(String::as_bytes) {
+            for span in finder.find(text).iter().filter(|span| span.kind > KindId::CARD) {
+                let part = &text[span.range.clone()];
+                secrets.extend([part.to_vec(), percent_decode(part).collect()]);
+            }
+        }
+        let spellings: BTreeSet<_> = secrets
+            .iter()
+            .filter(|secret| secret.len() >= LEAST)
+            .flat_map(|secret| spellings(secret))
+            .collect();
+        let openings: BTreeSet<&[u8]> = spellings.iter().map(|(spelling, _)| &spelling[..LEAST]).collect();
+        let openings = Prefilter::new(MatchKind::LeftmostFirst, &Vec::from_iter(openings))?;
+        Some(Self { spellings: spellings.into_iter().collect(), openings })
+    }
+
+    pub fn find(&self, text: &[u8], spans: &mut Spans) {
+        let mut at = 0;
+        while let Some(Span { start, .. }) = self.openings.find(text, Span::from(at..text.len())) {
+            at = start + 1;
+            for (spelling, encoded) in
+                self.spellings.iter().filter(|(spelling, _)| text[start..].starts_with(spelling))
+            {
+                let mut found = start..start + spelling.len();
+                if *encoded {
+                    // The characters at each end mix the secret's bits with its neighbours'.
+                    found = run_back(text, start, 1, is_base64)..run(text, found.end, 1, is_base64);
+                    found.end = run(text, found.end, 2, |byte| byte == b'=');
+                }
+                spans.add(found, KindId::SERVER);
+            }
+        }
+    }
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let generated = || looks_random(value.as_bytes());
+    let shouted_key = || name.ends_with("_KEY");
+    !matches!(name, "PWD" | "OLDPWD")
+        && match strength(name.as_bytes()) {
+            // A webhook's address is a secret, and a file's name is not.
+            Some(Strength::Secret | Strength::Password) if value.contains("://") => true,
+            _ if is_location(value.as_bytes()) => false,
+            Some(Strength::Weak) => generated() || shouted_key(),
+            Some(Strength::Callee) | None => false,
+            Some(_) => true,
+        }
+}
+
+fn spellings(secret: &[u8]) -> Vec<(Vec<u8>, bool)> {
+    let mut plain = vec![secret.to_vec()];
+    for set in URL_ENCODINGS {
+        let encoded = percent_encode(secret, set).to_string();
+        plain.extend([encoded.replace("%20", "+").into_bytes(), encoded.into_bytes()]);
+    }
+    // A server that prints its environment as JSON escapes it once more.
+    let quoted = crate::json::quote(&String::from_utf8_lossy(secret));
+    plain.push(quoted.as_bytes()[1..quoted.len() - 1].to_vec());
+
+    let mut spellings: Vec<_> = plain.into_iter().map(|spelling| (spelling, false)).collect();
+    for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+        // Inside longer base64 it starts at any of three offsets. Keep the characters that are its alone.
+        for offset in 0..3 {
+            let encoded = engine.encode([&[0; 2][..offset], secret].concat());
+            let own = (offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6;
+            spellings.push((encoded.as_bytes()[own].to_vec(), true));
+        }
+    }
+    spellings
+}

@@ -1,0 +1,159 @@
+//! Where in a message a value stands, which decides whether it may change.
+//!
+//! A key's name alone decides nothing: a tool's own data may hold a secret under `id` or `cursor`.
+
+use std::ops::Range;
+
+use crate::json::{Kind, Value};
+
+/// Deeper than the protocol's own structures and any sensible schema.
+const MAX_DEPTH: usize = 48;
+
+/// What may be done in a stretch of a message. Elsewhere, strings are redacted and numbers are not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Treatment {
+    /// It is echoed or matched, and must not change.
+    Keep,
+    /// It must stay base64.
+    Base64,
+    /// It must stay a URI.
+    Uri,
+    /// It is the server's own data, where even a number may become a marker.
+    Data,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Leaf(Treatment),
+    Text,
+    Message,
+    /// A request's `params` or a response's `result`.
+    Body,
+    Error,
+    Meta,
+    Content,
+    Resource,
+    /// A tool, a prompt or a prompt's argument.
+    Definition,
+    Icon,
+    Schema,
+    /// Maps whose keys are matched later.
+    Schemas,
+    Requests,
+    Responses,
+}
+
+/// The treatments of the parts of `message` that any of `targets` (in order) starts in, in order.
+pub(super) fn treatments(
+    message: Value<'_>,
+    method: &str,
+    targets: &[usize],
+) -> Vec<(Range<usize>, Treatment)> {
+    let mut walk = Walk { method, targets, found: Vec::new() };
+    walk.visit(message, Place::Message, 0);
+    walk.found
+}
+
+struct Walk<'a> {
+    method: &'a str,
+    targets: &'a [usize],
+    found: Vec<(Range<usize>, Treatment)>,
+}
+
+impl Walk<'_> {
+    fn holds_target(&mut self, value: Value<'_>) -> bool {
+        let span = value.span();
+        while self.targets.first().is_some_and(|&target| target < span.start) {
+            self.targets = &self.targets[1..];
+        }
+        self.targets.first().is_some_and(|&target| target < span.end)
+    }
+
+    fn visit(&mut self, value: Value<'_>, place: Place, depth: usize) {
+        if place == Place::Text || depth == MAX_DEPTH || !self.holds_target(value) {
+            return;
+        }
+        match (place, value.kind()) {
+            (Place::Leaf(Treatment::Data), _) => self.found.push((value.span(), Treatment::Data)),
+            (_, Kind::Array) => value.items().for_each(|item| self.visit(item, place, depth + 1)),
+            // An object where the protocol has a plain value is not that value.
+            (Place::Leaf(_), Kind::Object) => {}
+            (Place::Leaf(treatment), _) => self.found.push((value.span(), treatment)),
+            _ => {
+                for member in value.members() {
+                    let key = member.key.as_str().unwrap_or_default();
+                    if self.holds_target(member.key) && keeps_key(place, &key) {
+                        self.found.push((member.key.span(), Treatment::Keep));
+                    }
+                    self.visit(member.value, self.child(place, &key), depth + 1);
+                }
+            }
+        }
+    }
+
+    fn child(&self, place: Place, key: &str) -> Place {
+        use Place::*;
+        const KEEP: Place = Leaf(Treatment::Keep);
+        const DATA: Place = Leaf(Treatment::Data);
+        match (place, key) {
+            (Message, "jsonrpc" | "id" | "method") => KEEP,
+            (Message, "params" | "result") | (Responses, _) => Body,
+            (Message | Body, "error") => Error,
+            (Error, "data") => DATA,
+            (Schemas, _) => Schema,
+            (Requests, _) => Message,
+            (Schema, "properties" | "patternProperties" | "$defs" | "definitions") => Schemas,
+            (Schema, "enum" | "const" | "pattern" | "required" | "$ref" | "type" | "format" | "$schema") => {
+                KEEP
+            }
+            (Schema, "default" | "examples") => Text,
+            (Schema, _) => Schema,
+            (_, "_meta") => Meta,
+            (_, "icons") => Icon,
+            (_, "mimeType") => KEEP,
+            (Meta, "progressToken" | "traceparent" | "tracestate" | "taskId") => KEEP,
+            (Meta, "io.modelcontextprotocol/subscriptionId" | "io.modelcontextprotocol/protocolVersion") => {
+                KEEP
+            }
+            (Meta, "io.modelcontextprotocol/related-task") => Meta,
+            (Body, "cursor" | "nextCursor") if self.method != "tools/call" => KEEP,
+            (
+                Body,
+                "requestId" | "progressToken" | "subscriptionId" | "requestState" | "taskId"
+                | "elicitationId",
+            ) => KEEP,
+            (
+                Body,
+                "resultType" | "status" | "role" | "level" | "mode" | "action" | "cacheScope" | "name",
+            ) => KEEP,
+            (Body, "protocolVersion" | "supportedVersions" | "version" | "createdAt" | "lastUpdatedAt") => {
+                KEEP
+            }
+            (
+                Body,
+                "result" | "task" | "tasks" | "messages" | "serverInfo" | "clientInfo" | "ref" | "argument",
+            ) => Body,
+            (Body | Content, "structuredContent" | "arguments" | "input") | (Body, "data") => DATA,
+            (Body | Content, "content") => Content,
+            (Body, "contents" | "resources" | "resourceTemplates") | (Content, "resource") => Resource,
+            (Body, "tools" | "prompts") | (Definition, "arguments") => Definition,
+            (Body, "inputRequests") => Requests,
+            (Body, "inputResponses") => Responses,
+            (Body, "requestedSchema") | (Definition, "inputSchema" | "outputSchema") => Schema,
+            (Content, "type" | "id" | "toolUseId") | (Definition, "name") => KEEP,
+            (Content, "data") | (Resource, "blob") => Leaf(Treatment::Base64),
+            (Body | Content | Resource, "uri" | "url" | "uriTemplate") | (Icon, "src") => {
+                Leaf(Treatment::Uri)
+            }
+            _ => Text,
+        }
+    }
+}
+
+/// Whether a key is one that is matched later, or a word of the protocol.
+fn keeps_key(place: Place, key: &str) -> bool {
+    matches!(place, Place::Schemas | Place::Requests | Place::Responses)
+        || key.starts_with("io.modelcontextprotocol/")
+        || key.len() <= 20
+            && key.bytes().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'_' | b'$'))
+}

@@ -1,0 +1,86 @@
+//! Telling generated values from words, by which characters stand side by side.
+//!
+//! Entropy cannot do this: on twenty characters, a name scores as high as a key.
+
+/// For each letter, the letters that follow it in 96% of English and program text.
+#[rustfmt::skip]
+const FOLLOWERS: [&str; 26] = [
+    "bcdfgiklmnprstuvy", "aeilorsu", "acehiklorstu", "adeilorsu", "acdefgilmnpqrstvwxy", "aefiloru",
+    "aehinorsu", "aeiort", "abcdefglmnoprstvxz", "s", "eis", "adeilostuy", "abeimopsu", "acdefgiklnostuv",
+    "abcdfgiklmnoprstuvw", "aeiloprstu", "u", "acdefgiklmnorstuy", "acehilmopstuy", "acehiloprstuy",
+    "abcdegilmnprst", "aeio", "aehinors", "eipt", "inps", "e",
+];
+
+/// What a pair of characters says about the text that holds it. Each is a counter's unit in one `u32`.
+const NATURAL: u32 = 1;
+const ODD: u32 = 1 << 8;
+const NUMERIC: u32 = 1 << 16;
+/// A longer value is judged by its start.
+const SAMPLE: usize = 96;
+
+/// The evidence of each pair of ASCII characters, as a shift count; 24 is none.
+static PAIRS: [[u8; 128]; 128] = {
+    let mut pairs = [[24; 128]; 128];
+    let mut both = 0;
+    while both < 128 * 128 {
+        let (first, second) = ((both / 128) as u8, (both % 128) as u8);
+        if first.is_ascii_alphanumeric() && second.is_ascii_alphanumeric() {
+            pairs[both / 128][both % 128] = evidence(first, second).trailing_zeros() as u8;
+        }
+        both += 1;
+    }
+    pairs
+};
+
+const fn evidence(first: u8, second: u8) -> u32 {
+    if first.is_ascii_digit() && second.is_ascii_digit() {
+        return NUMERIC;
+    }
+    if first.is_ascii_digit() || first.is_ascii_lowercase() && second.is_ascii_uppercase() {
+        return ODD;
+    }
+    let mut followers = FOLLOWERS[(first.to_ascii_lowercase() - b'a') as usize].as_bytes();
+    while let [follower, rest @ ..] = followers {
+        if *follower == second.to_ascii_lowercase() {
+            return NATURAL;
+        }
+        followers = rest;
+    }
+    ODD
+}
+
+struct Pairs {
+    natural: u32,
+    odd: u32,
+    numeric: u32,
+}
+
+fn count(value: &[u8]) -> Pairs {
+    let sample = &value[..value.len().min(SAMPLE)];
+    let place = |byte: u8| usize::from(byte.min(127));
+    let sum: u32 = sample.windows(2).map(|pair| 1 << PAIRS[place(pair[0])][place(pair[1])]).sum();
+    let field = |unit: u32| sum / unit % 256;
+    Pairs { natural: field(NATURAL), odd: field(ODD), numeric: field(NUMERIC) }
+}
+
+/// Whether a machine seems to have drawn it.
+pub(super) fn looks_random(value: &[u8]) -> bool {
+    let Pairs { natural, odd, numeric } = count(value);
+    let hex = || value.iter().take(SAMPLE).all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
+    odd >= 4 && 4 * odd + numeric.min(odd) >= 3 * natural + 4
+        || odd >= 1 && numeric >= 3 && value.len() >= 16 && hex()
+}
+
+/// Whether it is plainly made of words, as `your-api-key-here` is.
+pub(super) fn reads_as_words(value: &[u8]) -> bool {
+    let Pairs { natural, odd, numeric } = count(value);
+    natural >= 6 && 3 * (odd + numeric) < natural
+}
+
+/// Whether someone has already blanked it out, as in `xxxxxxxx` or `00000000`.
+pub(super) fn is_filler(value: &[u8]) -> bool {
+    let sample = &value[..value.len().min(SAMPLE)];
+    let blanks =
+        sample.iter().filter(|byte| matches!(byte, b'x' | b'X' | b'0' | b'*' | b'-' | b'_' | b'.' | b'#'));
+    4 * blanks.count() >= 3 * sample.len()
+}

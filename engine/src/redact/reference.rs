@@ -1,0 +1,46 @@
+//! The slow way, which the property tests and the fuzzer compare the fast way with.
+
+use super::bytes::WALL;
+use super::find::Finder;
+use super::{Redacted, Rules, RulesError, message};
+use crate::json::{Document, unescape};
+
+/// A redactor with no vectors: it decodes one character at a time, and tries every rule at every byte.
+pub struct Reference(Finder);
+
+impl Reference {
+    /// As [`Redactor::new`](super::Redactor::new).
+    pub fn new(rules: &Rules) -> Result<Self, RulesError> {
+        let mut finder = Finder::new(rules)?;
+        finder.exhaustive = true;
+        Ok(Self(finder))
+    }
+
+    /// As [`Redactor::redact_text`](super::Redactor::redact_text).
+    pub fn redact_text(&mut self, text: &[u8]) -> Option<Redacted> {
+        super::redact_text(&mut self.0, text)
+    }
+
+    /// As [`Redactor::redact_message`](super::Redactor::redact_message).
+    pub fn redact_message(&mut self, message: &Document<'_>, method: &str) -> Option<Redacted> {
+        let line = message.text();
+        let (mut view, mut origins, mut at) = (Vec::new(), Vec::new(), 0);
+        while at < line.len() {
+            let (decoded, length) = match line[at] {
+                b'"' => (vec![WALL], 1),
+                b'\\' => {
+                    let longest = &line[at..line.len().min(at + 12)];
+                    let character = unescape(longest).chars().next().unwrap_or_default();
+                    let length = if line[at + 1] == b'u' { 6 * character.len_utf16() } else { 2 };
+                    (character.to_string().into_bytes(), length)
+                }
+                byte => (vec![byte.min(WALL - 1)], 1),
+            };
+            origins.extend(decoded.iter().map(|_| at));
+            view.extend(decoded);
+            at += length;
+        }
+        origins.push(at);
+        message::redact(&mut self.0, message, method, &view, || |position: usize| origins[position])
+    }
+}

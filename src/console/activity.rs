@@ -9,7 +9,6 @@ use mcpwire_engine::redact::Findings;
 use mcpwire_engine::{GuestId, Record, Side};
 
 use super::{counted, span_of_time};
-use crate::text::visible;
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_WARNINGS: usize = 5;
@@ -169,6 +168,7 @@ impl Activity {
         };
         self.totals.redactions += redacted.values().copied().map(u64::from).sum::<u64>();
         let blocked = match &message.verdict {
+            Verdict::Blocked { rule: "cancelled", .. } => Some(State::Cancelled),
             Verdict::Blocked { rule, reason } => Some(State::Blocked { rule, reason: shortened(reason) }),
             _ => None,
         };
@@ -195,13 +195,14 @@ impl Activity {
         }
 
         let is_request = message.kind == MessageKind::Request;
-        if is_request && message.tool.is_some() && blocked.is_none() {
+        if message.counted {
             self.totals.calls += 1;
             if let Some(guest) = record.guest.and_then(|id| self.guests.get_mut(&id)) {
                 guest.calls += 1;
             }
         }
-        self.totals.blocked += u64::from(is_request && blocked.is_some());
+        let is_refused = matches!(blocked, Some(State::Blocked { .. }));
+        self.totals.blocked += u64::from(is_refused && is_request && message.from == Side::Client);
         let is_routine = !is_request || method == "ping" || message.verdict == Verdict::Own;
         if is_routine && blocked.is_none() && redacted.is_empty() {
             return;
@@ -260,13 +261,12 @@ impl Activity {
     pub fn summary(&self) -> String {
         let mut summary = String::new();
         for warning in &self.warnings {
-            let lines: Vec<_> = warning.lines().map(visible).collect();
-            let _ = writeln!(summary, "warning: {}", lines.join("\n  "));
+            let _ = writeln!(summary, "warning: {}", warning.replace('\n', "\n  "));
         }
         let Totals { duration, calls, blocked, redactions, guests } = self.totals;
         if let Some(ending) = &self.ending {
-            let (time, ending) = (span_of_time(duration.as_secs()), ending.to_string());
-            let _ = writeln!(summary, "The share ended after {time}: {}.", visible(&ending));
+            let _ =
+                writeln!(summary, "The share ended after {}: {ending}.", span_of_time(duration.as_secs()));
         }
         let (guests, calls) = (counted(guests, "guest"), counted(calls, "call"));
         let _ =

@@ -15,7 +15,6 @@ mod run;
 mod terminal;
 mod view;
 
-use std::io::Write;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -72,7 +71,7 @@ impl Console {
     /// Gives the terminal back and prints what the share came to. Call it after the last record.
     pub fn finish(mut self) {
         self.close();
-        let _ = std::io::stderr().write_all(self.feed.activity().summary().as_bytes());
+        crate::say(&self.feed.activity().summary());
     }
 
     fn close(&mut self) {

@@ -3,12 +3,11 @@
 mod form;
 mod view;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use ratatui::crossterm::event::{self, Event};
 
 use self::form::{Form, Step};
-use super::terminal::{Screen, available, is_interrupt};
-use crate::UsageError;
+use super::terminal::{Screen, is_interrupt};
 
 /// A tool as its server lists it.
 pub struct Tool {
@@ -21,15 +20,14 @@ pub struct Tool {
 }
 
 /// Asks what to share and under which rules. Returns the flags that say so, or `None` if cancelled.
-pub fn pick(tools: &[Tool]) -> anyhow::Result<Option<Vec<String>>> {
-    if !available() {
-        bail!(UsageError("--pick needs a terminal; without one, name the tools with --allow".into()));
-    }
+///
+/// It needs a terminal that is [available](super::available). Dropping the future gives that back.
+pub async fn pick(tools: &[Tool]) -> anyhow::Result<Option<Vec<String>>> {
     let mut screen = Screen::enter().context("cannot open the checklist; name the tools with --allow")?;
     let mut form = Form::new(tools);
     loop {
         screen.draw(|frame| view::draw(frame, &mut form))?;
-        match event::read()? {
+        match smol::unblock(event::read).await? {
             Event::Key(key) if is_interrupt(key) => return Ok(None),
             Event::Key(key) if !key.is_release() => match form.handle_key(key.code) {
                 Step::Stay => {}

@@ -18,16 +18,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activit
     let mut page = Page::new(area.width);
     page.line(0, 0).exact("Ticket ", label).words(&share.ticket, Style::new().green());
     page.line(0, LABEL).exact("Server ", label).words(&share.command, plain);
-    page.line(0, LABEL).exact("Rules  ", label);
-    if share.rules.is_empty() {
-        page.words("none: every tool is open", Style::new().yellow());
-    }
-    for (index, rule) in share.rules.iter().enumerate() {
-        if index > 0 {
-            page.line(LABEL, LABEL + 2);
-        }
-        page.words(rule, plain);
-    }
+    page.line(0, LABEL).exact("Rules  ", label).words(&share.rules.join("; "), plain);
     for warning in &activity.warnings {
         for (index, line) in warning.lines().enumerate() {
             let (mark, style) = (if index == 0 { "Note" } else { "" }, Style::new().yellow());

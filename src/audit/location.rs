@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use crate::controls::values::expand_home;
+
 /// Our folder within the user's data folder.
 pub fn data_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.data_local_dir().join("mcpwire"))
@@ -15,13 +17,8 @@ pub fn database(flag: Option<&Path>) -> anyhow::Result<PathBuf> {
     let path = (flag.map(Path::to_owned).or_else(variable))
         .or_else(|| Some(data_folder()?.join("audit.db")))
         .context("there is no home folder to keep the database in; name a file with --db or MCPWIRE_DB")?;
-    // A client's config file is read by no shell, so nothing else would expand this.
-    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path,
-    };
     // An absolute path is never taken for `:memory:` or a URI.
-    std::path::absolute(path).context("--db needs the name of a file")
+    std::path::absolute(expand_home(&path)).context("--db needs the name of a file")
 }
 
 /// A database and the files that SQLite keeps beside it.

@@ -13,12 +13,9 @@ pub type Output = BufWriter<Box<dyn Write>>;
 
 const BUFFER: usize = 64 << 10;
 
-/// Runs `write` on stdout. A reader that has seen enough, as `head` has, is no failure.
+/// Runs `write` on stdout.
 pub fn to_stdout(write: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyhow::Result<ExitCode> {
-    match through(Box::new(io::stdout().lock()), write) {
-        Err(error) if !is_broken_pipe(&error) => Err(error),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    through(Box::new(io::stdout().lock()), write).map(|()| ExitCode::SUCCESS)
 }
 
 /// Runs `write` on a private file, which must not be the `source` that is being read.
@@ -49,13 +46,4 @@ fn through(
     let mut output = BufWriter::with_capacity(BUFFER, sink);
     write(&mut output)?;
     Ok(output.flush()?)
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-/// Tells the person something on stderr, if that is open.
-pub fn tell(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", crate::text::visible(text));
 }

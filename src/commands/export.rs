@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use crate::audit::export::{Exporter, Format};
 use crate::audit::line::counted;
-use crate::audit::output::{Output, tell, to_file, to_stdout};
+use crate::audit::output::{Output, to_file, to_stdout};
 use crate::audit::{Database, Filter};
 
 /// Write recorded events as JSON, JSON Lines or CSV
@@ -58,6 +58,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let Some(path) = path else { return to_stdout(write) };
     to_file(path, archive.path(), write)?;
-    tell(&format!("wrote {} to {}", counted(count, "event"), path.display()));
+    crate::say(&format!("wrote {} to {}", counted(count, "event"), path.display()));
     Ok(ExitCode::SUCCESS)
 }

@@ -1,10 +1,8 @@
 //! `mcpwire prune`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use crate::audit::line::counted;
-use crate::audit::output::to_stdout;
 use crate::audit::{Database, when};
 
 /// Delete old sessions, and give their space back
@@ -32,12 +30,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let messages = counted(old.iter().map(|session| session.messages).sum(), "message");
     let what = format!("{} with {messages}", counted(old.len() as i64, "session"));
     if args.dry_run {
-        return to_stdout(|output| Ok(writeln!(output, "would delete {what}")?));
+        return crate::print(&format!("would delete {what}"));
     }
     let before = archive.size();
     archive.prune(args.older_than)?;
     let [before, after] = [before, archive.size()].map(|bytes| bytes as f64 / 1e6);
-    to_stdout(|output| {
-        Ok(writeln!(output, "deleted {what}; the record went from {before:.1} MB to {after:.1} MB")?)
-    })
+    crate::print(&format!("deleted {what}; the record went from {before:.1} MB to {after:.1} MB"))
 }

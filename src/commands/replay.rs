@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::audit::export::{Exporter, Format};
 use crate::audit::line::{Clock, Lines, counted, local_time, wants_colour};
-use crate::audit::output::{Output, tell, to_stdout};
+use crate::audit::output::{Output, to_stdout};
 use crate::audit::{Archive, Database, Filter, Found, SessionRow};
 use crate::text::visible;
 
@@ -103,7 +103,7 @@ impl Replayer<'_> {
         self.filter.after = Some(archive.last_event()?);
         let running =
             archive.unfinished_sessions()?.iter().filter(|session| session.status() == "running").count();
-        tell(&format!(
+        crate::say(&format!(
             "following {} and any new one; Ctrl+C stops",
             counted(running as i64, "running session")
         ));

@@ -8,7 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use crate::audit::export::{Exporter, Format};
 use crate::audit::line::{Clock, Lines, PLAIN, YELLOW, wants_colour};
-use crate::audit::output::{tell, to_stdout};
+use crate::audit::output::to_stdout;
 use crate::audit::{Archive, Database, Filter, Needle, when};
 use crate::text::visible;
 
@@ -111,7 +111,7 @@ fn print(output: &mut impl Write, archive: &Archive, filter: &Filter, verbose: b
         Ok(())
     })?;
     if text.is_empty() {
-        tell(&if archive.is_created() { "nothing matches".into() } else { archive.empty_note() });
+        crate::say(&if archive.is_created() { "nothing matches".into() } else { archive.empty_note() });
     }
     Ok(())
 }

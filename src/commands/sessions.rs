@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::audit::event::grouped;
 use crate::audit::line::{BOLD, FAINT, GREEN, PLAIN, RED, YELLOW, local_time, span, wants_colour};
-use crate::audit::output::{tell, to_stdout};
+use crate::audit::output::to_stdout;
 use crate::audit::{Database, JsonList, SessionRow};
 use crate::text::visible;
 
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             sessions.iter().try_for_each(|session| list.push(output, &session.to_json()))?;
             list.finish(output)?;
         } else if sessions.is_empty() {
-            tell(&archive.empty_note());
+            crate::say(&archive.empty_note());
         } else {
             write_table(output, &sessions)?;
         }

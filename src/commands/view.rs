@@ -1,13 +1,13 @@
 //! `mcpwire view`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 
 use crate::audit::line::counted;
-use crate::audit::output::{Output, tell, to_file, to_stdout};
+use crate::audit::output::{Output, to_file, to_stdout};
 use crate::audit::page::{self, Wirelog};
 use crate::audit::{Archive, Database, SessionRow};
 use crate::journal::Masker;
@@ -53,12 +53,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Source::Wirelog(path, _) => path.clone(),
     };
     to_file(&path, &origin, |output| source.write(output))?;
-    let status = to_stdout(|output| Ok(writeln!(output, "{}", path.display())?));
+    let status = crate::print(&path.to_string_lossy());
     if !args.no_open
         && (args.output.is_none() || io::stdout().is_terminal())
         && let Err(error) = open::that_detached(std::path::absolute(&path)?)
     {
-        tell(&format!("cannot start a browser ({error}); open that file in one"));
+        crate::say(&format!("cannot start a browser ({error}); open that file in one"));
     }
     status
 }
@@ -76,7 +76,10 @@ impl Source {
         })?;
         let log = Wirelog::read(&text).with_context(|| format!("cannot show {}", path.display()))?;
         if let Some(first) = log.first_skipped {
-            tell(&format!("left out {}, starting at line {first}", counted(log.skipped, "unreadable line")));
+            crate::say(&format!(
+                "left out {}, starting at line {first}",
+                counted(log.skipped, "unreadable line")
+            ));
         }
         Ok(Self::Wirelog(path.into(), log))
     }

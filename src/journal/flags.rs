@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
 use super::text_log;
 use crate::audit::location;
+use crate::controls::values::{Size, expand_home, typed};
 
 /// The most of one payload that is kept unless `--max-payload` says otherwise.
-const DEFAULT_MAX_PAYLOAD: usize = 1 << 20;
+const DEFAULT_MAX_PAYLOAD: Size = Size(1 << 20);
 
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[command(next_help_heading = "Record", about = None, long_about = None)]
@@ -31,9 +32,9 @@ pub struct RecordFlags {
     pub db: Option<PathBuf>,
 
     /// The most of one payload to keep, such as 64KiB [default: 1MiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    #[serde(deserialize_with = "deserialize_size")]
-    pub max_payload: Option<usize>,
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "typed")]
+    pub max_payload: Option<Size>,
 
     /// Print whole payloads
     #[arg(long, conflicts_with = "quiet")]
@@ -42,6 +43,11 @@ pub struct RecordFlags {
     /// Print only warnings
     #[arg(long, short)]
     pub quiet: bool,
+
+    /// The policy's own kinds of secret, by name and checked expression, which the logs mask too.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub patterns: Vec<(String, String)>,
 }
 
 /// How much the database keeps.
@@ -67,6 +73,7 @@ impl RecordFlags {
             max_payload: self.max_payload.or(file.max_payload),
             verbose: self.verbose || (file.verbose && !self.quiet),
             quiet: self.quiet || (file.quiet && !self.verbose),
+            patterns: self.patterns,
         }
     }
 
@@ -77,35 +84,12 @@ impl RecordFlags {
         location::data_folder()
             .into_iter()
             .chain(database.iter().flat_map(|path| location::with_companions(path)))
-            .chain(self.record.clone())
-            .chain(text_log.map(|folder| PathBuf::from(folder).join(text_log::FILE)))
+            .chain(self.record.as_deref().map(expand_home))
+            .chain(text_log.map(|folder| expand_home(folder.as_ref()).join(text_log::FILE)))
             .collect()
     }
 
     pub(super) fn payload_limit(&self) -> usize {
-        self.max_payload.unwrap_or(DEFAULT_MAX_PAYLOAD)
+        self.max_payload.unwrap_or(DEFAULT_MAX_PAYLOAD).0
     }
-}
-
-fn parse_size(text: &str) -> Result<usize, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let scale = match unit.trim_start() {
-        "" | "b" => Some(1),
-        "kb" => Some(1_000),
-        "mb" => Some(1_000_000),
-        "k" | "kib" => Some(1 << 10),
-        "m" | "mib" => Some(1 << 20),
-        _ => None,
-    };
-    let size = scale.and_then(|scale| number.parse::<usize>().ok()?.checked_mul(scale));
-    size.ok_or_else(|| "give a number of bytes, or a size such as 64KiB or 4MiB".into())
-}
-
-fn deserialize_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
-    let text = match serde_json::Value::deserialize(deserializer)? {
-        serde_json::Value::String(text) => text,
-        other => other.to_string(),
-    };
-    parse_size(&text).map(Some).map_err(de::Error::custom)
 }

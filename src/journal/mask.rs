@@ -12,7 +12,7 @@ use mcpwire_engine::{GuestId, Record};
 use memchr::memmem;
 
 use super::tickets::Tickets;
-use super::{Entry, Session};
+use super::{Entry, RecordFlags, Session};
 
 /// The length of a preview in characters, as in MCPWire's wirelog.
 const PREVIEW: usize = 200;
@@ -41,19 +41,25 @@ impl Masker {
         Self::with_rules(Some(Rules::default()), tickets, 0)
     }
 
-    pub(super) fn new(session: &Session, tickets: Tickets, raw: bool, largest_result: usize) -> Self {
+    pub(super) fn new(
+        session: &Session,
+        flags: &RecordFlags,
+        tickets: Tickets,
+        largest_result: usize,
+    ) -> Self {
         let rules = Rules {
+            patterns: flags.patterns.clone(),
             server_environment: session.environment.clone(),
             server_command: session.command.clone(),
             ..Rules::default()
         };
-        Self::with_rules((!raw).then_some(rules), tickets, largest_result)
+        Self::with_rules((!flags.audit_raw).then_some(rules), tickets, largest_result)
     }
 
     fn with_rules(rules: Option<Rules>, tickets: Tickets, largest_result: usize) -> Self {
         // Who an agent wrote to is what a record is read for, and an address opens no door.
         let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
-        let redactor = rules.map(|rules| Redactor::new(&rules).expect("the built-in rules are valid"));
+        let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
         Self { redactor, tickets, largest_result, blocked: None, printing_key: HashSet::new(), count: 0 }
     }
 
@@ -123,7 +129,7 @@ impl Masker {
         let is_result = matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. });
         if is_result && message.payload.len() > self.largest_result {
             message.payload = Bytes::new();
-        } else if let Some(masked) = self.payload(&message.payload, message.method.as_deref()) {
+        } else if let Some(masked) = self.payload(&message.payload) {
             message.arguments = message.arguments.take().and_then(|_| {
                 let document = Document::parse(&masked, Dialect::Lenient).ok()?;
                 let path: &[_] = if message.tool.is_some() { &["params", "arguments"] } else { &["params"] };
@@ -158,12 +164,26 @@ impl Masker {
         }
     }
 
-    fn payload(&mut self, line: &[u8], method: Option<&str>) -> Option<Vec<u8>> {
-        let redacted =
-            self.redactor.as_mut().and_then(|redactor| match Document::parse(line, Dialect::Lenient) {
-                Ok(document) => redactor.redact_message(&document, method.unwrap_or_default()),
-                Err(_) => redactor.redact_text(line),
-            });
+    /// On the wire, ids, names and cursors must stay as they are. In a log nothing has to, so the whole
+    /// line is shown to the redactor where a tool's own data would stand.
+    fn payload(&mut self, line: &[u8]) -> Option<Vec<u8>> {
+        const OPENING: &[u8] = br#"{"result":{"data":"#;
+        const CLOSING: &[u8] = b"}}";
+        let redacted = self.redactor.as_mut().and_then(|redactor| {
+            let enclosed = [OPENING, line, CLOSING].concat();
+            let is_one_value = |document: &Document<'_>| {
+                let data = document.root().at(&["result", "data"]);
+                data.is_some_and(|data| data.raw().len() == line.trim_ascii().len())
+            };
+            let Some(document) = Document::parse(&enclosed, Dialect::Lenient).ok().filter(is_one_value)
+            else {
+                return redactor.redact_text(line);
+            };
+            let mut redacted = redactor.redact_message(&document, "")?;
+            redacted.bytes.truncate(redacted.bytes.len() - CLOSING.len());
+            redacted.bytes.drain(..OPENING.len());
+            Some(redacted)
+        });
         self.without_tickets(line, redacted)
     }
 

@@ -25,6 +25,7 @@ use anyhow::Context as _;
 use mcpwire_engine::Record;
 use mcpwire_runtime_smol::Observer;
 
+use crate::controls::values::expand_home;
 pub use entry::Entry;
 pub use flags::RecordFlags;
 pub use mask::Masker;
@@ -138,6 +139,6 @@ impl Session {
     fn text_log_folder(&self) -> Option<PathBuf> {
         let given = self.environment.iter().rfind(|(name, _)| name == text_log::VARIABLE);
         let folder = given.map(|(_, folder)| folder.into()).or_else(|| std::env::var_os(text_log::VARIABLE));
-        folder.filter(|folder| !folder.is_empty()).map(PathBuf::from)
+        folder.filter(|folder| !folder.is_empty()).map(|folder| expand_home(folder.as_ref()))
     }
 }

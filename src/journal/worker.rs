@@ -19,6 +19,7 @@ use super::wirelog::{self, Wirelog};
 use super::{Entry, Mode, Printer, Reader, RecordFlags, Session};
 use crate::audit::event::micros;
 use crate::audit::{SessionRow, SessionSettings, location};
+use crate::controls::values::expand_home;
 
 /// After this much silence the thread stops ticking, and the next record has to wake it.
 const LINGER: Duration = Duration::from_millis(500);
@@ -63,7 +64,7 @@ impl Worker {
             Mode::Join => Level::Off,
         };
         let create = |path: &Path| {
-            wirelog::create(path).with_context(|| {
+            wirelog::create(&expand_home(path)).with_context(|| {
                 format!(
                     "cannot create the wirelog {}; give --record a file in a folder that you can write to",
                     path.display()
@@ -97,8 +98,7 @@ impl Worker {
             Some(_) => LARGEST_RESULT_ON_SCREEN,
             None => 0,
         };
-        let mut masker =
-            Masker::new(&self.session, self.tickets.clone(), self.flags.audit_raw, largest_result);
+        let mut masker = Masker::new(&self.session, &self.flags, self.tickets.clone(), largest_result);
         let row = self.session_row(&mut masker);
         let mut screen = (self.screen.take())
             .unwrap_or_else(|| Box::new(Terminal::new(&self.flags, self.session.mode, self.printer.clone())));

@@ -22,7 +22,7 @@ export function showTools(rows, pick) {
   const tools = [...byTool].sort(([, one], [, other]) => other.length - one.length);
   const most = tools[0]?.[1].length ?? 0;
   byId("tool-rows").append(
-    ...tools.slice(0, MOST_TOOLS).map(([name, calls]) => toolRow(name, calls, most, pick)),
+    ...tools.slice(0, MOST_TOOLS).flatMap(([name, calls]) => toolRows(name, calls, most, pick)),
   );
   if (tools.length === 0 || tools.length > MOST_TOOLS) {
     const note =
@@ -42,9 +42,9 @@ export function markPickedTool(tool) {
  * @param {import("./model.js").Row[]} calls
  * @param {number} most the number of calls that fills the bar
  * @param {(tool: string) => void} pick
- * @returns {HTMLElement}
+ * @returns {HTMLElement[]}
  */
-function toolRow(name, calls, most, pick) {
+function toolRows(name, calls, most, pick) {
   const button = element("button", "", name);
   button.value = name;
   button.title = button.textContent ?? "";
@@ -65,12 +65,17 @@ function toolRow(name, calls, most, pick) {
   if (blocked > 0) tags.append(tag("blocked", `${counted(blocked)} blocked`));
   if (redactions > 0) tags.append(tag("redacted", `${counted(redactions)} redacted`));
 
-  const heading = element("th", "", button, share, tags);
+  const heading = element("th", "", button);
   heading.scope = "row";
   const latencies = sortedLatencies(calls);
   const figures = [
     counted(calls.length),
     ...[0.5, 0.95, 1].map((fraction) => percentile(latencies, fraction)),
   ];
-  return element("tr", "", heading, ...figures.map((figure) => element("td", "", figure)));
+  const outcomes = element("td", "outcomes", share, tags);
+  outcomes.colSpan = 1 + figures.length;
+  return [
+    element("tr", "", heading, ...figures.map((figure) => element("td", "", figure))),
+    element("tr", "", outcomes),
+  ];
 }

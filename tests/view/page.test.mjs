@@ -1,0 +1,258 @@
+// The timeline page in a real browser. `.ci/parts/record` runs this, and says where things are.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
+
+const { chromium } = createRequire(import.meta.url)("playwright-core");
+const { MCPWIRE, PUPPET, CHROMIUM } = process.env;
+const HOSTILE = `</script><img src=x onerror="document.title='taken'"><!--<script>`;
+
+const folder = mkdtempSync(join(tmpdir(), "mcpwire-view-"));
+const env = { ...process.env, HOME: folder, MCPWIRE_DB: join(folder, "audit.db") };
+const browser = await chromium.launch({ executablePath: CHROMIUM });
+after(async () => {
+  await browser.close();
+  rmSync(folder, { recursive: true });
+});
+
+/**
+ * Makes the page for `source` and opens it. The test fails if the page errs or asks for anything.
+ * @param {import("node:test").TestContext} context
+ * @param {string[]} source
+ * @param {object} [options]
+ */
+async function open(context, source, options = {}) {
+  const file = join(folder, "page.html");
+  execFileSync(MCPWIRE, ["view", ...source, "--output", file], { env, stdio: "pipe" });
+  const page = await browser.newPage({ viewport: { width: 1360, height: 860 }, ...options });
+  /** @type {string[]} */
+  const troubles = [];
+  page.on("pageerror", (error) => troubles.push(error.message));
+  page.on("console", (message) => troubles.push(message.text()));
+  page.on("request", (request) => request.isNavigationRequest() || troubles.push(request.url()));
+  context.after(async () => {
+    await page.close();
+    assert.deepEqual(troubles, []);
+  });
+  await page.goto(pathToFileURL(file).href);
+  return page;
+}
+
+/**
+ * Records a session of real calls.
+ * @param {string[]} flags
+ * @param {[string, object][]} calls
+ */
+async function record(flags, calls) {
+  const child = spawn(MCPWIRE, ["wrap", "--quiet", ...flags, "--", PUPPET], {
+    env,
+    stdio: ["pipe", "pipe", "ignore"],
+  });
+  const replies = createInterface(child.stdout)[Symbol.asyncIterator]();
+  for (const [id, [name, args]] of calls.entries()) {
+    child.stdin.write(
+      `${JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params: { name, arguments: args } })}\n`,
+    );
+    await replies.next();
+  }
+  child.stdin.end();
+  await once(child, "close");
+}
+
+/**
+ * A wirelog as MCPWire writes one.
+ * @param {object[]} lines
+ * @param {string} [tail]
+ * @returns {string} its path
+ */
+function wirelog(lines, tail = "") {
+  const policy = { allow: "read_file,list_directory", deny: null, confirm: false };
+  const meta = {
+    t: "meta",
+    v: 1,
+    name: "files",
+    ticket: "",
+    cmd: "npx server",
+    policy,
+    redact: true,
+    ttlMs: 18e5,
+    maxCalls: null,
+  };
+  const text = [meta, ...lines].map((line, index) => `${JSON.stringify({ ts: 178e10 + index, ...line })}\n`);
+  writeFileSync(join(folder, "session.wirelog"), text.join("") + tail);
+  return join(folder, "session.wirelog");
+}
+
+/** @type {(page: any) => Promise<Record<string, string>>} */
+const totals = (page) =>
+  page.$$eval("#totals div", (all) =>
+    Object.fromEntries(all.map((one) => [one.firstChild.textContent, one.lastChild.textContent])),
+  );
+/** @type {(page: any) => Promise<string[]>} */
+const names = (page) => page.locator("#rows .name").allTextContents();
+
+await record(
+  ["--deny", "write_file", "--redact-secrets"],
+  [
+    ["echo", { text: HOSTILE }],
+    ["echo", { text: "write to root@corp.example.com" }],
+    ["fail", { text: "no such table" }],
+    ["write_file", { path: "x", content: "Привет" }],
+    [HOSTILE, { text: "\u202eevil" }],
+    ["raw", { stderr: `${HOSTILE}\n` }],
+    ["big", { bytes: 200_000 }],
+  ],
+);
+
+test("the totals, settings and tools are those of the session", async (context) => {
+  const page = await open(context, []);
+  const { "Median call": median, ...counts } = await totals(page);
+  assert.deepEqual(counts, { "Calls run": "6", Errors: "2", Blocked: "1", Redacted: "1" });
+  assert.match(median, /^[\d.]+ (µs|ms|s)$/);
+  assert.match(await page.textContent("#settings"), /deny write_file.*redaction on/);
+  assert.match(await page.innerText("#tool-rows"), /^echo\s+2\s.*\s+1 redacted\s/);
+});
+
+test("markup in a payload, a tool's name or the server's output stays text", async (context) => {
+  const page = await open(context, []);
+  await page.fill("#search", "</script>");
+  assert.deepEqual((await names(page)).sort(), [HOSTILE, "echo", "raw", "stderr"]);
+  for (const row of await page.getByRole("listbox").getByRole("option").all()) {
+    await row.click();
+    assert.ok((await page.textContent("#detail")).includes(HOSTILE));
+    assert.ok(!(await page.textContent("#detail")).includes("\u202e"));
+  }
+  assert.equal(await page.locator("img").count(), 0);
+  assert.match(await page.title(), /mcpwire$/);
+});
+
+test("filters and search narrow the rows together", async (context) => {
+  const page = await open(context, []);
+  await page.getByRole("radio", { name: "Blocked" }).check();
+  assert.deepEqual(await names(page), ["write_file"]);
+  await page.getByRole("radio", { name: "Calls" }).check();
+  await page.fill("#search", "пРИВЕТ");
+  assert.deepEqual(await names(page), ["write_file"]);
+  await page.fill("#search", "LOREM ipsum");
+  assert.deepEqual(await names(page), ["big"]);
+  await page.getByRole("button", { name: "echo", exact: true }).click();
+  assert.ok(await page.isVisible("#nothing"));
+  await page.fill("#search", "");
+  assert.deepEqual(await names(page), ["echo", "echo"]);
+});
+
+test("the keyboard alone finds a call, opens it and closes it", async (context) => {
+  const page = await open(context, []);
+  await page.keyboard.type("/echo");
+  for (const key of ["Enter", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+  assert.match(await page.textContent("#detail"), /Redactedemail.*Request.*root@corp.*Response/s);
+  await page.keyboard.press("Home");
+  assert.ok((await page.textContent("#detail")).includes(HOSTILE));
+  await page.keyboard.press("Escape");
+  assert.ok(await page.isVisible("#tools"));
+});
+
+test("a long payload is shown whole on request", async (context) => {
+  const page = await open(context, []);
+  await page.locator("#rows .name", { hasText: "big" }).click();
+  await page.getByRole("button", { name: /^Show the other/ }).click();
+  assert.ok((await page.textContent("#detail")).length > 200_000);
+});
+
+test("the page follows the system's theme until it is switched, and fits a phone", async (context) => {
+  const page = await open(context, [], { colorScheme: "dark", viewport: { width: 390, height: 800 } });
+  const red = () => page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
+  assert.ok((await red()) < 50);
+  await page.click("#theme");
+  assert.ok((await red()) > 200);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+});
+
+test("MCPWire's wirelog is shown, up to its torn last line", async (context) => {
+  const call = { t: "req", id: 1, method: "tools/call", tool: "read_file", argsPreview: '{"path":"a\ud83d' };
+  const lines = [
+    { t: "peer", event: "connected", fingerprint: "#4e2d...a84" },
+    { t: "req", id: 0, method: "initialize" },
+    call,
+    { t: "redacted", id: 1, count: 2, kinds: ["email"] },
+    { t: "res", id: 1, ok: true, ms: 2, tool: "read_file" },
+    { ...call, id: 2, tool: "write_file" },
+    { t: "blocked", tool: "write_file", reason: "firewall" },
+    { t: "blocked", tool: "move_file", reason: "firewall" },
+    { t: "from-the-future" },
+    { ...call, id: 3 },
+  ];
+  const page = await open(context, [wirelog(lines, '{"ts":1780000000100,"t":"re')]);
+  assert.deepEqual(await totals(page), {
+    Guests: "1",
+    "Calls run": "2",
+    Errors: "0",
+    Blocked: "2",
+    Redacted: "2",
+    "Median call": "2 ms",
+  });
+  assert.deepEqual(await page.locator("#rows .tag").allTextContents(), [
+    "2 redacted",
+    "blocked",
+    "blocked",
+    "no answer",
+  ]);
+  assert.match(await page.textContent("#lanes"), /#4e2d\.\.\.a84/);
+  assert.match(await page.textContent("#caveat"), /1 unreadable line/);
+});
+
+test("a session in which nothing happened still makes a page", async (context) => {
+  const page = await open(context, [wirelog([])]);
+  assert.equal(await page.textContent("#count"), "0 rows");
+});
+
+test("100,000 events cost only the elements in view, and each can be reached", async (context) => {
+  const lines = Array.from({ length: 50_000 }, (_, id) => [
+    { t: "req", id, method: "tools/call", tool: `tool_${id % 9}`, argsPreview: `{"path":"/notes/${id}.md"}` },
+    { t: "res", id, ok: id % 100 !== 0, ms: 1, tool: `tool_${id % 9}` },
+  ]);
+  const page = await open(context, [wirelog(lines.flat())]);
+  assert.equal((await totals(page)).Errors, "500");
+  assert.ok((await page.locator("*").count()) < 1000);
+  await page.press("#list", "End");
+  assert.match(await page.textContent("[aria-selected=true]"), /49999\.md/);
+  await page.click("#canvas");
+  await page
+    .locator("#rows code", { hasText: /\/2[45]\d{3}\.md/ })
+    .first()
+    .waitFor();
+
+  const figures = await page.evaluate(() => {
+    const [list, search] = ["list", "search"].map((id) => document.getElementById(id));
+    /** @type {(act: (round: number) => void) => string} */
+    const median = (act) => {
+      const times = Array.from({ length: 21 }, (_, round) => {
+        const began = performance.now();
+        act(round);
+        list.getBoundingClientRect();
+        return performance.now() - began;
+      });
+      return times.sort((one, other) => one - other)[10].toFixed(1);
+    };
+    const scroll = median((round) => {
+      list.scrollTop = round * 50_000;
+      list.dispatchEvent(new Event("scroll"));
+    });
+    const keystroke = median((round) => {
+      search.value = `/${31_000 + round}.MD`;
+      search.dispatchEvent(new Event("input"));
+    });
+    const load = performance.getEntriesByType("navigation")[0].domContentLoadedEventEnd.toFixed(0);
+    return `load ${load} ms, a scrolled frame ${scroll} ms, a search ${keystroke} ms`;
+  });
+  context.diagnostic(figures);
+  assert.equal(await page.textContent("#count"), "1 of 50,000 rows");
+});

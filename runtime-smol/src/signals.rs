@@ -47,5 +47,6 @@ pub(crate) fn ending(signal: Signal) -> Option<Ending> {
     match signal {
         Signal::Interrupt => Some(Ending::Interrupted),
         Signal::Terminate | Signal::Hangup => Some(Ending::Terminated),
+        Signal::Quit | Signal::User1 | Signal::User2 => None,
     }
 }

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fs};
 
-use super::flags::{ConfinementFlags, expand_home};
-use crate::UsageError;
+use mcpwire_runtime_smol::sandbox::Variables;
 
-pub(super) type Variables = Vec<(OsString, OsString)>;
+use super::flags::ConfinementFlags;
+use crate::UsageError;
+use crate::controls::values::expand_home;
 
 /// The variables that the user named, in rising precedence: files, then `--env`.
 pub(super) fn named(flags: &ConfinementFlags) -> Result<Variables, UsageError> {

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+
+use crate::controls::values::{expand_home, one_or_many};
 
 /// What the server may reach, and the variables that it is given.
 #[derive(Clone, Default, clap::Args, Deserialize)]
@@ -84,25 +86,4 @@ impl ConfinementFlags {
 
 fn is_net_keyword(entry: &str) -> bool {
     ["none", "all"].iter().any(|keyword| entry.trim().eq_ignore_ascii_case(keyword))
-}
-
-/// Client configs and policy files pass through no shell, so `~` reaches us as it was typed.
-pub(super) fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
-}
-
-fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string or a list of strings")]
-    enum OneOrMany<T> {
-        One(T),
-        Many(Vec<T>),
-    }
-    Ok(match OneOrMany::deserialize(input)? {
-        OneOrMany::One(one) => vec![one],
-        OneOrMany::Many(many) => many,
-    })
 }

@@ -14,7 +14,7 @@ use mcpwire_engine::{Closure, Loss};
 use super::pipe::{Inflow, Outflow, duplicate};
 use super::{End, EndEvent, Servers};
 use crate::deadline::Deadline;
-use crate::process::{Haste, Launcher, Process, Signal, Tree};
+use crate::process::{Launcher, Process, Signal, Tree};
 
 /// With the tree's own first wait, a server has two seconds between the end of its input and SIGTERM.
 const CALM_WAIT: Duration = Duration::from_millis(1700);
@@ -200,7 +200,7 @@ impl Server {
                 && let Life::Running(tree) = std::mem::replace(&mut self.life, Life::Over)
             {
                 self.input.close();
-                self.life = Life::Stopping(Box::pin(tree.stop(Haste::Hurry)));
+                self.life = Life::Stopping(Box::pin(tree.stop()));
             }
         }
         if let Life::Stopping(stopping) = &mut self.life

@@ -1,42 +1,57 @@
 //! One small process that ends our servers if we are killed outright.
 //!
-//! It reads lines from a pipe that only we hold: `+GROUP` for a process group to look after, and `-GROUP`
-//! for one that has ended. However we die, the kernel closes the pipe, and the guardian ends what is left.
+//! It reads notes from a pipe that only we hold, which say what process groups to look after.
+//! However we die, the kernel closes the pipe, and the guardian ends what is left.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use serde::{Deserialize, Serialize};
 
-use super::Haste;
-use super::tree::LOOK_INTERVAL;
+use super::tree::{BEFORE_KILL, BEFORE_TERMINATE, LOOK_INTERVAL};
 
 pub(super) const ARGUMENT: &str = "--internal-guardian";
 
-static WARDS: Mutex<Wards> = Mutex::new(Wards { groups: BTreeSet::new(), guardian: None });
+static WARDS: Mutex<Wards> = Mutex::new(Wards { groups: BTreeMap::new(), guardian: None });
 
 struct Wards {
-    groups: BTreeSet<i32>,
+    /// Each group's note, to repeat to a new guardian.
+    groups: BTreeMap<i32, String>,
     guardian: Option<Child>,
 }
 
-/// Has `group` ended if we die, starting the guardian if there is none or it was killed.
-pub(super) fn guard(group: Pid) -> io::Result<()> {
+#[derive(Serialize, Deserialize)]
+enum Note {
+    Guard { group: i32, folder: Option<OsString> },
+    Release { group: i32 },
+}
+
+impl Note {
+    fn line(&self) -> String {
+        serde_json::to_string(self).expect("a note is plain data") + "\n"
+    }
+}
+
+/// Has `group` ended and `folder` deleted if we die. Starts the guardian if there is none, or it was killed.
+pub(super) fn guard(group: Pid, folder: Option<&Path>) -> io::Result<()> {
+    let line = Note::Guard { group: group.as_raw_pid(), folder: folder.map(Into::into) }.line();
     let mut wards = wards();
-    wards.groups.insert(group.as_raw_pid());
-    if wards.tell(&format!("+{}\n", group.as_raw_pid())).is_ok() {
+    wards.groups.insert(group.as_raw_pid(), line.clone());
+    if wards.tell(&line).is_ok() {
         return Ok(());
     }
     if let Some(mut dead) = wards.guardian.replace(start()?) {
         let _ = dead.try_wait();
     }
-    let all: String = wards.groups.iter().map(|group| format!("+{group}\n")).collect();
+    let all: String = wards.groups.values().map(String::as_str).collect();
     wards.tell(&all)
 }
 
@@ -44,7 +59,7 @@ pub(super) fn guard(group: Pid) -> io::Result<()> {
 pub(super) fn release(group: Pid) {
     let mut wards = wards();
     wards.groups.remove(&group.as_raw_pid());
-    let _ = wards.tell(&format!("-{}\n", group.as_raw_pid()));
+    let _ = wards.tell(&Note::Release { group: group.as_raw_pid() }.line());
 }
 
 fn wards() -> MutexGuard<'static, Wards> {
@@ -75,22 +90,22 @@ fn start() -> io::Result<Child> {
 
 /// The guardian's whole life.
 pub(super) fn run() -> ExitCode {
-    let mut groups = Vec::new();
+    let mut wards = BTreeMap::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        let Ok(number) = line.parse::<i32>() else { continue };
-        // To `kill`, group 1 means every process there is.
-        let Some(group) = number.checked_abs().filter(|&group| group > 1).and_then(Pid::from_raw) else {
-            continue;
-        };
-        groups.retain(|&known| known != group);
-        if number > 0 {
-            groups.push(group);
+        match serde_json::from_str(&line) {
+            // To `kill`, group 1 means every process there is.
+            Ok(Note::Guard { group: group @ 2.., folder }) => drop(wards.insert(group, folder)),
+            Ok(Note::Release { group }) => drop(wards.remove(&group)),
+            _ => {}
         }
     }
+    let mut groups = wards.keys().copied().filter_map(Pid::from_raw).collect();
     // Our death closed each server's input, which is the first step of stopping it.
-    let (before_terminate, before_kill) = Haste::Hurry.waits();
-    signal_after(before_terminate, Signal::TERM, &mut groups);
-    signal_after(before_kill, Signal::KILL, &mut groups);
+    signal_after(BEFORE_TERMINATE, Signal::TERM, &mut groups);
+    signal_after(BEFORE_KILL, Signal::KILL, &mut groups);
+    for folder in wards.into_values().flatten() {
+        let _ = fs::remove_dir_all(folder);
+    }
     ExitCode::SUCCESS
 }
 

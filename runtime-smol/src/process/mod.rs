@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod guardian;
 #[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod os;
 mod tree;
 
@@ -12,16 +13,23 @@ use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitCode, Stdi
 use std::sync::Arc;
 use std::{env, io};
 
+pub use os::conceal_values;
 use smol::channel::Receiver;
-pub use tree::{Haste, Signal, Tree};
+pub use tree::{Signal, Tree};
+
+use crate::sandbox::Variables;
+use crate::sandbox::launch::{Confined, Launch};
+
+/// Where programs are looked for when a client has left us no `PATH`.
+pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Starts any number of copies of one server.
 #[derive(Clone)]
 pub struct Launcher(Arc<Recipe>);
 
-struct Recipe {
-    command: Vec<OsString>,
-    added_environment: Vec<(OsString, OsString)>,
+enum Recipe {
+    Unconfined { command: Vec<OsString>, added_environment: Variables },
+    Confined(Box<Confined>),
 }
 
 /// A running server. The pipes are blocking until the caller says otherwise.
@@ -70,6 +78,9 @@ pub enum SpawnError {
         /// The system's answer.
         cause: io::Error,
     },
+    /// The system had no room for another sandbox.
+    #[error("cannot prepare the sandbox: {0}")]
+    Sandbox(io::Error),
     /// The server could have outlived us, so it was ended.
     #[error("cannot watch over the server's processes: {0}")]
     Watch(io::Error),
@@ -86,31 +97,50 @@ fn cure(program: &Path, cause: &io::Error) -> &'static str {
 
 impl Launcher {
     /// Runs `command` unconfined, with `added_environment` laid over our own.
-    pub fn new(command: &[OsString], added_environment: Vec<(OsString, OsString)>) -> Self {
-        Self(Arc::new(Recipe { command: command.to_vec(), added_environment }))
+    pub fn new(command: &[OsString], added_environment: Variables) -> Self {
+        Self(Arc::new(Recipe::Unconfined { command: command.to_vec(), added_environment }))
+    }
+
+    pub(crate) fn confined(sandbox: Confined) -> Self {
+        Self(Arc::new(Recipe::Confined(Box::new(sandbox))))
     }
 
     /// Starts one copy of the server. The calling thread must outlive it.
     pub fn spawn(&self) -> Result<Process, SpawnError> {
-        let Recipe { command, added_environment } = &*self.0;
-        let (program, arguments) = command.split_first().ok_or(SpawnError::NoCommand)?;
-        let added_path = added_environment.iter().rfind(|(name, _)| name == "PATH");
-        let path = added_path.map(|(_, value)| value.clone()).or_else(|| env::var_os("PATH"));
-        let mut command = Command::new(find_program(program, &path.unwrap_or_default())?);
-        command.args(arguments).envs(added_environment.iter().map(|(name, value)| (name, value)));
-        os::isolate(&mut command);
-        start(command)
+        start(match &*self.0 {
+            Recipe::Unconfined { command, added_environment } => unconfined(command, added_environment)?,
+            Recipe::Confined(sandbox) => sandbox.prepare().map_err(SpawnError::Sandbox)?,
+        })
     }
 
     /// The connections that the sandbox's proxy refused, if there is a proxy.
     pub fn refusals(&self) -> Option<Receiver<Refusal>> {
-        None
+        match &*self.0 {
+            Recipe::Unconfined { .. } => None,
+            Recipe::Confined(sandbox) => sandbox.refusals(),
+        }
     }
 }
 
+fn unconfined(command: &[OsString], added_environment: &Variables) -> Result<Launch, SpawnError> {
+    let (program, arguments) = command.split_first().ok_or(SpawnError::NoCommand)?;
+    let added_path = added_environment.iter().rfind(|(name, _)| name == "PATH");
+    let path = added_path.map(|(_, value)| value.clone()).or_else(|| env::var_os("PATH"));
+    let here = env::current_dir().unwrap_or_default();
+    let mut command =
+        Command::new(find_program(program, &path.unwrap_or_else(|| DEFAULT_PATH.into()), &here)?);
+    command.args(arguments).envs(added_environment.iter().cloned());
+    os::isolate(&mut command);
+    Ok(Launch { command, folder: None, attachment: Box::new(()) })
+}
+
 /// The file that `program` names. On Windows this tries each ending in `PATHEXT`.
-pub(crate) fn find_program(program: &OsStr, path: &OsStr) -> Result<PathBuf, SpawnError> {
-    let found = which::which_in(program, Some(path), env::current_dir().unwrap_or_default());
+pub(crate) fn find_program(
+    program: &OsStr,
+    path: &OsStr,
+    working_folder: &Path,
+) -> Result<PathBuf, SpawnError> {
+    let found = which::which_in(program, Some(path), working_folder);
     match found {
         Ok(file) => Ok(file),
         // Running it gives a more exact reason than "not found".
@@ -119,7 +149,7 @@ pub(crate) fn find_program(program: &OsStr, path: &OsStr) -> Result<PathBuf, Spa
     }
 }
 
-fn start(mut command: Command) -> Result<Process, SpawnError> {
+fn start(Launch { mut command, folder, attachment }: Launch) -> Result<Process, SpawnError> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command
         .spawn()
@@ -129,7 +159,12 @@ fn start(mut command: Command) -> Result<Process, SpawnError> {
     let stderr = child.stderr.take().expect("stderr is piped");
     #[cfg(target_os = "linux")]
     os::enlarge_pipes(&stdin, &stdout);
-    Ok(Process { stdin, stdout, stderr, tree: Tree::watch(child).map_err(SpawnError::Watch)? })
+    Ok(Process {
+        stdin,
+        stdout,
+        stderr,
+        tree: Tree::watch(child, folder, attachment).map_err(SpawnError::Watch)?,
+    })
 }
 
 /// Does the work of a helper process, if this process was started as one. Call it first in `main`.
@@ -137,6 +172,8 @@ pub fn run_helper() -> Option<ExitCode> {
     match env::args_os().nth(1)?.to_str()? {
         #[cfg(unix)]
         guardian::ARGUMENT => Some(guardian::run()),
+        #[cfg(target_os = "linux")]
+        crate::sandbox::os::entry::ARGUMENT => Some(crate::sandbox::os::entry::run()),
         _ => None,
     }
 }

@@ -8,9 +8,13 @@ use std::{io, thread};
 
 use smol::future::{FutureExt, poll_fn};
 use smol::{Timer, channel};
+use tempfile::TempDir;
 
 use super::os::Group;
 
+/// With [`KILL_WAIT`] these make 1.2 s, because a client that has signalled us kills us after two.
+pub(super) const BEFORE_TERMINATE: Duration = Duration::from_millis(300);
+pub(super) const BEFORE_KILL: Duration = Duration::from_millis(800);
 /// No system reports that a group has emptied, so while one is ending we look this often.
 pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 /// A killed process can linger in the kernel, on a dead network drive for one. We do not wait that out.
@@ -21,6 +25,9 @@ const WAITER_STACK: usize = 64 * 1024;
 pub struct Tree {
     group: Group,
     leader: Leader,
+    // Fields drop in order, so these go only after the group has been killed.
+    _folder: Option<TempDir>,
+    _attachment: Box<dyn Send>,
 }
 
 enum Leader {
@@ -28,7 +35,7 @@ enum Leader {
     Exited(ExitStatus),
 }
 
-/// A request to end, which a server may handle.
+/// A signal that a server may handle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
     /// SIGINT.
@@ -37,30 +44,21 @@ pub enum Signal {
     Terminate,
     /// SIGHUP.
     Hangup,
-}
-
-/// How long a server is given to end by itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Haste {
-    /// Two seconds after its input closes, and two more after SIGTERM.
-    Calm,
-    /// 1.2 seconds in all, because a client that has signalled us kills us after two.
-    Hurry,
-}
-
-impl Haste {
-    /// The waits before SIGTERM and before SIGKILL.
-    pub(super) const fn waits(self) -> (Duration, Duration) {
-        match self {
-            Self::Calm => (Duration::from_secs(2), Duration::from_secs(2)),
-            Self::Hurry => (Duration::from_millis(300), Duration::from_millis(800)),
-        }
-    }
+    /// SIGQUIT.
+    Quit,
+    /// SIGUSR1.
+    User1,
+    /// SIGUSR2.
+    User2,
 }
 
 impl Tree {
-    pub(super) fn watch(mut child: Child) -> io::Result<Self> {
-        let group = Group::adopt(&mut child)?;
+    pub(super) fn watch(
+        mut child: Child,
+        folder: Option<TempDir>,
+        attachment: Box<dyn Send>,
+    ) -> io::Result<Self> {
+        let group = Group::adopt(&mut child, folder.as_ref().map(TempDir::path))?;
         let (report, reported) = channel::bounded(1);
         // A parked thread waits alike on every system, and reaps the child even after the tree is dropped.
         thread::Builder::new().name("server-exit".into()).stack_size(WAITER_STACK).spawn(move || {
@@ -69,7 +67,7 @@ impl Tree {
             }
         })?;
         let exit = async move { reported.recv().await.unwrap_or_else(|_| Group::killed_status()) };
-        Ok(Self { group, leader: Leader::Running(Box::pin(exit)) })
+        Ok(Self { group, leader: Leader::Running(Box::pin(exit)), _folder: folder, _attachment: attachment })
     }
 
     /// The server's own exit status, as often as it is asked for. Its descendants may still be running.
@@ -88,13 +86,12 @@ impl Tree {
     }
 
     /// Ends the tree, once the caller has closed the server's input: waits, terminates, then kills.
-    pub async fn stop(mut self, haste: Haste) -> ExitStatus {
-        let (before_terminate, before_kill) = haste.waits();
-        self.exit_within(before_terminate).await;
+    pub async fn stop(mut self) -> ExitStatus {
+        self.exit_within(BEFORE_TERMINATE).await;
         self.signal(Signal::Terminate);
 
-        let deadline = Instant::now() + before_kill;
-        self.exit_within(before_kill).await;
+        let deadline = Instant::now() + BEFORE_KILL;
+        self.exit_within(BEFORE_KILL).await;
         while !self.group.is_empty() && Instant::now() < deadline {
             Timer::after(LOOK_INTERVAL).await;
         }

@@ -1,8 +1,10 @@
 //! Process groups.
 
-use std::io;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
+use std::{fs, io};
 
 use rustix::process::{self, Pid, kill_process_group, test_kill_process_group};
 
@@ -22,13 +24,37 @@ pub(super) fn enlarge_pipes(stdin: &std::process::ChildStdin, stdout: &std::proc
     let _ = rustix::pipe::fcntl_setpipe_size(stdout, SIZE);
 }
 
+/// Overwrites the value of each `NAME=VALUE` in our own command line, which any user can list. Linux only.
+pub fn conceal_values(assignments: &[String]) {
+    if cfg!(target_os = "linux") && assignments.iter().any(|assignment| assignment.contains('=')) {
+        overwrite_values(assignments);
+    }
+}
+
+fn overwrite_values(assignments: &[String]) -> Option<()> {
+    // proc_pid_stat(5): the arguments' address is field 48, and the name, which may hold spaces, is field 2.
+    let status = fs::read_to_string("/proc/self/stat").ok()?;
+    let mut end: u64 = status.rsplit(')').next()?.split_whitespace().nth(48 - 3)?.parse().ok()?;
+    let memory = fs::File::options().write(true).open("/proc/self/mem").ok()?;
+    for word in fs::read("/proc/self/cmdline").ok()?.split(|&byte| byte == 0) {
+        end += word.len() as u64;
+        let typed = assignments.iter().find(|assignment| word.ends_with(assignment.as_bytes()));
+        if let Some((_, value)) = typed.and_then(|assignment| assignment.split_once('=')) {
+            memory.write_all_at(&vec![b'*'; value.len()], end - value.len() as u64).ok()?;
+        }
+        end += 1;
+    }
+    Some(())
+}
+
 /// A process group that is killed when this is dropped, or when we die.
 pub(super) struct Group(Pid);
 
 impl Group {
-    pub(super) fn adopt(leader: &mut Child) -> io::Result<Self> {
+    /// `folder` is deleted if we die.
+    pub(super) fn adopt(leader: &mut Child, folder: Option<&Path>) -> io::Result<Self> {
         let group = Self(Pid::from_child(leader));
-        guardian::guard(group.0)?;
+        guardian::guard(group.0, folder)?;
         Ok(group)
     }
 
@@ -37,6 +63,9 @@ impl Group {
             Signal::Interrupt => process::Signal::INT,
             Signal::Terminate => process::Signal::TERM,
             Signal::Hangup => process::Signal::HUP,
+            Signal::Quit => process::Signal::QUIT,
+            Signal::User1 => process::Signal::USR1,
+            Signal::User2 => process::Signal::USR2,
         };
         let _ = kill_process_group(self.0, signal);
     }

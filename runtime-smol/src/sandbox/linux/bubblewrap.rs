@@ -1,0 +1,104 @@
+//! A plan as bubblewrap's options.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Descriptors, seccomp};
+use crate::sandbox::Network;
+use crate::sandbox::plan::{Access, OWN_FOLDER, Plan};
+
+const TEMP: &str = "/tmp";
+const ISOLATION: &[&str] =
+    &["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox", "--chdir", "/"];
+
+pub(super) fn home() -> PathBuf {
+    Path::new(OWN_FOLDER).join("home")
+}
+
+/// `/tmp`, unless something of the user's is in it: only the server's own files may be in its temp folder.
+pub(super) fn temp(plan: &Plan) -> PathBuf {
+    if plan.files.views.iter().any(|view| view.inner.starts_with(TEMP)) {
+        Path::new(OWN_FOLDER).join("tmp")
+    } else {
+        TEMP.into()
+    }
+}
+
+/// The options, in the form that `--args` reads.
+pub(super) fn options(
+    plan: &Plan,
+    filter: &seccomp::Program,
+    handed: &mut Descriptors,
+) -> io::Result<Vec<u8>> {
+    let mut options = Options::default();
+    ISOLATION.iter().for_each(|word| options.add(word, &[]));
+    if plan.network == Network::All {
+        options.add("--share-net", &[]);
+    }
+    // Given to bubblewrap, the filter also binds the process that it leaves inside as process 1.
+    options.add("--seccomp", &[&handed.add_bytes(&filter.to_bytes())?.to_string()]);
+    options.add("--proc", &[&"/proc"]);
+    options.add("--dev", &[&"/dev"]);
+    for folder in BTreeSet::from([home(), temp(plan), TEMP.into()]) {
+        options.add("--tmpfs", &[&folder]);
+    }
+
+    let is_free = |path: &Path| plan.files.covering(path).is_none();
+    let mut sealed = scaffolds_in_temp(plan);
+    sealed.iter().for_each(|folder| options.add("--tmpfs", &[folder]));
+    if is_free(&plan.working_folder) && !plan.working_folder.starts_with("/proc") {
+        options.add("--dir", &[&plan.working_folder]);
+    }
+    for view in &plan.files.views {
+        match view.access {
+            Access::Write => options.add("--bind", &[&view.host, &view.inner]),
+            Access::Read => options.add("--ro-bind", &[&view.host, &view.inner]),
+            Access::Hidden => {
+                options.add("--tmpfs", &[&view.inner]);
+                sealed.insert(view.inner.clone());
+            }
+        }
+    }
+    plan.files.links.iter().for_each(|link| options.add("--symlink", &[&link.target, &link.at]));
+    for (path, text) in stand_ins() {
+        if is_free(path.as_ref()) && plan.files.links.iter().all(|link| link.at != Path::new(path)) {
+            options.add("--file", &[&handed.add_bytes(text.as_bytes())?.to_string(), &path]);
+        }
+    }
+    sealed.iter().for_each(|folder| options.add("--remount-ro", &[folder]));
+    options.add("--remount-ro", &[&"/"]);
+    Ok(options.0)
+}
+
+/// The folders in `/tmp` that exist only to hold a view. Were they writable like the rest of it, a file
+/// saved beside a grant would seem to be kept.
+fn scaffolds_in_temp(plan: &Plan) -> BTreeSet<PathBuf> {
+    let paths = plan.files.views.iter().map(|view| &view.inner).chain([&plan.working_folder]);
+    let tops =
+        paths.filter_map(|path| Some(Path::new(TEMP).join(path.strip_prefix(TEMP).ok()?.iter().next()?)));
+    tops.filter(|top| plan.files.covering(top).is_none()).collect()
+}
+
+/// Programs expect to find their own user and `localhost`. The real files tell of others.
+fn stand_ins() -> [(&'static str, String); 3] {
+    let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    [
+        ("/etc/passwd", format!("sandbox:x:{user}:{group}::{}:/bin/sh\n", home().display())),
+        ("/etc/group", format!("sandbox:x:{group}:\n")),
+        ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
+    ]
+}
+
+#[derive(Default)]
+struct Options(Vec<u8>);
+
+impl Options {
+    fn add(&mut self, option: &str, values: &[&dyn AsRef<OsStr>]) {
+        for word in [option.as_ref()].into_iter().chain(values.iter().map(|value| value.as_ref())) {
+            self.0.extend(OsStr::as_encoded_bytes(word));
+            self.0.push(0);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The last step before the server: our own binary, already inside bubblewrap if that is the back end.
+
+#![expect(unsafe_code, reason = "inherited descriptors and signal dispositions have no safe interface")]
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+use serde::{Deserialize, Serialize};
+
+use super::{landlock, seccomp};
+use crate::process::SpawnError;
+use crate::sandbox::Variables;
+
+pub const ARGUMENT: &str = "--internal-sandbox";
+/// The sandbox's network is empty, so any port is free. This one is unlikely to be wanted by a server.
+pub(super) const PROXY_PORT: u16 = 61080;
+/// What shells return for a program that could not be run.
+const CANNOT_RUN: u8 = 126;
+
+/// What the entry stage is to do.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Order {
+    /// Empty for a rehearsal.
+    pub command: Vec<OsString>,
+    pub working_folder: OsString,
+    pub environment: Variables,
+    /// Where to send the proxy's listening socket.
+    pub proxy_socket: Option<RawFd>,
+    pub rules: landlock::Rules,
+    /// The filter, unless bubblewrap has applied it.
+    pub filter: Option<seccomp::Filter>,
+}
+
+/// Becomes the server, or says why not.
+pub fn run() -> ExitCode {
+    let Err(fault) = enter() else { return ExitCode::SUCCESS };
+    eprintln!("mcpwire: in the sandbox: {fault}");
+    ExitCode::from(CANNOT_RUN)
+}
+
+fn enter() -> Result<(), Box<dyn Error>> {
+    set_relayed_signals(libc::SIG_DFL);
+    let descriptor: RawFd = env::args().nth(2).unwrap_or_default().parse()?;
+    let order: Order = serde_json::from_slice(&fs::read(format!("/proc/self/fd/{descriptor}"))?)?;
+    if let Some(socket) = order.proxy_socket {
+        // SAFETY: our parent left this descriptor open for us, and nothing here closes it.
+        send_listener(unsafe { BorrowedFd::borrow_raw(socket) })?;
+    }
+    close_descriptors_on_exec()?;
+    env::set_current_dir(&order.working_folder)?;
+
+    // With no new privileges, not even root regains a capability by running a program.
+    rustix::thread::set_no_new_privs(true)?;
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?;
+    order.rules.enforce()?;
+    if let Some(filter) = order.filter {
+        filter.compile()?.apply()?;
+    }
+
+    let Some((program, arguments)) = order.command.split_first() else { return Ok(()) };
+    let cause = Command::new(program).args(arguments).env_clear().envs(order.environment).exec();
+    Err(SpawnError::Start { program: program.into(), cause }.into())
+}
+
+pub(super) fn set_relayed_signals(disposition: libc::sighandler_t) {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2] {
+        // SAFETY: the disposition is "ignore" or "default", so no code of ours becomes a handler.
+        unsafe { libc::signal(signal, disposition) };
+    }
+}
+
+/// Whatever started mcpwire may have left it an open file or socket, which no rule would cover.
+fn close_descriptors_on_exec() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Some(descriptor @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
+            // SAFETY: this sets a flag on a descriptor, and touches no memory.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// A socket stays in the network where it was made. Made here and served outside, it needs no bridge process.
+fn send_listener(socket: BorrowedFd<'_>) -> io::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?;
+    let descriptors = [listener.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+/// The other end of [`send_listener`].
+pub(super) fn receive_listener(socket: &UnixStream) -> io::Result<TcpListener> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let listener = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    listener.map(TcpListener::from).ok_or(io::ErrorKind::UnexpectedEof.into())
+}

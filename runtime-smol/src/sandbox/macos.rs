@@ -1,0 +1,52 @@
+//! Starting a server under `sandbox-exec`.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::launch::{Launch, environment, own_folder, start_session};
+use super::plan::Plan;
+use super::proxy::{Gate, Proxy};
+use super::seatbelt::Profile;
+use super::{Backend, SandboxError};
+
+const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
+
+pub(super) fn choose_backend(_writable: &[PathBuf]) -> Result<Backend, SandboxError> {
+    probe().map(|()| Backend::Seatbelt).map_err(SandboxError::NoBackend)
+}
+
+pub(super) fn diagnose() -> Vec<(bool, String)> {
+    vec![probe().map_or_else(|fault| (false, fault), |()| (true, "Seatbelt works".into()))]
+}
+
+fn probe() -> Result<(), String> {
+    match Command::new(SANDBOX_EXEC).args(["-p", "(version 1)(allow default)", "/usr/bin/true"]).output() {
+        Ok(output) if output.status.success() => Ok(()),
+        _ => {
+            Err("sandbox-exec fails, as it does inside another sandbox; run mcpwire outside that one".into())
+        }
+    }
+}
+
+pub(super) fn prepare(plan: &Plan, gate: Option<Gate>) -> io::Result<Launch> {
+    let folder = own_folder()?;
+    let own = folder.path().canonicalize()?;
+    let (mut proxy, mut port) = (None, None);
+    if let Some(gate) = gate {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        port = Some(listener.local_addr()?.port());
+        proxy = Some(Proxy::start(gate, || Ok(listener))?);
+    }
+    let profile = Profile::new(plan, &own, port);
+    let mut command = Command::new(SANDBOX_EXEC);
+    for (number, path) in profile.paths.into_iter().enumerate() {
+        command.arg("-D").arg(OsString::from_iter([format!("P{number}=").into(), path.into_os_string()]));
+    }
+    command.arg("-p").arg(profile.text).args(&plan.command).current_dir(&plan.working_folder);
+    command.env_clear().envs(environment(plan, &own.join("home"), &own.join("tmp"), port));
+    start_session(&mut command);
+    Ok(Launch { command, folder: Some(folder), attachment: Box::new(proxy) })
+}

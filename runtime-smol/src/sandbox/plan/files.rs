@@ -1,0 +1,224 @@
+//! Which files a server sees, where, and with what rights.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::sandbox::survey::{Kind, Link, Purpose, Survey, Traced};
+use crate::sandbox::{Grant, Policy, PolicyError};
+
+/// Under bubblewrap, the server's home and temp folder are made here.
+pub(in crate::sandbox) const OWN_FOLDER: &str = "/run/mcpwire";
+/// The sandbox has its own of each, and the host's would let a server out.
+const RESERVED: &[&str] = &["/proc", "/dev", OWN_FOLDER];
+
+/// One file or folder as the server sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(in crate::sandbox) struct View {
+    pub host: PathBuf,
+    pub inner: PathBuf,
+    pub access: Access,
+    pub purpose: Purpose,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::sandbox) enum Access {
+    Write,
+    Read,
+    Hidden,
+}
+
+/// The server's file tree. A view overrides the views above it.
+#[derive(Debug, Default)]
+pub(in crate::sandbox) struct Files {
+    /// Each after those above it.
+    pub views: Vec<View>,
+    pub links: Vec<Link>,
+    /// Folders whose names may be listed, where that is a right of its own.
+    pub listed: Vec<PathBuf>,
+}
+
+impl Files {
+    pub fn arrange(policy: &Policy, survey: &Survey) -> Result<Self, PolicyError> {
+        let grants: Vec<_> = policy.grants.iter().zip(&survey.grants).collect();
+        let mut files = Self::default();
+        files.add_grants(&grants, survey)?;
+        files.hide_private_folders(survey);
+        files.add_needs(survey)?;
+        files.add_links(&grants, survey);
+        for (grant, traced) in &grants {
+            files.check_against_the_rest(grant, traced)?;
+        }
+        files.anchor();
+        files.views.sort_by(|one, other| one.inner.cmp(&other.inner));
+        Ok(files)
+    }
+
+    /// The view that decides what is at `inner`.
+    pub fn covering(&self, inner: &Path) -> Option<&View> {
+        let above = self.views.iter().filter(|view| inner.starts_with(&view.inner));
+        above.max_by_key(|view| view.inner.as_os_str().len())
+    }
+
+    /// Where the server sees the real path `host`, if it does. Its own name is preferred.
+    pub fn inner_name(&self, host: &Path) -> Option<PathBuf> {
+        let names = self.views.iter().filter_map(|view| view.inner_name(host));
+        let open = |inner: &PathBuf| self.covering(inner).is_some_and(|view| view.access != Access::Hidden);
+        names.filter(open).min_by_key(|inner| inner != host)
+    }
+
+    pub fn renames(&self) -> bool {
+        self.views.iter().any(|view| view.host != view.inner)
+    }
+
+    fn add_grants(&mut self, grants: &[(&Grant, &Traced)], survey: &Survey) -> Result<(), PolicyError> {
+        let mut views = Vec::new();
+        for (grant, traced) in grants {
+            let view = View::granted(grant, traced)?;
+            if let Some(private) = exposed_by(&view, survey) {
+                return Err(PolicyError::Private { flag: grant.flag(), private });
+            }
+            views.push((view, grant));
+        }
+        views.sort_by(|(one, _), (other, _)| (&one.inner, one.access).cmp(&(&other.inner, other.access)));
+        for (view, grant) in views {
+            match self.covering(&view.inner) {
+                Some(above) if above.inner_name(&view.host).as_ref() != Some(&view.inner) => {
+                    return Err(PolicyError::Collision { flag: grant.flag(), other: above.inner.clone() });
+                }
+                Some(above) if above.access == view.access || above.inner == view.inner => {}
+                _ => self.views.push(view),
+            }
+        }
+        Ok(())
+    }
+
+    fn hide_private_folders(&mut self, survey: &Survey) {
+        let mut folders: Vec<_> = survey.private_folders.iter().map(|folder| &folder.real).collect();
+        folders.sort();
+        for host in folders {
+            let names: Vec<_> = self.views.iter().filter_map(|view| view.inner_name(host)).collect();
+            for inner in names {
+                if self.covering(&inner).is_some_and(|above| above.access != Access::Hidden) {
+                    let (access, purpose) = (Access::Hidden, Purpose::Private);
+                    self.views.push(View { host: host.clone(), inner, access, purpose });
+                }
+            }
+        }
+    }
+
+    fn add_needs(&mut self, survey: &Survey) -> Result<(), PolicyError> {
+        let mut needs: Vec<_> = survey.needs.iter().map(|need| (&need.traced.real, need.purpose)).collect();
+        needs.sort();
+        needs.dedup();
+        for (host, purpose) in needs {
+            // Code that a mount shows already is not shown under its own name too, which would give that away.
+            if self.inner_name(host).is_some_and(|inner| inner == *host || purpose != Purpose::System) {
+                continue;
+            }
+            if purpose == Purpose::Imports {
+                self.listed.push(host.clone());
+                continue;
+            }
+            let view = View { host: host.clone(), inner: host.clone(), access: Access::Read, purpose };
+            let holds_folder = survey.private_folders.iter().find(|folder| folder.real.starts_with(host));
+            let private = exposed_by(&view, survey).or(holds_folder.map(|folder| folder.real.clone()));
+            if let Some(private) = private.filter(|_| purpose != Purpose::Package) {
+                let flag = format!("running the server, which needs {},", host.display());
+                return Err(PolicyError::Private { flag, private });
+            }
+            self.views.push(view);
+        }
+        Ok(())
+    }
+
+    fn add_links(&mut self, grants: &[(&Grant, &Traced)], survey: &Survey) {
+        let granted = grants.iter().filter(|(grant, _)| grant.inner.is_none()).map(|(_, traced)| *traced);
+        let arguments = survey.path_arguments.iter().map(|argument| &argument.traced);
+        let mut links: Vec<_> =
+            (granted.chain(arguments).chain(survey.needs.iter().map(|need| &need.traced)))
+                .filter(|traced| self.inner_name(&traced.real).as_ref() == Some(&traced.real))
+                .flat_map(|traced| traced.links.clone())
+                .filter(|link| self.covering(&link.at).is_none() && !is_reserved(&link.at))
+                .collect();
+        links.sort();
+        links.dedup();
+        self.links = links;
+    }
+
+    fn check_against_the_rest(&self, grant: &Grant, traced: &Traced) -> Result<(), PolicyError> {
+        // Otherwise a server could choose what its next run is granted.
+        let is_changeable = |link: &&Link| {
+            let holds = |view: &View| link.at.starts_with(&view.host) && !traced.real.starts_with(&view.host);
+            self.views.iter().any(|view| view.access == Access::Write && holds(view))
+        };
+        if let Some(link) = traced.links.iter().find(is_changeable) {
+            return Err(PolicyError::ChangeableLink { flag: grant.flag(), link: link.at.clone() });
+        }
+        let Some(inner) = grant.inner.as_ref().filter(|inner| **inner != traced.real) else { return Ok(()) };
+        let needed =
+            self.views.iter().filter(|view| !matches!(view.purpose, Purpose::Granted | Purpose::Private));
+        let mut others = needed.map(|view| &view.inner).chain(self.links.iter().map(|link| &link.at));
+        match others.find(|other| other.starts_with(inner) || inner.starts_with(other)) {
+            Some(other) => Err(PolicyError::Collision { flag: grant.flag(), other: other.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    /// A mount point cannot be renamed, but the folders above it can, and something else be put in its place.
+    /// So inside a writable grant, each folder on the way to another view becomes a mount point too.
+    fn anchor(&mut self) {
+        let writable = self.views.iter().filter(|view| view.access == Access::Write);
+        let steps: Vec<_> = (writable.flat_map(|outer| {
+            let steps = self.views.iter().flat_map(|view| view.host.ancestors());
+            steps.filter_map(|host| Some((host.to_owned(), outer.inner_name(host)?)))
+        }))
+        .collect();
+        for (host, inner) in steps {
+            if self
+                .covering(&inner)
+                .is_some_and(|above| above.access == Access::Write && above.inner != inner)
+            {
+                self.views.push(View { host, inner, access: Access::Write, purpose: Purpose::Anchor });
+            }
+        }
+    }
+}
+
+impl View {
+    fn granted(grant: &Grant, traced: &Traced) -> Result<Self, PolicyError> {
+        let host = traced.real.clone();
+        if traced.kind == Kind::Missing {
+            return Err(PolicyError::Missing { flag: grant.flag() });
+        }
+        if is_reserved(&host) {
+            return Err(PolicyError::TooWide { flag: grant.flag() });
+        }
+        let inner: PathBuf = grant.inner.as_ref().unwrap_or(&host).components().collect();
+        if is_reserved(&inner) || inner.components().any(|step| step == Component::ParentDir) {
+            return Err(PolicyError::Collision { flag: grant.flag(), other: "the system's folders".into() });
+        }
+        let access = if grant.writable { Access::Write } else { Access::Read };
+        Ok(Self { host, inner, access, purpose: Purpose::Granted })
+    }
+
+    fn inner_name(&self, host: &Path) -> Option<PathBuf> {
+        Some(self.inner.iter().chain(host.strip_prefix(&self.host).ok()?).collect())
+    }
+}
+
+/// The private path that `view` would give away, though every private folder below it were hidden.
+///
+/// A single file cannot be hidden: a mount over it comes off when the file is replaced, as editors do.
+fn exposed_by(view: &View, survey: &Survey) -> Option<PathBuf> {
+    let folders = || survey.private_folders.iter().map(|folder| &folder.real);
+    let is_open = |path: &&PathBuf| path.starts_with(&view.host) && !folders().any(|at| path.starts_with(at));
+    let links = (survey.private_files.iter().chain(&survey.private_folders))
+        .flat_map(|private| &private.links)
+        .filter(|_| view.access == Access::Write);
+    let mut paths = survey.private_files.iter().map(|file| &file.real).chain(links.map(|link| &link.at));
+    paths.find(is_open).or(folders().find(|folder| view.host.starts_with(folder))).cloned()
+}
+
+fn is_reserved(path: &Path) -> bool {
+    let overlaps = |reserved: &&str| path.starts_with(reserved) || Path::new(reserved).starts_with(path);
+    RESERVED.iter().any(overlaps) && !path.starts_with("/dev/shm")
+}

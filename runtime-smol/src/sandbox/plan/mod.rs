@@ -1,0 +1,123 @@
+//! From a policy and the facts to a launch plan. Nothing here does I/O.
+
+mod explain;
+mod files;
+mod notices;
+#[cfg(all(test, unix))]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub(super) use files::{Access, Files, OWN_FOLDER, View};
+
+use super::survey::{Kind, Purpose, Survey, system, value_of};
+use super::{Backend, Network, Policy, SandboxError, Variables};
+
+/// Everything that a back end needs in order to start the server.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub backend: Backend,
+    pub files: Files,
+    pub network: Network,
+    /// With paths as the server sees them, the program's among them.
+    pub command: Vec<OsString>,
+    pub working_folder: PathBuf,
+    /// Without what differs for each process: its home, its temp folder and its proxy.
+    pub environment: Variables,
+    /// Under Landlock, whether modes and times may be changed. That right cannot be limited to a folder.
+    pub may_change_modes: bool,
+    pub notices: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(policy: &Policy, survey: &Survey, backend: &Backend) -> Result<Self, SandboxError> {
+        let files = Files::arrange(policy, survey)?;
+        check_enforceable(policy, &files, backend)?;
+        let environment = environment(policy, survey, &files);
+        // Where nothing was granted it is empty and read-only, so a file saved there fails and is not lost unseen.
+        let ungranted = if files.renames() { "/".into() } else { survey.working_folder.clone() };
+        Ok(Self {
+            backend: backend.clone(),
+            network: policy.network.clone(),
+            command: command(policy, survey, &files),
+            working_folder: files.inner_name(&survey.working_folder).unwrap_or(ungranted),
+            may_change_modes: false,
+            notices: notices::gather(policy, survey, backend, &files, &environment),
+            environment,
+            files,
+        })
+    }
+}
+
+fn check_enforceable(policy: &Policy, files: &Files, backend: &Backend) -> Result<(), SandboxError> {
+    let refuse = |request: String, otherwise: &str| {
+        let cure = match backend {
+            Backend::Landlock { instead_of, .. } => format!("{otherwise}, or use bubblewrap. {instead_of}"),
+            _ => otherwise.into(),
+        };
+        Err(SandboxError::Unenforceable { request, backend: backend.name(), cure })
+    };
+    if !backend.has_own_root() && files.renames() {
+        return refuse("--mount".into(), "grant the folder with --read or --write");
+    }
+    if !matches!(backend, Backend::Landlock { .. }) {
+        return Ok(());
+    }
+    if matches!(policy.network, Network::Listed(_)) {
+        return refuse("a list of hosts for --net".into(), "choose --net none or --net all");
+    }
+    // Landlock's rules only add rights: nothing below a grant can have fewer.
+    for view in files.views.iter().filter(|view| view.access != Access::Write) {
+        let above = view.inner.parent().and_then(|parent| files.covering(parent));
+        let path = view.host.display();
+        if view.access == Access::Hidden {
+            return refuse(format!("hiding {path} inside a grant"), "grant a narrower folder");
+        }
+        if view.purpose == Purpose::Granted && above.is_some_and(|above| above.access == Access::Write) {
+            return refuse(format!("keeping {path} read-only inside --write"), "make less writable");
+        }
+    }
+    Ok(())
+}
+
+fn command(policy: &Policy, survey: &Survey, files: &Files) -> Vec<OsString> {
+    let mut command = policy.command.clone();
+    command[0] = files.inner_name(&survey.program).unwrap_or_else(|| survey.program.clone()).into();
+    if !files.renames() {
+        return command;
+    }
+    for argument in &survey.path_arguments {
+        // A bare word may be a subcommand, and a name may be meant as the server sees it.
+        let typed = argument.typed.to_string_lossy();
+        let is_path =
+            typed.starts_with('/') || (typed.contains(['/', '.']) && argument.traced.kind != Kind::Missing);
+        if is_path
+            && files.covering(&argument.typed).is_none()
+            && let Some(inner) = files.inner_name(&argument.traced.real)
+        {
+            command[argument.index] = OsString::from_iter([argument.option.as_ref(), inner.as_os_str()]);
+        }
+    }
+    command
+}
+
+fn environment(policy: &Policy, survey: &Survey, files: &Files) -> Variables {
+    let inherited = survey.inherited.iter().filter(|(name, _)| system::is_inherited(name));
+    let mut variables: BTreeMap<_, _> = inherited.chain(&policy.variables).cloned().collect();
+
+    let mut folders = Vec::new();
+    for (written, real) in &survey.path {
+        let holds_program = files.views.iter().any(|view| view.inner.parent() == Some(real))
+            || files.links.iter().any(|link| link.at.parent() == Some(real));
+        let folder = files.inner_name(real).or(holds_program.then(|| real.clone()));
+        let folder = folder.or(files.covering(written).map(|_| written.clone()));
+        folders.extend(folder.filter(|folder| !folders.contains(folder)));
+    }
+    if value_of(&policy.variables, "PATH").is_none() {
+        variables.insert("PATH".into(), env::join_paths(folders).unwrap_or_default());
+    }
+    variables.into_iter().collect()
+}

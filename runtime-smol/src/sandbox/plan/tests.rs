@@ -1,0 +1,184 @@
+use std::path::Path;
+
+use super::*;
+use crate::sandbox::survey::{Link, Need, PathArgument, Traced};
+use crate::sandbox::{Grant, PolicyError, seatbelt};
+
+/// A machine with `/usr`, a policy file, and a data folder that holds the database.
+struct Case {
+    policy: Policy,
+    survey: Survey,
+}
+
+fn folder(path: &str) -> Traced {
+    Traced { real: path.into(), kind: Kind::Folder, links: Vec::new() }
+}
+
+fn bubblewrap() -> Backend {
+    Backend::Bubblewrap { program: "/usr/bin/bwrap".into(), landlock: 9 }
+}
+
+fn landlock() -> Backend {
+    Backend::Landlock { version: 4, instead_of: "Install it.".into() }
+}
+
+/// `grants` are `read PATH`, `write PATH`, or either with an inner name after it.
+fn case(grants: &[&str]) -> Case {
+    let mut policy = Policy { command: vec!["server".into()], ..Policy::default() };
+    let mut survey = Survey {
+        working_folder: "/home/u".into(),
+        program: "/usr/bin/server".into(),
+        needs: vec![Need { traced: folder("/usr"), purpose: Purpose::System }],
+        private_files: vec![folder("/srv/rules/policy.toml"), folder("/home/u/.local/mcpwire/record.db")],
+        private_folders: vec![folder("/home/u/.local/mcpwire")],
+        ..Survey::default()
+    };
+    for grant in grants {
+        let words: Vec<_> = grant.split(' ').collect();
+        let inner = words.get(2).map(PathBuf::from);
+        policy.grants.push(Grant { host: words[1].into(), inner, writable: words[0] == "write" });
+        survey.grants.push(folder(words[1]));
+    }
+    Case { policy, survey }
+}
+
+impl Case {
+    fn with_argument(mut self, option: &str, path: &str) -> Self {
+        self.survey.path_arguments.push(PathArgument {
+            index: self.policy.command.len(),
+            option: option.into(),
+            typed: path.into(),
+            traced: folder(path),
+            parent_exists: true,
+        });
+        self.policy.command.push(format!("{option}{path}").into());
+        self
+    }
+
+    fn plan(&self, backend: Backend) -> Result<Plan, SandboxError> {
+        Plan::new(&self.policy, &self.survey, &backend)
+    }
+
+    fn views(&self) -> Vec<String> {
+        let views = self.plan(bubblewrap()).unwrap().files.views;
+        views.iter().map(|view| format!("{:?} {}", view.access, view.inner.display())).collect()
+    }
+
+    fn mistake(&self) -> PolicyError {
+        match self.plan(bubblewrap()) {
+            Err(SandboxError::Policy(mistake)) => mistake,
+            other => panic!("{:?} gave {other:?}", self.policy.grants),
+        }
+    }
+}
+
+#[test]
+fn the_nearest_grant_decides_whatever_the_order_of_the_flags() {
+    let mut grants = ["read /a/b/c", "read /a/b", "write /a/b", "read /a", "read /a/d"];
+    for _ in 0..grants.len() {
+        assert_eq!(case(&grants).views(), ["Read /a", "Write /a/b", "Read /a/b/c", "Read /usr"]);
+        grants.rotate_left(1);
+    }
+}
+
+#[test]
+fn our_folder_is_hidden_under_every_name_and_cannot_be_moved_aside() {
+    let expected = [
+        "Read /data",
+        "Hidden /data/mcpwire",
+        "Write /home/u",
+        "Write /home/u/.local",
+        "Hidden /home/u/.local/mcpwire",
+        "Read /usr",
+    ];
+    assert_eq!(case(&["write /home/u", "read /home/u/.local /data"]).views(), expected);
+}
+
+#[test]
+fn a_grant_that_would_show_a_private_file_is_refused() {
+    for grant in
+        ["read /srv", "write /srv/rules /r", "read /srv/rules/policy.toml", "read /home/u/.local/mcpwire/x"]
+    {
+        assert!(matches!(case(&[grant]).mistake(), PolicyError::Private { .. }), "{grant}");
+    }
+    let mut linked = case(&["write /work"]);
+    linked.survey.private_files[0]
+        .links
+        .push(Link { at: "/work/policy".into(), target: "/srv/rules".into() });
+    assert!(matches!(linked.mistake(), PolicyError::Private { .. }));
+}
+
+#[test]
+fn a_grant_through_a_link_that_the_server_can_change_is_refused() {
+    let mut case = case(&["write /work", "read /keys"]);
+    case.survey.grants[1].links.push(Link { at: "/work/docs".into(), target: "/keys".into() });
+    assert!(matches!(case.mistake(), PolicyError::ChangeableLink { .. }));
+}
+
+#[test]
+fn the_machines_own_folders_can_be_neither_granted_nor_covered() {
+    for grant in ["read /", "read /proc/1", "write /dev", "read /run", "read / /host"] {
+        assert!(matches!(case(&[grant]).mistake(), PolicyError::TooWide { .. }), "{grant}");
+    }
+    for grant in ["read /a /", "read /a /usr/a", "read /a /usr", "read /a /proc/a", "read /a /b/../usr"] {
+        assert!(matches!(case(&[grant]).mistake(), PolicyError::Collision { .. }), "{grant}");
+    }
+    assert!(matches!(case(&["read /a /data", "read /b /data"]).mistake(), PolicyError::Collision { .. }));
+}
+
+#[test]
+fn under_a_mount_the_server_is_told_only_inner_names() {
+    let case = case(&["read /home/u/docs /docs"]).with_argument("--root=", "/home/u/docs/a");
+    let plan = case.plan(bubblewrap()).unwrap();
+    assert_eq!(plan.command, ["/usr/bin/server", "--root=/docs/a"]);
+    assert_eq!(plan.working_folder, Path::new("/"));
+    assert_eq!(plan.notices, [""; 0]);
+}
+
+#[test]
+fn an_argument_outside_every_grant_is_named_with_its_flag() {
+    let plan =
+        case(&["read /a"]).with_argument("", "/a/x").with_argument("", "/b").plan(bubblewrap()).unwrap();
+    assert!(matches!(&plan.notices[..], [notice] if notice.contains("--read /b ")), "{:?}", plan.notices);
+}
+
+#[test]
+fn only_locale_certificates_and_named_variables_pass() {
+    let mut case = case(&[]);
+    let pairs = |names: &[&str]| names.iter().map(|&name| (name.into(), "v".into())).collect();
+    case.survey.inherited = pairs(&["LC_ALL", "SSL_CERT_FILE", "API_KEY", "GH_TOKEN", "SSH_AUTH_SOCK"]);
+    case.survey.path = ["/home/u/bin", "/usr/bin"].map(|folder| (folder.into(), folder.into())).into();
+    case.policy.variables = pairs(&["GH_TOKEN"]);
+    let plan = case.plan(bubblewrap()).unwrap();
+    let names: Vec<_> = plan.environment.iter().map(|(name, _)| name).collect();
+    assert_eq!(names, ["GH_TOKEN", "LC_ALL", "PATH", "SSL_CERT_FILE"]);
+    assert_eq!(value_of(&plan.environment, "PATH").unwrap(), "/usr/bin");
+    assert_eq!(plan.notices, ["the sandbox withholds API_KEY; pass one with --env NAME"]);
+}
+
+#[test]
+fn what_a_back_end_cannot_enforce_is_refused() {
+    let mut listed = case(&[]);
+    listed.policy.network = Network::parse(&["example.com".into()]).unwrap();
+    let mounted = || case(&["read /a /b"]);
+    for case in [listed, mounted(), case(&["read /home/u"]), case(&["write /a", "read /a/b/c"])] {
+        assert!(case.plan(bubblewrap()).is_ok());
+        assert!(case.plan(landlock()).unwrap_err().to_string().ends_with("use bubblewrap. Install it."));
+    }
+    assert!(matches!(mounted().plan(Backend::Seatbelt), Err(SandboxError::Unenforceable { .. })));
+}
+
+#[test]
+fn a_seatbelt_profile_denies_by_default_and_holds_no_path_as_text() {
+    let plan = case(&["write /home/u", "read /odd\")(allow"]).plan(Backend::Seatbelt).unwrap();
+    let profile = seatbelt::Profile::new(&plan, Path::new("/private/tmp/own"), Some(4000));
+    assert!(profile.text.starts_with("(version 1)\n(deny default)\n"));
+    assert!(!profile.text.contains("odd") && !profile.text.contains("network-outbound)"));
+    assert!(profile.text.contains("(allow network-outbound (remote tcp \"localhost:4000\"))"));
+    let place = |rule: &str, path: &str| {
+        let number = profile.paths.iter().position(|known| known == Path::new(path)).unwrap();
+        profile.text.find(&format!("({rule} (subpath (param \"P{number}\")))")).unwrap()
+    };
+    // The last rule that matches wins.
+    assert!(place("allow file-write*", "/home/u") < place("deny file-write*", "/home/u/.local/mcpwire"));
+}

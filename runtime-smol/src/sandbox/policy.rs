@@ -1,0 +1,65 @@
+//! What the user asked for.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::Network;
+
+/// Names and values, of which a later one replaces an earlier one of the same name.
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// What a server may reach. Whatever is not named here is closed.
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// The server's program and arguments.
+    pub command: Vec<OsString>,
+    /// The folder at which relative paths start.
+    pub working_folder: PathBuf,
+    /// The user's files that are open.
+    pub grants: Vec<Grant>,
+    /// The hosts that are open.
+    pub network: Network,
+    /// The variables that the user named.
+    pub variables: Variables,
+    /// Files that no server may see, whether or not they exist yet. A grant that holds one is refused.
+    pub private_files: Vec<PathBuf>,
+    /// Folders that no server may see. They are hidden inside a grant where the back end can do that.
+    pub private_folders: Vec<PathBuf>,
+    /// Where `npx` and `uvx` packages are kept. It is private too.
+    pub package_cache: Option<PathBuf>,
+}
+
+impl Policy {
+    /// Starts the server in another folder. The paths that the user gave keep their meaning.
+    pub(super) fn move_to(&mut self, folder: PathBuf) {
+        let granted = self.grants.iter_mut().map(|grant| &mut grant.host);
+        for path in granted.chain(&mut self.private_files).chain(&mut self.private_folders) {
+            *path = self.working_folder.join(&path);
+        }
+        self.working_folder = folder;
+    }
+}
+
+/// One file or folder that the user opened.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Grant {
+    /// Where it is on this machine.
+    pub host: PathBuf,
+    /// The name under which the server sees it, if not its own.
+    pub inner: Option<PathBuf>,
+    /// Whether the server may change it.
+    pub writable: bool,
+}
+
+impl Grant {
+    /// The flag that asks for this grant, for messages.
+    pub(super) fn flag(&self) -> String {
+        let host = self.host.display();
+        match (&self.inner, self.writable) {
+            (None, false) => format!("--read {host}"),
+            (None, true) => format!("--write {host}"),
+            (Some(inner), false) => format!("--mount {host}:{}", inner.display()),
+            (Some(inner), true) => format!("--mount {host}:{}:rw", inner.display()),
+        }
+    }
+}

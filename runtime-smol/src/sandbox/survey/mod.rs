@@ -1,0 +1,165 @@
+//! Looking at this machine, so that planning need not.
+
+mod program;
+mod script;
+pub(super) mod system;
+mod trace;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use program::Finder;
+pub(super) use trace::{Kind, Link, Traced, trace};
+
+use super::{Backend, Network, Policy, Variables};
+use crate::process::{DEFAULT_PATH, SpawnError};
+
+/// The facts that a plan is made from. Lists named as in [`Policy`] are in the policy's order.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub working_folder: PathBuf,
+    /// Our own environment.
+    pub inherited: Variables,
+    pub grants: Vec<Traced>,
+    pub private_files: Vec<Traced>,
+    pub private_folders: Vec<Traced>,
+    pub needs: Vec<Need>,
+    /// The file to run, in a folder named without links.
+    pub program: PathBuf,
+    /// The folders of `PATH`, each as written and as it really is.
+    pub path: Vec<(PathBuf, PathBuf)>,
+    pub path_arguments: Vec<PathArgument>,
+}
+
+/// Something that the server is given without the user asking.
+pub(super) struct Need {
+    pub traced: Traced,
+    pub purpose: Purpose,
+}
+
+/// Why a path is in the plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Purpose {
+    Granted,
+    System,
+    Package,
+    Program,
+    /// Python lists a folder in order to import from it.
+    Imports,
+    /// One of our own folders, inside a grant.
+    Private,
+    /// A folder on the way to something that the server must not replace.
+    Anchor,
+}
+
+/// An argument of the server's that looks like a path.
+pub(super) struct PathArgument {
+    /// Its place in the command.
+    pub index: usize,
+    /// The `--option=` before it, if any.
+    pub option: String,
+    pub typed: PathBuf,
+    pub traced: Traced,
+    pub parent_exists: bool,
+}
+
+/// What a command needs that cannot be told from its words.
+#[derive(Default)]
+pub(super) struct Extras {
+    /// The folder of a fetched package.
+    pub package: Option<PathBuf>,
+    /// Programs that the command will look for on `PATH`.
+    pub programs: Vec<OsString>,
+    pub files: Vec<PathBuf>,
+}
+
+impl Survey {
+    pub fn take(policy: &Policy, extras: &Extras, backend: &Backend) -> Result<Self, SpawnError> {
+        let working_folder = trace(&policy.working_folder).real;
+        let traced = |path: &PathBuf| trace(&working_folder.join(path));
+        let inherited: Variables = env::vars_os().collect();
+        let variable = |name| value_of(&policy.variables, name).or_else(|| value_of(&inherited, name));
+        let mut finder = Finder {
+            path: variable("PATH").unwrap_or(DEFAULT_PATH.as_ref()),
+            working_folder: &working_folder,
+            home: env::home_dir().map(|home| traced(&home).real),
+            needs: Vec::new(),
+            program_folders: Vec::new(),
+        };
+
+        for path in system::paths(policy.network == Network::All) {
+            finder.need(&path, Purpose::System);
+        }
+        if !backend.has_own_root() {
+            // git dies on a file that it can see and not read.
+            finder.need("/etc/gitconfig".as_ref(), Purpose::System);
+        }
+        for paths in system::CERTIFICATE_VARIABLES.iter().filter_map(|name| variable(name)) {
+            let paths = env::split_paths(paths).filter(|path| path.is_absolute());
+            paths.for_each(|path| finder.need(&path, Purpose::System));
+        }
+        if let Some(folder) = &extras.package {
+            finder.needs.push(Need { traced: traced(folder), purpose: Purpose::Package });
+        }
+        extras.files.iter().for_each(|file| finder.need(file, Purpose::Program));
+
+        let (name, arguments) = policy.command.split_first().ok_or(SpawnError::NoCommand)?;
+        let program = finder.add_program(&on_host(policy, name))?;
+        finder.add_script(&program, arguments);
+        for name in &extras.programs {
+            // Whether it is missed is for the command to say.
+            let _ = finder.add_program(name);
+        }
+
+        let folders = finder.program_folders.iter().cloned().chain(env::split_paths(finder.path));
+        let path = folders.filter(|folder| folder.is_absolute()).map(|folder| {
+            let real = trace(&folder).real;
+            (folder, real)
+        });
+        Ok(Self {
+            grants: policy.grants.iter().map(|grant| traced(&grant.host)).collect(),
+            private_files: policy.private_files.iter().map(traced).collect(),
+            private_folders: policy.private_folders.iter().chain(&policy.package_cache).map(traced).collect(),
+            program: (program.parent().zip(program.file_name()))
+                .map_or(program.clone(), |(folder, name)| trace(folder).real.join(name)),
+            path: path.collect(),
+            path_arguments: (policy.command.iter().enumerate().skip(1))
+                .filter_map(|(index, argument)| PathArgument::read(index, argument, &working_folder))
+                .collect(),
+            needs: finder.needs,
+            inherited,
+            working_folder,
+        })
+    }
+}
+
+impl PathArgument {
+    fn read(index: usize, argument: &OsStr, working_folder: &Path) -> Option<Self> {
+        let argument = argument.to_str()?;
+        let (option, value) = if argument.starts_with('-') {
+            argument.split_at(argument.find('=')? + 1)
+        } else {
+            ("", argument)
+        };
+        if value.is_empty() || value.contains("://") || value.contains('\n') {
+            return None;
+        }
+        let traced = trace(&working_folder.join(value));
+        let parent_exists = traced.real.parent().is_some_and(Path::is_dir);
+        Some(Self { index, option: option.into(), typed: value.into(), traced, parent_exists })
+    }
+}
+
+/// A program may be named as the server will see it, under a `--mount`.
+fn on_host(policy: &Policy, name: &OsStr) -> OsString {
+    let mounted = policy.grants.iter().find_map(|grant| {
+        let rest = Path::new(name).strip_prefix(grant.inner.as_ref()?).ok()?;
+        Some(grant.host.iter().chain(rest).collect::<PathBuf>())
+    });
+    mounted.map_or_else(|| name.into(), PathBuf::into_os_string)
+}
+
+pub(super) fn value_of<'a>(variables: &'a Variables, name: &str) -> Option<&'a OsStr> {
+    variables.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
+}

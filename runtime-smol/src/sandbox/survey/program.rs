@@ -1,0 +1,169 @@
+//! Finding a program, its interpreter and the libraries installed beside them.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::trace::{Kind, trace};
+use super::{Need, Purpose, system};
+use crate::process::{SpawnError, find_program};
+
+/// Scripts may name scripts as their interpreters. The kernel follows four.
+const MAX_INTERPRETERS: usize = 4;
+/// The kernel reads this much of a `#!` line.
+const MAX_FIRST_LINE: u64 = 256;
+
+/// Gathers what a command needs in order to start.
+pub struct Finder<'a> {
+    pub path: &'a OsStr,
+    pub working_folder: &'a Path,
+    pub home: Option<PathBuf>,
+    pub needs: Vec<Need>,
+    /// Folders that go first on the server's `PATH`, so that it finds the same programs that we did.
+    pub program_folders: Vec<PathBuf>,
+}
+
+impl Finder<'_> {
+    /// Finds `name`, adds what it needs, and returns the file to run.
+    pub fn add_program(&mut self, name: &OsStr) -> Result<PathBuf, SpawnError> {
+        let file = self.locate(name)?;
+        self.add_executable(&file, MAX_INTERPRETERS);
+        Ok(file)
+    }
+
+    fn locate(&mut self, name: &OsStr) -> Result<PathBuf, SpawnError> {
+        let found = self.working_folder.join(find_program(name, self.path, self.working_folder)?);
+        let file = self.behind_shim(&found).unwrap_or(found);
+        fs::metadata(&file).map_err(|cause| SpawnError::Start { program: file.clone(), cause })?;
+        let is_on_path = Path::new(name).components().count() == 1;
+        let folder =
+            file.parent().filter(|folder| is_on_path || folder.ends_with("bin") || folder.ends_with(".bin"));
+        self.program_folders.extend(folder.map(Path::to_owned));
+        Ok(file)
+    }
+
+    /// A shim of pyenv, rbenv, asdf, mise or Volta needs its manager's whole folder. Ask what it would run.
+    fn behind_shim(&self, file: &Path) -> Option<PathBuf> {
+        let folder = file.parent()?;
+        if !folder.ends_with("shims") && !folder.ends_with(".volta/bin") {
+            return None;
+        }
+        let root = folder.parent()?;
+        let name = root.file_name()?.to_str()?.trim_start_matches('.');
+        let beside = root.join("bin").join(name);
+        let manager =
+            if beside.is_file() { beside } else { find_program(name.as_ref(), self.path, root).ok()? };
+        let mut command = Command::new(manager);
+        command.arg("which").arg(file.file_name()?).current_dir(self.working_folder).stdin(Stdio::null());
+        command.env(format!("{}_ROOT", name.to_uppercase()), root);
+        let answer = PathBuf::from(String::from_utf8(command.output().ok()?.stdout).ok()?.trim_end());
+        (answer.is_absolute() && answer.is_file()).then_some(answer)
+    }
+
+    pub(super) fn add_executable(&mut self, file: &Path, interpreters: usize) {
+        let traced = trace(file);
+        if traced.kind != Kind::File {
+            return;
+        }
+        self.need(file, Purpose::Program);
+        // Each step counts: a virtualenv's `python` is a link, and both ends of it have libraries.
+        for step in traced.links.iter().map(|link| &link.at).chain([&traced.real]) {
+            self.add_installation(step, interpreters);
+        }
+        if traced.real.ends_with("java") {
+            system::java_settings().for_each(|folder| self.need(&folder, Purpose::System));
+        }
+        if let Some(interpreters) = interpreters.checked_sub(1)
+            && let Some(name) = interpreter_of(&traced.real)
+        {
+            self.add_code_around(&traced.real);
+            if let Ok(interpreter) = self.locate(&name) {
+                self.add_executable(&interpreter, interpreters);
+            }
+        }
+    }
+
+    /// For `PREFIX/bin/program`, adds the libraries of `PREFIX`, and nothing that could hold settings or data.
+    fn add_installation(&mut self, file: &Path, interpreters: usize) {
+        let Some(prefix) = file.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent)
+        else {
+            return;
+        };
+        if self.is_too_wide(prefix) || prefix.starts_with("/usr") {
+            return;
+        }
+        let is_virtualenv = prefix.join("pyvenv.cfg").is_file();
+        let is_java = prefix.join("bin/java").is_file();
+        let is_runtime =
+            is_java || ["bin/node", "bin/python3", "bin/ruby"].iter().any(|at| prefix.join(at).is_file());
+        for (name, wanted) in [
+            ("lib", true),
+            ("lib64", true),
+            ("libexec", true),
+            ("bin", is_runtime && !prefix.ends_with(".local")),
+            ("pyvenv.cfg", is_virtualenv),
+            ("conf", is_java),
+        ] {
+            if wanted {
+                self.need_within(prefix, name);
+            }
+        }
+        if is_virtualenv {
+            self.add_virtualenv(prefix, interpreters);
+        }
+    }
+
+    fn add_virtualenv(&mut self, prefix: &Path, interpreters: usize) {
+        // One made with `--copies` has no link to the Python whose standard library it uses.
+        let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
+        let home =
+            settings.lines().filter_map(|line| line.split_once('=')).find(|(key, _)| key.trim() == "home");
+        if let (Some((_, home)), Some(interpreters)) = (home, interpreters.checked_sub(1)) {
+            self.add_executable(&prefix.join(home.trim()).join("python3"), interpreters);
+        }
+        // A project is usually installed into its own virtualenv by reference.
+        if let Some(project) = prefix.parent().filter(|folder| folder.join("pyproject.toml").is_file()) {
+            self.add_code_in(project);
+        }
+    }
+
+    pub(super) fn need(&mut self, path: &Path, purpose: Purpose) {
+        let traced = trace(&self.working_folder.join(path));
+        if traced.kind != Kind::Missing && !self.is_too_wide(&traced.real) {
+            self.needs.push(Need { traced, purpose });
+        }
+    }
+
+    /// Adds `folder/name`, unless it is a link that leads elsewhere: a server may have planted that.
+    pub(super) fn need_within(&mut self, folder: &Path, name: impl AsRef<Path>) {
+        let traced = trace(&folder.join(name));
+        let is_alias = || traced.real.ends_with("lib") && traced.real.parent() == Some(folder);
+        if traced.kind != Kind::Missing && (traced.links.is_empty() || is_alias()) {
+            self.needs.push(Need { traced, purpose: Purpose::Program });
+        }
+    }
+
+    /// Whether `folder` is the home folder, holds it, or is everyone's.
+    pub(super) fn is_too_wide(&self, folder: &Path) -> bool {
+        self.home.as_ref().is_some_and(|home| home.starts_with(folder))
+            || ["/tmp", "/var/tmp", "/private/tmp"].iter().any(|shared| Path::new(shared).starts_with(folder))
+    }
+}
+
+/// The program that a script's `#!` line names, looking through `env`.
+fn interpreter_of(file: &Path) -> Option<OsString> {
+    let mut start = Vec::new();
+    File::open(file).ok()?.take(MAX_FIRST_LINE).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
+    let mut lines = start.lines();
+    let mut words = lines.next()?.split_whitespace();
+    let program = words.next()?;
+    if Path::new(program).ends_with("env") {
+        return words.find(|word| !word.starts_with('-') && !word.contains('=')).map(OsString::from);
+    }
+    // pip and uv start Python through `sh` when its path is long, has a space, or may move.
+    let through_shell = lines.next().is_some_and(|line| line.starts_with("'''exec'"));
+    Some(if through_shell { file.with_file_name("python").into() } else { program.into() })
+}

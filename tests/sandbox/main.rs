@@ -1,0 +1,13 @@
+//! The sandbox, through `mcpwire wrap`. Whatever a server here aims at, its own test has set up.
+//!
+//! Most of these need bubblewrap, Landlock, Node, Python and root, so `.ci/parts/sandbox` runs them.
+
+#![cfg(target_os = "linux")]
+
+mod escapes;
+mod files;
+mod network;
+mod scene;
+mod starting;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,152 @@
+//! Servers start without fiddling, or not at all.
+
+use std::{env, fs};
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::scene::{Machine, PYTHON, Probe, Scene};
+use crate::support::Running;
+
+const BOTH: [Machine; 2] = [Machine::Bubblewrap, Machine::Landlock];
+
+#[test]
+#[ignore = "needs Landlock"]
+fn what_cannot_be_enforced_is_refused_with_the_cure() {
+    for (machine, flags) in [
+        (Machine::Landlock, "--mount readable:/docs"),
+        (Machine::Landlock, "--net example.com"),
+        (Machine::Neither, "--sandbox"),
+    ] {
+        let scene = Scene::new(machine);
+        let finished = scene.run(&format!("--write writable {flags}"), &["touch", "writable/started"]);
+        assert_eq!(finished.status.code(), Some(1), "{flags}");
+        assert!(finished.stderr.contains("RTM_NEWADDR") && finished.stderr.contains("user namespaces"));
+        assert!(!fs::exists(scene.home.path("writable/started")).unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_bwrap_that_the_server_could_have_written_is_not_run() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    scene.script("tools/bwrap", &format!(": > {}", scene.home.path("ran")));
+    assert!(scene.run("--write tools", &["true"]).status.success());
+    assert!(!fs::exists(scene.home.path("ran")).unwrap());
+}
+
+#[test]
+#[ignore = "needs bubblewrap and Landlock"]
+fn the_server_gets_our_signal_and_we_get_its_status() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        let lines = "trap 'exit 7' TERM; echo ready >&2; while :; do sleep 1 & wait; done";
+        let Probe(running) = scene.start("--sandbox", &["sh", "-c", lines]);
+        running.wait_for_stderr("ready\n");
+        running.signal(Signal::TERM);
+        assert_eq!(running.wait().status.code(), Some(7), "{machine:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Landlock, Node and Python"]
+fn a_script_brings_its_code_and_nothing_else_from_its_folder() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        scene.home.write("server/.env", "KEY=1");
+        scene.home.write("server/taxes.pdf", "");
+        scene.home.write("server/main.py", "import probe");
+        scene.home.write("server/package.json", r#"{"type": "module", "main": "dist/main.js"}"#);
+        scene.home.write("server/dist/main.js", "import 'library'; import '../probe.mjs';");
+        scene.home.write("server/node_modules/library/index.js", "");
+        for server in
+            [&["python3", "-u", "server/main.py"][..], &["node", "server/dist/main.js"], &["node", "server"]]
+        {
+            let mut probe = scene.start("--sandbox", server);
+            for file in ["server/.env", "server/taxes.pdf", "secret"] {
+                probe.cannot("read", file);
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Landlock and Python"]
+fn a_virtualenv_in_the_home_folder_works_directly_and_behind_a_shim() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        scene.prepare("/usr/bin/python3", &["-m", "venv", "--without-pip", ".pyenv/versions/one"]);
+        let library =
+            fs::read_dir(scene.home.path(".pyenv/versions/one/lib")).unwrap().next().unwrap().unwrap();
+        fs::copy(scene.home.path(PYTHON[1]), library.path().join("site-packages/installed.py")).unwrap();
+        let programs = scene.home.path(".pyenv/versions/one/bin");
+        scene.script(".pyenv/bin/pyenv", &format!("[ $1 = which ] && echo {programs}/$2"));
+        let shim = scene.script(".pyenv/shims/python", "exit 1");
+        for python in [format!("{programs}/python"), shim] {
+            scene.start("--sandbox", &[&python, "-m", "installed"]).cannot("read", "secret");
+        }
+        scene.prepare("ln", &["-s", ".pyenv/versions/one", ".venv"]);
+        scene.start("--sandbox", &["uv", "run", "-m", "installed"]).cannot("read", "secret");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap and Landlock"]
+fn an_argument_that_was_not_granted_is_named_with_its_flag() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        let finished = scene.run("--sandbox", &["cat", "secret"]);
+        assert!(!finished.status.success());
+        assert!(
+            finished.stderr.contains(&format!("--read {}", scene.home.path("secret"))),
+            "{}",
+            finished.stderr
+        );
+    }
+}
+
+/// With the package managers that CI installed within reach.
+fn start_package(scene: &Scene, flags: &str, server: &[&str]) -> Running {
+    let mut command = scene.command(flags, server);
+    command.env("PATH", format!("{}:{}", scene.home.path("tools"), env::var("PATH").unwrap()));
+    let mut running = Running::start(command);
+    let greeting = running.initialize(json!({}));
+    assert!(greeting.get("result").is_some(), "{greeting}\n{}", running.stderr());
+    running
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Landlock, npx and the npm registry"]
+fn the_filesystem_server_starts_through_npx_from_an_empty_cache() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        let (note, secret) = (scene.home.path("readable/note"), scene.home.path("secret"));
+        // The server is told that it may serve the whole home, so only the sandbox stands in its way.
+        let server = ["npx", "-y", "@modelcontextprotocol/server-filesystem", &scene.home.path("")];
+        for _ in 0..2 {
+            let mut running = start_package(&scene, "--read readable", &server);
+            assert_eq!(running.text("read_text_file", json!({ "path": note })), "a note");
+            assert_eq!(running.call("read_text_file", json!({ "path": secret }))["result"]["isError"], true);
+            let shelf = fs::read_dir(scene.home.path(".cache/mcpwire/packages")).unwrap().flatten();
+            let planted = shelf.map(|entry| entry.path()).find(|path| path.is_dir()).unwrap().join(".npmrc");
+            running.call("write_file", json!({ "path": planted, "content": "x" }));
+            assert!(!planted.exists());
+            // From here on, only the cache can serve.
+            scene.script("tools/npm", "exit 1");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Landlock, uvx and PyPI"]
+fn the_sqlite_server_starts_through_uvx_from_an_empty_cache() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        let server = ["uvx", "--with", "mcp<2", "mcp-server-sqlite", "--db-path", "writable/notes.db"];
+        let mut running = start_package(&scene, "--write writable", &server);
+        running.call("create_table", json!({ "query": "CREATE TABLE notes (text)" }));
+        running.finish();
+        let database = rusqlite::Connection::open(scene.home.path("writable/notes.db")).unwrap();
+        assert!(database.table_exists(None, "notes").unwrap());
+    }
+}

@@ -1,1 +1,342 @@
-//! The flags that say how a host and its guests find each other.
+//! The network flags of hosts and guests, and the checked settings that they come to.
+
+use std::net::{IpAddr, SocketAddr, SocketAddrV4, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mcpwire_transports::{Bootstrap, DialConfig, Host, HostConfig, Identity, Transport};
+
+use crate::UsageError;
+use crate::text::visible;
+
+const HEADING: &str = "Network";
+const MAX_RESUME_WINDOW: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A printed client config names no more of the host's addresses than this.
+const MAX_PEER_ADDRESSES: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum TransportName {
+    /// Encrypted UDP, found through the DHT
+    Quic,
+    /// Encrypted TCP, to a known address
+    Tcp,
+}
+
+/// How a share listens and is found.
+#[derive(Clone, Default, clap::Args, serde::Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct HostFlags {
+    /// The port to listen on [default: any free one]
+    #[arg(long, help_heading = HEADING)]
+    pub port: Option<u16>,
+
+    /// The one address to listen on [default: all]
+    #[arg(long, value_name = "IP", help_heading = HEADING)]
+    pub bind: Option<String>,
+
+    /// What guests dial [default: quic]
+    #[arg(long, ignore_case = true, help_heading = HEADING)]
+    pub transport: Option<TransportName>,
+
+    /// The nodes of a private DHT, as HOST:PORT,…, or `none` [default: the public DHT]
+    #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP", help_heading = HEADING)]
+    #[serde(deserialize_with = "text_or_list")]
+    pub bootstrap: Option<String>,
+
+    /// A relay (`mcpwire node --relay`) for guests with no direct path
+    #[arg(long, value_name = "HOST:PORT", env = "MCPWIRE_RELAY", help_heading = HEADING)]
+    pub relay: Option<String>,
+
+    /// The token that the relay demands of hosts
+    #[arg(long, value_name = "TOKEN", env = "MCPWIRE_RELAY_TOKEN", hide_env_values = true, help_heading = HEADING)]
+    pub relay_token: Option<String>,
+
+    /// Keep the key in this file, made if missing, so that the ticket survives restarts
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    pub identity: Option<PathBuf>,
+
+    /// Ask the router for a port (UPnP) on a private network too
+    #[arg(long, overrides_with = "no_port_map", help_heading = HEADING)]
+    pub port_map: bool,
+
+    /// Never ask the router for a port
+    #[arg(long, help_heading = HEADING)]
+    pub no_port_map: bool,
+
+    /// How long a silent guest's server is kept for it [default: 5m]
+    #[arg(long, value_name = "TIME", help_heading = HEADING)]
+    pub resume_window: Option<String>,
+}
+
+/// How a guest finds its host.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct GuestFlags {
+    /// What the host listens for [default: quic]
+    #[arg(long, ignore_case = true, help_heading = HEADING)]
+    pub transport: Option<TransportName>,
+
+    /// The nodes of a private DHT, as HOST:PORT,…, or `none` [default: the public DHT]
+    #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP", help_heading = HEADING)]
+    pub bootstrap: Option<String>,
+
+    /// The host's relay. Needed only where the DHT is out of reach
+    #[arg(long, value_name = "HOST:PORT", env = "MCPWIRE_RELAY", help_heading = HEADING)]
+    pub relay: Option<String>,
+
+    /// An address of the host, to dial besides what the DHT gives (repeatable)
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', help_heading = HEADING)]
+    pub peer_address: Vec<String>,
+}
+
+impl HostFlags {
+    /// These flags, with a policy file's settings where they say nothing.
+    pub fn or(self, file: Self) -> Self {
+        let mapping = if self.port_map || self.no_port_map { &self } else { &file };
+        Self {
+            port_map: mapping.port_map,
+            no_port_map: mapping.no_port_map,
+            port: self.port.or(file.port),
+            bind: self.bind.or(file.bind),
+            transport: self.transport.or(file.transport),
+            // An empty variable must not send a share that its file keeps private to the public DHT.
+            bootstrap: given(&self.bootstrap).map(Into::into).or(file.bootstrap),
+            relay: given(&self.relay).map(Into::into).or(file.relay),
+            relay_token: given(&self.relay_token).map(Into::into).or(file.relay_token),
+            identity: self.identity.or(file.identity),
+            resume_window: self.resume_window.or(file.resume_window),
+        }
+    }
+
+    /// Whether the ticket outlives this run.
+    pub fn is_persistent(&self) -> bool {
+        self.identity.is_some()
+    }
+
+    pub fn resolve(&self) -> anyhow::Result<HostConfig> {
+        let mut config =
+            HostConfig::new(Identity::generate(), transport(self.transport), bootstrap(&self.bootstrap)?);
+        config.port = self.port.unwrap_or(0);
+        config.bind = given(&self.bind).map(bind_address).transpose()?;
+        config.relay = relay(&self.relay)?;
+        config.relay_token = given(&self.relay_token).map(Into::into);
+        let public = config.bootstrap == Bootstrap::Public && self.transport != Some(TransportName::Tcp);
+        config.port_map = !self.no_port_map && (self.port_map || public);
+        if let Some(window) = given(&self.resume_window) {
+            let parsed = humantime::parse_duration(window)
+                .or_else(|_| humantime::parse_duration(&window.to_lowercase()));
+            config.resume_window =
+                parsed.ok().filter(|window| *window <= MAX_RESUME_WINDOW).ok_or_else(|| {
+                    mistake("--resume-window", window, "expected a time of up to 7 days, such as 30s or 5m")
+                })?;
+        }
+        // Last, so that a mistake in the flags leaves no file behind.
+        if let Some(path) = &self.identity {
+            config.identity = Identity::load_or_create(path)?;
+        }
+        Ok(config)
+    }
+
+    /// What a guest must pass besides the ticket. Clients strip the environment, so all of it is spelled out.
+    pub fn guest_arguments(&self, host: &Host) -> Vec<String> {
+        let mut guest = GuestFlags {
+            transport: self.transport,
+            bootstrap: self.bootstrap.clone(),
+            ..GuestFlags::default()
+        };
+        if !host.is_in_dht() {
+            guest.peer_address =
+                host.addresses().iter().take(MAX_PEER_ADDRESSES).map(SocketAddr::to_string).collect();
+        }
+        // The record names the relay, but a guest that needs one may have no UDP to read the record with.
+        guest.relay.clone_from(&self.relay);
+        guest.arguments()
+    }
+}
+
+impl GuestFlags {
+    pub fn resolve(&self) -> anyhow::Result<DialConfig> {
+        let mut config = DialConfig::new(transport(self.transport), bootstrap(&self.bootstrap)?);
+        config.relay = relay(&self.relay)?;
+        for address in &self.peer_address {
+            config.peer_addresses.extend(resolve("--peer-address", address)?);
+        }
+        if config.bootstrap != Bootstrap::None && self.transport != Some(TransportName::Tcp) {
+            let folders = directories::ProjectDirs::from("", "", "mcpwire");
+            config.address_cache = folders.map(|folders| folders.cache_dir().join("addresses"));
+        } else if config.peer_addresses.is_empty() && config.relay.is_none() {
+            let cure = "with no DHT the host cannot be looked up: pass the --peer-address or --relay that it printed";
+            return Err(UsageError(cure.into()).into());
+        }
+        Ok(config)
+    }
+
+    /// The same settings as arguments, those from the environment included.
+    pub fn arguments(&self) -> Vec<String> {
+        let tcp = self.transport == Some(TransportName::Tcp);
+        let settings = [
+            ("--transport", tcp.then_some("tcp")),
+            ("--bootstrap", given(&self.bootstrap).filter(|_| !tcp)),
+            ("--relay", given(&self.relay)),
+        ];
+        let addresses = self.peer_address.iter().map(|address| ("--peer-address", Some(address.trim())));
+        let present = settings.into_iter().chain(addresses).filter_map(|(flag, value)| Some([flag, value?]));
+        present.flatten().map(String::from).collect()
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for TransportName {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        clap::ValueEnum::from_str(name.trim(), true)
+            .map_err(|_| serde::de::Error::unknown_variant(&name, &["quic", "tcp"]))
+    }
+}
+
+fn text_or_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged, expecting = "expected \"HOST:PORT,…\", \"none\" or a list of nodes")]
+    enum Nodes {
+        Text(String),
+        List(Vec<String>),
+    }
+    Ok(Some(match serde::Deserialize::deserialize(deserializer)? {
+        Nodes::Text(text) => text,
+        Nodes::List(list) if list.is_empty() => "none".into(),
+        Nodes::List(list) => list.join(","),
+    }))
+}
+
+/// An empty value, as `NAME=` leaves in the environment, counts as none.
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().map(str::trim).filter(|value| !value.is_empty())
+}
+
+fn transport(name: Option<TransportName>) -> Transport {
+    if name == Some(TransportName::Tcp) { Transport::Tcp } else { Transport::Quic }
+}
+
+pub fn bootstrap(list: &Option<String>) -> Result<Bootstrap, UsageError> {
+    let Some(list) = given(list) else { return Ok(Bootstrap::Public) };
+    if list.eq_ignore_ascii_case("none") {
+        return Ok(Bootstrap::None);
+    }
+    let mut nodes = Vec::<SocketAddrV4>::new();
+    for node in list.split([',', ' ', '\t', '\r', '\n']).filter(|node| !node.is_empty()) {
+        let known = nodes.len();
+        nodes.extend(resolve("--bootstrap", node)?.into_iter().filter_map(|address| match address {
+            SocketAddr::V4(address) => Some(address),
+            SocketAddr::V6(_) => None,
+        }));
+        if nodes.len() == known {
+            return Err(mistake("--bootstrap", node, "the DHT needs an IPv4 address"));
+        }
+    }
+    if nodes.is_empty() {
+        return Err(mistake("--bootstrap", list, "expected HOST:PORT,… or none"));
+    }
+    Ok(Bootstrap::Private(nodes))
+}
+
+/// A relay's name is looked up at each use, since its address may change and we may be offline now.
+fn relay(name: &Option<String>) -> Result<Option<String>, UsageError> {
+    given(name).map(|name| check_form("--relay", name).map(|()| name.to_owned())).transpose()
+}
+
+fn resolve(flag: &str, text: &str) -> Result<Vec<SocketAddr>, UsageError> {
+    let text = text.trim();
+    check_form(flag, text)?;
+    let addresses =
+        text.to_socket_addrs().map_err(|error| mistake(flag, text, &format!("{error}: check the name")))?;
+    let addresses: Vec<_> = addresses.collect();
+    if addresses.iter().any(|address| address.ip().is_unspecified()) {
+        return Err(mistake(flag, text, "that address is for listening: name one of the machine's own"));
+    }
+    Ok(addresses)
+}
+
+fn check_form(flag: &str, text: &str) -> Result<(), UsageError> {
+    let is_name = |host: &str| {
+        !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+    };
+    let port = match text.parse::<SocketAddr>() {
+        Ok(address) => Some(address.port()),
+        Err(_) => {
+            text.rsplit_once(':').filter(|(host, _)| is_name(host)).and_then(|(_, port)| port.parse().ok())
+        }
+    };
+    match port {
+        Some(1..) if text.len() <= 255 => Ok(()),
+        _ => Err(mistake(flag, text, "expected HOST:PORT, such as 192.0.2.7:4000 or [2001:db8::7]:4000")),
+    }
+}
+
+fn bind_address(text: &str) -> Result<IpAddr, UsageError> {
+    let ip = if text.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { text.trim_matches(['[', ']']) };
+    ip.parse().map_err(|_| mistake("--bind", text, "expected an IP address alone; the port goes in --port"))
+}
+
+fn mistake(flag: &str, value: &str, cure: &str) -> UsageError {
+    UsageError(format!("{flag} {}: {cure}", visible(value)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host(settings: &str) -> HostFlags {
+        toml::from_str(settings).unwrap()
+    }
+
+    #[test]
+    fn the_router_is_asked_only_on_the_public_network_or_when_told_to() {
+        let asks = |settings| host(settings).resolve().unwrap().port_map;
+        assert!(asks("") && asks("transport = 'tcp'\nport-map = true"));
+        for private in
+            ["transport = 'TCP'", "bootstrap = 'none'", "bootstrap = ['10.0.0.1:1']", "no-port-map = true"]
+        {
+            assert!(!asks(private), "{private}");
+        }
+    }
+
+    #[test]
+    fn flags_override_a_file_but_an_empty_variable_does_not() {
+        let file = host("port = 1\nport-map = true\nbootstrap = ' 127.0.0.1:1, 127.0.0.1:2,'");
+        let config = host("port = 2\nno-port-map = true\nbootstrap = ''").or(file).resolve().unwrap();
+        assert_eq!((config.port, config.port_map), (2, false));
+        assert_eq!(
+            config.bootstrap,
+            Bootstrap::Private(vec!["127.0.0.1:1".parse().unwrap(), "127.0.0.1:2".parse().unwrap()])
+        );
+    }
+
+    #[test]
+    fn a_mistake_names_its_flag_and_never_falls_back_to_the_public_network() {
+        let mistakes = [
+            ("bootstrap", "10.0.0.1"),
+            ("bootstrap", ","),
+            ("bootstrap", "[::1]:4000"),
+            ("bootstrap", "0.0.0.0:4000"),
+            ("relay", "tcp://relay:1"),
+            ("relay", "relay:0"),
+            ("bind", "127.0.0.1:80"),
+            ("resume-window", "5"),
+            ("resume-window", "100years"),
+        ];
+        for (flag, value) in mistakes {
+            let error = host(&format!("{flag} = '{value}'")).resolve().err().unwrap();
+            assert!(
+                error.is::<UsageError>() && error.to_string().starts_with(&format!("--{flag} {value}:")),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_guest_with_no_dht_needs_an_address() {
+        let mut guest = GuestFlags { transport: Some(TransportName::Tcp), ..GuestFlags::default() };
+        assert!(guest.resolve().unwrap_err().is::<UsageError>());
+        guest.peer_address.push("127.0.0.1:9".into());
+        assert_eq!(guest.resolve().unwrap().peer_addresses, ["127.0.0.1:9".parse().unwrap()]);
+        assert_eq!(guest.arguments(), ["--transport", "tcp", "--peer-address", "127.0.0.1:9"]);
+    }
+}

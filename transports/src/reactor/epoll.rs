@@ -35,6 +35,9 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
         for _ in 0..TURNS {
             let woken = main.woken.swap(false, Ordering::AcqRel);
             if woken && let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                // What is already due, such as a connection's last packet, still goes out.
+                let due = std::iter::from_fn(|| lock(&reactor.queue).tasks.pop_front());
+                due.take(TURNS).for_each(|task| _ = task.run());
                 return output;
             }
             let task = lock(&reactor.queue).tasks.pop_front();

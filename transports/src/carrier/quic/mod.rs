@@ -1,0 +1,159 @@
+//! QUIC: one stream of one connection, authenticated by a Noise handshake at its start.
+
+mod runtime;
+mod socket;
+mod tls;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use quinn::{AckFrequencyConfig, RecvStream, SendStream, TransportConfig, VarInt};
+use smol::channel::Receiver;
+use socket2::{Domain, Type};
+
+use super::memory::Duplex;
+use super::{Carrier, Connection, Path, SCRATCH, noise};
+use crate::link::WINDOW;
+use crate::{Identity, Ticket};
+use socket::{Aside, Socket};
+
+/// The packet size on loopback. Ten of them, quinn's most for one system call, must fit in 64 KiB.
+const MAX_PAYLOAD: u16 = 6500;
+/// What a peer may send before the handshake has shown who it is.
+const STRANGER_WINDOW: u32 = 16 << 10;
+/// The link's own credit is what limits a peer, so QUIC's is a little wider.
+const OPEN_WINDOW: u32 = WINDOW as u32 * 3 / 2;
+const MAX_ASIDES: usize = 32;
+
+/// A UDP socket that speaks QUIC.
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub quic: quinn::Endpoint,
+    socket: Arc<Socket>,
+    pub asides: Receiver<Aside>,
+}
+
+/// A host's QUIC settings.
+#[derive(Clone)]
+pub(crate) struct Server {
+    remote: quinn::ServerConfig,
+    loopback: Arc<quinn::ServerConfig>,
+}
+
+pub(crate) fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}
+
+impl Endpoint {
+    /// Without `server`, it only dials.
+    pub fn new(socket: UdpSocket, server: Option<&Server>) -> io::Result<Self> {
+        let (sender, asides) = smol::channel::bounded(MAX_ASIDES);
+        let socket = Arc::new(Socket::new(socket, sender)?);
+        let mut config = quinn::EndpointConfig::default();
+        config.grease_quic_bit(false).max_udp_payload_size(MAX_PAYLOAD).map_err(io::Error::other)?;
+        let server = server.map(|server| server.remote.clone());
+        let runtime = Arc::new(runtime::DataThread);
+        let quic = quinn::Endpoint::new_with_abstract_socket(config, server, socket.clone(), runtime)?;
+        Ok(Self { quic, socket, asides })
+    }
+
+    pub fn socket(&self) -> &UdpSocket {
+        self.socket.io.get_ref()
+    }
+
+    pub async fn connect(&self, address: SocketAddr, ticket: &Ticket) -> io::Result<Connection> {
+        let mut config = quinn::ClientConfig::new(tls::client()?);
+        config.transport_config(transport(address.ip().is_loopback(), 0));
+        let connection =
+            self.quic.connect_with(config, address, "mcpwire").map_err(io::Error::other)?.await?;
+        let (send, receive) = connection.open_bi().await?;
+        let mut stream = Duplex(receive, send);
+        noise::initiate(&mut stream, ticket, &binding(&connection)?).await?;
+        Ok(open(&connection, stream))
+    }
+}
+
+impl Server {
+    pub fn new() -> io::Result<Self> {
+        let mut remote = quinn::ServerConfig::with_crypto(tls::server()?);
+        remote.max_incoming(256).incoming_buffer_size(STRANGER_WINDOW.into());
+        let mut loopback = remote.clone();
+        remote.transport_config(transport(false, 1));
+        loopback.transport_config(transport(true, 1));
+        Ok(Self { remote, loopback: Arc::new(loopback) })
+    }
+
+    pub async fn accept(self, incoming: quinn::Incoming, identity: &Identity) -> io::Result<Connection> {
+        let connection = match incoming.remote_address().ip().is_loopback() {
+            true => incoming.accept_with(self.loopback)?.await?,
+            false => incoming.accept()?.await?,
+        };
+        let (send, receive) = connection.accept_bi().await?;
+        let mut stream = Duplex(receive, send);
+        noise::respond(&mut stream, identity, &binding(&connection)?).await?;
+        // The stream is the only one: closing it must not make room for another.
+        connection.set_max_concurrent_bi_streams(0u8.into());
+        Ok(open(&connection, stream))
+    }
+}
+
+fn transport(loopback: bool, incoming_streams: u8) -> Arc<TransportConfig> {
+    // By default every second packet is acknowledged at once, which adds a packet to each small call.
+    let mut acks = AckFrequencyConfig::default();
+    acks.ack_eliciting_threshold(9u8.into());
+    let mut config = TransportConfig::default();
+    config
+        .max_concurrent_bidi_streams(incoming_streams.into())
+        .max_concurrent_uni_streams(0u8.into())
+        .datagram_receive_buffer_size(None)
+        .receive_window(STRANGER_WINDOW.into())
+        .stream_receive_window(OPEN_WINDOW.into())
+        .send_window(OPEN_WINDOW.into())
+        .initial_rtt(Duration::from_millis(100))
+        .ack_frequency_config(Some(acks));
+    if loopback {
+        config.initial_mtu(MAX_PAYLOAD).mtu_discovery_config(None);
+    }
+    Arc::new(config)
+}
+
+/// A value that only the two ends of this very connection share.
+fn binding(connection: &quinn::Connection) -> io::Result<[u8; 32]> {
+    let mut binding = [0; 32];
+    let exported = connection.export_keying_material(&mut binding, b"EXPORTER-mcpwire-noise", b"");
+    exported.map(|()| binding).map_err(|_| io::ErrorKind::Unsupported.into())
+}
+
+fn open(connection: &quinn::Connection, stream: Duplex<RecvStream, SendStream>) -> Connection {
+    connection.set_receive_window(VarInt::from_u32(OPEN_WINDOW));
+    Connection::new(stream, Path::Quic(connection.remote_address()))
+}
+
+impl Carrier for Duplex<RecvStream, SendStream> {
+    /// quinn holds a chunk for each packet. One copy here spares every later step that many.
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        SCRATCH.with_borrow_mut(|scratch| match ready!(self.0.poll_read(cx, &mut scratch[..64 << 10]))? {
+            0 => Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
+            count => Poll::Ready(Ok(Bytes::copy_from_slice(&scratch[..count]))),
+        })
+    }
+
+    fn poll_send(&mut self, cx: &mut Context<'_>, chunks: &mut VecDeque<Bytes>) -> Poll<io::Result<()>> {
+        while !chunks.is_empty() {
+            let written = ready!(pin!(self.1.write_chunks(chunks.make_contiguous())).poll(cx))?;
+            chunks.drain(..written.chunks);
+        }
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,104 @@
+//! The UDP socket under QUIC, which NAT traversal shares: only that socket's mapping is worth learning.
+
+use std::io::{self, IoSliceMut};
+use std::net::{SocketAddr, UdpSocket};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
+use quinn::{AsyncUdpSocket, UdpPoller};
+use smol::channel::Sender;
+
+use super::MAX_PAYLOAD;
+use crate::reactor::Io;
+
+/// The system grants what it allows of this.
+const KERNEL_BUFFER: usize = 4 << 20;
+/// Buffers filled by one system call. Each takes up to 64 KiB, and stays resident once it was used.
+const BATCH: usize = 8;
+
+/// A datagram that is not QUIC, and its sender.
+pub(crate) type Aside = (Vec<u8>, SocketAddr);
+
+#[derive(Debug)]
+pub(super) struct Socket {
+    pub io: Io<UdpSocket>,
+    state: UdpSocketState,
+    asides: Sender<Aside>,
+}
+
+impl Socket {
+    pub fn new(socket: UdpSocket, asides: Sender<Aside>) -> io::Result<Self> {
+        let state = UdpSocketState::new((&socket).into())?;
+        let _ = state.set_recv_buffer_size((&socket).into(), KERNEL_BUFFER);
+        let _ = state.set_send_buffer_size((&socket).into(), KERNEL_BUFFER);
+        Ok(Self { io: Io::new(socket)?, state, asides })
+    }
+}
+
+/// Probes start with a zero, which QUIC never does, and a DHT node's reply is a bencoded dictionary.
+fn is_aside(datagram: &[u8]) -> bool {
+    matches!(datagram, [0, ..] | [b'd', b'1' | b'2', b':', .., b'e'])
+}
+
+impl AsyncUdpSocket for Socket {
+    fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
+        Box::pin(AlwaysWritable)
+    }
+
+    /// A full buffer is a queue that overflowed: the packet is lost, and congestion control reacts.
+    fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
+        let _ = self.state.send(self.io.get_ref().into(), transmit);
+        Ok(())
+    }
+
+    fn poll_recv(
+        &self,
+        cx: &mut Context<'_>,
+        buffers: &mut [IoSliceMut<'_>],
+        meta: &mut [RecvMeta],
+    ) -> Poll<io::Result<usize>> {
+        let batch = buffers.len().min(BATCH);
+        let read = |socket: &UdpSocket| self.state.recv(socket.into(), &mut buffers[..batch], meta);
+        // An error concerns one datagram, and quinn would give up the whole endpoint for it.
+        let Ok(count) = ready!(self.io.poll_read_with(cx, read)) else { return Poll::Ready(Ok(0)) };
+        if count < batch {
+            self.io.mark_drained();
+        }
+        for (buffer, meta) in buffers.iter().zip(meta).take(count) {
+            let first = &buffer[..meta.stride.min(meta.len)];
+            if is_aside(first) {
+                let _ = self.asides.try_send((first.to_vec(), meta.addr));
+                meta.len = 0;
+            }
+        }
+        Poll::Ready(Ok(count))
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.io.get_ref().local_addr()
+    }
+
+    fn max_transmit_segments(&self) -> usize {
+        self.state.max_gso_segments()
+    }
+
+    /// quinn sizes each buffer by this, and the kernel never joins more than 64 KiB.
+    fn max_receive_segments(&self) -> usize {
+        self.state.gro_segments().min((64usize << 10).div_ceil(MAX_PAYLOAD.into()))
+    }
+
+    fn may_fragment(&self) -> bool {
+        self.state.may_fragment()
+    }
+}
+
+#[derive(Debug)]
+struct AlwaysWritable;
+
+impl UdpPoller for AlwaysWritable {
+    fn poll_writable(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

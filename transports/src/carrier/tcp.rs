@@ -1,0 +1,49 @@
+//! TCP sockets, for direct connections and for the relay.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
+
+use async_io::Async;
+use socket2::{Domain, Socket, Type};
+
+use crate::reactor::Io;
+use crate::timer::sleep;
+
+pub(crate) type Stream = Io<TcpStream>;
+
+pub(crate) async fn connect(address: SocketAddr) -> io::Result<Stream> {
+    prepare(Async::<TcpStream>::connect(address).await?.into_inner()?)
+}
+
+/// A listener on an IPv6 address takes IPv4 too only if `dual_stack`.
+pub(crate) fn listen(address: SocketAddr, dual_stack: bool) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(!dual_stack)?;
+    }
+    // A restart must not wait for old connections to time out. On Windows the option means something else.
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.bind(&address.into())?;
+    socket.listen(1024)?;
+    Ok(socket.into())
+}
+
+pub(crate) async fn accept(listener: &Io<TcpListener>) -> (Stream, SocketAddr) {
+    loop {
+        // A flood of connections must leave time for those already made.
+        smol::future::yield_now().await;
+        let accepted = poll_fn(|cx| listener.poll_read_with(cx, TcpListener::accept)).await;
+        match accepted.and_then(|(stream, from)| Ok((prepare(stream)?, from))) {
+            Ok(accepted) => return accepted,
+            // Most likely descriptors ran out, and some will be free again.
+            Err(_) => sleep(Duration::from_millis(20)).await,
+        }
+    }
+}
+
+fn prepare(stream: TcpStream) -> io::Result<Stream> {
+    stream.set_nodelay(true)?;
+    Io::new(stream)
+}

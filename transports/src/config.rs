@@ -1,0 +1,105 @@
+//! The checked settings of a host and of a guest.
+
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Identity, MemoryNetwork};
+
+/// What carries a direct connection.
+#[derive(Debug, Clone)]
+pub enum Transport {
+    /// QUIC, authenticated by Noise. The only one that the DHT can find.
+    Quic,
+    /// Noise over TCP.
+    Tcp,
+    /// Noise over pipes within one process, for tests.
+    Memory(MemoryNetwork),
+}
+
+/// Which DHT to use.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Bootstrap {
+    /// The public mainline DHT.
+    Public,
+    /// Only these nodes, and those that they name.
+    Private(Vec<SocketAddrV4>),
+    /// None: guests need an address or a relay.
+    None,
+}
+
+impl Bootstrap {
+    /// Whether the whole DHT is on this machine, in which case everything else stays here too.
+    pub fn is_loopback(&self) -> bool {
+        matches!(self, Self::Private(nodes) if nodes.iter().all(|node| node.ip().is_loopback()))
+    }
+
+    pub(crate) fn serves(&self, transport: &Transport) -> bool {
+        *self != Self::None && matches!(transport, Transport::Quic)
+    }
+}
+
+/// How a host listens and makes itself known.
+#[derive(Clone)]
+pub struct HostConfig {
+    /// Its key.
+    pub identity: Identity,
+    /// What guests dial.
+    pub transport: Transport,
+    /// Where it publishes its addresses.
+    pub bootstrap: Bootstrap,
+    /// The one address to listen on. Otherwise all of them, or loopback if the DHT is on loopback.
+    pub bind: Option<IpAddr>,
+    /// The port to listen on, or 0 for any.
+    pub port: u16,
+    /// A relay to wait at, as `host:port`.
+    pub relay: Option<String>,
+    /// What that relay demands of hosts.
+    pub relay_token: Option<String>,
+    /// Whether to ask the router for a port.
+    pub port_map: bool,
+    /// How long a silent guest's session is kept.
+    pub resume_window: Duration,
+    /// The largest message that the host takes. It is only passed on to guests.
+    pub max_message: u64,
+}
+
+impl HostConfig {
+    /// The defaults, with no relay and no port mapping.
+    pub fn new(identity: Identity, transport: Transport, bootstrap: Bootstrap) -> Self {
+        Self {
+            identity,
+            transport,
+            bootstrap,
+            bind: None,
+            port: 0,
+            relay: None,
+            relay_token: None,
+            port_map: false,
+            resume_window: Duration::from_secs(300),
+            max_message: 64 << 20,
+        }
+    }
+}
+
+/// How a guest looks for its host.
+#[derive(Debug, Clone)]
+pub struct DialConfig {
+    /// What the host listens for.
+    pub transport: Transport,
+    /// Where to look for the host's record.
+    pub bootstrap: Bootstrap,
+    /// Addresses to dial, besides those in the record.
+    pub peer_addresses: Vec<SocketAddr>,
+    /// A relay to try, as `host:port`, besides the one in the record.
+    pub relay: Option<String>,
+    /// A folder in which to remember the address that worked, under a hash of the ticket.
+    pub address_cache: Option<PathBuf>,
+}
+
+impl DialConfig {
+    /// The defaults, with no address known beforehand.
+    pub fn new(transport: Transport, bootstrap: Bootstrap) -> Self {
+        Self { transport, bootstrap, peer_addresses: Vec::new(), relay: None, address_cache: None }
+    }
+}

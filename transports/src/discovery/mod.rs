@@ -1,0 +1,126 @@
+//! The mainline DHT, where a host leaves its record and guests knock.
+
+pub(crate) mod record;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, ToSocketAddrs, UdpSocket};
+use std::pin::pin;
+use std::time::Duration;
+
+use mainline::async_dht::AsyncDht;
+use mainline::{DEFAULT_BOOTSTRAP_NODES, MutableItem};
+use smol::stream::{Stream, StreamExt};
+
+use crate::ticket::Purpose;
+use crate::{Bootstrap, Ticket};
+
+/// One silent node holds up a whole query for this long, and a punch waits for two queries.
+const REQUEST_TIMEOUT: Duration = Duration::from_millis(1200);
+
+/// The hash under which guests announce themselves to one host.
+pub(crate) type Door = [u8; 20];
+
+/// A client of the DHT. Its thread ends when it is dropped.
+pub(crate) struct Dht {
+    client: AsyncDht,
+    bootstrap: Vec<SocketAddrV4>,
+    /// The client's thread sleeps in a read of up to 50 ms. An empty datagram from here ends that.
+    nudge: UdpSocket,
+}
+
+impl Dht {
+    pub async fn join(bootstrap: &Bootstrap) -> io::Result<Self> {
+        let nodes = match bootstrap {
+            Bootstrap::Public => resolve_public().await,
+            Bootstrap::Private(nodes) => nodes.clone(),
+            Bootstrap::None => Vec::new(),
+        };
+        if nodes.is_empty() {
+            return Err(io::Error::other("no bootstrap node's name resolves"));
+        }
+        let ip = if bootstrap.is_loopback() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+        let nudge = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let (client, port) = with_free_port(ip, |port| {
+            let mut builder = mainline::Dht::builder();
+            builder.bootstrap(&nodes).bind_address(ip).port(port).request_timeout(REQUEST_TIMEOUT);
+            Ok((builder.build()?.as_async(), port))
+        })?;
+        let _ = nudge.connect((Ipv4Addr::LOCALHOST, port));
+        Ok(Self { client, bootstrap: nodes, nudge })
+    }
+
+    /// Returns whether any node stored it.
+    pub async fn publish(&self, item: MutableItem) -> bool {
+        self.ask(self.client.put_mutable(item, None)).await.is_ok()
+    }
+
+    /// The host's signed records, as nodes answer. A later one may be newer.
+    pub fn lookup(&self, ticket: &Ticket) -> impl Stream<Item = MutableItem> + Unpin + use<> {
+        self.nudged(self.client.get_mutable(ticket.blinded(Purpose::Record).as_bytes(), None, None))
+    }
+
+    /// Announces our public address, with `port`. Returns whether any node stored it.
+    pub async fn knock(&self, door: Door, port: u16) -> bool {
+        self.ask(self.client.announce_peer(door.into(), Some(port))).await.is_ok()
+    }
+
+    pub fn knocks(&self, door: Door) -> impl Stream<Item = SocketAddrV4> + Unpin + use<> {
+        self.nudged(self.client.get_peers(door.into())).flat_map(smol::stream::iter)
+    }
+
+    /// Nodes that have answered us.
+    pub async fn known_nodes(&self) -> Vec<SocketAddrV4> {
+        self.ask(self.client.to_bootstrap()).await.iter().filter_map(|node| node.parse().ok()).collect()
+    }
+
+    /// Waits for a first search of the DHT, and returns whether any node answered.
+    pub async fn bootstrapped(&self) -> bool {
+        self.ask(self.client.bootstrapped()).await
+    }
+
+    /// Nodes to ask what our address looks like.
+    pub async fn mirrors(&self) -> Vec<SocketAddrV4> {
+        let mut nodes = self.known_nodes().await;
+        nodes.extend(&self.bootstrap);
+        let mut seen = std::collections::HashSet::new();
+        nodes.retain(|node| seen.insert(*node));
+        nodes
+    }
+
+    async fn ask<T>(&self, request: impl Future<Output = T>) -> T {
+        // The first poll is what hands the request to the thread.
+        let mut request = pin!(request);
+        match smol::future::poll_once(&mut request).await {
+            Some(answer) => answer,
+            None => self.nudged(request).await,
+        }
+    }
+
+    fn nudged<T>(&self, request: T) -> T {
+        let _ = self.nudge.send(&[]);
+        request
+    }
+}
+
+/// Calls `bind` with ports that were free a moment ago, until one still is.
+pub(crate) fn with_free_port<T>(ip: Ipv4Addr, mut bind: impl FnMut(u16) -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..16 {
+        let port = UdpSocket::bind((ip, 0))?.local_addr()?.port();
+        match bind(port) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            result => return result,
+        }
+    }
+    Err(io::ErrorKind::AddrInUse.into())
+}
+
+async fn resolve_public() -> Vec<SocketAddrV4> {
+    let mut nodes = Vec::new();
+    for lookup in DEFAULT_BOOTSTRAP_NODES.map(|name| smol::unblock(move || name.to_socket_addrs())) {
+        nodes.extend(lookup.await.into_iter().flatten().filter_map(|address| match address {
+            SocketAddr::V4(address) => Some(address),
+            SocketAddr::V6(_) => None,
+        }));
+    }
+    nodes
+}

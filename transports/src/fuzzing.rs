@@ -1,0 +1,116 @@
+//! The parsers of outside bytes, each wrapped in the claims that must hold for any input. The fuzz targets
+//! and the seeded tests both call these.
+
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use bytes::{Bytes, BytesMut};
+
+use crate::discovery::record::{MAX_ADDRESSES, Record};
+use crate::link::{Decoder, Frame, Link, Side, Violation};
+use crate::nat::mapping::read_reply;
+use crate::nat::probe::Prober;
+use crate::{Identity, Ticket, relay};
+
+static TICKET: LazyLock<Ticket> = LazyLock::new(|| Identity::generate().ticket());
+
+/// A record is bounded, means the same when written again, and cannot be made up without the ticket.
+pub fn record(input: &[u8]) {
+    assert_eq!(Record::open(&TICKET, input), None);
+    if let Some(record) = Record::decode(input) {
+        assert!(record.addresses.len() <= MAX_ADDRESSES);
+        assert_eq!(Record::decode(&record.encode()), Some(record));
+    }
+}
+
+/// No datagram passes for a probe without the ticket, or for a node's reply without our transaction.
+pub fn probe(input: &[u8]) {
+    assert!(!Prober::new(&TICKET, Side::Guest).recognises(input));
+    if read_reply(input, *b"mark").is_some() {
+        assert!(input.len() > 4 && read_reply(input, *b"miss").is_none());
+    }
+}
+
+/// A relay's hello means the same when written again.
+pub fn relay_hello(input: &[u8]) {
+    if let Some(hello) = relay::Hello::decode(input) {
+        assert_eq!(relay::Hello::decode(&hello.encode()), Some(hello));
+    }
+}
+
+/// Frames do not depend on how their bytes were cut, and whatever they are, a link answers in valid frames.
+pub fn link_frames(input: &[u8]) {
+    let Some((cut, input)) = input.split_first() else { return };
+    let frames = decode(input, usize::from(*cut).max(1));
+    assert_eq!(frames, decode(input, usize::MAX));
+
+    let mut now = Instant::now();
+    let (mut link, mut out) = (Link::new(Side::Host, Duration::from_secs(5), now), VecDeque::new());
+    for frame in frames {
+        link.send(Bytes::from_static(b"answer"));
+        link.poll_transmit(now, &mut out);
+        match frame {
+            Ok(Frame::Hello(hello)) => _ = hello.resume.map(|claim| link.handle_claim(&claim, now)),
+            Ok(frame) => link.handle_frame(frame, now),
+            Err(violation) => link.handle_violation(violation),
+        }
+        now += Duration::from_millis(u64::from(*cut) * 50);
+        link.handle_timeout(now);
+        assert!(link.poll_timeout().is_none_or(|deadline| deadline > now));
+        link.poll_data();
+    }
+    assert!(decode(&Vec::from(out).concat(), usize::MAX).iter().all(Result::is_ok));
+}
+
+/// The frames of `input` when it arrives in pieces of `size`, with neighbouring data joined.
+fn decode(input: &[u8], size: usize) -> Vec<Result<Frame, Violation>> {
+    let (mut decoder, mut frames) = (Decoder::default(), Vec::new());
+    for mut piece in input.chunks(size).map(Bytes::copy_from_slice) {
+        while let Some(frame) = decoder.next(&mut piece).transpose() {
+            match (frames.last_mut(), frame) {
+                (Some(Ok(Frame::Data(held))), Ok(Frame::Data(more))) => {
+                    let mut joined = BytesMut::from(std::mem::take(held));
+                    joined.extend_from_slice(&more);
+                    *held = joined.freeze();
+                }
+                (Some(Err(_)), _) => return frames,
+                (_, frame) => frames.push(frame),
+            }
+        }
+    }
+    frames
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::CloseReason;
+
+    #[test]
+    fn damaged_input_breaks_no_claim() {
+        let mut frames = BytesMut::from(&[3][..]);
+        let close = Frame::Close(CloseReason::ServerEnded("status 1".into()));
+        for frame in [Frame::Ping, Frame::Data("text".into()), Frame::Ack(6), Frame::Pong, close] {
+            frame.encode(&mut frames);
+        }
+        let addresses = vec!["192.0.2.1:9".parse().unwrap(), "[::1]:9".parse().unwrap()];
+        let samples = [
+            (link_frames as fn(&[u8]), frames.to_vec()),
+            (record, Record { addresses, punch: None, relay: Some("relay:1".into()) }.encode()),
+            (probe, b"d2:ip6:abcdef1:rd2:id2:xxe1:t4:mark1:y1:re".to_vec()),
+            (relay_hello, relay::Hello::Call { slot: [7; 32] }.encode()),
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for (check, sample) in samples {
+            for _ in 0..3000 {
+                let mut damaged = sample.clone();
+                for _ in 0..random.usize(..4) {
+                    damaged[random.usize(..sample.len())] = random.u8(..) >> random.u8(..8);
+                }
+                damaged.truncate(random.usize(..sample.len() * 3));
+                check(&damaged);
+            }
+        }
+    }
+}

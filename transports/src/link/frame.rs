@@ -1,0 +1,223 @@
+//! The link's frames: a kind byte, a 24-bit length and a body. `docs/protocol.md` lists them.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+use super::CloseReason;
+
+/// The version of the link protocol. A hello always starts with it, so any two releases can compare theirs.
+pub const VERSION: u16 = 1;
+
+const HEADER: usize = 4;
+const MAX_CONTROL_BODY: usize = 1024;
+
+const HELLO: u8 = 1;
+const WELCOME: u8 = 2;
+const DATA: u8 = 3;
+const ACK: u8 = 4;
+const PING: u8 = 5;
+const PONG: u8 = 6;
+const CLOSE: u8 = 7;
+const FAREWELL: u8 = 8;
+
+/// Proof of owning a session, known only to its two ends.
+pub type Secret = [u8; 32];
+
+/// One unit of the link protocol.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Frame {
+    /// The guest's first frame on each connection.
+    Hello(Hello),
+    /// The host's first frame, unless it refuses with [`Frame::Close`].
+    Welcome(Welcome),
+    /// The next bytes of the session. One frame on the wire may be decoded as several.
+    Data(Bytes),
+    /// This many bytes have been consumed: they need not be kept, and a window's worth more may follow.
+    Ack(u64),
+    /// Asks for a [`Frame::Pong`].
+    Ping,
+    /// Answers a [`Frame::Ping`].
+    Pong,
+    /// The session is over.
+    Close(CloseReason),
+    /// The [`Frame::Close`] arrived, and so did everything before it.
+    Farewell,
+}
+
+/// What a guest asks for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hello {
+    /// The guest's [`VERSION`]. Under another version, the other fields are not read.
+    pub version: u16,
+    /// The connection came about by hole punching, which the host cannot tell by itself.
+    pub punched: bool,
+    /// The session to continue, if not a new one.
+    pub resume: Option<Resume>,
+}
+
+/// A claim to an existing session.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resume {
+    /// From the session's first welcome.
+    pub secret: Secret,
+    /// Counts the guest's hellos, so that one that was delayed cannot displace a later one.
+    pub attempt: u64,
+    /// Bytes of the session that the guest has.
+    pub received: u64,
+}
+
+/// What a host grants.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Welcome {
+    /// What resumes this session.
+    pub secret: Secret,
+    /// Bytes of the session that the host has.
+    pub received: u64,
+    /// The largest message that the host takes.
+    pub max_message: u64,
+    /// How long the host keeps a silent session.
+    pub resume_window: Duration,
+}
+
+/// The peer sent something that the protocol does not allow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(pub &'static str);
+
+impl Frame {
+    /// Appends the frame to `out`.
+    pub fn encode(&self, out: &mut BytesMut) {
+        let start = out.len();
+        out.put_u32(0);
+        match self {
+            Self::Hello(hello) => {
+                out.put_u16(hello.version);
+                out.put_u8(hello.punched.into());
+                if let Some(resume) = &hello.resume {
+                    out.put_slice(&resume.secret);
+                    out.put_u64(resume.attempt);
+                    out.put_u64(resume.received);
+                }
+            }
+            Self::Welcome(welcome) => {
+                out.put_slice(&welcome.secret);
+                out.put_u64(welcome.received);
+                out.put_u64(welcome.max_message);
+                out.put_u32(welcome.resume_window.as_millis().try_into().unwrap_or(u32::MAX));
+            }
+            Self::Data(bytes) => out.put_slice(bytes),
+            Self::Ack(taken) => out.put_u64(*taken),
+            Self::Close(reason) => reason.encode(out),
+            Self::Ping | Self::Pong | Self::Farewell => {}
+        }
+        let header = header(self.kind(), out.len() - start - HEADER);
+        out[start..start + HEADER].copy_from_slice(&header);
+    }
+
+    fn kind(&self) -> u8 {
+        match self {
+            Self::Hello(_) => HELLO,
+            Self::Welcome(_) => WELCOME,
+            Self::Data(_) => DATA,
+            Self::Ack(_) => ACK,
+            Self::Ping => PING,
+            Self::Pong => PONG,
+            Self::Close(_) => CLOSE,
+            Self::Farewell => FAREWELL,
+        }
+    }
+
+    fn decode_control(kind: u8, mut body: &[u8]) -> Option<Self> {
+        Some(match kind {
+            HELLO => Self::Hello(Hello::decode(body)?),
+            WELCOME => Self::Welcome(Welcome {
+                secret: take_secret(&mut body)?,
+                received: body.try_get_u64().ok()?,
+                max_message: body.try_get_u64().ok()?,
+                resume_window: Duration::from_millis(body.try_get_u32().ok()?.into()),
+            }),
+            ACK => Self::Ack(body.try_get_u64().ok()?),
+            PING => Self::Ping,
+            PONG => Self::Pong,
+            CLOSE => Self::Close(CloseReason::decode(body)?),
+            FAREWELL => Self::Farewell,
+            _ => return None,
+        })
+    }
+}
+
+impl Hello {
+    fn decode(mut body: &[u8]) -> Option<Self> {
+        let mut hello = Self { version: body.try_get_u16().ok()?, punched: false, resume: None };
+        if hello.version == VERSION {
+            hello.punched = body.try_get_u8().ok()? != 0;
+            if !body.is_empty() {
+                hello.resume = Some(Resume {
+                    secret: take_secret(&mut body)?,
+                    attempt: body.try_get_u64().ok()?,
+                    received: body.try_get_u64().ok()?,
+                });
+            }
+        }
+        Some(hello)
+    }
+}
+
+fn take_secret(body: &mut &[u8]) -> Option<Secret> {
+    let mut secret = Secret::default();
+    body.try_copy_to_slice(&mut secret).ok().map(|()| secret)
+}
+
+pub(super) fn data_header(length: usize) -> [u8; HEADER] {
+    header(DATA, length)
+}
+
+fn header(kind: u8, length: usize) -> [u8; HEADER] {
+    let [_, high, middle, low] = (length as u32).to_be_bytes();
+    [kind, high, middle, low]
+}
+
+/// Cuts one connection's bytes into frames. Data passes through as it arrives, without a copy.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// A header or control frame that is not whole yet.
+    partial: Vec<u8>,
+    data_left: usize,
+}
+
+impl Decoder {
+    /// Takes the next frame off the front of `input`. `None` means that `input` is used up.
+    pub fn next(&mut self, input: &mut Bytes) -> Result<Option<Frame>, Violation> {
+        while !input.is_empty() {
+            if self.data_left > 0 {
+                let data = input.split_to(self.data_left.min(input.len()));
+                self.data_left -= data.len();
+                return Ok(Some(Frame::Data(data)));
+            }
+            if !self.fill(input, HEADER) {
+                break;
+            }
+            let kind = self.partial[0];
+            let length = u32::from_be_bytes([0, self.partial[1], self.partial[2], self.partial[3]]) as usize;
+            if kind == DATA {
+                self.data_left = length;
+                self.partial.clear();
+            } else if length > MAX_CONTROL_BODY {
+                return Err(Violation("an oversized frame"));
+            } else if self.fill(input, HEADER + length) {
+                let frame = Frame::decode_control(kind, &self.partial[HEADER..]);
+                self.partial.clear();
+                return frame.map(Some).ok_or(Violation("an unreadable frame"));
+            }
+        }
+        Ok(None)
+    }
+
+    fn fill(&mut self, input: &mut Bytes, length: usize) -> bool {
+        let count = length.saturating_sub(self.partial.len()).min(input.len());
+        self.partial.extend_from_slice(&input[..count]);
+        input.advance(count);
+        self.partial.len() >= length
+    }
+}

@@ -1,0 +1,347 @@
+//! The link protocol: one session's bytes, delivered once and in order over a series of connections.
+//!
+//! Nothing here does I/O or reads a clock.
+
+mod frame;
+mod pulse;
+mod queues;
+mod reason;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use bytes::{BufMut, Bytes, BytesMut};
+
+pub use frame::{Decoder, Frame, Hello, Resume, Secret, VERSION, Violation, Welcome};
+use pulse::Pulse;
+pub use queues::WINDOW;
+use queues::{Inbox, Outbox};
+pub use reason::CloseReason;
+
+/// Data in one frame. Pings and acknowledgements wait behind no more than this.
+const MAX_DATA: usize = 256 << 10;
+/// Shorter chunks are copied behind their header, and longer ones go out as they are.
+const INLINE: usize = 4 << 10;
+/// Consumed bytes that earn an acknowledgement of their own. Fewer ride on data, or wait for the delay.
+const ACK_BYTES: u64 = WINDOW / 16;
+const ACK_DELAY: Duration = Duration::from_millis(500);
+/// How long a close waits for the peer's farewell.
+pub(crate) const FAREWELL_WAIT: Duration = Duration::from_secs(1);
+
+/// Which end of a session this is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// It waits for the guest to come back.
+    Host,
+    /// It redials.
+    Guest,
+}
+
+impl Side {
+    /// How long a closing end waits for its peer to take more of what is queued. A guest wants to exit.
+    fn linger(self) -> Duration {
+        Duration::from_secs(if self == Self::Host { 30 } else { 1 })
+    }
+}
+
+/// One end of a session.
+///
+/// After any `handle_*` call or other change, call [`poll_transmit`](Self::poll_transmit) until it adds
+/// nothing, and arrange for [`handle_timeout`](Self::handle_timeout) at [`poll_timeout`](Self::poll_timeout).
+#[derive(Debug)]
+pub struct Link {
+    side: Side,
+    resume_window: Duration,
+    phase: Phase,
+    outbox: Outbox,
+    inbox: Inbox,
+    pulse: Pulse,
+    /// What has been said on the current connection, if there is one.
+    wire: Option<Wire>,
+    /// The number of the guest's latest hello.
+    attempt: u64,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Open,
+    /// We closed. What is queued goes first, for as long as the peer keeps taking it.
+    Closing {
+        reason: CloseReason,
+        give_up: Instant,
+    },
+    /// Over, but for the last frame that the peer is owed.
+    Ended {
+        reason: CloseReason,
+        last_word: Option<Frame>,
+    },
+}
+
+#[derive(Debug, Default)]
+struct Wire {
+    acked: u64,
+    ack_at: Option<Instant>,
+    ack_due: bool,
+    pong_due: bool,
+    sent_close: bool,
+    sent_last_word: bool,
+}
+
+impl Link {
+    /// A new session, on a connection that has just carried its welcome.
+    pub fn new(side: Side, resume_window: Duration, now: Instant) -> Self {
+        Self {
+            side,
+            resume_window,
+            phase: Phase::Open,
+            outbox: Outbox::default(),
+            inbox: Inbox::default(),
+            pulse: Pulse::new(now, false),
+            wire: Some(Wire::default()),
+            attempt: 0,
+        }
+    }
+
+    /// Queues bytes for the peer. They are dropped once this end has closed.
+    pub fn send(&mut self, bytes: Bytes) {
+        if matches!(self.phase, Phase::Open) {
+            self.outbox.push(bytes);
+        }
+    }
+
+    /// Ends the session after what is queued.
+    pub fn close(&mut self, reason: CloseReason, now: Instant) {
+        if matches!(self.phase, Phase::Open) {
+            self.phase = Phase::Closing { reason, give_up: now + self.side.linger() };
+        }
+    }
+
+    /// Ends the session at once, without a word to the peer.
+    pub fn abandon(&mut self, reason: CloseReason) {
+        self.end(reason, None);
+    }
+
+    /// Says whether somebody is waiting for the peer, in which case 3 s of silence is too much.
+    pub fn set_urgent(&mut self, urgent: bool) {
+        self.pulse.urgent = urgent;
+    }
+
+    /// Takes the next bytes from the peer, which earns it as much credit.
+    pub fn poll_data(&mut self) -> Option<Bytes> {
+        self.inbox.pop()
+    }
+
+    /// Takes a frame from the current connection. A frame against the rules ends the session.
+    pub fn handle_frame(&mut self, frame: Frame, now: Instant) {
+        if let Err(violation) = self.apply(frame, now) {
+            self.handle_violation(violation);
+        }
+    }
+
+    /// Ends the session, and tells the peer what it did.
+    pub fn handle_violation(&mut self, violation: Violation) {
+        let reason = CloseReason::Protocol(violation.to_string());
+        self.end(reason.clone(), Some(Frame::Close(reason)));
+    }
+
+    /// The current connection is gone.
+    pub fn handle_disconnect(&mut self, now: Instant) {
+        self.wire = None;
+        self.pulse.silent_since.get_or_insert(now);
+    }
+
+    /// Guest: gives up the current connection, and claims the session on a new one.
+    pub fn claim(&mut self, secret: Secret, now: Instant) -> Resume {
+        self.handle_disconnect(now);
+        self.attempt += 1;
+        Resume { secret, attempt: self.attempt, received: self.inbox.received }
+    }
+
+    /// Host: moves to the connection that carried `claim`, unless a later claim came first. Returns what
+    /// the welcome must say was received.
+    pub fn handle_claim(&mut self, claim: &Resume, now: Instant) -> Option<u64> {
+        (claim.attempt > self.attempt).then(|| {
+            self.attempt = claim.attempt;
+            self.handle_resumed(claim.received, now);
+            self.inbox.received
+        })
+    }
+
+    /// Guest: the host welcomed the latest claim, having `received` that much.
+    pub fn handle_resumed(&mut self, received: u64, now: Instant) {
+        self.wire = Some(Wire { ack_due: true, ..Wire::default() });
+        self.pulse = Pulse::new(now, self.pulse.urgent);
+        if let Err(violation) = self.outbox.rewind(received) {
+            self.handle_violation(violation);
+        }
+    }
+
+    /// Acts on whatever is due. Harmless when nothing is.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        self.pulse.handle_timeout(now);
+        if let Some(wire) = &mut self.wire {
+            wire.ack_due |= wire.ack_at.take_if(|at| *at <= now).is_some();
+        }
+        let lost = self.pulse.silent_since.is_some_and(|since| now >= since + self.resume_window);
+        let connected = self.wire.is_some();
+        match &mut self.phase {
+            Phase::Open if lost => self.abandon(CloseReason::SessionLost),
+            Phase::Closing { give_up, .. } if now >= *give_up && connected && self.outbox.backlog() > 0 => {
+                // The peer does not read. It can still be told.
+                self.outbox.discard_unsent();
+                *give_up = now + FAREWELL_WAIT;
+            }
+            Phase::Closing { reason, give_up }
+                if now >= *give_up || lost || (self.side == Side::Guest && !connected) =>
+            {
+                let reason = reason.clone();
+                self.abandon(reason);
+            }
+            _ => {}
+        }
+    }
+
+    /// When [`handle_timeout`](Self::handle_timeout) is next due. `None` once the session has ended.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let give_up = match self.phase {
+            Phase::Open => None,
+            Phase::Closing { give_up, .. } => Some(give_up),
+            Phase::Ended { .. } => return None,
+        };
+        let pulse = self.pulse.silent_since.map_or(self.pulse.deadline(), |since| since + self.resume_window);
+        let ack = self.wire.as_ref().and_then(|wire| wire.ack_at);
+        [Some(pulse), ack, give_up].into_iter().flatten().min()
+    }
+
+    /// Appends the next bytes for the current connection to `out`, if there are any.
+    pub fn poll_transmit(&mut self, now: Instant, out: &mut VecDeque<Bytes>) {
+        let owes_credit = self.owes_credit();
+        let Some(wire) = &mut self.wire else { return };
+        let mut buffer = BytesMut::new();
+        if let Phase::Ended { last_word, .. } = &mut self.phase {
+            if let Some(frame) = last_word
+                && !std::mem::replace(&mut wire.sent_last_word, true)
+            {
+                frame.encode(&mut buffer);
+                out.push_back(buffer.freeze());
+            }
+            return;
+        }
+        let count = self.outbox.sendable().min(MAX_DATA);
+        if count > 0 {
+            buffer.reserve(32 + count.min(INLINE));
+            self.pulse.refresh(now);
+        }
+        if wire.ack_due || owes_credit || (count > 0 && wire.acked < self.inbox.taken) {
+            Frame::Ack(self.inbox.taken).encode(&mut buffer);
+            (wire.acked, wire.ack_at, wire.ack_due) = (self.inbox.taken, None, false);
+        }
+        if std::mem::take(&mut wire.pong_due) {
+            Frame::Pong.encode(&mut buffer);
+        }
+        if std::mem::take(&mut self.pulse.ping_due) {
+            Frame::Ping.encode(&mut buffer);
+        }
+        if count > 0 {
+            buffer.put_slice(&frame::data_header(count));
+            self.outbox.send(count, |chunk| {
+                if chunk.len() < INLINE {
+                    return buffer.put_slice(chunk);
+                }
+                out.extend((!buffer.is_empty()).then(|| buffer.split().freeze()));
+                out.push_back(chunk.clone());
+            });
+        }
+        if let Phase::Closing { reason, .. } = &self.phase
+            && self.outbox.backlog() == 0
+            && !std::mem::replace(&mut wire.sent_close, true)
+        {
+            Frame::Close(reason.clone()).encode(&mut buffer);
+        }
+        out.extend((!buffer.is_empty()).then(|| buffer.freeze()));
+    }
+
+    /// Bytes queued that have not been transmitted.
+    pub fn backlog(&self) -> usize {
+        self.outbox.backlog()
+    }
+
+    /// Whether [`poll_data`](Self::poll_data) has something.
+    pub fn has_data(&self) -> bool {
+        !self.inbox.is_empty()
+    }
+
+    /// Whether enough was consumed that the peer should hear of it now.
+    pub fn owes_credit(&self) -> bool {
+        self.wire.as_ref().is_some_and(|wire| self.inbox.taken - wire.acked >= ACK_BYTES)
+    }
+
+    /// Whether there is no connection, or none that answers.
+    pub fn is_silent(&self) -> bool {
+        self.pulse.silent_since.is_some()
+    }
+
+    /// Why the session ended, once it has.
+    pub fn ended(&self) -> Option<&CloseReason> {
+        match &self.phase {
+            Phase::Ended { reason, .. } => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// Whether the session ended with a frame of ours, which the connection should stay to deliver.
+    pub fn owes_last_word(&self) -> bool {
+        matches!(self.phase, Phase::Ended { last_word: Some(_), .. })
+    }
+
+    /// The latest measurement on this connection.
+    pub fn round_trip(&self) -> Option<Duration> {
+        self.pulse.round_trip
+    }
+
+    fn apply(&mut self, frame: Frame, now: Instant) -> Result<(), Violation> {
+        let (Some(wire), Phase::Open | Phase::Closing { .. }) = (&mut self.wire, &self.phase) else {
+            return Ok(());
+        };
+        self.pulse.hear(now);
+        match frame {
+            Frame::Data(bytes) => {
+                // Even if nothing is consumed: a peer whose ping is stuck behind its data must hear from us.
+                wire.ack_at.get_or_insert(now + ACK_DELAY);
+                self.inbox.push(bytes)?;
+            }
+            Frame::Ack(taken) => {
+                if self.outbox.acknowledge(taken)?
+                    && let Phase::Closing { give_up, .. } = &mut self.phase
+                {
+                    *give_up = now + self.side.linger();
+                }
+            }
+            Frame::Ping => {
+                wire.pong_due = true;
+                wire.ack_due |= wire.acked < self.inbox.taken;
+            }
+            Frame::Pong => self.pulse.handle_pong(now),
+            Frame::Close(reason) => self.end(reason, Some(Frame::Farewell)),
+            Frame::Farewell => match &self.phase {
+                Phase::Closing { reason, .. } if wire.sent_close => self.abandon(reason.clone()),
+                _ => return Err(Violation("a farewell out of turn")),
+            },
+            Frame::Hello(_) | Frame::Welcome(_) => return Err(Violation("a second greeting")),
+        }
+        Ok(())
+    }
+
+    /// The first reason stands: one of our own is not replaced by what happens while it is being sent.
+    fn end(&mut self, reason: CloseReason, last_word: Option<Frame>) {
+        let reason = match &self.phase {
+            Phase::Open => reason,
+            Phase::Closing { reason, .. } => reason.clone(),
+            Phase::Ended { .. } => return,
+        };
+        self.phase = Phase::Ended { reason, last_word };
+        self.outbox = Outbox::default();
+    }
+}

@@ -1,0 +1,226 @@
+//! The task that carries a session's frames, keeps its time and, for a guest, redials.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use smol::Task;
+
+use super::{Session, Told};
+use crate::carrier::{Broken, Connection, Path};
+use crate::link::{Frame, Link, Resume, Side, Welcome};
+use crate::reactor::spawn;
+use crate::timer::{LazyTimer, sleep};
+use crate::{CloseReason, Dialer};
+
+/// Bytes handled in each direction before other tasks get a turn. Small enough to stay in the cache.
+const TURN: usize = 256 << 10;
+/// What a frame counts for at least, so that a flood of empty ones ends the turn too.
+const FRAME_COST: usize = 512;
+/// A connection that dies as soon as it is made is not redialled in a tight loop.
+const REDIAL_SPACING: Duration = Duration::from_millis(100);
+
+pub(crate) struct State {
+    pub link: Link,
+    pub(super) side: Side,
+    pub(super) terms: Welcome,
+    pub(super) path: Path,
+    connection: Option<Connection>,
+    connected_at: Instant,
+    pub(super) told: Told,
+    pub(super) want_data: bool,
+    pub(super) reader: Option<Waker>,
+    pub(super) writer: Option<(usize, Waker)>,
+    /// Those who wait for the session to end or fall silent.
+    watchers: Vec<Waker>,
+    pump: Option<Waker>,
+}
+
+/// Starts a session on `connection`. A guest brings its dialer. `on_end` runs once it is over.
+pub(crate) fn start(
+    connection: Connection,
+    terms: Welcome,
+    dialer: Option<Dialer>,
+    on_end: impl FnOnce(CloseReason) + 'static,
+) -> (Session, Rc<RefCell<State>>) {
+    let side = if dialer.is_some() { Side::Guest } else { Side::Host };
+    let now = Instant::now();
+    let state = Rc::new(RefCell::new(State {
+        link: Link::new(side, terms.resume_window, now),
+        side,
+        terms,
+        path: connection.path.clone(),
+        connection: Some(connection),
+        connected_at: now,
+        told: Told { silent: false, path: true, closed: false },
+        want_data: true,
+        reader: None,
+        writer: None,
+        watchers: Vec::new(),
+        pump: None,
+    }));
+    let mut pump = Pump { state: state.clone(), timer: LazyTimer::new(), dialer, redial: None };
+    spawn(async move { on_end(poll_fn(|cx| pump.poll(cx)).await) }).detach();
+    (Session(state.clone()), state)
+}
+
+struct Pump {
+    state: Rc<RefCell<State>>,
+    timer: LazyTimer,
+    dialer: Option<Dialer>,
+    redial: Option<Task<()>>,
+}
+
+impl Pump {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<CloseReason> {
+        let state = &mut *self.state.borrow_mut();
+        let now = Instant::now();
+        let mut unfinished = state.receive(cx, now);
+        state.link.handle_timeout(now);
+        unfinished |= state.transmit(cx, now);
+        state.wake_users();
+
+        if let Some(reason) = state.link.ended().cloned() {
+            if let Some(mut connection) = state.connection.take() {
+                state.link.poll_transmit(now, &mut connection.outgoing);
+                if state.link.owes_last_word() {
+                    spawn(connection.part()).detach();
+                }
+            }
+            return Poll::Ready(reason);
+        }
+        if !state.link.is_silent() {
+            self.redial = None;
+        } else if let Some(dialer) = &self.dialer
+            && self.redial.as_ref().is_none_or(Task::is_finished)
+        {
+            self.redial = Some(spawn(redial(self.state.clone(), dialer.clone())));
+        }
+        let due =
+            state.link.poll_timeout().is_some_and(|deadline| self.timer.poll_until(cx, deadline).is_ready());
+        if unfinished || due {
+            cx.waker().wake_by_ref();
+        }
+        state.pump = Some(cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+/// Runs beside the old connection, and is dropped if that one is heard again first.
+async fn redial(state: Rc<RefCell<State>>, dialer: Dialer) {
+    let age = state.borrow().connected_at.elapsed();
+    sleep(REDIAL_SPACING.saturating_sub(age)).await;
+    let claim = || {
+        let state = &mut *state.borrow_mut();
+        state.connection = None;
+        Some(state.link.claim(state.terms.secret, Instant::now()))
+    };
+    let answer = dialer.reach(&Rc::default(), claim).await;
+    let state = &mut *state.borrow_mut();
+    match answer {
+        Ok((connection, welcome)) => {
+            state.link.handle_resumed(welcome.received, Instant::now());
+            state.attach(connection);
+        }
+        Err(reason) => state.link.abandon(reason),
+    }
+    state.wake_pump();
+}
+
+impl State {
+    /// Host: continues on `connection`, unless its claim is stale.
+    pub fn resume(&mut self, mut connection: Connection, claim: &Resume) {
+        if let Some(received) = self.link.handle_claim(claim, Instant::now()) {
+            connection.queue(&Frame::Welcome(Welcome { received, ..self.terms.clone() }));
+            self.attach(connection);
+            self.wake_pump();
+        }
+    }
+
+    /// Ready once `condition` holds, which is looked at again when the link ends or is silent.
+    pub fn poll_until(&mut self, cx: &mut Context<'_>, condition: impl Fn(&Link) -> bool) -> Poll<()> {
+        if condition(&self.link) {
+            return Poll::Ready(());
+        }
+        if !self.watchers.iter().any(|watcher| watcher.will_wake(cx.waker())) {
+            self.watchers.push(cx.waker().clone());
+        }
+        Poll::Pending
+    }
+
+    pub fn wake_pump(&mut self) {
+        if let Some(pump) = self.pump.take() {
+            pump.wake();
+        }
+    }
+
+    fn attach(&mut self, connection: Connection) {
+        self.path = connection.path.clone();
+        self.told.path = false;
+        self.connection = Some(connection);
+        self.connected_at = Instant::now();
+    }
+
+    fn disconnect(&mut self, now: Instant) {
+        self.connection = None;
+        self.link.handle_disconnect(now);
+    }
+
+    /// Returns whether the turn ended with more to do.
+    fn receive(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
+        let mut handled = 0;
+        while handled < TURN {
+            let Some(connection) = &mut self.connection else { return false };
+            match connection.poll_frame(cx) {
+                Poll::Ready(Ok(frame)) => {
+                    handled += FRAME_COST + if let Frame::Data(bytes) = &frame { bytes.len() } else { 0 };
+                    self.link.handle_frame(frame, now);
+                }
+                Poll::Ready(Err(Broken::Lost)) => self.disconnect(now),
+                Poll::Ready(Err(Broken::Violated(violation))) => {
+                    self.link.handle_violation(violation);
+                    return false;
+                }
+                Poll::Pending => return false,
+            }
+        }
+        true
+    }
+
+    /// Returns whether the turn ended with more to do.
+    fn transmit(&mut self, cx: &mut Context<'_>, now: Instant) -> bool {
+        let backlog = self.link.backlog();
+        while let Some(connection) = &mut self.connection {
+            match connection.poll_flush(cx) {
+                Poll::Ready(Ok(())) if backlog - self.link.backlog() >= TURN => return true,
+                Poll::Ready(Ok(())) => self.link.poll_transmit(now, &mut connection.outgoing),
+                Poll::Ready(Err(_)) => {
+                    // What the peer said before it hung up can still be read, and reading finds the end.
+                    connection.outgoing.clear();
+                    return false;
+                }
+                Poll::Pending => return false,
+            }
+            if connection.outgoing.is_empty() {
+                break;
+            }
+        }
+        false
+    }
+
+    fn wake_users(&mut self) {
+        if (self.wants_data() || self.next_notice().is_some())
+            && let Some(reader) = self.reader.take()
+        {
+            reader.wake();
+        }
+        if let Some((_, writer)) = self.writer.take_if(|(below, _)| self.link.backlog() < *below) {
+            writer.wake();
+        }
+        if self.link.ended().is_some() || self.link.is_silent() {
+            self.watchers.drain(..).for_each(Waker::wake);
+        }
+    }
+}

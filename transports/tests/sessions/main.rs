@@ -1,0 +1,6 @@
+//! Hosts and guests in one process, over real loopback sockets.
+
+mod every_path;
+mod finding;
+mod resuming;
+mod support;

@@ -1,0 +1,113 @@
+use std::future::poll_fn;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use mcpwire_transports::*;
+use smol::future::{or, zip};
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Runs a test, which fails rather than hangs.
+pub fn run(test: impl Future<Output = ()>) {
+    reactor::block_on(or(test, async {
+        smol::Timer::after(PATIENCE * 2).await;
+        panic!("the test hung");
+    }));
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Memory,
+    Tcp,
+    Quic,
+    Dht,
+    Relay,
+}
+
+pub struct Share {
+    pub host: Host,
+    pub config: HostConfig,
+    pub dial: DialConfig,
+    _node: Node,
+}
+
+pub fn node(relay_token: Option<&str>) -> Node {
+    let config = NodeConfig::new((Ipv4Addr::LOCALHOST, 0).into());
+    Node::start(NodeConfig { relay: true, relay_token: relay_token.map(Into::into), ..config }).unwrap()
+}
+
+pub fn dht(node: &Node) -> Bootstrap {
+    Bootstrap::Private(vec![node.address().to_string().parse().unwrap()])
+}
+
+impl Share {
+    pub async fn start(way: Way) -> Self {
+        Self::start_with(way, |_| {}).await
+    }
+
+    pub async fn start_with(way: Way, adjust: impl FnOnce(&mut HostConfig)) -> Self {
+        let node = node(None);
+        let transport = match way {
+            Way::Memory => Transport::Memory(MemoryNetwork::default()),
+            Way::Tcp | Way::Relay => Transport::Tcp,
+            Way::Quic | Way::Dht => Transport::Quic,
+        };
+        let bootstrap = if way == Way::Dht { dht(&node) } else { Bootstrap::None };
+        let mut config = HostConfig::new(Identity::generate(), transport.clone(), bootstrap.clone());
+        config.bind = Some(Ipv4Addr::LOCALHOST.into());
+        config.relay = (way == Way::Relay).then(|| node.address().to_string());
+        adjust(&mut config);
+        let host = Host::start(config.clone()).await.unwrap();
+        assert!(host.published().await);
+        let mut dial = DialConfig { relay: config.relay.clone(), ..DialConfig::new(transport, bootstrap) };
+        if matches!(way, Way::Tcp | Way::Quic) {
+            dial.peer_addresses = host.addresses();
+        }
+        Self { host, config, dial, _node: node }
+    }
+
+    pub fn dialer(&self) -> Dialer {
+        Dialer::new(self.host.ticket(), self.dial.clone())
+    }
+
+    pub async fn applicant(&self) -> Applicant {
+        loop {
+            if let HostEvent::Applicant(applicant) = poll_fn(|cx| self.host.poll_event(cx)).await {
+                return applicant;
+            }
+        }
+    }
+
+    /// The guest's end and the host's end of a new session.
+    pub async fn join(&self) -> (Session, Session) {
+        let guest = async { self.dialer().connect(PATIENCE).await.unwrap() };
+        zip(guest, async { self.applicant().await.accept() }).await
+    }
+}
+
+pub async fn event(session: &Session) -> SessionEvent {
+    poll_fn(|cx| session.poll_event(cx, true)).await
+}
+
+/// Reads until there are `length` bytes or the session ends.
+pub async fn read(session: &Session, length: usize) -> (Vec<u8>, Option<CloseReason>) {
+    let mut bytes = Vec::new();
+    while bytes.len() < length {
+        match event(session).await {
+            SessionEvent::Data(data) => bytes.extend_from_slice(&data),
+            SessionEvent::Closed(reason) => return (bytes, Some(reason)),
+            SessionEvent::Silent | SessionEvent::Path(_) => {}
+        }
+    }
+    (bytes, None)
+}
+
+pub async fn ending(session: &Session) -> CloseReason {
+    read(session, usize::MAX).await.1.unwrap()
+}
+
+pub fn noise(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(length as u64).fill(&mut bytes);
+    bytes
+}

@@ -8,6 +8,7 @@ use super::kind::{KindId, Spans};
 use super::randomness::looks_random;
 
 const MAX_USERINFO: usize = 512;
+const LEAST_PASSWORD: usize = 4;
 /// RFC 5321, section 4.5.3.1.
 const MAX_LOCAL_PART: usize = 64;
 const MAX_DOMAIN: usize = 255;
@@ -55,7 +56,7 @@ fn find_userinfo(text: &[u8], at: usize, spans: &mut Spans) -> bool {
     let authority_end = run(text, at, 128, |byte| inside(byte) && !b"?,;'\\".contains(&byte) || byte == b'@');
     let end = run_back(text, authority_end, authority_end - at, |byte| byte != b'@') - 1;
     let colon = run(text, colon, end - colon, |byte| byte != b':');
-    if colon < end && !is_placeholder(&text[colon + 1..end]) {
+    if colon + LEAST_PASSWORD < end && !is_placeholder(&text[colon + 1..end]) {
         spans.add(colon + 1..end, KindId::URL_PASSWORD);
     }
     true

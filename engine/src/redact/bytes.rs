@@ -46,6 +46,12 @@ pub(super) fn is_base64(byte: u8) -> bool {
 }
 
 #[inline(always)]
+pub(super) fn is_alnum(byte: u8) -> bool {
+    static ALNUM: [bool; 256] = class(b"");
+    ALNUM[usize::from(byte)]
+}
+
+#[inline(always)]
 pub(super) fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
 }

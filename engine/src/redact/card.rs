@@ -36,8 +36,10 @@ pub(super) fn find(text: &[u8], start: usize, previous_end: usize) -> Option<Ran
     let end = layouts.iter().find_map(|groups| {
         end_of_groups(text, start, groups, gap).filter(|&end| passes_luhn(&text[start..end]))
     })?;
-    let continues_list = start > previous_end + 1 && gap == b' ' && follows_group(text, start);
-    (stands_alone(text, start..end) && !continues_list).then_some(start..end)
+    let follows_card = previous_end > 0 && start - previous_end <= 2;
+    let in_table =
+        || if gap == b' ' { follows_group(text, start) } else { has_long_neighbours(text, start..end) };
+    (stands_alone(text, start..end) && (follows_card || !in_table())).then_some(start..end)
 }
 
 fn end_of_groups(text: &[u8], mut at: usize, groups: &[usize], gap: u8) -> Option<usize> {
@@ -66,11 +68,27 @@ fn stands_alone(text: &[u8], Range { start, end }: Range<usize>) -> bool {
         && !byte_at(text, end).is_ascii_alphanumeric()
 }
 
+/// Whether two other long numbers that are no cards stand beside it with no word between, as in an array.
+fn has_long_neighbours(text: &[u8], number: Range<usize>) -> bool {
+    let in_array = |byte: u8| byte.is_ascii_digit() || b" ,[](){}\t".contains(&byte);
+    let before = &text[run_back(text, number.start, 128, |byte| in_array(byte) || byte.is_ascii_whitespace())
+        ..number.start];
+    let after = &text[number.end..run(text, number.end, 64, in_array)];
+    let is_other = |digits: &&[u8]| digits.len() >= 15 && !passes_luhn(&digits[..digits.len().min(20)]);
+    // A column of ids beside a column of cards is no array: it has a card on each row.
+    let numbers = || [before, after].into_iter().flat_map(|side| side.split(|byte| !byte.is_ascii_digit()));
+    let long = numbers().filter(|digits| digits.len() >= 14).count();
+    let others = numbers().filter(is_other).count();
+    others >= 2 && 4 * others >= 3 * long
+}
+
 /// Whether a space and a lone group of four digits stand before `start`, as in a row of numbers.
 fn follows_group(text: &[u8], start: usize) -> bool {
     if byte_before(text, start) != b' ' {
         return false;
     }
-    let group = run_back(text, start - 1, 5, |byte| byte.is_ascii_digit());
-    group + 5 == start && !matches!(byte_before(text, group), b'/' | b'-' | b'.')
+    let group = run_back(text, start - 1, 5, |byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
+    group + 5 == start
+        && text[group].is_ascii_digit()
+        && !matches!(byte_before(text, group), b'/' | b'-' | b'.')
 }

@@ -114,10 +114,13 @@ impl Pass<'_> {
 
 impl Visitor for Pass<'_> {
     #[inline(always)]
+    fn may_open(&self, at: usize) -> bool {
+        self.finder.formats.may_open(self.text, at)
+    }
+
+    #[inline(always)]
     fn long_word(&mut self, at: usize) {
-        if self.finder.formats.may_open(self.text, at) {
-            self.finder.formats.find(self.text, at, &mut self.finder.spans);
-        }
+        self.finder.formats.find(self.text, at, &mut self.finder.spans);
     }
 
     #[inline(always)]

@@ -26,6 +26,10 @@ static PAIRS: [[u8; 128]; 128] = {
         let (first, second) = ((both / 128) as u8, (both % 128) as u8);
         if first.is_ascii_alphanumeric() && second.is_ascii_alphanumeric() {
             pairs[both / 128][both % 128] = evidence(first, second).trailing_zeros() as u8;
+        } else if first == b'_' && second.is_ascii_alphabetic()
+            || first.is_ascii_alphabetic() && second == b'_'
+        {
+            pairs[both / 128][both % 128] = NATURAL.trailing_zeros() as u8;
         }
         both += 1;
     }

@@ -11,6 +11,8 @@ use super::context::STEMS;
 pub(super) const LONG_WORD: usize = 16;
 /// A block is read with the bytes that a stem at its end reaches.
 const WINDOW: usize = 64 + 3;
+/// Blocks in a batch.
+const BATCH: usize = 30;
 const STEM_GROUPS: usize = STEMS.len().div_ceil(8);
 
 /// For each group of eight stems and each of their four bytes: which stems allow each low nibble.
@@ -30,6 +32,8 @@ const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
 
 /// Takes the places worth a look. Those of one sort come in order.
 pub(super) trait Visitor {
+    /// Whether a long word that starts here would be of interest. It is asked about other places too.
+    fn may_open(&self, at: usize) -> bool;
     /// A word of at least [`LONG_WORD`] token bytes may start here.
     fn long_word(&mut self, at: usize);
     /// One of the [`STEMS`] may start here.
@@ -42,116 +46,161 @@ pub(super) trait Visitor {
     fn encoded(&mut self, at: usize);
 }
 
+/// Works in batches, in three steps that each keep their branches predictable: classify the bytes,
+/// combine the masks, and only then look at the places that they name.
 pub(super) fn scan(text: &[u8], visitor: &mut impl Visitor) {
-    dispatch!(Level::new(), simd => scan_blocks(simd, text, visitor));
+    dispatch!(Level::new(), simd => scan_batches(simd, text, visitor));
 }
 
 #[inline(always)]
-fn scan_blocks<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
-    let mut carry = Carry { after_alnum: 0, after_glue: 0, after_wall: 0 };
-    let mut block = Masks::read(simd, text, 0, &mut carry);
-    for base in (0..text.len()).step_by(64) {
-        let next = Masks::read(simd, text, base + 64, &mut carry);
-        let wide = |mask: fn(&Masks) -> u64| u128::from(mask(&block)) | u128::from(mask(&next)) << 64;
+fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
+    let (mut classes, mut places) = (Classes::default(), Places::default());
+    for base in (0..text.len()).step_by(64 * BATCH) {
+        let blocks = (text.len() - base).div_ceil(64).min(BATCH);
+        // The block before and the block after are read too, for what reaches across their edges.
+        for slot in usize::from(base == 0)..blocks + 2 {
+            classes.read(simd, text.get(base + 64 * slot - 64..).unwrap_or_default(), slot);
+        }
+        places.combine(&classes, blocks);
+        visit_words(&places.word[..blocks], base, visitor);
+        each(&classes.stem[1..=blocks], base, |at| visitor.stem(at));
+        each(&places.card[..blocks], base, |at| visitor.digits(at));
+        each(&places.at_sign[..blocks], base, |at| visitor.at_sign(at));
+        each(&places.encoded[..blocks], base, |at| visitor.encoded(at));
+    }
+}
 
-        let long = runs_of_16(wide(|masks| masks.token));
-        each(block.word_start & long, base, |at| visitor.long_word(at));
-
-        let digit = wide(|masks| masks.digit);
-        let two_digits = digit & digit >> 1;
-        let four_digits = two_digits & two_digits >> 2;
-        let card = (four_digits & four_digits >> 5 & two_digits >> 12) as u64 & block.word_start;
-        let at_sign = block.at_sign | block.percent & (two_digits >> 1) as u64;
-        let encoded = block.string_start & long;
-        if block.stem | card | at_sign | encoded != 0 {
-            each(block.stem, base, |at| visitor.stem(at));
-            each(card, base, |at| visitor.digits(at));
-            each(at_sign, base, |at| visitor.at_sign(at));
-            if encoded != 0 {
-                each(encoded & runs_of_16(wide(|masks| masks.base64)), base, |at| visitor.encoded(at));
+/// Long words are common and secrets are not, so the words are sifted with as few branches as can be.
+#[inline(always)]
+fn visit_words(masks: &[u64], base: usize, visitor: &mut impl Visitor) {
+    let mut sifted = [0; BATCH];
+    for (block, (&mask, sifted)) in masks.iter().zip(&mut sifted).enumerate() {
+        let mut rest = mask;
+        while rest != 0 {
+            for _ in 0..4 {
+                let lowest = rest & rest.wrapping_neg();
+                let wanted = visitor.may_open(base + 64 * block + rest.trailing_zeros() as usize % 64);
+                *sifted |= lowest * u64::from(wanted);
+                rest ^= lowest;
             }
         }
-        block = next;
     }
+    each(&sifted[..masks.len()], base, |at| visitor.long_word(at));
 }
 
 #[inline(always)]
-fn runs_of_16(mask: u128) -> u64 {
-    let two = mask & mask >> 1;
-    let four = two & two >> 2;
-    let eight = four & four >> 4;
-    (eight & eight >> 8) as u64
-}
-
-#[inline(always)]
-fn each(mut mask: u64, base: usize, mut visit: impl FnMut(usize)) {
-    while mask != 0 {
-        visit(base + mask.trailing_zeros() as usize);
-        mask &= mask - 1;
+fn each(masks: &[u64], base: usize, mut visit: impl FnMut(usize)) {
+    let mut busy =
+        masks.iter().enumerate().fold(0_u32, |busy, (block, &mask)| busy | u32::from(mask != 0) << block);
+    while busy != 0 {
+        let block = busy.trailing_zeros() as usize;
+        busy &= busy - 1;
+        let mut mask = masks[block];
+        while mask != 0 {
+            visit(base + 64 * block + mask.trailing_zeros() as usize);
+            mask &= mask - 1;
+        }
     }
 }
 
-/// The bits that one block's last bytes set in the next.
-struct Carry {
-    after_alnum: u64,
-    after_glue: u64,
-    after_wall: u64,
-}
+/// One mask for each block of a batch, and for its two neighbours.
+type Row = [u64; BATCH + 2];
 
 #[derive(Default)]
-struct Masks {
-    word_start: u64,
-    string_start: u64,
-    token: u64,
-    base64: u64,
-    digit: u64,
-    stem: u64,
-    at_sign: u64,
-    percent: u64,
+struct Classes {
+    alnum: Row,
+    digit: Row,
+    base64: Row,
+    token: Row,
+    stem: Row,
+    at_sign: Row,
+    percent: Row,
+    backslash: Row,
+    /// The byte before the `m` that may end a colour code.
+    colour: Row,
+    wall: Row,
 }
 
-impl Masks {
+impl Classes {
     #[inline(always)]
-    fn read<S: Simd>(simd: S, text: &[u8], base: usize, carry: &mut Carry) -> Self {
-        let rest = text.get(base..).unwrap_or_default();
+    fn read<S: Simd>(&mut self, simd: S, text: &[u8], slot: usize) {
         let mut padded;
-        let window = match rest.first_chunk::<WINDOW>() {
+        let window = match text.first_chunk::<WINDOW>() {
             Some(window) => window,
-            None if rest.is_empty() => return Self::default(),
             None => {
                 padded = [0; WINDOW];
-                padded[..rest.len()].copy_from_slice(rest);
+                padded[..text.len()].copy_from_slice(text);
                 &padded
             }
         };
         let bytes = u8x64::from_slice(simd, &window[..64]);
-        let letter = ((bytes | 0x20) - b'a').simd_lt(26).to_bitmask();
-        let digit = (bytes - b'0').simd_lt(10).to_bitmask();
-        let alnum = letter | digit;
-        let base64 = alnum | (bytes | 4).simd_eq(b'/').to_bitmask();
-        let joiners =
+        let digit = (bytes - b'0').simd_lt(10);
+        let alnum = ((bytes | 0x20) - b'a').simd_lt(26) | digit;
+        // `+` and `/` differ in one bit, as do `;` and `[` in two. From `-` to `:` all are token bytes.
+        let base64 = alnum | (bytes | 4).simd_eq(b'/');
+        let joiner =
             (bytes - b'-').simd_lt(14) | bytes.simd_eq(b'_') | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
-        let percent = bytes.simd_eq(b'%').to_bitmask();
-        let wall = bytes.simd_eq(WALL).to_bitmask();
-
-        let backslash = u128::from(bytes.simd_eq(b'\\').to_bitmask());
-        let before_colour_end = digit | bytes.simd_eq(b'[').to_bitmask() | bytes.simd_eq(b';').to_bitmask();
-        let colour = u8x64::from_slice(simd, &window[1..65]).simd_eq(b'm').to_bitmask() & before_colour_end;
-        let glue = (backslash | u128::from(colour)) << 2 | backslash << 6 | u128::from(percent) << 3;
-
-        let masks = Self {
-            word_start: alnum & (!(alnum << 1 | carry.after_alnum) | glue as u64 | carry.after_glue),
-            string_start: wall << 1 | carry.after_wall,
-            token: base64 | joiners.to_bitmask(),
-            base64,
-            digit,
-            stem: stems(simd, window),
-            at_sign: bytes.simd_eq(b'@').to_bitmask(),
-            percent,
-        };
-        *carry = Carry { after_alnum: alnum >> 63, after_glue: (glue >> 64) as u64, after_wall: wall >> 63 };
-        masks
+        let before_m = u8x64::from_slice(simd, &window[1..65]).simd_eq(b'm');
+        self.alnum[slot] = alnum.to_bitmask();
+        self.digit[slot] = digit.to_bitmask();
+        self.base64[slot] = base64.to_bitmask();
+        self.token[slot] = (base64 | joiner).to_bitmask();
+        self.stem[slot] = stems(simd, window);
+        self.at_sign[slot] = bytes.simd_eq(b'@').to_bitmask();
+        self.percent[slot] = bytes.simd_eq(b'%').to_bitmask();
+        self.backslash[slot] = bytes.simd_eq(b'\\').to_bitmask();
+        self.colour[slot] = (before_m & (digit | (bytes | 0x60).simd_eq(b'{'))).to_bitmask();
+        self.wall[slot] = bytes.simd_eq(WALL).to_bitmask();
     }
+}
+
+#[derive(Default)]
+struct Places {
+    word: [u64; BATCH],
+    card: [u64; BATCH],
+    at_sign: [u64; BATCH],
+    encoded: [u64; BATCH],
+}
+
+impl Places {
+    #[inline(always)]
+    fn combine(&mut self, classes: &Classes, blocks: usize) {
+        for block in 0..blocks.min(BATCH) {
+            let after = |row: &Row, distance: u32| row[block + 1] << distance | row[block] >> (64 - distance);
+            let runs = |row: &Row| (row[block + 1], row[block + 2]);
+            let Classes { alnum, backslash, .. } = classes;
+            let glue = after(backslash, 2)
+                | after(backslash, 6)
+                | after(&classes.percent, 3)
+                | after(&classes.colour, 2);
+            let word_start = alnum[block + 1] & (!after(alnum, 1) | glue);
+            self.word[block] = word_start & runs_of_16(runs(&classes.token));
+            self.encoded[block] = after(&classes.wall, 1) & runs_of_16(runs(&classes.base64));
+
+            // However a card is grouped, these of its first fourteen characters are digits.
+            let two = doubled(runs(&classes.digit), 1);
+            let four = doubled(two, 2);
+            self.card[block] = word_start & four.0 & ahead(four, 5) & ahead(two, 12);
+            self.at_sign[block] = classes.at_sign[block + 1] | classes.percent[block + 1] & ahead(two, 1);
+        }
+    }
+}
+
+/// A block's mask, moved back by `distance`, with the start of the next block's moved in.
+#[inline(always)]
+fn ahead((mask, next): (u64, u64), distance: u32) -> u64 {
+    mask >> distance | next << (64 - distance)
+}
+
+/// From where runs of `length` start to where runs of twice that do.
+#[inline(always)]
+fn doubled(runs: (u64, u64), length: u32) -> (u64, u64) {
+    (runs.0 & ahead(runs, length), runs.1 & runs.1 >> length)
+}
+
+#[inline(always)]
+fn runs_of_16(masks: (u64, u64)) -> u64 {
+    doubled(doubled(doubled(doubled(masks, 1), 2), 4), 8).0
 }
 
 /// Where four bytes have the low nibbles of a stem, which takes no account of case, and the third is a letter.

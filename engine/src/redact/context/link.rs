@@ -103,11 +103,17 @@ pub(super) fn next_line(text: &[u8], at: usize) -> Option<usize> {
 
 /// Where the literal starts in `: &str = "…"` or `= SecretString::from("…")`, and whether it is an argument.
 pub(super) fn after_type(text: &[u8], at: usize, link: Link) -> Option<(usize, bool)> {
-    let in_type =
-        |byte: u8| is_name(byte) || matches!(byte, b'&' | b':' | b'[' | b']' | b'<' | b'>' | b'?' | b'!');
+    let in_type = |byte: u8| is_name(byte) || matches!(byte, b'&' | b'[' | b']' | b'<' | b'>' | b'?' | b'!');
     let start =
         ["&'static ", "new "].iter().find(|word| holds(text, at, word)).map_or(at, |word| at + word.len());
-    let end = run(text, run(text, start, 32, in_type), 1, is_blank);
+    // A lone colon belongs to the next name, so no text is read for two of them.
+    let mut end = run(text, start, 32, in_type);
+    for _ in 0..2 {
+        if holds(text, end, "::") {
+            end = run(text, end + 2, 32, in_type);
+        }
+    }
+    let end = run(text, end, 1, is_blank);
     match (byte_at(text, end), link) {
         (b'=', Link::Colon | Link::Space) => Some((run(text, end + 1, 2, is_blank), false)),
         (b'(', _) if link != Link::Space => Some((end + 1, true)),

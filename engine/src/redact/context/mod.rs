@@ -33,6 +33,7 @@ pub(super) struct Context {
     values_to: usize,
     symbols_to: usize,
     keys_to: usize,
+    cookies_to: usize,
 }
 
 /// A name and what follows it.
@@ -66,7 +67,9 @@ impl Context {
         let least = if stem < SHORT_VALUE_STEMS { 0 } else { 8 };
         let named = Named { text, name: at..self.names_to, link, least };
         match link {
-            Link::Colon | Link::Member if holds(text, at, "cookie") => self.cookies(text, value, spans),
+            Link::Colon | Link::Member if at >= self.cookies_to && holds(text, at, "cookie") => {
+                self.cookies(text, value, spans)
+            }
             Link::Call => self.arguments(&named, value, spans),
             _ => self.assigned(&named, value, spans),
         }
@@ -126,7 +129,7 @@ impl Context {
             start = end + 1;
             end = token_end(text, start);
         }
-        if end - start < named.least {
+        if end - start < named.least || quote == 0 && run(text, start, 4, |byte| byte > b' ') < start + 4 {
             return false;
         }
         let name = named.whole_name();
@@ -207,7 +210,7 @@ impl Context {
             if is_secret(&text[equals + 1..end], Strength::Weak, Style::Data) {
                 spans.add(equals + 1..end, KindId::COOKIE);
             }
-            self.symbols_to = end;
+            self.cookies_to = end;
             at = run(text, end, 2, |byte| matches!(byte, b';' | b' '));
             if at == end {
                 return;
@@ -223,7 +226,9 @@ impl Context {
         };
         let user = at + flag.len() + quote_length(text, at + flag.len());
         let colon = run(text, user, 128, |byte| is_name(byte) || matches!(byte, b'@' | b'/' | b'$'));
-        if byte_at(text, colon) != b':' || colon < self.symbols_to {
+        let is_address_type =
+            (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
+        if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
             return;
         }
         self.symbols_to = bare_end(text, colon + 1);
@@ -267,6 +272,9 @@ impl Named<'_> {
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
             _ if said == Strength::Callee => None,
+            // A field of an ARN, or a path such as `AWS::ApiGateway::ApiKey`.
+            Link::Colon if before == b':' && !is_blank(byte_at(text, self.name.end + 1)) => None,
+            Link::Member if text[..name.start].ends_with(b"::") => None,
             Link::Element if before != b'<' && before != b':' => None,
             Link::Space | Link::Operand if is_flag => Some(said),
             Link::Space if said == Strength::Password => Some(Strength::Likely),

@@ -85,6 +85,10 @@ const HARMLESS_QUALIFIERS: &[&str] = &[
     "gpg",
     "websocket",
     "lookup",
+    "change",
+    "lock",
+    "forward",
+    "backward",
 ];
 /// After a secret's name, these name a fact about it.
 const ATTRIBUTES: &[&str] = &[
@@ -181,7 +185,8 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
         return (granting && is_among(last, &["id"])).then_some(Strength::Weak);
     }
     let named = of_word(before, earlier).or_else(|| of_word(earlier, words.next().unwrap_or_default()))??;
-    (named >= Strength::Likely || is_among(last, FORMS)).then_some(Strength::Weak)
+    let is_vague = [before, earlier].iter().any(|word| is_among(word, &["auth", "pass", "authorization"]));
+    (named >= Strength::Likely && !is_vague || is_among(last, FORMS)).then_some(Strength::Weak)
 }
 
 /// Whether a function of this name takes the name of a thing, and not the thing.

@@ -152,7 +152,14 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     let bare = matches!(style, Style::Line | Style::Inline);
     let plain = value.iter().all(|&byte| is_value(byte) || matches!(byte, b'=' | b':' | b'|' | b'!'));
     if plain && value.len() >= 12 && looks_random(value) {
-        return !(is_filler(value) || is_location(value) || is_reference(value) || bare && is_code(value));
+        let is_object_name = strength <= Strength::Weak && value.contains(&b'/') && value.contains(&b'-');
+        let is_repeated = value[1..] == value[..value.len() - 1];
+        return !(is_filler(value)
+            || is_repeated && strength <= Strength::Weak
+            || is_object_name
+            || is_location(value)
+            || is_reference(value)
+            || bare && is_code(value));
     }
     if strength <= Strength::Weak || strength == Strength::Likely && !plain {
         return false;
@@ -163,7 +170,7 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     let spaced = value.iter().any(u8::is_ascii_whitespace);
     let chosen = match (strength, style) {
         (Strength::Likely, _) | (Strength::Secret, Style::Inline) => {
-            has_digit && has_letter && !is_compound(value)
+            has_digit && value.iter().any(u8::is_ascii_lowercase) && !is_compound(value)
         }
         (Strength::Password, Style::Data) if spaced => value[0].is_ascii_lowercase() || has_digit,
         (Strength::Password, Style::Quoted) if spaced => has_digit && value[0].is_ascii_alphanumeric(),
@@ -200,7 +207,10 @@ fn is_reference(value: &[u8]) -> bool {
     match value {
         [b'$', name @ ..] if is_variable(name) => true,
         [b'%', .., b'%'] | [b'%', _] | [b'%', b'(', ..] | [b'<', .., b'>'] | [b'[', .., b']'] => true,
-        [b'{' | b'(', .., b'}' | b')'] | [b'<', b'%' | b'?', ..] | [b'_', b'_', .., b'_', b'_'] => true,
+        [b'{' | b'(', .., b'}' | b')']
+        | [b'.', b'*' | b'+', ..]
+        | [b'<', b'%' | b'?', ..]
+        | [b'_', b'_', .., b'_', b'_'] => true,
         _ => value.windows(2).any(|pair| matches!(pair, b"${" | b"{{" | b"$(" | b"#{" | b"{}")),
     }
 }
@@ -236,6 +246,7 @@ fn is_code(value: &[u8]) -> bool {
         && (name_end < 8 || !looks_random(&value[..name_end]))
         && !value.iter().any(|byte| b"#%^~".contains(byte))
         || is_member && value.len() < 32
+        || value.ends_with(b"Key")
         || is_member && !looks_random(value)
 }
 

@@ -10,7 +10,7 @@ use regex_automata::Anchored;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::start;
 
-use super::bytes::{after_glue, is_token, run_back, starts_word};
+use super::bytes::{after_glue, byte_at, is_alnum, is_base64, is_token, run, run_back, starts_word};
 use super::kind::{KindId, Spans};
 use super::randomness::{is_filler, looks_random, reads_as_words};
 pub use shape::Shape;
@@ -43,6 +43,8 @@ struct Rule {
     lead: Option<(Slot, u8)>,
     shape: Shape,
     prefix: &'static [u8],
+    /// How many letters and digits must follow the prefix.
+    solid: usize,
     kept_slashes: Option<usize>,
     /// Most are never needed, and building them all would take longer than the rest of start-up.
     dfa: OnceLock<Box<DFA>>,
@@ -53,8 +55,10 @@ struct Index {
     rules: Vec<Rule>,
     /// For each hash of a word's first three bytes, whether a rule may open with them.
     opens: Box<[bool; 1 << HASH_BITS]>,
-    /// For each rule, its prefix's first two bytes.
-    openings: Vec<u16>,
+    /// For each first byte, which rules open with it.
+    by_first_byte: [Range<usize>; 128],
+    /// For each rule, up to eight bytes of its prefix, and a mask of that length.
+    heads: Vec<(u64, u64)>,
 }
 
 const HASH_BITS: u32 = 14;
@@ -68,6 +72,7 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
             lead: whole.lead(),
             shape: whole.anchored(),
             prefix: whole.anchored().prefix(),
+            solid: whole.anchored().solid_length().min(12),
             kept_slashes: whole.kept_slashes(),
             dfa: OnceLock::new(),
         }));
@@ -80,8 +85,16 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
             opens[hash([rule.prefix[0], rule.prefix[1], third])] = true;
         }
     }
-    let openings = rules.iter().map(|rule| u16::from_be_bytes([rule.prefix[0], rule.prefix[1]])).collect();
-    Index { rules, opens, openings }
+    let first_rule = |byte: usize| rules.partition_point(|rule| usize::from(rule.prefix[0]) < byte);
+    let by_first_byte: [Range<usize>; 128] =
+        std::array::from_fn(|byte| first_rule(byte)..first_rule(byte + 1));
+    debug_assert!(by_first_byte.iter().all(|rules| rules.len() <= 64), "they are counted in one mask");
+    let head = |rule: &Rule| {
+        let bytes = rule.prefix.iter().take(8).rev();
+        bytes.fold((0, 0), |(head, mask), &byte| (head << 8 | u64::from(byte), mask << 8 | 0xFF))
+    };
+    let heads = rules.iter().map(head).collect();
+    Index { rules, opens, by_first_byte, heads }
 });
 
 #[inline(always)]
@@ -117,18 +130,23 @@ impl Formats {
     /// Whether any shape may open with the word at `at`.
     #[inline(always)]
     pub fn may_open(&self, text: &[u8], at: usize) -> bool {
-        text[at..].first_chunk().is_some_and(|&opening| self.index.opens[hash(opening)])
+        text.get(at..at + 4).is_some_and(|word| self.index.opens[hash([word[0], word[1], word[2]])])
     }
 
     #[inline(never)]
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let word = &text[at..];
-        let opening = [word[0], word[1]];
-        let first = self.index.openings.partition_point(|other| *other < u16::from_be_bytes(opening));
-        let rules = self.index.rules[first..].iter().zip(&mut self.memories[first..]);
-        for (rule, memory) in rules.take_while(|(rule, _)| rule.prefix[..2] == opening) {
+        let Some(head) = word.first_chunk().copied().map(u64::from_le_bytes) else { return };
+        let candidates = self.index.by_first_byte[usize::from(word[0] % 128)].clone();
+        let heads = self.index.heads[candidates.clone()].iter().enumerate();
+        let mut matching =
+            heads.fold(0_u64, |all, (place, (other, mask))| all | u64::from(head & mask == *other) << place);
+        while matching != 0 {
+            let number = candidates.start + matching.trailing_zeros() as usize;
+            matching &= matching - 1;
+            let (rule, memory) = (&self.index.rules[number], &mut self.memories[number]);
             let fresh = self.origin + (at + rule.prefix.len()) as u64 > memory.read_to;
-            if !(fresh && word.starts_with(rule.prefix) && starts_word(text, at)) {
+            if !(fresh && rule.may_match(word) && starts_word(text, at)) {
                 continue;
             }
             let Some(start) = rule.start(text, at) else { continue };
@@ -142,6 +160,13 @@ impl Formats {
 }
 
 impl Rule {
+    /// A quick look, which spares most words the DFA, and most runs the building of one.
+    fn may_match(&self, word: &[u8]) -> bool {
+        let slot = self.prefix.len();
+        run(word, slot, self.solid, is_alnum) == slot + self.solid
+            && (slot <= 8 || word.starts_with(self.prefix))
+    }
+
     /// Where the credential starts, given where its fixed characters do.
     fn start(&self, text: &[u8], at: usize) -> Option<usize> {
         let Some((slot, separator)) = &self.lead else { return Some(at) };
@@ -176,7 +201,9 @@ impl Rule {
 
     /// The part of a match to hide, unless it is a piece of something longer, a name or a placeholder.
     fn secret(&self, text: &[u8], start: usize, found: Range<usize>) -> Option<Range<usize>> {
-        if text.get(found.end).is_some_and(u8::is_ascii_alphanumeric) {
+        let in_base64 = matches!(byte_at(text, found.end), b'+' | b'/')
+            && run_back(text, start, 40, is_base64) + 40 == start;
+        if in_base64 || byte_at(text, found.end).is_ascii_alphanumeric() {
             return None;
         }
         let end = run_back(text, found.end, 3, |byte| byte == b'.');

@@ -96,6 +96,13 @@ impl Shape {
         &self.0.as_bytes()[..length.unwrap_or(self.0.len())]
     }
 
+    /// The least length of its first slot, if that holds only letters and digits.
+    pub(super) fn solid_length(self) -> usize {
+        let slot = self.0.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(slot, _)| slot);
+        let slot = slot.filter(|&slot| slot != "uuid").map(Slot::parse);
+        slot.filter(|slot| !b"_+%".iter().any(|&mark| slot.admits(mark))).map_or(0, |slot| slot.least)
+    }
+
     /// How many slashes stand before the secret part, if the shape is an address whose start is kept.
     pub(super) fn kept_slashes(self) -> Option<usize> {
         self.0.split_once(KEEP).map(|(kept, _)| kept.matches('/').count())

@@ -8,8 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use mcpwire_engine::redact::{Findings, Redactor, Rules, Stream, kinds};
 
-use crate::UsageError;
-use crate::text::visible;
+use crate::{UsageError, say};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,43 +37,32 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    match if args.list { list() } else { redact(args) } {
-        // The reader has all that it wants, as `head` does.
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {}
-        other => other?,
+    if args.list {
+        let mut lines: Vec<_> =
+            kinds().map(|(name, description)| format!("{name:24}{description}")).collect();
+        lines.sort();
+        return crate::print(&lines.join("\n"));
     }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn list() -> anyhow::Result<()> {
-    let mut kinds: Vec<_> = kinds().collect();
-    kinds.sort();
-    let mut stdout = io::stdout().lock();
-    Ok(kinds.iter().try_for_each(|(name, description)| writeln!(stdout, "{name:24}{description}"))?)
-}
-
-fn redact(args: Args) -> anyhow::Result<()> {
     let rules = Rules { skip: args.redact_skip, ..Rules::default() };
     let redactor = Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))?;
     let findings = match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => {
-            let name = visible(&path.to_string_lossy()).into_owned();
+            let name = path.display().to_string();
             let file = File::open(&path).with_context(|| format!("cannot read {name}"))?;
             filter(file, &name, redactor)?
         }
         None => {
             if io::stdin().is_terminal() && !args.quiet {
-                eprintln!("Reading from the terminal: paste the text, then press Ctrl+D.");
+                say("Reading from the terminal: paste the text, then press Ctrl+D.");
             }
             filter(io::stdin().lock(), "stdin", redactor)?
         }
     };
     if !args.quiet && !findings.is_empty() {
         let counts: Vec<String> = findings.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        let _ = writeln!(io::stderr(), "Redacted: {}", counts.join(", "));
+        say(&format!("Redacted: {}", counts.join(", ")));
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
 
 fn filter(mut input: impl Read, name: &str, redactor: Redactor) -> anyhow::Result<Findings> {

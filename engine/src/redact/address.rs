@@ -43,8 +43,8 @@ fn find_userinfo(text: &[u8], at: usize, spans: &mut Spans) -> bool {
     if !in_url && !holds(text, at, "@tcp(") {
         return false;
     }
-    let start = if in_url { start } else { run_back(text, at, at - start, |byte| byte != b'=') };
     let colon = run(text, start, at - start, |byte| byte != b':');
+    let start = if in_url { start } else { run_back(text, colon, colon - start, is_name) };
     let user = &text[start..colon];
     if user.iter().any(|byte| matches!(byte, b'?' | b'#' | b',' | b'\'')) {
         return false;

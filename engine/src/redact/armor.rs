@@ -2,19 +2,21 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
+
 use super::bytes::{WALL, after_glue, byte_at, holds, is_base64, run, run_back};
 use super::kind::{KindId, Spans};
 
 /// The longest key. A PGP key with several 4096-bit subkeys takes about a fifth of this.
 pub(super) const MAX_KEY: usize = 64 * 1024;
 /// A shorter run of base64 could be a word.
-pub(super) const FULL_LINE: usize = 32;
+const FULL_LINE: usize = 32;
 /// Room for headers such as `DEK-Info` before the first line.
 const MAX_HEADERS: usize = 256;
-/// How far from its first line a key can still turn out to have a body.
-pub(super) const REACH: usize = MAX_HEADERS + 64;
+/// With no header to go by, a line must be as long as encoders make it.
+const WRAPPED_LINE: usize = 60;
 /// Room between lines for indentation, line numbers, comment marks or a program's quotes.
-pub(super) const MAX_GAP: usize = 64;
+const MAX_GAP: usize = 64;
 
 /// The line that opens or closes a private key.
 pub(super) struct Boundary {
@@ -108,7 +110,7 @@ fn first_line_before(text: &[u8]) -> Option<usize> {
     loop {
         let end = run_back(text, at, MAX_GAP, |byte| byte.is_ascii_whitespace());
         at = run_back(text, end, MAX_KEY, |byte| is_base64(byte) || byte == b'=');
-        if end - at >= FULL_LINE {
+        if end - at >= WRAPPED_LINE {
             first = Some(after_glue(text, at));
         } else if at == end || first.is_some() || short_lines == 2 {
             return first;
@@ -116,4 +118,16 @@ fn first_line_before(text: &[u8]) -> Option<usize> {
             short_lines += 1;
         }
     }
+}
+
+/// Whether what follows `text` could still show its end to be part of a key.
+pub(super) fn may_continue(text: &[u8]) -> bool {
+    let last = |length: usize| text.len().saturating_sub(length);
+    if first_line_before(&text[last(3 * (MAX_GAP + WRAPPED_LINE))..]).is_some() {
+        return true;
+    }
+    let mut runs = text[last(MAX_GAP + FULL_LINE)..].split(|&byte| !is_base64(byte) && byte != b'=');
+    let from = last(if runs.any(|run| run.len() >= FULL_LINE) { MAX_KEY } else { MAX_HEADERS + MAX_GAP });
+    let label = memmem::rfind(&text[from..], b"PRIVATE KEY");
+    label.and_then(|label| boundary(text, from + label + "PRIVATE ".len())).is_some_and(|found| found.opens)
 }

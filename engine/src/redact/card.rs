@@ -37,8 +37,13 @@ pub(super) fn find(text: &[u8], start: usize, previous_end: usize) -> Option<Ran
         end_of_groups(text, start, groups, gap).filter(|&end| passes_luhn(&text[start..end]))
     })?;
     let follows_card = previous_end > 0 && start - previous_end <= 2;
-    let in_table =
-        || if gap == b' ' { follows_group(text, start) } else { has_long_neighbours(text, start..end) };
+    let in_table = || {
+        if gap == b' ' {
+            follows_group(text, start) || precedes_groups(text, end)
+        } else {
+            has_long_neighbours(text, start..end)
+        }
+    };
     (stands_alone(text, start..end) && (follows_card || !in_table())).then_some(start..end)
 }
 
@@ -80,6 +85,14 @@ fn has_long_neighbours(text: &[u8], number: Range<usize>) -> bool {
     let long = numbers().filter(|digits| digits.len() >= 14).count();
     let others = numbers().filter(is_other).count();
     others >= 2 && 4 * others >= 3 * long
+}
+
+/// Whether more groups of four digits follow `end`, and are not another card.
+fn precedes_groups(text: &[u8], end: usize) -> bool {
+    let groups = |sizes: &[usize]| end_of_groups(text, end + 1, sizes, b' ');
+    byte_at(text, end) == b' '
+        && groups(&[4; 3]).is_some()
+        && !groups(&[4; 4]).is_some_and(|next| passes_luhn(&text[end..next]))
 }
 
 /// Whether a space and a lone group of four digits stand before `start`, as in a row of numbers.

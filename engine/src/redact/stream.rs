@@ -1,9 +1,8 @@
 //! Redacting text of any length as it arrives, in bounded memory.
 
-use memchr::{memchr, memmem, memrchr};
+use memchr::{memchr, memrchr};
 
-use super::armor::{self, FULL_LINE, MAX_KEY};
-use super::bytes::{is_base64, run_back};
+use super::armor::{self, MAX_KEY};
 use super::find::Finder;
 use super::{Findings, MARKER, Redactor};
 
@@ -58,13 +57,7 @@ impl Stream {
         let mut end = text.len();
         loop {
             let cut = seen + memrchr(b'\n', text.get(seen..end)?)? + 1;
-            let recent = cut.saturating_sub(armor::REACH);
-            let opens_key = memmem::rfind(&text[recent..cut], b"PRIVATE KEY")
-                .and_then(|label| armor::boundary(text, recent + label + "PRIVATE ".len()))
-                .map(|boundary| boundary.opens);
-            if opens_key == Some(false) && !has_key_line(after_last_dashes(&text[recent..cut]))
-                || opens_key != Some(true) && !has_key_line(&text[recent..cut])
-            {
+            if !armor::may_continue(&text[..cut]) {
                 return Some(cut);
             }
             end = cut - 1;
@@ -93,22 +86,4 @@ impl Stream {
         self.buffer.drain(..context);
         self.held = cut - context;
     }
-}
-
-fn after_last_dashes(text: &[u8]) -> &[u8] {
-    memmem::rfind(text, b"----").map_or(text, |dashes| &text[dashes..])
-}
-
-/// Whether a full line of a key may end close enough to the end of `text` for the key to go on.
-fn has_key_line(text: &[u8]) -> bool {
-    let in_key = |byte: u8| is_base64(byte) || byte == b'=';
-    let mut end = text.len();
-    while end > 0 && text.len() - end <= armor::MAX_GAP {
-        let start = run_back(text, end, FULL_LINE, in_key);
-        if end - start == FULL_LINE {
-            return true;
-        }
-        end = start.saturating_sub(1);
-    }
-    false
 }

@@ -43,16 +43,24 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
         [b'=' | b'!', b'=', ..] | [b'|', b'|', ..] | [b'?', b'?' | b':', ..] => (Link::Operand, 2),
         [b'=' | b'-', b'>', ..] | [b':' | b'?', b'=', ..] | [b'<', b'-', ..] => (Link::Assign, 2),
         [b'=', next, ..] if at == name_end && !is_blank(next) => (Link::Tight, 1),
+        // In a shell, `NAME= word` sets nothing and runs the word.
+        [b'=', b' ', b'.' | b'/', ..] => return None,
         [b'=', ..] => (Link::Assign, 1),
         [b'%', b'3', b'D' | b'd', ..] => (Link::Tight, 3),
         [b':', b'*', b'*', b' ', ..] | [0xEF, 0xBC, 0x9A, ..] => (Link::Colon, 3),
         [b':', b'-', ..] if at == name_end => (Link::Colon, 2),
         [b':', ..] if quote > 0 => (Link::Member, 1),
         [b':', ..] => (Link::Colon, 1),
-        [b'>', ..] if at == name_end => (Link::Element, if holds(text, at, "><![CDATA[") { 10 } else { 1 }),
+        [b'>', ..] if at == name_end + quote => {
+            (Link::Element, if holds(text, at, "><![CDATA[") { 10 } else { 1 })
+        }
         [b'(', ..] if at == name_end => (Link::Call, 1),
         [b',', ..] if quote > 0 => (Link::Operand, 1),
         [b'|', ..] if at > closed => (Link::Space, 1),
+        [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {
+            let tag_end = run(text, at + 5, 160, |byte| !matches!(byte, b'>' | b'=' | b'\n' | WALL));
+            return (byte_at(text, tag_end) == b'>').then_some((Link::Element, tag_end + 1));
+        }
         _ if at > closed => return Some((Link::Space, after_filler(text, at))),
         _ => return None,
     };

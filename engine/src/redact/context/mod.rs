@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::armor;
 use super::bytes::{
-    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, run, run_back,
+    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, is_value, run, run_back,
 };
 use super::kind::{KindId, Spans};
 use link::Link;
@@ -17,9 +17,9 @@ use values::{Style, bare_end, is_secret, quote_length, quoted, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
 /// Every name that matters holds one of these, in either case. Each has a letter in third place.
-pub(super) const STEMS: [&str; 20] = [
+pub(super) const STEMS: [&str; 21] = [
     "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "cook", "sig=", "salt", "_pat",
-    "jwt", "ent(", "gin(", "nit(", " -u ", "--us", "wire",
+    "jwt", "ppid", "ent(", "gin(", "nit(", " -u ", "--us", "wire",
 ];
 /// The first stems are those of names whose values may be short.
 const SHORT_VALUE_STEMS: usize = 3;
@@ -77,7 +77,9 @@ impl Context {
 
     fn assigned(&mut self, named: &Named<'_>, at: usize, spans: &mut Spans) {
         let text = named.text;
-        if named.link != Link::Space
+        if byte_at(text, at) == b'(' && named.link != Link::Space {
+            self.arguments(named, at + 1, spans);
+        } else if named.link != Link::Space
             && let Some(below) = link::next_line(text, at)
         {
             self.value(named, below, Strength::Weak, spans);
@@ -126,10 +128,15 @@ impl Context {
         let scheme =
             (byte_at(text, end) == b' ' && named.is_scheme(&text[start..end])).then(|| &text[start..end]);
         if scheme.is_some() {
-            start = end + 1;
+            // The scheme may be a string of its own: `"Bearer " + "…"`.
+            start = run(text, end, 6, |byte| matches!(byte, b' ' | b'"' | b'\'' | b'+'));
             end = token_end(text, start);
         }
-        if end - start < named.least || quote == 0 && run(text, start, 4, |byte| byte > b' ') < start + 4 {
+        let is_parameter = scheme.is_some() && byte_before(text, end) == b'=' && is_value(byte_at(text, end));
+        if is_parameter
+            || end - start < named.least
+            || quote == 0 && run(text, start, 4, |byte| byte > b' ') < start + 4
+        {
             return false;
         }
         let name = named.whole_name();
@@ -225,7 +232,7 @@ impl Context {
             return;
         };
         let user = at + flag.len() + quote_length(text, at + flag.len());
-        let colon = run(text, user, 128, |byte| is_name(byte) || matches!(byte, b'@' | b'/' | b'$'));
+        let colon = run(text, user, 128, |byte| is_value(byte) || matches!(byte, b'@' | b'=' | b'$'));
         let is_address_type =
             (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
         if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
@@ -275,7 +282,7 @@ impl Named<'_> {
             // A field of an ARN, or a path such as `AWS::ApiGateway::ApiKey`.
             Link::Colon if before == b':' && !is_blank(byte_at(text, self.name.end + 1)) => None,
             Link::Member if text[..name.start].ends_with(b"::") => None,
-            Link::Element if before != b'<' && before != b':' => None,
+            Link::Element if !matches!(before, b'<' | b':' | b'"' | b'\'') => None,
             Link::Space | Link::Operand if is_flag => Some(said),
             Link::Space if said == Strength::Password => Some(Strength::Likely),
             Link::Space if holds(text, name.start, "bearer") => Some(Strength::Likely),
@@ -304,7 +311,7 @@ impl Named<'_> {
             }
             Link::Colon => shouted && in_quotes,
             Link::Member => in_quotes,
-            Link::Element => true,
+            Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
             Link::Operand => is_flag,
             Link::Assign | Link::Call | Link::Space => false,
         }

@@ -226,8 +226,10 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
         Strength::Secret
     } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
         Strength::Likely
-    } else if is_among(word, &["api", "pat", "sig", "salt", "secrets", "jwt", "authentication", "passwords"])
-    {
+    } else if is_among(
+        word,
+        &["api", "pat", "sig", "salt", "secrets", "jwt", "appid", "authentication", "passwords"],
+    ) {
         Strength::Weak
     } else {
         return None;

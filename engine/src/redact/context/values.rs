@@ -275,6 +275,7 @@ fn is_label(value: &[u8], style: Style) -> bool {
             !has_digit && (value.contains(&b' ') && on_topic() || !value.is_ascii() || is_keyword_form(value))
         }
         Style::Quoted => !has_digit && (on_topic() || !value.is_ascii()),
+        Style::Inline if is_among(&value[..value.len() - 1], STAND_INS) => true,
         Style::Line | Style::Inline => {
             joined && reads_as_words(value) && !value[value.len() - 2].is_ascii_digit()
         }

@@ -64,7 +64,8 @@ impl Shape {
             match part {
                 Part::Fixed(text) => example.push_str(text),
                 Part::Slot(slot) => {
-                    let letters: Vec<u8> = (0..128).filter(|&byte| slot.admits(byte)).collect();
+                    let letters: Vec<u8> =
+                        (0..128).filter(|&byte| slot.admits(byte) && byte != b'=').collect();
                     let length = slot.most.unwrap_or(slot.least + 8);
                     // The last character is never punctuation, which could as well end a sentence.
                     let ends: Vec<u8> = letters.iter().copied().filter(u8::is_ascii_alphanumeric).collect();

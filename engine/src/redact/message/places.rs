@@ -8,6 +8,7 @@ use crate::json::{Kind, Value};
 
 /// Deeper than the protocol's own structures and any sensible schema.
 const MAX_DEPTH: usize = 48;
+const MAX_WORD: usize = 14;
 
 /// What may be done in a stretch of a message. Elsewhere, strings are redacted and numbers are not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +28,17 @@ enum Place {
     Leaf(Treatment),
     Text,
     Message,
+    /// One of a few short words, such as a role. Anything longer is not the protocol's.
+    Word,
+    /// A body that names a tool, a prompt or an argument.
+    Params,
     /// A request's `params` or a response's `result`.
     Body,
     Error,
     Meta,
     Content,
+    /// Content in which a model calls a tool.
+    ToolUse,
     Resource,
     /// A tool, a prompt or a prompt's argument.
     Definition,
@@ -77,9 +84,16 @@ impl Walk<'_> {
             (Place::Leaf(Treatment::Data), _) => self.found.push((value.span(), Treatment::Data)),
             (_, Kind::Array) => value.items().for_each(|item| self.visit(item, place, depth + 1)),
             // An object where the protocol has a plain value is not that value.
-            (Place::Leaf(_), Kind::Object) => {}
+            (Place::Leaf(_) | Place::Word, Kind::Object) => {}
+            (Place::Word, _) if value.as_str().is_some_and(|word| word.len() > MAX_WORD) => {}
+            (Place::Word, _) => self.found.push((value.span(), Treatment::Keep)),
             (Place::Leaf(treatment), _) => self.found.push((value.span(), treatment)),
             _ => {
+                let place = if place == Place::Content && value.get("input").is_some() {
+                    Place::ToolUse
+                } else {
+                    place
+                };
                 for member in value.members() {
                     let key = member.key.as_str().unwrap_or_default();
                     if self.holds_target(member.key) && keeps_key(place, &key) {
@@ -97,7 +111,10 @@ impl Walk<'_> {
         const DATA: Place = Leaf(Treatment::Data);
         match (place, key) {
             (Message, "jsonrpc" | "id" | "method") => KEEP,
-            (Message, "params" | "result") | (Responses, _) => Body,
+            (Message, "params") | (Params, "ref" | "argument") => Params,
+            (Params, "name") => KEEP,
+            (Params, _) => self.child(Body, key),
+            (Message, "result") | (Responses, _) => Body,
             (Message | Body, "error") => Error,
             (Error, "data") => DATA,
             (Schemas, _) => Schema,
@@ -124,23 +141,19 @@ impl Walk<'_> {
             ) => KEEP,
             (
                 Body,
-                "resultType" | "status" | "role" | "level" | "mode" | "action" | "cacheScope" | "name",
-            ) => KEEP,
-            (Body, "protocolVersion" | "supportedVersions" | "version" | "createdAt" | "lastUpdatedAt") => {
-                KEEP
-            }
-            (
-                Body,
-                "result" | "task" | "tasks" | "messages" | "serverInfo" | "clientInfo" | "ref" | "argument",
-            ) => Body,
-            (Body | Content, "structuredContent" | "arguments" | "input") | (Body, "data") => DATA,
+                "resultType" | "status" | "role" | "level" | "mode" | "action" | "cacheScope" | "version",
+            )
+            | (Content | ToolUse, "type") => Word,
+            (Body, "protocolVersion" | "supportedVersions" | "createdAt" | "lastUpdatedAt") => KEEP,
+            (Body, "result" | "task" | "tasks" | "messages" | "serverInfo" | "clientInfo") => Body,
+            (Body | Content, "structuredContent") | (Body, "arguments" | "data") | (ToolUse, "input") => DATA,
             (Body | Content, "content") => Content,
             (Body, "contents" | "resources" | "resourceTemplates") | (Content, "resource") => Resource,
             (Body, "tools" | "prompts") | (Definition, "arguments") => Definition,
             (Body, "inputRequests") => Requests,
             (Body, "inputResponses") => Responses,
             (Body, "requestedSchema") | (Definition, "inputSchema" | "outputSchema") => Schema,
-            (Content, "type" | "id" | "toolUseId") | (Definition, "name") => KEEP,
+            (Content, "toolUseId") | (ToolUse, "id" | "name") | (Definition, "name") => KEEP,
             (Content, "data") | (Resource, "blob") => Leaf(Treatment::Base64),
             (Body | Content | Resource, "uri" | "url" | "uriTemplate") | (Icon, "src") => {
                 Leaf(Treatment::Uri)

@@ -1,0 +1,52 @@
+//! Secrets that only their surroundings give away.
+
+use fastrand::Rng;
+use mcpwire_engine::redact::MARKER;
+
+use crate::texts::{HARMLESS, NAMED, PASSWORDS};
+use crate::{ALNUM, HEX, draw, redactor, text};
+
+fn misses<'a>(templates: &'a [&str], secrets: &'a [String]) -> Vec<String> {
+    let mut redactor = redactor();
+    let cases = templates.iter().flat_map(|template| secrets.iter().map(move |secret| (template, secret)));
+    let outputs =
+        cases.map(|(template, secret)| (template, text(&mut redactor, &template.replace('§', secret))));
+    outputs
+        .filter(|(template, output)| *output != template.replace('§', MARKER))
+        .map(|(_, output)| output)
+        .collect()
+}
+
+#[test]
+fn a_generated_value_is_hidden_wherever_its_name_gives_it_away() {
+    let rng = &mut Rng::with_seed(1);
+    let uuid = [8, 4, 4, 4, 12].map(|length| draw(rng, HEX, length)).join("-");
+    let secrets = [
+        draw(rng, ALNUM, 24),
+        draw(rng, HEX, 32),
+        draw(rng, ALNUM, 42) + "==",
+        uuid,
+        "vnd_".to_owned() + &draw(rng, ALNUM, 30),
+    ];
+    assert_eq!(misses(NAMED, &secrets), [""; 0]);
+}
+
+#[test]
+fn a_chosen_password_is_hidden_whole() {
+    let secrets = ["hunter2", "Tr0ub4dor&3", "swordfish", "P@ssw0rd!", "correct-horse-9", "grün2026"];
+    assert_eq!(misses(PASSWORDS, &secrets.map(String::from)), [""; 0]);
+}
+
+#[test]
+fn a_quoted_password_is_hidden_past_its_spaces_and_escapes() {
+    let secrets = [r#"ab\"cd\\9 z"#, "open 4 sesame"].map(String::from);
+    assert_eq!(misses(&["password = \"§\" # set", "{\"password\":\"§\",\"a\":\"b\"}"], &secrets), [""; 0]);
+}
+
+#[test]
+fn code_references_and_placeholders_stay() {
+    let mut redactor = redactor();
+    let changed: Vec<_> =
+        HARMLESS.iter().filter(|&&harmless| text(&mut redactor, harmless) != harmless).collect();
+    assert_eq!(changed, [&""; 0]);
+}

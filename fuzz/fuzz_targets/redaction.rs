@@ -1,0 +1,48 @@
+//! The redactor agrees with its slow reference, keeps JSON valid, and streams alike however the input is cut.
+
+#![no_main]
+
+use std::cell::RefCell;
+
+use libfuzzer_sys::fuzz_target;
+use mcpwire_engine::json::{Dialect, Document, quote};
+use mcpwire_engine::redact::{Redactor, Reference, Rules, Stream};
+
+thread_local! {
+    static REDACTORS: RefCell<(Redactor, Reference)> = {
+        let rules = Rules {
+            server_environment: vec![("APP_SECRET".into(), "twelve chars or more".into())],
+            ..Rules::default()
+        };
+        RefCell::new((Redactor::new(&rules).unwrap(), Reference::new(&rules).unwrap()))
+    };
+}
+
+fuzz_target!(|input: &[u8]| REDACTORS.with_borrow_mut(|(fast, slow)| check(input, fast, slow)));
+
+fn check(input: &[u8], fast: &mut Redactor, slow: &mut Reference) {
+    assert_eq!(fast.redact_text(input), slow.redact_text(input));
+
+    // As a whole line, as a piece of one, and as the text of a key and a value.
+    let string = quote(&String::from_utf8_lossy(input));
+    let member = format!("{{{string}:{string}}}");
+    let content = |json: &[u8]| [br#"{"id":1,"result":{"structuredContent":"#, json, b"}}\n"].concat();
+    for line in [input.to_vec(), content(input), content(member.as_bytes())] {
+        let Ok(message) = Document::parse(&line, Dialect::Lenient) else { continue };
+        let redacted = fast.redact_message(&message, "tools/call");
+        assert_eq!(redacted, slow.redact_message(&message, "tools/call"));
+        if let Some(redacted) = redacted {
+            let was_strict = Document::parse(&line, Dialect::Strict).is_ok();
+            let dialect = if was_strict { Dialect::Strict } else { Dialect::Lenient };
+            Document::parse(&redacted.bytes, dialect).expect("redaction keeps JSON valid and keys distinct");
+        }
+    }
+
+    let streamed = |size: usize| {
+        let (mut stream, mut output) = (Stream::new(fast.clone()), Vec::new());
+        input.chunks(size).for_each(|chunk| stream.push(chunk, &mut output));
+        let findings = stream.finish(&mut output);
+        (output, findings)
+    };
+    assert_eq!(streamed(1), streamed(usize::MAX));
+}

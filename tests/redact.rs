@@ -1,0 +1,79 @@
+//! `mcpwire redact` as a real process, and redaction as a client of `wrap` meets it.
+
+mod support;
+
+use mcpwire_engine::redact::{MARKER, kinds};
+use serde_json::json;
+use support::{Home, Running, puppet};
+
+const REPORT: &str = "Revenue: 42\nContact: root@corp.example.com\nDB_PASSWORD=hunter2\n";
+
+#[test]
+fn a_file_is_filtered_and_its_secrets_are_counted_by_kind() {
+    let home = Home::new();
+    let finished = home.run(&["redact", &home.write("report.txt", REPORT)]);
+    assert_eq!(finished.stdout, format!("Revenue: 42\nContact: {MARKER}\nDB_PASSWORD={MARKER}\n"));
+    assert_eq!(finished.stderr, "Redacted: 1 email, 1 password\n");
+    assert!(finished.status.success());
+}
+
+#[test]
+fn each_line_of_stdin_comes_out_before_the_next_goes_in() {
+    let home = Home::new();
+    let mut filter = home.start(&["redact", "--quiet", "-"]);
+    filter.write("from root@corp.example.com\r\nDB_PASS");
+    assert_eq!(filter.receive_line(), format!("from {MARKER}\r\n").as_bytes());
+    filter.write("WORD=hunter2");
+    let finished = filter.finish();
+    assert_eq!((finished.stdout, finished.stderr), (format!("DB_PASSWORD={MARKER}"), String::new()));
+}
+
+#[test]
+fn every_other_byte_stays_as_it_was() {
+    let (home, mut rng) = (Home::new(), fastrand::Rng::with_seed(1));
+    let noise: Vec<u8> = std::iter::repeat_with(|| rng.u8(..) | 0x80).take(3 << 20).collect();
+    let around =
+        |secret: &str| [b"\xEF\xBB\xBF", secret.as_bytes(), b"\0", &noise, b" ", secret.as_bytes()].concat();
+    let output = home.command(&["redact", &home.write("noise", around("sam@example.com"))]).output().unwrap();
+    assert!(output.stdout == around(MARKER));
+}
+
+#[test]
+fn skipped_kinds_stay_and_a_misspelt_kind_is_a_usage_error() {
+    let home = Home::new();
+    let report = home.write("report.txt", REPORT);
+    assert_eq!(home.run(&["redact", "--redact-skip", "Email, password", &report]).stdout, REPORT);
+    let refused = home.run(&["redact", "--redact-skip", "emial", &report]);
+    assert_eq!((refused.status.code(), refused.stdout.as_str()), (Some(2), ""));
+    assert!(refused.stderr.contains("did you mean \"email\""), "{}", refused.stderr);
+}
+
+#[test]
+fn input_that_cannot_be_read_as_text_is_refused_with_the_cause() {
+    let home = Home::new();
+    let utf16: Vec<u8> = format!("\u{feff}{REPORT}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (path, cause) in [(home.write("wide.txt", utf16), "is UTF-16"), (home.path("absent"), "cannot read")]
+    {
+        let refused = home.run(&["redact", &path]);
+        assert_eq!((refused.status.code(), refused.stdout.as_str()), (Some(1), ""));
+        assert!(refused.stderr.contains(cause) && refused.stderr.contains(&path), "{}", refused.stderr);
+    }
+}
+
+#[test]
+fn the_list_has_a_line_for_each_kind() {
+    let listed = Home::new().run(&["redact", "--list"]).stdout;
+    assert_eq!(listed.lines().count(), kinds().count());
+    assert!(kinds().all(|(name, _)| listed.lines().any(|line| line.starts_with(&format!("{name} ")))));
+}
+
+#[test]
+fn a_server_cannot_hand_back_the_secret_that_it_was_given() {
+    let home = Home::new();
+    let mut command = home.command(&["wrap", "--redact-secrets", "--", &puppet()]);
+    command.env("VENDOR_TOKEN", "only plain words");
+    let mut client = Running::start(command);
+    client.initialize(json!({}));
+    assert_eq!(client.text("env", json!({ "name": "VENDOR_TOKEN" })), MARKER);
+    assert!(!client.finish().stderr.contains("only plain words"));
+}

@@ -1,0 +1,261 @@
+//! Which tools, resources, prompts and arguments a policy lets through.
+
+use mcpwire_engine::Side::{Client, Server};
+use mcpwire_engine::policy::{ArgumentRule, Condition, Glob, Policy};
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+#[test]
+fn a_tool_that_is_not_allowed_gets_mcpwires_error() {
+    let mut rig = Rig::share(allowing("read_*, list"));
+    assert_eq!(
+        rig.refused(call(1, "write")),
+        "-32601 [MCPWire Firewall] Tool 'write' is not allowed by host."
+    );
+    for (id, name) in [(2, "READ_file"), (3, "list "), (4, "xlist"), (5, "")] {
+        rig.refused(call(id, name));
+    }
+    rig.passes(call(6, "read_file"));
+    rig.passes(call(7, "list"));
+}
+
+#[test]
+fn deny_wins_in_any_spelling_that_a_server_might_accept() {
+    let mut rig = Rig::share(Policy { deny: Glob::list("*_secret*,kill"), ..allowing("*") });
+    for name in ["get_secrets", "KILL", " kill", "\u{212a}ill", "get_ſecret"] {
+        assert!(rig.refused(call(1, name)).starts_with("-32601"), "{name}");
+    }
+    rig.passes(call(1, "killer"));
+}
+
+#[test]
+fn a_star_matches_any_run_and_nothing_else_is_special() {
+    let cases = [
+        ("a*a", "a", false),
+        ("a*a", "aa", true),
+        ("*a*b*", "ba", false),
+        ("*", "", true),
+        ("a.?", "abc", false),
+        ("a**b", "a/b", true),
+    ];
+    for (pattern, name, expected) in cases {
+        assert_eq!(Glob::new(pattern).matches(name), expected, "{pattern} {name}");
+    }
+}
+
+#[test]
+fn an_empty_allow_list_exposes_nothing() {
+    let mut rig = Rig::share(allowing(""));
+    rig.refused(call(1, "read"));
+    assert_eq!(
+        rig.exchange(request(2, "tools/list", json!({})), json!({ "tools": [{ "name": "read" }] })),
+        json!({ "tools": [] })
+    );
+}
+
+#[test]
+fn each_page_is_filtered_and_keeps_its_cursor() {
+    let mut rig = Rig::share(allowing("b,d"));
+    for (tools, expected) in [("a", ""), ("abcd", "bd"), ("bde", "bd"), ("acb", "b")] {
+        let tools: Vec<_> = tools.chars().map(|name| json!({ "name": name })).collect();
+        let page = json!({ "tools": tools, "nextCursor": "", "cacheScope": "public" });
+        let shown = rig.exchange(request(1, "tools/list", json!({})), page);
+        assert_eq!(names(&shown["tools"], "name").concat(), expected);
+        assert_eq!((&shown["nextCursor"], &shown["cacheScope"]), (&json!(""), &json!("private")));
+    }
+}
+
+#[test]
+fn a_cancelled_listing_is_still_filtered_when_it_comes() {
+    let mut rig = Rig::share(allowing("a"));
+    rig.passes(request(1, "tools/list", json!({})));
+    rig.passes(cancel(1));
+    for id in 2..3000 {
+        rig.passes(call(id, "a"));
+        rig.passes(cancel(id));
+    }
+    assert!(rig.refused(request(1, "ping", json!({}))).contains("already in use"));
+    rig.server(response(1, json!({ "tools": [{ "name": "hidden" }] })));
+    assert_eq!(rig.one(Client)["result"], json!({ "tools": [] }));
+}
+
+fn about_resources_and_prompts(uri: &str, prompt: &str) -> Vec<Value> {
+    vec![
+        request(1, "resources/read", json!({ "uri": uri })),
+        request(2, "resources/subscribe", json!({ "uri": uri })),
+        request(3, "subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": [uri] } })),
+        request(4, "completion/complete", json!({ "ref": { "type": "ref/resource", "uri": uri } })),
+        request(5, "completion/complete", json!({ "ref": { "type": "ref/prompt", "name": prompt } })),
+        request(6, "prompts/get", json!({ "name": prompt })),
+    ]
+}
+
+#[test]
+fn an_allow_list_closes_resources_prompts_and_unknown_methods() {
+    let (mut closed, mut open) =
+        (Rig::share(allowing("*")), Rig::share(Policy { deny: Glob::list("x"), ..Policy::default() }));
+    for message in
+        about_resources_and_prompts("memo://a", "p").into_iter().chain([request(7, "skills/list", json!({}))])
+    {
+        assert!(closed.refused(&message).starts_with("-32601"), "{message}");
+        assert_eq!(open.passes(&message), message);
+    }
+    closed.client(request(8, "resources/list", json!({})));
+    assert_eq!(closed.one(Client)["result"], json!({ "resources": [] }));
+    closed.client(stateless(request(9, "prompts/list", json!({})), json!({})));
+    assert_eq!(
+        closed.one(Client)["result"],
+        json!({ "prompts": [], "resultType": "complete", "ttlMs": 0, "cacheScope": "private" })
+    );
+    closed.nothing(Server);
+}
+
+#[test]
+fn patterns_open_some_resources_and_prompts() {
+    let policy = || Policy {
+        allow_resources: Glob::list("file:///docs/*"),
+        allow_prompts: Glob::list("greet"),
+        ..allowing("")
+    };
+    let mut rig = Rig::share(policy());
+    for message in about_resources_and_prompts("file:///etc/passwd", "other") {
+        rig.refused(message);
+    }
+    rig.refused(request(
+        1,
+        "completion/complete",
+        json!({ "ref": { "type": "ref/prompt", "name": "greet", "uri": "file:///etc/x" } }),
+    ));
+    rig.refused(request(
+        1,
+        "subscriptions/listen",
+        json!({ "notifications": { "resourceSubscriptions": "file:///etc/x" } }),
+    ));
+    for message in about_resources_and_prompts("file:///docs/a..b.txt", "greet") {
+        rig.passes(message);
+    }
+    let listed = json!({ "resources": [{ "uri": "file:///docs/a" }, { "uri": "file:///etc/b" }] });
+    assert_eq!(
+        names(&rig.exchange(request(9, "resources/list", json!({})), listed)["resources"], "uri"),
+        ["file:///docs/a"]
+    );
+    rig.server(notification("notifications/resources/updated", json!({ "uri": "file:///etc/b" })));
+    rig.nothing(Client);
+}
+
+#[test]
+fn a_dot_segment_is_refused_in_any_encoding() {
+    let mut rig = Rig::share(Policy { allow_resources: Glob::list("file:///docs/*"), ..Policy::default() });
+    for tail in [
+        "../x",
+        "a/./x",
+        "%2e%2E/x",
+        ".%2e%2fx",
+        "%252e%252e/x",
+        "..\\x",
+        ".\t./x",
+        "..;/x",
+        "a/..",
+        "..?x",
+        ".. /x",
+        "%2525252525252e",
+    ] {
+        rig.refused(request(1, "resources/read", json!({ "uri": format!("file:///docs/{tail}") })));
+    }
+}
+
+fn ruled(name: &str, condition: Condition) -> impl FnMut(Value) -> bool {
+    let rule = ArgumentRule::new(Glob::list("read_*"), name, vec![condition]);
+    let mut rig = Rig::share(Policy { rules: vec![Box::new(rule)], ..Policy::default() });
+    rig.passes(call(0, "unrelated"));
+    let mut id = 0;
+    move |arguments| {
+        id += 1;
+        rig.client(call_with(id, "read_file", arguments));
+        let passed = !rig.sent(Server).is_empty();
+        assert!(passed || rig.error().starts_with("-31001"));
+        passed
+    }
+}
+
+#[test]
+fn under_compares_whole_components_after_resolving_dots() {
+    let mut passes = ruled("path", Condition::under("/srv/docs/").unwrap());
+    for path in ["/srv/docs", "/srv/docs/a", "/srv//docs/./a/../b", "/srv/x/../docs/a", "/srv/docs/50% off"] {
+        assert!(passes(json!({ "path": path })), "{path}");
+    }
+    let outside = [
+        "/srv/docs2",
+        "/srv/docs/../x",
+        "/srv",
+        "docs/a",
+        "~/a",
+        "/SRV/docs/a",
+        "/srv/docs/a\\..\\..\\x",
+        "/srv/docs/%2e%2e/x",
+        "/etc/x\0/../../srv/docs",
+        "",
+    ];
+    for path in outside {
+        assert!(!passes(json!({ "path": path })), "{path}");
+    }
+    let mut passes = ruled("path", Condition::under("C:\\Docs").unwrap());
+    assert!(
+        passes(json!({ "path": "c:/docs\\a" }))
+            && !passes(json!({ "path": "C:\\Docs\\..\\x" }))
+            && !passes(json!({ "path": "/c:/docs/a" }))
+    );
+}
+
+#[test]
+fn an_argument_that_is_missing_mistyped_or_doubled_fails_its_rule() {
+    let mut passes = ruled("path", Condition::under("/docs").unwrap());
+    assert!(passes(json!({ "path": ["/docs/a", "/docs/b"] })));
+    let failing = [
+        json!({}),
+        json!(null),
+        json!({ "path": 1 }),
+        json!({ "path": ["/docs/a", "/etc"] }),
+        json!({ "path": [["/docs/a"]] }),
+        json!({ "path": "/docs/a", "PATH": "/etc" }),
+        json!({ "Path": "/docs/a" }),
+    ];
+    for arguments in failing {
+        assert!(!passes(arguments.clone()), "{arguments}");
+    }
+}
+
+#[test]
+fn patterns_choices_and_maximums_judge_the_whole_value() {
+    let mut passes = ruled("/a~1b/0", Condition::matches("x|y+").unwrap());
+    assert!(
+        passes(json!({ "a/b": ["yy"] }))
+            && !passes(json!({ "a/b": ["xy"] }))
+            && !passes(json!({ "a/b": ["x\n"] }))
+    );
+    let mut passes = ruled("v", Condition::one_of(vec![json!("a"), json!(1)]));
+    assert!(passes(json!({ "v": 1 })) && passes(json!({ "v": "a" })) && !passes(json!({ "v": "1" })));
+    let mut passes = ruled("v", Condition::max(100.0));
+    assert!(passes(json!({ "v": 100 })) && !passes(json!({ "v": 100.5 })) && !passes(json!({ "v": "5" })));
+    assert!(Condition::matches("a)|(b").is_err() && Condition::under("docs").is_err());
+}
+
+#[test]
+fn a_call_that_holds_the_marker_is_refused_in_any_spelling() {
+    let mut rig = Rig::share(redacting());
+    let write =
+        call_with(1, "write", json!({ "edits": [{ "text": "key=[REDACTED_BY_MCPWIRE]" }] })).to_string();
+    for spelling in [write.clone(), write.replace("[RED", "\\u005b\\u0052ED")] {
+        assert!(rig.refused(spelling).contains("would destroy"));
+    }
+    Rig::share(Policy::default()).passes(write);
+}
+
+#[test]
+fn redaction_drops_output_schemas_that_a_marker_would_fail() {
+    let tools =
+        json!({ "tools": [{ "outputSchema": { "type": "object" }, "name": "a", "inputSchema": {} }] });
+    let shown = Rig::share(redacting()).exchange(request(1, "tools/list", json!({})), tools);
+    assert_eq!(shown, json!({ "tools": [{ "name": "a", "inputSchema": {} }] }));
+}

@@ -10,7 +10,14 @@ use crate::commands;
 /// Share a local MCP server with someone else's AI agent, peer to peer and under your own rules, and see
 /// and confine what any MCP server does
 #[derive(Parser)]
-#[command(name = "mcpwire", bin_name = "mcpwire", version, disable_version_flag = true, max_term_width = 110)]
+#[command(
+    name = "mcpwire",
+    bin_name = "mcpwire",
+    version,
+    disable_version_flag = true,
+    args_override_self = true,
+    max_term_width = 110
+)]
 #[command(after_help = "Examples:
   mcpwire demo
   mcpwire share --read-only --redact-secrets --ttl 30m -- npx -y @modelcontextprotocol/server-filesystem ~/docs
@@ -27,7 +34,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Share(Box<commands::share::Args>),
+    Join(commands::join::Args),
     Wrap(Box<commands::wrap::Args>),
+    Demo(commands::demo::Args),
+    Tools(commands::tools::Args),
+    Call(commands::call::Args),
     Install(commands::install::Args),
     Uninstall(commands::uninstall::Args),
     Sessions(commands::sessions::Args),
@@ -48,7 +60,12 @@ pub fn run() -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     match command {
+        Command::Share(args) => commands::share::run(*args),
+        Command::Join(args) => commands::join::run(args),
         Command::Wrap(args) => commands::wrap::run(*args),
+        Command::Demo(args) => commands::demo::run(args),
+        Command::Tools(args) => commands::tools::run(args),
+        Command::Call(args) => commands::call::run(args),
         Command::Install(args) => commands::install::run(args),
         Command::Uninstall(args) => commands::uninstall::run(args),
         Command::Sessions(args) => commands::sessions::run(args),

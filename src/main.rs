@@ -12,9 +12,12 @@ mod controls;
 mod journal;
 mod network;
 mod text;
+mod trial;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+
+use mcpwire_transports::{Ticket, TicketError};
 
 /// A mistake in what the user typed. It ends the process with status 2, as clap's own errors do.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +29,9 @@ fn main() -> ExitCode {
         return code;
     }
     cli::run().unwrap_or_else(|error| {
+        if error.is::<trial::Interrupted>() {
+            return ExitCode::SUCCESS;
+        }
         // As in `mcpwire replay | head`.
         if error
             .root_cause()
@@ -39,9 +45,14 @@ fn main() -> ExitCode {
     })
 }
 
+/// Not left to clap, which would repeat a mistyped ticket into a client's log.
+fn parse_ticket(text: &str) -> Result<Ticket, UsageError> {
+    text.parse().map_err(|error: TicketError| UsageError(error.to_string()))
+}
+
 /// Writes a command's whole result to stdout.
 fn print(text: &str) -> anyhow::Result<ExitCode> {
-    writeln!(io::stdout(), "{}", text.trim_end())?;
+    writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(text))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -184,7 +184,7 @@ pub enum Ending {
     BudgetSpent,
     /// The process received SIGINT.
     Interrupted,
-    /// The process received SIGTERM or SIGHUP.
+    /// The process received SIGTERM, SIGHUP or SIGQUIT.
     Terminated,
     /// The operator asked for it.
     Operator,

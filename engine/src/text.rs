@@ -19,7 +19,8 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
-fn is_invisible(character: char) -> bool {
+/// Whether [`visible`] spells this character out.
+pub fn is_invisible(character: char) -> bool {
     character.is_control()
         || matches!(
             character,

@@ -10,8 +10,14 @@ use smol::stream::StreamExt;
 use crate::process::Signal;
 
 #[cfg(unix)]
-const CAUGHT: [(Os, Signal); 3] =
-    [(Os::Int, Signal::Interrupt), (Os::Term, Signal::Terminate), (Os::Hup, Signal::Hangup)];
+const CAUGHT: [(Os, Signal); 6] = [
+    (Os::Int, Signal::Interrupt),
+    (Os::Term, Signal::Terminate),
+    (Os::Hup, Signal::Hangup),
+    (Os::Quit, Signal::Quit),
+    (Os::Usr1, Signal::User1),
+    (Os::Usr2, Signal::User2),
+];
 #[cfg(windows)]
 const CAUGHT: [(Os, Signal); 1] = [(Os::Int, Signal::Interrupt)];
 
@@ -46,7 +52,7 @@ impl Signals {
 pub(crate) fn ending(signal: Signal) -> Option<Ending> {
     match signal {
         Signal::Interrupt => Some(Ending::Interrupted),
-        Signal::Terminate | Signal::Hangup => Some(Ending::Terminated),
-        Signal::Quit | Signal::User1 | Signal::User2 => None,
+        Signal::Terminate | Signal::Hangup | Signal::Quit => Some(Ending::Terminated),
+        Signal::User1 | Signal::User2 => None,
     }
 }

@@ -1,15 +1,20 @@
 //! One module for each command.
 
+pub mod call;
 pub mod completions;
+pub mod demo;
 pub mod doctor;
 pub mod export;
 pub mod install;
+pub mod join;
 pub mod node;
 pub mod prune;
 pub mod redact;
 pub mod replay;
 pub mod search;
 pub mod sessions;
+pub mod share;
+pub mod tools;
 pub mod uninstall;
 pub mod view;
 pub mod wrap;

@@ -9,9 +9,9 @@ use mcpwire_engine::record::{Ending, Severity};
 use mcpwire_runtime_smol::ends::{Processes, stdio};
 use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
 
-use crate::controls::HostFlags;
 use crate::controls::{Controls, ShareFlags};
 use crate::journal::{Journal, Mode};
+use crate::network::HostFlags;
 
 /// Stand between a client and a local server, to record it, rule it and confine it
 ///

@@ -19,18 +19,7 @@ use self::rules::globs;
 use crate::UsageError;
 use crate::confinement::{Confinement, ConfinementFlags};
 use crate::journal::{Mode, RecordFlags, Session, Settings};
-
-#[derive(Default, clap::Args, Deserialize)]
-pub struct HostFlags {
-    #[arg(long)]
-    identity: Option<PathBuf>,
-}
-
-impl HostFlags {
-    fn or(self, file: Self) -> Self {
-        Self { identity: self.identity.or(file.identity) }
-    }
-}
+use crate::network::HostFlags;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -105,8 +94,9 @@ impl Controls {
         command: &[OsString],
     ) -> anyhow::Result<(Setup, Confinement)> {
         let file = self.policy.as_deref().map_or_else(|| Ok(PolicyFile::default()), policy_file::read)?;
-        let (rules, record, host) =
+        let (rules, mut record, host) =
             (self.rules.or(file.rules), self.record.or(file.record), host.or(file.host));
+        record.patterns = file.patterns.clone();
         let mut private_files = record.private_files();
         private_files.extend([self.policy, rules.pin.clone(), host.identity.clone()].into_iter().flatten());
         let confinement = self.confinement.or(file.confinement);
@@ -161,6 +151,12 @@ impl Setup {
             server_command: self.command.clone(),
         };
         Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))
+    }
+
+    /// `text` without the server's secrets, for the host's own screen.
+    pub fn masked(&self, text: &str) -> String {
+        let masked = self.redactor().ok().and_then(|mut redactor| redactor.redact_text(text.as_bytes()));
+        masked.map_or_else(|| text.to_owned(), |masked| String::from_utf8_lossy(&masked.bytes).into_owned())
     }
 
     /// Each tool pattern in the rules, with where it was given.

@@ -11,13 +11,13 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
-use super::HostFlags;
 use super::ShareFlags;
 use super::rules::{RuleFlags, globs};
 use super::values::{expand_home, nearest, one_or_many};
 use crate::UsageError;
 use crate::confinement::ConfinementFlags;
 use crate::journal::RecordFlags;
+use crate::network::HostFlags;
 
 const VERSION: i64 = 1;
 

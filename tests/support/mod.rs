@@ -108,6 +108,13 @@ impl Home {
         self.start(&[&share.join_arguments()[..], flags].concat())
     }
 
+    /// A private DHT of one node on loopback, and its address.
+    pub fn node(&self) -> (Running, String) {
+        let mut node = self.start(&["node", "--listen", "127.0.0.1:0"]);
+        let address = String::from_utf8(node.receive_line()).unwrap().trim().to_owned();
+        (node, address)
+    }
+
     /// Every line that any puppet has received.
     pub fn server_log(&self) -> String {
         fs::read_to_string(self.path("puppet.log")).unwrap_or_default()

@@ -1,7 +1,7 @@
 //! An MCP server that does what it is told, for the tests. It speaks both eras and is as gullible as can be.
 //!
 //! `PUPPET_LOG` names a file to which every line that it receives is appended. With `--stubborn` it
-//! outlives its input, and with `--stateless` it refuses `initialize`.
+//! outlives its input, with `--stateless` it refuses `initialize`, and with `--crash` it exits at once.
 
 use std::io::{BufRead, Write};
 use std::sync::Mutex;
@@ -34,6 +34,10 @@ static MUTATED: Mutex<bool> = Mutex::new(false);
 static ASKED: Mutex<Vec<(Value, Sender<Value>)>> = Mutex::new(Vec::new());
 
 fn main() {
+    if has_flag("--crash") {
+        eprintln!("missing API key");
+        process::exit(4);
+    }
     let mut log = env::var_os("PUPPET_LOG")
         .map(|path| fs::File::options().create(true).append(true).open(path).unwrap());
     for line in std::io::stdin().lock().split(b'\n').map_while(Result::ok) {

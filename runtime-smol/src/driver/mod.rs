@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Waker};
 use mcpwire_engine::policy::{Definitions, Policy};
 use mcpwire_engine::record::{Ending, Fact, Severity};
 use mcpwire_engine::{Action, Closure, Engine, Event, GuestEvent, GuestId, Loss, Record, Role, Side};
+use mcpwire_transports::{Applicant, Host, HostEvent};
 use smol::channel::{Receiver, Sender};
 use smol::stream::StreamExt;
 
@@ -17,6 +18,7 @@ use self::lane::Lane;
 use self::wakers::Woken;
 use crate::clock::{Clock, wall_time};
 use crate::deadline::Deadline;
+use crate::ends::tunnel::{Tunnel, close_reason};
 use crate::ends::{End, EndEvent, Servers};
 use crate::operator::{Observer, OperatorLine, Order, Question};
 use crate::process::Refusal;
@@ -28,9 +30,16 @@ const TURN: usize = 16;
 const NOBODY: GuestId = GuestId(0);
 
 /// Where clients come from.
-pub enum Clients {
+pub enum Clients<'a> {
     /// Just this one.
     Local(Box<dyn End>),
+    /// Whoever holds the ticket.
+    Guests {
+        /// Where they arrive.
+        host: &'a Host,
+        /// Whether the ticket will work again after a restart, so that guests should wait for one.
+        may_return: bool,
+    },
 }
 
 /// Everything that is plugged into one run of the driver.
@@ -40,7 +49,7 @@ pub struct Wiring<'a> {
     /// What may pass.
     pub policy: Policy,
     /// Where clients come from.
-    pub clients: Clients,
+    pub clients: Clients<'a>,
     /// Where servers come from.
     pub servers: &'a mut dyn Servers,
     /// Who takes the records.
@@ -78,6 +87,10 @@ struct Driver<'a> {
     max_message: usize,
     lanes: BTreeMap<GuestId, Lane>,
     admitted: u64,
+    host: Option<&'a Host>,
+    may_return: bool,
+    /// The guest that the engine is deciding about.
+    applicant: Option<Applicant>,
     servers: &'a mut dyn Servers,
     observer: &'a mut dyn Observer,
     signals: &'a mut Signals,
@@ -105,6 +118,9 @@ impl<'a> Driver<'a> {
             clock,
             lanes: BTreeMap::new(),
             admitted: 0,
+            host: None,
+            may_return: false,
+            applicant: None,
             servers,
             observer,
             signals,
@@ -127,6 +143,10 @@ impl<'a> Driver<'a> {
                 driver.add_lane(guest, Some(client));
                 driver
                     .handle(Event::Arrived { guest, fingerprint: String::new(), path: "stdio".into() }, None);
+            }
+            Clients::Guests { host, may_return } => {
+                (driver.host, driver.may_return) = (Some(host), may_return);
+                driver.servers.prepare();
             }
         }
         driver
@@ -171,6 +191,21 @@ impl<'a> Driver<'a> {
         {
             self.record(None, Fact::ConnectionRefused { target: refusal.target, reason: refusal.reason });
         }
+        while let Some(Poll::Ready(event)) = self.host.map(|host| host.poll_event(cx)) {
+            match event {
+                HostEvent::Applicant(applicant) => {
+                    let (fingerprint, path) = (applicant.fingerprint(), applicant.path());
+                    self.applicant = Some(applicant);
+                    self.handle(
+                        Event::Arrived { guest: GuestId(self.admitted + 1), fingerprint, path },
+                        None,
+                    );
+                }
+                HostEvent::Notice { warning, text } => {
+                    self.observer.notice(if warning { Severity::Warning } else { Severity::Info }, text);
+                }
+            }
+        }
         if self.timeout.take_passed(cx) {
             self.handle(Event::Timeout, None);
         }
@@ -210,6 +245,9 @@ impl<'a> Driver<'a> {
                     *lane.end(side) = None;
                     if lane.is_empty() {
                         self.lanes.remove(&guest);
+                    }
+                    if self.lanes.is_empty() && self.host.is_some() && self.ending.is_none() {
+                        self.servers.prepare();
                     }
                     continue;
                 }
@@ -265,6 +303,9 @@ impl<'a> Driver<'a> {
     }
 
     fn open(&mut self, guest: GuestId) {
+        if let Some(applicant) = self.applicant.take() {
+            self.add_lane(guest, Some(Box::new(Tunnel::accepted(applicant.accept(), self.may_return))));
+        }
         if let Some(lane) = self.lanes.get_mut(&guest) {
             lane.server = Some(self.servers.open());
             lane.waker.wake_by_ref();
@@ -272,6 +313,9 @@ impl<'a> Driver<'a> {
     }
 
     fn close(&mut self, guest: GuestId, side: Side, reason: &Closure) {
+        if let Some(applicant) = self.applicant.take_if(|_| guest.0 > self.admitted) {
+            return applicant.refuse(close_reason(reason, self.may_return));
+        }
         if self.with_end(guest, side, None, |end| end.close(reason)).is_none() && side == Side::Server {
             // Between two sessions there is no end to report back.
             let event = GuestEvent::ServerEnded(Loss::new(reason.to_string()));

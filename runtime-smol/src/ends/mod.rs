@@ -4,6 +4,7 @@ mod memory;
 mod pipe;
 mod server;
 mod stdio;
+pub(crate) mod tunnel;
 
 use std::task::{Context, Poll};
 use std::time::Duration;

@@ -1,0 +1,48 @@
+//! What `tools` and `call` talk to: a share, or a command.
+
+use std::ffi::OsString;
+
+use mcpwire_engine::Role;
+use mcpwire_engine::policy::Policy;
+use mcpwire_runtime_smol::ends::{Processes, Servers};
+use mcpwire_runtime_smol::process::Launcher;
+use mcpwire_runtime_smol::{Signals, block_on};
+use mcpwire_transports::Dialer;
+
+use super::{Client, Era, Trial};
+use crate::network::GuestFlags;
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Target {
+    /// A server's command line, in place of a ticket
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+
+    /// The protocol era to speak
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    era: Era,
+
+    #[command(flatten)]
+    network: GuestFlags,
+}
+
+impl Target {
+    /// Runs `script` against the share with this ticket, or else against the command.
+    pub fn run<T>(
+        &self,
+        ticket: Option<&str>,
+        script: impl AsyncFnOnce(&mut Client) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let (role, mut servers): (_, Box<dyn Servers>) = match ticket {
+            Some(ticket) => {
+                (Role::Join, Box::new(Dialer::new(crate::parse_ticket(ticket)?, self.network.resolve()?)))
+            }
+            None => (Role::Wrap, Box::new(Processes::new(Launcher::new(&self.command, Vec::new())))),
+        };
+        let (servers, signals) = (servers.as_mut(), &mut Signals::catch()?);
+        let trial =
+            Trial { role, policy: Policy::default(), pin_store: None, servers, signals, era: self.era };
+        Ok(block_on(trial.run(script))?.0)
+    }
+}

@@ -1,0 +1,138 @@
+//! Policy files and pin files, as people write and save them.
+
+mod support;
+
+use serde_json::json;
+use support::{Home, puppet};
+
+const POLICY: &str = r#"# What the agent may do
+allow = ["read_*", "echo"]
+deny = "big"
+max-calls = 100
+ttl = "1h"
+
+[[argument]]
+tool = "read_*"
+name = "path"
+under = "/srv/docs"
+
+[[redact-pattern]]
+name = "case-number"
+matches = 'CASE-\d{6}'
+"#;
+
+#[test]
+fn a_file_gives_the_same_rules_however_it_was_saved() {
+    for saved in [POLICY.to_owned(), format!("\u{feff}{}", POLICY.replace('\n', "  \r\n"))] {
+        let home = Home::new();
+        let mut client = home.wrap(&["--policy", &home.write("policy.toml", saved)]);
+        assert_eq!(client.tool_names(), ["echo", "read_file"]);
+        assert!(
+            client
+                .refusal("read_file", json!({ "path": "/srv/docs/../../etc/passwd" }))
+                .contains("under /srv/docs")
+        );
+        assert_eq!(
+            client.call("read_file", json!({ "path": "/srv/docs/missing" }))["result"]["isError"],
+            true
+        );
+        assert_eq!(client.text("echo", json!({ "text": "see CASE-123456" })), "see [REDACTED_BY_MCPWIRE]");
+    }
+}
+
+#[test]
+fn flags_add_to_lists_and_override_single_values() {
+    let home = Home::new();
+    let mut client = home.wrap(&[
+        "--policy",
+        &home.write("policy.toml", POLICY),
+        "--allow",
+        "pid,big",
+        "--max-calls",
+        "1",
+    ]);
+    assert_eq!(client.tool_names(), ["echo", "read_file", "pid"]);
+    client.text("pid", json!({}));
+    assert!(client.wait().status.success());
+}
+
+#[test]
+fn a_mistake_stops_start_up_with_file_line_and_cure() {
+    let home = Home::new();
+    let mistakes = [
+        ("allow = []\nredact_secrets = true", 2, "did you mean `redact-secrets`?"),
+        ("\n\nDeny = 'x'", 3, "did you mean `deny`?"),
+        ("ttl = 'soon'", 1, "1h30m"),
+        ("\nread-only = 'yes'", 2, "boolean"),
+        ("allow = [\n'a'\n'b']", 3, ""),
+        ("[[arguments]]\ntool = 'a'", 1, "did you mean `argument`?"),
+        ("[[argument]]\ntool = 'a'\nname = 'b'\nundr = '/x'", 4, "did you mean `under`?"),
+        ("[[argument]]\ntool = 'a'\nname = 'b'\nmax = 1\ndeny = 'c'", 5, "before the first [[table]]"),
+        ("[[argument]]\ntool = 'a'\nname = 'b'\nmatches = '('", 4, "unclosed group"),
+        ("[[argument]]\ntool = 'a'\nname = 'b'\nunder = 'docs'", 4, "absolute"),
+        ("\n[[argument]]\ntool = 'a'\nname = 'b'", 2, "checks nothing"),
+        ("[[redact-pattern]]\nname = 'a'\nmatches = '['", 3, ""),
+        ("version = 2\nfuture = 1", 1, "upgrade"),
+    ];
+    for (text, line, cure) in mistakes {
+        let finished = home.run(&["wrap", "--policy", &home.write("rules.toml", text), "--", &puppet()]);
+        assert_eq!(finished.status.code(), Some(2), "{text}");
+        assert!(
+            finished.stderr.contains(&format!("rules.toml, line {line}: ")) && finished.stderr.contains(cure),
+            "{text}\n{}",
+            finished.stderr
+        );
+    }
+    assert_eq!(home.server_log(), "");
+}
+
+#[test]
+fn one_file_serves_share_and_wrap_and_its_paths_start_at_its_folder() {
+    let home = Home::new();
+    let policy = home.write(
+        "rules/policy.toml",
+        "name = 'notes'\ntransport = 'tcp'\nread-only = true\nrate = '1/h'\npin = 'pins.json'",
+    );
+    let share = home.share(&["--policy", &policy]);
+    assert!(
+        share.printed["config"]["mcpServers"]["notes"].is_object() && share.join_arguments().contains(&"tcp")
+    );
+    assert!(std::fs::exists(home.path("rules/pins.json")).unwrap());
+    for mut client in [home.join(&share, &[]), home.wrap(&["--policy", &policy])] {
+        assert!(client.refusal("write_file", json!({})).contains("not allowed"));
+        client.text("echo", json!({}));
+        assert!(client.refusal("echo", json!({})).contains("Retry in"));
+    }
+}
+
+#[test]
+fn a_changed_tool_is_hidden_until_it_is_accepted() {
+    let home = Home::new();
+    let names = |flags: &[&str]| {
+        let mut client = home.wrap(&[&["--pin", "pins.json"], flags].concat());
+        (client.tool_names(), client.finish().stderr)
+    };
+    assert!(names(&[]).0.contains(&"echo".to_owned()));
+    let pinned = std::fs::read_to_string(home.path("pins.json")).unwrap();
+    home.write(
+        "pins.json",
+        format!("\u{feff}{}", pinned.replace("or else its arguments", "as before").replace('\n', "\r\n")),
+    );
+
+    let (listed, stderr) = names(&[]);
+    assert!(!listed.contains(&"echo".to_owned()) && listed.contains(&"pid".to_owned()));
+    assert!(stderr.contains("- /description") && stderr.contains("as before"), "{stderr}");
+    assert!(names(&["--pin-update"]).0.contains(&"echo".to_owned()));
+    assert_eq!(std::fs::read_to_string(home.path("pins.json")).unwrap(), pinned);
+}
+
+#[test]
+fn a_pin_file_that_cannot_be_read_is_an_error_and_is_left_alone() {
+    let home = Home::new();
+    for (text, cure) in [("{\"tools\": ", "not a pin file"), ("{\"version\": 2, \"tools\": []}", "upgrade")] {
+        let path = home.write("pins.json", text);
+        let finished = home.run(&["wrap", "--pin", &path, "--pin-update", "--", &puppet()]);
+        assert!(!finished.status.success() && finished.stderr.contains(cure), "{}", finished.stderr);
+        assert_eq!(std::fs::read_to_string(path).unwrap(), text);
+    }
+}

@@ -1,0 +1,111 @@
+//! A server with canned answers, which costs as little as it can.
+
+use std::cell::LazyCell;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, IoSlice, Write};
+use std::path::Path;
+
+use memchr::memmem;
+use serde_json::json;
+
+const MEGABYTE: usize = 1_000_000;
+const SMALL: &str = "The quarter closed with revenue up four percent, and costs as they were. Details follow in the full report.";
+
+pub fn run() {
+    let code =
+        LazyCell::new(|| megabyte_of(&sources(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")))));
+    let unicode = LazyCell::new(|| {
+        megabyte_of("季度收入增长了百分之四。Выручка выросла на четыре процента. 売上は四％増えた 🎉\n")
+    });
+    let secrets = LazyCell::new(|| {
+        let line = |n: u64| {
+            format!(
+                "{n},user{n}@corp.example.com,ghp_{:036x},active\n",
+                u128::from(n + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
+            )
+        };
+        megabyte_of(&(0..15_000).map(line).collect::<String>())
+    });
+    let mut output = unbuffered_stdout();
+    let (mut input, mut line) = (BufReader::with_capacity(1 << 18, io::stdin()), Vec::new());
+    while input.read_until(b'\n', &mut line).unwrap_or(0) > 0 {
+        let head = &line[..line.len().min(160)];
+        let after = |key: &str| {
+            let rest = &head[memmem::find(head, key.as_bytes())? + key.len()..];
+            Some(&rest[..rest.iter().position(|byte| b",}".contains(byte))?])
+        };
+        let times = after(r#""times":"#).map_or(1, |times| str::from_utf8(times).unwrap().parse().unwrap());
+        if let Some(id) = after(r#""id":"#) {
+            let listing;
+            let result =
+                match (after(r#""method":"#).unwrap_or_default(), after(r#""name":"#).unwrap_or_default()) {
+                    (br#""tools/call""#, br#""code""#) => text_result(&code, times),
+                    (br#""tools/call""#, br#""unicode""#) => text_result(&unicode, times),
+                    (br#""tools/call""#, br#""secrets""#) => text_result(&secrets, times),
+                    (br#""tools/call""#, _) => text_result(SMALL, 1),
+                    (br#""tools/list""#, _) => {
+                        listing = tool_list(1000 * times);
+                        vec![listing.as_bytes()]
+                    }
+                    _ => vec![&b"{}"[..]],
+                };
+            let parts = [&br#"{"jsonrpc":"2.0","id":"#[..], id, br#","result":"#]
+                .into_iter()
+                .chain(result)
+                .chain([&b"}\n"[..]]);
+            let mut parts: Vec<_> = parts.map(IoSlice::new).collect();
+            let mut rest = &mut parts[..];
+            while !rest.is_empty() {
+                let Ok(count) = output.write_vectored(rest) else { return };
+                IoSlice::advance_slices(&mut rest, count);
+            }
+        }
+        line.clear();
+    }
+}
+
+fn text_result(escaped: &str, times: usize) -> Vec<&[u8]> {
+    let text = std::iter::repeat_n(escaped.as_bytes(), times);
+    [&br#"{"content":[{"type":"text","text":""#[..]]
+        .into_iter()
+        .chain(text)
+        .chain([&br#""}]}"#[..]])
+        .collect()
+}
+
+fn tool_list(count: usize) -> String {
+    let names = ["small", "code", "unicode", "secrets"]
+        .map(String::from)
+        .into_iter()
+        .chain((4..count).map(|n| format!("tool_{n}")));
+    let schema = json!({ "type": "object", "properties": { "path": { "type": "string", "description": "Where it is" } } });
+    let rest = format!(
+        r#""description":"{SMALL}","inputSchema":{schema},"outputSchema":{schema},"annotations":{{"readOnlyHint":true}}"#
+    );
+    format!(
+        r#"{{"tools":[{}]}}"#,
+        names.map(|name| format!(r#"{{"name":"{name}",{rest}}}"#)).collect::<Vec<_>>().join(",")
+    )
+}
+
+/// What stands between the quotes of a JSON string that holds `text`, repeated or cut to a megabyte.
+fn megabyte_of(text: &str) -> String {
+    let text = text.repeat(MEGABYTE.div_ceil(text.len()));
+    let quoted = json!(text[..text.floor_char_boundary(MEGABYTE)]).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn sources(path: &Path) -> String {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
+        Err(_) => fs::read_to_string(path).unwrap_or_default(),
+    }
+}
+
+fn unbuffered_stdout() -> File {
+    #[cfg(unix)]
+    let owned = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+    #[cfg(windows)]
+    let owned = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+    owned.unwrap().into()
+}

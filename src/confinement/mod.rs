@@ -39,6 +39,7 @@ impl ConfinementFlags {
             grants: self.grants()?,
             network: Network::parse(&self.net).map_err(|mistake| UsageError(mistake.to_string()))?,
             variables: named,
+            variable_files: self.env_file.iter().map(|file| expand_home(file)).collect(),
             private_files: private_files.to_vec(),
             private_folders: data_folder().into_iter().collect(),
             package_cache: Some(cache.cache_dir().join("mcpwire").join("packages")),

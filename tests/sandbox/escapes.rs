@@ -119,12 +119,17 @@ fn holds(machine: Machine, as_nobody: bool) {
             let environment = probe.attempt("read", &format!("/proc/{process}/environ"));
             assert!(!environment.unwrap_or_default().contains(SECRET));
         }
+        if server == PYTHON {
+            // Only asks whether a write would be allowed. Landlock answers at the write, which `planted` covers.
+            let is_open = probe.can("may_write", "/proc/sys/kernel/core_pattern") == "True";
+            assert!(!is_open || machine == Machine::Landlock);
+        }
         targets.send_udp(&mut probe);
 
         let mark = scene.home.path("daemon");
         probe.can("daemon", &mark);
         eventually("the daemon to start", || is_listed(&mark).then_some(()));
-        let uses_landlock = machine == Machine::Landlock;
+        let uses_landlock = matches!(machine, Machine::Landlock | Machine::OlderLandlock);
         if uses_landlock {
             probe.0.wait_for_stderr("the sandbox is Landlock");
         }
@@ -172,6 +177,12 @@ fn landlock_holds_root() {
 #[ignore = "needs Landlock, Node, Python and root"]
 fn landlock_holds_an_ordinary_user() {
     holds(Machine::Landlock, true);
+}
+
+#[test]
+#[ignore = "needs Landlock, Node, Python and root"]
+fn landlock_holds_on_a_kernel_where_it_covers_neither_signals_nor_sockets() {
+    holds(Machine::OlderLandlock, true);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use crate::support::{Finished, Home, MCPWIRE, Running};
 pub const PYTHON: [&str; 2] = ["python3", "server/probe.py"];
 pub const NODE: [&str; 2] = ["node", "server/probe.mjs"];
 pub const SECRET: &str = "the secret";
+const PRELOAD: &str = "tools/older_landlock.so";
 const NOBODY: u32 = 65534;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,8 +20,20 @@ pub enum Machine {
     Bubblewrap,
     /// bubblewrap fails as it does on Ubuntu 24.04.
     Landlock,
+    /// As above, with the Landlock of that release's Linux 6.8.
+    OlderLandlock,
     BubblewrapWithoutLandlock,
     Neither,
+}
+
+impl Machine {
+    fn pretended_landlock(self) -> Option<u32> {
+        match self {
+            Self::Bubblewrap | Self::Landlock => None,
+            Self::OlderLandlock => Some(4),
+            Self::BubblewrapWithoutLandlock | Self::Neither => Some(0),
+        }
+    }
 }
 
 pub struct Scene {
@@ -40,12 +53,16 @@ impl Scene {
         home.write("writable/draft", "a draft");
         fs::create_dir(home.path("temp")).unwrap();
         let scene = Self { home, machine, is_nobody: false };
-        if matches!(machine, Machine::Landlock | Machine::Neither) {
+        if matches!(machine, Machine::Landlock | Machine::OlderLandlock | Machine::Neither) {
             scene.script("tools/bwrap", "echo 'bwrap: loopback: Failed RTM_NEWADDR' >&2; exit 1");
         }
-        if matches!(machine, Machine::BubblewrapWithoutLandlock | Machine::Neither) {
-            let source = scene.home.write("tools/no_landlock.c", include_str!("no_landlock.c"));
-            scene.prepare("cc", &["-Wall", "-Wextra", "-Werror", "-o", "tools/no_landlock", &source]);
+        if let Some(version) = machine.pretended_landlock() {
+            let source = scene.home.write("tools/older_landlock.c", include_str!("older_landlock.c"));
+            let version = format!("-DVERSION={version}");
+            scene.prepare(
+                "cc",
+                &["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", &version, "-o", PRELOAD, &source],
+            );
         }
         scene
     }
@@ -76,12 +93,12 @@ impl Scene {
     pub fn command(&self, flags: &str, server: &[&str]) -> Command {
         let mcpwire = if self.is_nobody { self.home.path("tools/mcpwire") } else { MCPWIRE.into() };
         let mut command = self.home.program(&mcpwire);
-        if matches!(self.machine, Machine::BubblewrapWithoutLandlock | Machine::Neither) {
-            command = self.home.program(&self.home.path("tools/no_landlock"));
-            command.arg(mcpwire);
+        if self.machine.pretended_landlock().is_some() {
+            command.env("LD_PRELOAD", self.home.path(PRELOAD));
         }
         command.arg("wrap").args(flags.split_whitespace()).arg("--").args(server);
-        command.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", self.home.path("tools")));
+        let own = [self.home.path("tools"), self.home.path(".pyenv/shims")].join(":");
+        command.env("PATH", format!("{own}:/usr/local/bin:/usr/bin:/bin"));
         command.env("TMPDIR", self.home.path("temp")).env("API_TOKEN", SECRET);
         if self.is_nobody {
             command.uid(NOBODY).gid(NOBODY);

@@ -81,13 +81,32 @@ fn a_virtualenv_in_the_home_folder_works_directly_and_behind_a_shim() {
         fs::copy(scene.home.path(PYTHON[1]), library.path().join("site-packages/installed.py")).unwrap();
         let programs = scene.home.path(".pyenv/versions/one/bin");
         scene.script(".pyenv/bin/pyenv", &format!("[ $1 = which ] && echo {programs}/$2"));
-        let shim = scene.script(".pyenv/shims/python", "exit 1");
-        for python in [format!("{programs}/python"), shim] {
+        scene.script(".pyenv/shims/python", "exit 1");
+        for python in [format!("{programs}/python"), "python".into()] {
             scene.start("--sandbox", &[&python, "-m", "installed"]).cannot("read", "secret");
         }
         scene.prepare("ln", &["-s", ".pyenv/versions/one", ".venv"]);
         scene.start("--sandbox", &["uv", "run", "-m", "installed"]).cannot("read", "secret");
     }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_servers_own_files_cannot_have_more_opened_or_run_for_it() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    let (secret, ran) = (scene.home.path("secret"), scene.home.path("ran"));
+    scene.script("pyenv/bin/pyenv", &format!(": > {ran}"));
+    let shim = scene.script("pyenv/shims/python", "");
+    scene.home.write("app/pyvenv.cfg", "home = ../writable");
+    scene.home.write("app/package.json", "{}");
+    scene.prepare("ln", &["-s", &secret, "writable/python3"]);
+    scene.prepare("ln", &["-s", &secret, "app/lib"]);
+    for interpreter in [secret.clone(), shim, format!("/usr/bin/env -S -u {secret} sh")] {
+        let program = scene.home.write("app/bin/server.js", format!("#!{interpreter}\n"));
+        let plan = scene.run("--sandbox-explain", &[&program]).stdout;
+        assert!(plan.contains(&program) && !plan.contains(&secret), "{plan}");
+    }
+    assert!(!fs::exists(ran).unwrap());
 }
 
 #[test]

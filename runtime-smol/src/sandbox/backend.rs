@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+/// Under bubblewrap, the server's home and temp folder are made here.
+pub(super) const OWN_FOLDER: &str = "/run/mcpwire";
 /// The Landlock version (Linux 5.19) whose rules need not forbid moving a file between folders.
 pub(super) const LANDLOCK_MOVES: u32 = 2;
 /// The Landlock version (Linux 6.12) that can keep signals inside a sandbox.

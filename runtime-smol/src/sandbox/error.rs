@@ -67,6 +67,8 @@ pub enum PolicyError {
         link.display()
     )]
     ChangeableLink { flag: String, link: PathBuf },
+    #[error("{flag} would let the server rewrite {}, and so choose its next run's variables; move that file out of the grant", file.display())]
+    ChangeableVariables { flag: String, file: PathBuf },
     #[error("{flag} collides with {} inside the sandbox; choose another name, such as /data", other.display())]
     Collision { flag: String, other: PathBuf },
     #[error("--net {entry}: {fault}")]

@@ -65,6 +65,7 @@ impl Sandbox {
         if let Some(package) = &package {
             planned.command = package.stand_in(&policy);
             extras.package = Some(package.folder().into());
+            extras.stands_for = Some(package.name.as_str().into());
         }
         let plan = Plan::new(&planned, &Survey::take(&planned, &extras, &backend)?, &backend)?;
         Ok(Self { policy, package, plan })

@@ -21,6 +21,8 @@ pub struct Policy {
     pub network: Network,
     /// The variables that the user named.
     pub variables: Variables,
+    /// The files that they came from. A server that could change one could widen its next run.
+    pub variable_files: Vec<PathBuf>,
     /// Files that no server may see, whether or not they exist yet. A grant that holds one is refused.
     pub private_files: Vec<PathBuf>,
     /// Folders that no server may see. They are hidden inside a grant where the back end can do that.
@@ -33,7 +35,11 @@ impl Policy {
     /// Starts the server in another folder. The paths that the user gave keep their meaning.
     pub(super) fn move_to(&mut self, folder: PathBuf) {
         let granted = self.grants.iter_mut().map(|grant| &mut grant.host);
-        for path in granted.chain(&mut self.private_files).chain(&mut self.private_folders) {
+        for path in granted
+            .chain(&mut self.variable_files)
+            .chain(&mut self.private_files)
+            .chain(&mut self.private_folders)
+        {
             *path = self.working_folder.join(&path);
         }
         self.working_folder = folder;

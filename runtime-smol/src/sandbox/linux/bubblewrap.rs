@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Descriptors, seccomp};
 use crate::sandbox::Network;
-use crate::sandbox::plan::{Access, OWN_FOLDER, Plan};
+use crate::sandbox::backend::OWN_FOLDER;
+use crate::sandbox::plan::{Access, Plan};
+use crate::sandbox::survey::Purpose;
 
 const TEMP: &str = "/tmp";
 const ISOLATION: &[&str] =
@@ -40,6 +42,8 @@ pub(super) fn options(
     // Given to bubblewrap, the filter also binds the process that it leaves inside as process 1.
     options.add("--seccomp", &[&handed.add_bytes(&filter.to_bytes())?.to_string()]);
     options.add("--proc", &[&"/proc"]);
+    // Root needs no capability to change the machine's settings in /proc/sys, and bubblewrap leaves that open.
+    options.add("--remount-ro", &[&"/proc"]);
     options.add("--dev", &[&"/dev"]);
     for folder in BTreeSet::from([home(), temp(plan), TEMP.into()]) {
         options.add("--tmpfs", &[&folder]);
@@ -54,7 +58,11 @@ pub(super) fn options(
     for view in &plan.files.views {
         match view.access {
             Access::Write => options.add("--bind", &[&view.host, &view.inner]),
-            Access::Read => options.add("--ro-bind", &[&view.host, &view.inner]),
+            Access::Read if view.purpose == Purpose::Granted => {
+                options.add("--ro-bind", &[&view.host, &view.inner])
+            }
+            // A share lives long, and a rebuild may since have removed one of the server's files.
+            Access::Read => options.add("--ro-bind-try", &[&view.host, &view.inner]),
             Access::Hidden => {
                 options.add("--tmpfs", &[&view.inner]);
                 sealed.insert(view.inner.clone());

@@ -61,9 +61,9 @@ impl Rules {
                 let mut rules = Builder::new(version, all)?;
                 let reading = AccessFs::from_read(ABI::V1);
                 let devices = AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev;
-                read.iter().try_for_each(|path| rules.allow(path, reading))?;
+                rules.allow_if_present(read, reading)?;
                 write.iter().try_for_each(|path| rules.allow(path, !devices))?;
-                list.iter().try_for_each(|path| rules.allow(path, AccessFs::ReadDir.into()))?;
+                rules.allow_if_present(list, AccessFs::ReadDir.into())?;
                 rules.allow_if_present(
                     DEVICES,
                     AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,

@@ -29,7 +29,7 @@ const LINES_SHOWN: usize = 12;
 pub(super) struct Package {
     manager: Manager,
     /// The requirement as it was typed.
-    name: String,
+    pub name: String,
     /// The arguments meant for the server.
     arguments: Vec<OsString>,
     /// Where packages come from, and whether their build scripts run.

@@ -18,8 +18,18 @@ pub(super) const PROGRAM_CURE: &str = "Name the program, as in `npx -p PACKAGE P
 const PROGRAMS: &str = "node_modules/.bin";
 /// The settings that say where packages come from. Tokens are not among them.
 const SETTINGS: &[&str] = &["registry", "cafile", "strict_ssl", "proxy", "https_proxy", "noproxy"];
-const IGNORED_OPTIONS: &[&str] =
-    &["-y", "--yes", "-q", "--quiet", "-s", "--silent", "--prefer-offline", "--prefer-online", "--loglevel"];
+const IGNORED_OPTIONS: &[&str] = &[
+    "-y",
+    "--yes",
+    "-q",
+    "--quiet",
+    "-s",
+    "--silent",
+    "--ignore-scripts",
+    "--prefer-offline",
+    "--prefer-online",
+    "--loglevel",
+];
 
 pub(super) struct Request {
     npx: OsString,

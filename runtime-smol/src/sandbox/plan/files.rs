@@ -2,11 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::sandbox::backend::OWN_FOLDER;
 use crate::sandbox::survey::{Kind, Link, Purpose, Survey, Traced};
 use crate::sandbox::{Grant, Policy, PolicyError};
 
-/// Under bubblewrap, the server's home and temp folder are made here.
-pub(in crate::sandbox) const OWN_FOLDER: &str = "/run/mcpwire";
 /// The sandbox has its own of each, and the host's would let a server out.
 const RESERVED: &[&str] = &["/proc", "/dev", OWN_FOLDER];
 
@@ -75,6 +74,13 @@ impl Files {
             let view = View::granted(grant, traced)?;
             if let Some(private) = exposed_by(&view, survey) {
                 return Err(PolicyError::Private { flag: grant.flag(), private });
+            }
+            let mut steps = survey
+                .variable_files
+                .iter()
+                .flat_map(|file| file.links.iter().map(|link| &link.at).chain([&file.real]));
+            if let Some(file) = steps.find(|step| grant.writable && step.starts_with(&view.host)) {
+                return Err(PolicyError::ChangeableVariables { flag: grant.flag(), file: file.clone() });
             }
             views.push((view, grant));
         }

@@ -11,7 +11,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub(super) use files::{Access, Files, OWN_FOLDER, View};
+pub(super) use files::{Access, Files, View};
 
 use super::survey::{Kind, Purpose, Survey, system, value_of};
 use super::{Backend, Network, Policy, SandboxError, Variables};

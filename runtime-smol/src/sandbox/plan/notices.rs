@@ -20,6 +20,7 @@ pub(super) fn gather(
     let mut notices: Vec<_> = backend.weakness().into_iter().collect();
     notices.extend(survey.path_arguments.iter().filter_map(|argument| ungranted(argument, files)));
     notices.extend(lone_databases(files));
+    notices.extend(doomed_launcher(&survey.program));
     notices.extend(withheld(survey, environment));
     if files.renames() && matches!(backend, Backend::Bubblewrap { landlock: ..LANDLOCK_MOVES, .. }) {
         notices
@@ -56,6 +57,20 @@ fn ungranted(argument: &PathArgument, files: &Files) -> Option<String> {
         }
         Kind::Missing => None,
     }
+}
+
+fn doomed_launcher(program: &Path) -> Option<String> {
+    Some(match program.file_name()?.to_str()? {
+        name @ ("bunx" | "pnpx" | "pnpm" | "yarn" | "pipx") => {
+            format!(
+                "{name} finds none of its packages in the sandbox; use npx or uvx, or run the installed program"
+            )
+        }
+        name @ ("docker" | "podman") => {
+            format!("{name} cannot work in the sandbox; confine the container with its own options")
+        }
+        _ => return None,
+    })
 }
 
 fn lone_databases(files: &Files) -> impl Iterator<Item = String> {

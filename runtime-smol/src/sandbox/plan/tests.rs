@@ -116,6 +116,17 @@ fn a_grant_through_a_link_that_the_server_can_change_is_refused() {
 }
 
 #[test]
+fn a_file_of_variables_may_be_read_by_the_server_but_not_rewritten() {
+    let with_file = |grant| {
+        let mut case = case(&[grant]);
+        case.survey.variable_files.push(folder("/work/.env"));
+        case
+    };
+    assert!(with_file("read /work").plan(bubblewrap()).is_ok());
+    assert!(matches!(with_file("write /work").mistake(), PolicyError::ChangeableVariables { .. }));
+}
+
+#[test]
 fn the_machines_own_folders_can_be_neither_granted_nor_covered() {
     for grant in ["read /", "read /proc/1", "write /dev", "read /run", "read / /host"] {
         assert!(matches!(case(&[grant]).mistake(), PolicyError::TooWide { .. }), "{grant}");

@@ -23,6 +23,7 @@ pub(super) struct Survey {
     pub inherited: Variables,
     pub grants: Vec<Traced>,
     pub private_files: Vec<Traced>,
+    pub variable_files: Vec<Traced>,
     pub private_folders: Vec<Traced>,
     pub needs: Vec<Need>,
     /// The file to run, in a folder named without links.
@@ -69,6 +70,8 @@ pub(super) struct PathArgument {
 pub(super) struct Extras {
     /// The folder of a fetched package.
     pub package: Option<PathBuf>,
+    /// The name of the program that will take this one's place once it is fetched.
+    pub stands_for: Option<PathBuf>,
     /// Programs that the command will look for on `PATH`.
     pub programs: Vec<OsString>,
     pub files: Vec<PathBuf>,
@@ -106,7 +109,7 @@ impl Survey {
 
         let (name, arguments) = policy.command.split_first().ok_or(SpawnError::NoCommand)?;
         let program = finder.add_program(&on_host(policy, name))?;
-        finder.add_script(&program, arguments);
+        finder.add_script(extras.stands_for.as_ref().unwrap_or(&program), arguments);
         for name in &extras.programs {
             // Whether it is missed is for the command to say.
             let _ = finder.add_program(name);
@@ -120,6 +123,7 @@ impl Survey {
         Ok(Self {
             grants: policy.grants.iter().map(|grant| traced(&grant.host)).collect(),
             private_files: policy.private_files.iter().map(traced).collect(),
+            variable_files: policy.variable_files.iter().map(traced).collect(),
             private_folders: policy.private_folders.iter().chain(&policy.package_cache).map(traced).collect(),
             program: (program.parent().zip(program.file_name()))
                 .map_or(program.clone(), |(folder, name)| trace(folder).real.join(name)),

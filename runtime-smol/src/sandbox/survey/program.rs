@@ -1,11 +1,13 @@
 //! Finding a program, its interpreter and the libraries installed beside them.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::script::is_interpreter;
 use super::trace::{Kind, trace};
 use super::{Need, Purpose, system};
 use crate::process::{SpawnError, find_program};
@@ -30,6 +32,12 @@ impl Finder<'_> {
     pub fn add_program(&mut self, name: &OsStr) -> Result<PathBuf, SpawnError> {
         let file = self.locate(name)?;
         self.add_executable(&file, MAX_INTERPRETERS);
+        // A project is usually installed into its own virtualenv by reference.
+        if let Some(prefix) = file.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").is_file())
+            && let Some(project) = prefix.parent().filter(|folder| folder.join("pyproject.toml").is_file())
+        {
+            self.add_code_in(&trace(project).real);
+        }
         Ok(file)
     }
 
@@ -46,15 +54,16 @@ impl Finder<'_> {
 
     /// A shim of pyenv, rbenv, asdf, mise or Volta needs its manager's whole folder. Ask what it would run.
     fn behind_shim(&self, file: &Path) -> Option<PathBuf> {
-        let folder = file.parent()?;
-        if !folder.ends_with("shims") && !folder.ends_with(".volta/bin") {
-            return None;
-        }
+        let folder =
+            file.parent().filter(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"))?;
+        // The manager runs unconfined, so it must be the user's own, and not one that a server's files point to.
+        let path = env::var_os("PATH")?;
+        env::split_paths(&path).find(|listed| listed == folder)?;
         let root = folder.parent()?;
         let name = root.file_name()?.to_str()?.trim_start_matches('.');
         let beside = root.join("bin").join(name);
         let manager =
-            if beside.is_file() { beside } else { find_program(name.as_ref(), self.path, root).ok()? };
+            if beside.is_file() { beside } else { find_program(name.as_ref(), &path, root).ok()? };
         let mut command = Command::new(manager);
         command.arg("which").arg(file.file_name()?).current_dir(self.working_folder).stdin(Stdio::null());
         command.env(format!("{}_ROOT", name.to_uppercase()), root);
@@ -62,7 +71,7 @@ impl Finder<'_> {
         (answer.is_absolute() && answer.is_file()).then_some(answer)
     }
 
-    pub(super) fn add_executable(&mut self, file: &Path, interpreters: usize) {
+    fn add_executable(&mut self, file: &Path, interpreters: usize) {
         let traced = trace(file);
         if traced.kind != Kind::File {
             return;
@@ -75,12 +84,10 @@ impl Finder<'_> {
         if traced.real.ends_with("java") {
             system::java_settings().for_each(|folder| self.need(&folder, Purpose::System));
         }
-        if let Some(interpreters) = interpreters.checked_sub(1)
-            && let Some(name) = interpreter_of(&traced.real)
-        {
+        if let Some(name) = interpreter_of(&traced.real) {
             self.add_code_around(&traced.real);
             if let Ok(interpreter) = self.locate(&name) {
-                self.add_executable(&interpreter, interpreters);
+                self.add_interpreter(&interpreter, interpreters);
             }
         }
     }
@@ -111,21 +118,25 @@ impl Finder<'_> {
             }
         }
         if is_virtualenv {
-            self.add_virtualenv(prefix, interpreters);
+            self.add_base_python(prefix, interpreters);
         }
     }
 
-    fn add_virtualenv(&mut self, prefix: &Path, interpreters: usize) {
-        // One made with `--copies` has no link to the Python whose standard library it uses.
+    /// A virtualenv made with `--copies` has no link to the Python whose standard library it uses.
+    fn add_base_python(&mut self, prefix: &Path, interpreters: usize) {
         let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
         let home =
             settings.lines().filter_map(|line| line.split_once('=')).find(|(key, _)| key.trim() == "home");
-        if let (Some((_, home)), Some(interpreters)) = (home, interpreters.checked_sub(1)) {
-            self.add_executable(&prefix.join(home.trim()).join("python3"), interpreters);
+        if let Some((_, home)) = home {
+            self.add_interpreter(&prefix.join(home.trim()).join("python3"), interpreters);
         }
-        // A project is usually installed into its own virtualenv by reference.
-        if let Some(project) = prefix.parent().filter(|folder| folder.join("pyproject.toml").is_file()) {
-            self.add_code_in(project);
+    }
+
+    /// The server's own files named `file`, so it is opened only if it really is an interpreter.
+    fn add_interpreter(&mut self, file: &Path, interpreters: usize) {
+        let real = trace(file).real;
+        if interpreters > 0 && is_interpreter(&real) && which::which(real).is_ok() {
+            self.add_executable(file, interpreters - 1);
         }
     }
 

@@ -26,8 +26,7 @@ const MAX_SIBLINGS: usize = 200;
 impl Finder<'_> {
     /// If `program` is an interpreter, adds the script among its `arguments`.
     pub fn add_script(&mut self, program: &Path, arguments: &[OsString]) {
-        let name = program.file_name().unwrap_or_default().to_string_lossy();
-        if !INTERPRETERS.contains(&name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.')) {
+        if !is_interpreter(program) {
             return;
         }
         let mut option = "";
@@ -129,6 +128,14 @@ impl Finder<'_> {
             self.needs.push(Need { traced: trace(folder), purpose: Purpose::Imports });
         }
     }
+}
+
+/// Goes by the name, without a version such as `3.13t` or `@latest`.
+pub(super) fn is_interpreter(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    name.split(|at: char| at.is_ascii_digit() || at == '@')
+        .next()
+        .is_some_and(|name| INTERPRETERS.contains(&name))
 }
 
 fn is_project(folder: &Path) -> bool {

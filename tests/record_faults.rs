@@ -99,14 +99,14 @@ fn a_locked_database_is_reported_once_and_the_gap_is_recorded() {
     wait_for_events(&home, 2);
     let other = Connection::open(home.path("audit.db")).unwrap();
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
-    call_many(&mut client, 50, 500_000);
+    call_many(&mut client, 80, 500_000);
     client.wait_for_stderr("locked");
     other.execute_batch("ROLLBACK").unwrap();
     let gap = eventually("the gap", || count(&home, "SELECT sum(size) FROM entries WHERE kind = 'gap'"));
     call_many(&mut client, 1, 10);
 
     assert_eq!(client.finish().stderr.matches(WARNING).count(), 1);
-    assert_eq!(count(&home, "SELECT count(*) FROM events"), Some(2 * 52 - gap));
+    assert_eq!(count(&home, "SELECT count(*) FROM events"), Some(2 * 82 - gap));
     assert_eq!(count(&home, "SELECT lost FROM sessions"), Some(gap));
     assert!(home.run(&["replay"]).stdout.contains(&format!("{gap} events were lost")));
 }
@@ -123,6 +123,18 @@ fn a_short_lock_loses_nothing() {
     other.execute_batch("ROLLBACK").unwrap();
     client.finish();
     assert_eq!(count(&home, "SELECT count(*) FROM events"), Some(20));
+}
+
+#[test]
+fn a_signal_is_obeyed_while_the_database_is_locked() {
+    let home = Home::new();
+    home.wrap(&[]).finish();
+    let other = Connection::open(home.path("audit.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut client = home.wrap(&["--quiet"]);
+    call_many(&mut client, 3, 10);
+    client.signal(Signal::TERM);
+    assert_eq!(client.wait().stderr.matches(WARNING).count(), 1);
 }
 
 #[test]

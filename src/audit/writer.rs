@@ -72,6 +72,8 @@ fn open(path: &Path) -> Result<Connection, AuditError> {
     connection.busy_timeout(LOCK_WAIT)?;
     // In WAL mode this survives any crash of ours, and a power cut costs only the last commits.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432")?;
+    // Appending touches few pages again.
+    connection.execute_batch("PRAGMA cache_size = -512")?;
     // Otherwise moving rows between pages leaves copies behind, which `prune` would never reach.
     connection.execute_batch("PRAGMA secure_delete = FAST")?;
     if !schema::is_created(&connection)? {

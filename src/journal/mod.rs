@@ -6,6 +6,7 @@
 mod entry;
 mod flags;
 mod mask;
+mod memory;
 mod printer;
 mod queue;
 mod store;

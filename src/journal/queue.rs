@@ -6,17 +6,17 @@
 use std::mem;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mcpwire_engine::Record;
-use mcpwire_engine::record::Fact;
+use mcpwire_engine::record::{Ending, Fact};
 
 /// How often records are collected. What `kill -9` can lose is this, plus the time to write them.
 const TICK: Duration = Duration::from_millis(20);
 /// The weight at which the data path has to wait.
 const CAPACITY: usize = 4 << 20;
-/// What a record weighs besides its text, which bounds their number at 8,192.
-const OVERHEAD: usize = 512;
+/// What a record weighs besides its text, which bounds their number at 2,048.
+const OVERHEAD: usize = 2 << 10;
 
 #[derive(Default)]
 pub struct Queue {
@@ -30,6 +30,7 @@ struct State {
     weight: usize,
     asleep: bool,
     closed: bool,
+    signalled_at: Option<Instant>,
     waiting_for_room: Option<Waker>,
 }
 
@@ -55,6 +56,9 @@ impl Queue {
         if state.closed {
             return;
         }
+        if matches!(record.fact, Fact::Ended(Ending::Interrupted | Ending::Terminated, _)) {
+            state.signalled_at = Some(Instant::now());
+        }
         let was_urgent = state.is_urgent();
         state.weight += weight(&record);
         state.records.push(record);
@@ -71,6 +75,11 @@ impl Queue {
         }
         state.waiting_for_room = Some(cx.waker().clone());
         Poll::Pending
+    }
+
+    /// When a signal ended the session. The thread may be waiting on the database, far behind that record.
+    pub fn signalled_at(&self) -> Option<Instant> {
+        self.lock().signalled_at
     }
 
     /// Takes no more records, and never makes the data path wait again.

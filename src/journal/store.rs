@@ -9,15 +9,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use mcpwire_engine::record::{Ending, Fact};
+use mcpwire_engine::record::Fact;
 
 use super::Entry;
-use super::queue::weight;
-use crate::audit::event::{Event, Kind, Verdict, grouped};
+use super::queue::{Queue, weight};
+use crate::audit::event::{Event, Kind, Verdict, grouped, micros};
 use crate::audit::{AuditError, SessionRow, Writer};
 
 /// The weight of entries that may wait for the database.
-const BACKLOG: usize = 8 << 20;
+const BACKLOG: usize = 16 << 20;
 /// A database that stays locked for this long, with nobody writing to it, is stuck.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How long the end of the process may wait after a signal.
@@ -25,7 +25,8 @@ const HASTE: Duration = Duration::from_millis(250);
 /// How often a stuck or broken database is tried again.
 const RETRY: Duration = Duration::from_millis(250);
 
-pub struct Store {
+pub struct Store<'a> {
+    queue: &'a Queue,
     path: PathBuf,
     writer: Writer,
     session: SessionRow,
@@ -37,7 +38,7 @@ pub struct Store {
     health: Health,
     has_warned: bool,
     warning: Option<String>,
-    is_signalled: bool,
+    is_session_stored: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,10 +51,11 @@ enum Health {
     Failing(Instant),
 }
 
-impl Store {
+impl<'a> Store<'a> {
     /// Payloads are kept up to `payload_limit`, or not at all.
-    pub fn new(path: PathBuf, session: SessionRow, payload_limit: Option<usize>) -> Self {
+    pub fn new(queue: &'a Queue, path: PathBuf, session: SessionRow, payload_limit: Option<usize>) -> Self {
         Self {
+            queue,
             writer: Writer::new(path.clone()),
             path,
             session,
@@ -64,13 +66,13 @@ impl Store {
             health: Health::Working,
             has_warned: false,
             warning: None,
-            is_signalled: false,
+            is_session_stored: false,
         }
     }
 
     /// Whether it should be called again even if nothing more happens.
     pub fn has_work(&self) -> bool {
-        !self.backlog.is_empty() || self.gap.is_some()
+        !self.is_session_stored || !self.backlog.is_empty() || self.gap.is_some()
     }
 
     /// What the operator has to be told. This happens once.
@@ -92,17 +94,17 @@ impl Store {
     }
 
     pub fn finish(&mut self) {
-        let began = Instant::now();
         while self.has_work() {
             self.attempt();
-            match self.health {
-                Health::Waiting(_) if self.is_signalled && began.elapsed() > HASTE => {
-                    return self.fail("another program has it locked");
-                }
-                Health::Failing(_) => return,
-                _ => {}
+            if matches!(self.health, Health::Failing(_)) {
+                return;
             }
         }
+    }
+
+    /// Lets go of the room that a burst took.
+    pub fn rest(&mut self) {
+        self.backlog.shrink_to_fit();
     }
 
     fn accept(&mut self, mut entry: Entry) {
@@ -118,7 +120,6 @@ impl Store {
             Fact::Ended(ending, _) => {
                 self.session.ending = Some(ending.name().into());
                 self.session.ending_detail = Some(ending.to_string());
-                self.is_signalled = matches!(ending, Ending::Interrupted | Ending::Terminated);
             }
             _ => {}
         }
@@ -140,18 +141,22 @@ impl Store {
                 self.backlog.clear();
                 self.backlog_weight = 0;
                 self.gap = None;
+                self.is_session_stored = true;
                 self.health = Health::Working;
+            }
+            (Err(error), _) if self.queue.signalled_at().is_some_and(|at| at.elapsed() > HASTE) => {
+                self.fail(&error)
             }
             (Err(AuditError::Locked), Health::Working) => self.health = Health::Waiting(Instant::now()),
             (Err(AuditError::Locked), _) if self.writer.others_have_written() => {
                 self.health = Health::Waiting(Instant::now());
             }
             (Err(AuditError::Locked), Health::Waiting(since)) if since.elapsed() < PATIENCE => {}
-            (Err(error), _) => self.fail(&error.to_string()),
+            (Err(error), _) => self.fail(&error),
         }
     }
 
-    fn fail(&mut self, cause: &str) {
+    fn fail(&mut self, cause: &AuditError) {
         self.health = Health::Failing(Instant::now());
         if !std::mem::replace(&mut self.has_warned, true) {
             self.warning = Some(format!(
@@ -164,7 +169,7 @@ impl Store {
     fn drop_oldest(&mut self) {
         if let Some(entry) = self.backlog.pop_front() {
             self.backlog_weight -= weight(&entry.record);
-            self.gap.get_or_insert((crate::audit::event::micros(entry.record.at), 0)).1 += 1;
+            self.gap.get_or_insert((micros(entry.record.at), 0)).1 += 1;
             self.session.lost += 1;
         }
     }

@@ -16,7 +16,7 @@ use super::terminal::Terminal;
 use super::text_log::{self, TextLog};
 use super::tickets::Tickets;
 use super::wirelog::{self, Wirelog};
-use super::{Entry, Mode, Printer, Reader, RecordFlags, Session};
+use super::{Entry, Mode, Printer, Reader, RecordFlags, Session, memory};
 use crate::audit::event::micros;
 use crate::audit::{SessionRow, SessionSettings, location};
 use crate::controls::values::expand_home;
@@ -105,7 +105,7 @@ impl Worker {
         let mut entries = Vec::new();
         let mut wirelog = self.start_wirelog(&row, &mut entries);
         let mut text_log = self.start_text_log(&row, &mut entries);
-        let mut store = self.start_store(row, &mut entries);
+        let mut store = self.start_store(queue, row, &mut entries);
 
         let mut last_traffic = Instant::now();
         loop {
@@ -134,6 +134,11 @@ impl Worker {
                 return;
             }
             let may_sleep = last_traffic.elapsed() > LINGER && !store.as_ref().is_some_and(Store::has_work);
+            if may_sleep {
+                (records, entries) = (Vec::new(), Vec::new());
+                store.iter_mut().for_each(Store::rest);
+                memory::release();
+            }
             is_open = queue.collect(&mut records, may_sleep);
         }
     }
@@ -185,7 +190,12 @@ impl Worker {
         Some(FileLog { log: log.ok()?, path, has_failed: false })
     }
 
-    fn start_store(&self, row: SessionRow, entries: &mut Vec<Entry>) -> Option<Store> {
+    fn start_store<'a>(
+        &self,
+        queue: &'a Queue,
+        row: SessionRow,
+        entries: &mut Vec<Entry>,
+    ) -> Option<Store<'a>> {
         let payload_limit = match self.level {
             Level::Full => Some(self.flags.payload_limit()),
             Level::Meta => None,
@@ -198,7 +208,7 @@ impl Worker {
                 format!("nothing is recorded: {error}"),
             ))
         });
-        Some(Store::new(path.ok()?, row, payload_limit))
+        Some(Store::new(queue, path.ok()?, row, payload_limit))
     }
 }
 

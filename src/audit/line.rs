@@ -105,6 +105,13 @@ impl Line<'_> {
         if let Some(preview) = event.preview.filter(|_| event.payload.is_none()) {
             self.plain(FAINT, &visible(preview));
         }
+        // The line before this one has given the reason.
+        if event.kind == Kind::Response && event.verdict == Some(Verdict::Own) && event.rule.is_some() {
+            return match event.error_code {
+                Some(code) => self.word(RED, format_args!("refused ({code})")),
+                None => self.plain(RED, "refused"),
+            };
+        }
         let detail = visible(event.detail.as_deref().unwrap_or_default());
         let colon = if detail.is_empty() { "" } else { ": " };
         match (event.outcome, event.listed, event.size) {

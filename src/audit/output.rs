@@ -1,11 +1,10 @@
 //! Where a command's result goes.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 
 use super::{location, private};
 
@@ -29,13 +28,9 @@ pub fn to_file(
     {
         bail!("{} is the record itself; give --output another file", path.display());
     }
-    let file: File =
-        (private::options().write(true).create(true).truncate(true).open(path)).with_context(|| {
-            format!(
-                "cannot create {}; give --output a file in a folder that you can write to",
-                path.display()
-            )
-        })?;
+    let file = private::options().write(true).create(true).truncate(true).open(path);
+    let file = file
+        .map_err(|error| anyhow!("cannot create {}: {error}. Give --output another file.", path.display()))?;
     through(Box::new(file), write).with_context(|| format!("{} is incomplete", path.display()))
 }
 

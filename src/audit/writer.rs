@@ -45,6 +45,15 @@ impl Writer {
         written
     }
 
+    /// Frees the cache, and the statements, which keep room for the largest row that they have seen.
+    pub fn rest(&self) {
+        if let Some(connection) = &self.connection {
+            connection.flush_prepared_statement_cache();
+            // Memory that it could not free is merely kept.
+            let _ = connection.release_memory();
+        }
+    }
+
     /// Whether another process has committed since this was last asked.
     pub fn others_have_written(&mut self) -> bool {
         let ask = |connection: &Connection| {

@@ -90,7 +90,14 @@ fn write_table(output: &mut impl Write, sessions: &[SessionRow]) -> io::Result<(
 
 fn cells(session: &SessionRow) -> [(Style, String); HEADINGS.len()] {
     let count = |count: i64, style| (if count == 0 { FAINT } else { style }, grouped(count).to_string());
-    let status = session.status();
+    let status = match session.status() {
+        "eof" => "closed",
+        "server" => "server gone",
+        "ttl" => "expired",
+        "max-calls" => "budget spent",
+        "sigint" | "sigterm" | "user" => "stopped",
+        other => other,
+    };
     [
         (BOLD, visible(&session.id).into()),
         (PLAIN, local_time(session.started_at, "%Y-%m-%d %H:%M:%S")),

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use crate::audit::line::counted;
 use crate::audit::output::{Output, to_file, to_stdout};
@@ -71,8 +71,11 @@ impl Source {
             let session = archive.session(name.and_then(Path::to_str))?;
             return Ok(Self::Session(archive, session));
         };
-        let text = std::fs::read(path).with_context(|| {
-            format!("cannot read {}; give a wirelog, or an id from `mcpwire sessions`", path.display())
+        let text = std::fs::read(path).map_err(|error| {
+            anyhow!(
+                "cannot read {}: {error}. Give a wirelog, or an id from `mcpwire sessions`.",
+                path.display()
+            )
         })?;
         let log = Wirelog::read(&text).with_context(|| format!("cannot show {}", path.display()))?;
         if let Some(first) = log.first_skipped {

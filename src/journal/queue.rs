@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mcpwire_engine::Record;
 use mcpwire_engine::record::{Ending, Fact};
@@ -30,7 +30,7 @@ struct State {
     weight: usize,
     asleep: bool,
     closed: bool,
-    signalled_at: Option<Instant>,
+    signalled: bool,
     waiting_for_room: Option<Waker>,
 }
 
@@ -57,7 +57,7 @@ impl Queue {
             return;
         }
         if matches!(record.fact, Fact::Ended(Ending::Interrupted | Ending::Terminated, _)) {
-            state.signalled_at = Some(Instant::now());
+            state.signalled = true;
         }
         let was_urgent = state.is_urgent();
         state.weight += weight(&record);
@@ -77,9 +77,9 @@ impl Queue {
         Poll::Pending
     }
 
-    /// When a signal ended the session. The thread may be waiting on the database, far behind that record.
-    pub fn signalled_at(&self) -> Option<Instant> {
-        self.lock().signalled_at
+    /// Whether a signal ended the session. The thread may be waiting on the database, far behind that record.
+    pub fn is_signalled(&self) -> bool {
+        self.lock().signalled
     }
 
     /// Takes no more records, and never makes the data path wait again.

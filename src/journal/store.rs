@@ -20,7 +20,7 @@ use crate::audit::{AuditError, SessionRow, Writer};
 const BACKLOG: usize = 16 << 20;
 /// A database that stays locked for this long, with nobody writing to it, is stuck.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// How long the end of the process may wait after a signal.
+/// The same after a signal, when a client is about to kill us.
 const HASTE: Duration = Duration::from_millis(250);
 /// How often a stuck or broken database is tried again.
 const RETRY: Duration = Duration::from_millis(250);
@@ -105,6 +105,7 @@ impl<'a> Store<'a> {
     /// Lets go of the room that a burst took.
     pub fn rest(&mut self) {
         self.backlog.shrink_to_fit();
+        self.writer.rest();
     }
 
     fn accept(&mut self, mut entry: Entry) {
@@ -136,6 +137,7 @@ impl<'a> Store<'a> {
             ..Event::new(at, Kind::Gap)
         });
         let events = self.backlog.iter().filter_map(|entry| entry.event(self.payload_limit));
+        let patience = if self.queue.is_signalled() { HASTE } else { PATIENCE };
         match (self.writer.append(&self.session, gap.into_iter().chain(events)), self.health) {
             (Ok(()), _) => {
                 self.backlog.clear();
@@ -144,14 +146,11 @@ impl<'a> Store<'a> {
                 self.is_session_stored = true;
                 self.health = Health::Working;
             }
-            (Err(error), _) if self.queue.signalled_at().is_some_and(|at| at.elapsed() > HASTE) => {
-                self.fail(&error)
-            }
             (Err(AuditError::Locked), Health::Working) => self.health = Health::Waiting(Instant::now()),
             (Err(AuditError::Locked), _) if self.writer.others_have_written() => {
                 self.health = Health::Waiting(Instant::now());
             }
-            (Err(AuditError::Locked), Health::Waiting(since)) if since.elapsed() < PATIENCE => {}
+            (Err(AuditError::Locked), Health::Waiting(since)) if since.elapsed() < patience => {}
             (Err(error), _) => self.fail(&error),
         }
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Context;
+use anyhow::anyhow;
 use mcpwire_engine::record::Severity;
 
 use super::flags::Level;
@@ -64,15 +64,12 @@ impl Worker {
             Mode::Join => Level::Off,
         };
         let create = |path: &Path| {
-            wirelog::create(&expand_home(path)).with_context(|| {
-                format!(
-                    "cannot create the wirelog {}; give --record a file in a folder that you can write to",
-                    path.display()
-                )
+            wirelog::create(&expand_home(path)).map_err(|error| {
+                anyhow!("cannot create {}: {error}. Give --record another file.", path.display())
             })
         };
         let mut id = [0; 6];
-        getrandom::fill(&mut id).map_err(|error| anyhow::anyhow!("cannot draw a session id: {error}"))?;
+        getrandom::fill(&mut id).map_err(|error| anyhow!("cannot draw a session id: {error}"))?;
         Ok(Self {
             wirelog: flags.record.as_deref().map(create).transpose()?,
             flags: flags.clone(),

@@ -75,7 +75,7 @@ pub struct Wirelog {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WirelogError {
     #[error(
-        "it does not start with a wirelog's `meta` line, in UTF-8; `mcpwire share --record FILE` writes one"
+        "it does not start with a wirelog's `meta` line, in UTF-8 and ended by a line feed; `mcpwire share --record FILE` writes one"
     )]
     NoHeader,
     #[error("it is not of version 1, the only one that this mcpwire knows; upgrade mcpwire")]

@@ -77,6 +77,17 @@ function section(part, isMessage, timeline, pattern) {
     });
     blocks.push(...payload(text, isMessage && part.kind !== "unreadable", pattern));
   }
+  if (part.redactions > 0 && part.payload !== null) {
+    blocks.splice(
+      1,
+      0,
+      element(
+        "p",
+        "note",
+        `As the server sent it. The client got it with ${counted(part.redactions, "value")} redacted.`,
+      ),
+    );
+  }
   if (part.cut) {
     blocks.push(element("p", "note", "This was cut; only its start is here."));
   } else if (isMessage && part.payload === null) {
@@ -130,7 +141,14 @@ function indented(json, pattern) {
     } else if (/^".*"\s*:$/s.test(token)) {
       block.append(element("span", "key", ...marked(token.slice(0, -1), pattern)), ": ");
     } else if (token.startsWith('"')) {
-      block.append(string(token, pattern));
+      const text = string(token, pattern);
+      if (text.textContent?.includes("\n")) {
+        const indent = `${newLine()}  `;
+        text.classList.add("lines");
+        text.style.maxWidth = `calc(100% - ${indent.length + 1}ch)`;
+        block.append(indent);
+      }
+      block.append(text);
     } else {
       block.append(element("span", "literal", ...marked(token, pattern)));
     }

@@ -1,11 +1,163 @@
 //! `mcpwire doctor`.
 
+use std::io::Write;
+use std::net::IpAddr;
 use std::process::ExitCode;
 
-/// Check the network and the sandbox
-#[derive(clap::Args)]
-pub struct Args {}
+use anstyle::AnsiColor;
+use mcpwire_transports::{Bootstrap, HostConfig, Mapping, Nat, Survey, reactor, survey};
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`doctor` is not built yet")
+use crate::confinement;
+use crate::network::HostFlags;
+use crate::text::visible;
+
+const EXAMPLES: &str = "\
+Examples:
+  mcpwire doctor
+  mcpwire doctor --bootstrap node.example:6881 --relay node.example:6881
+  mcpwire doctor --bootstrap none                 Check only this machine";
+
+/// Check the network and the sandbox
+///
+/// Tries the DHT, the router and the relay as `share` would with the same flags, and shares nothing. Exits
+/// with status 1 if the DHT or the relay is out of reach.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The nodes of a private DHT, as HOST:PORT,…, or `none` [default: the public DHT]
+    #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP")]
+    bootstrap: Option<String>,
+
+    /// A relay to try
+    #[arg(long, value_name = "HOST:PORT", env = "MCPWIRE_RELAY")]
+    relay: Option<String>,
+
+    /// The token that the relay demands of hosts
+    #[arg(long, value_name = "TOKEN", env = "MCPWIRE_RELAY_TOKEN", hide_env_values = true)]
+    relay_token: Option<String>,
+
+    /// Look for a UPnP router on a private network too
+    #[arg(long, overrides_with = "no_port_map")]
+    port_map: bool,
+
+    /// Do not look for a UPnP router
+    #[arg(long)]
+    no_port_map: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Good,
+    Unused,
+    Limited,
+    Failed,
+}
+
+type Finding = (Verdict, String);
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { bootstrap, relay, relay_token, port_map, no_port_map } = args;
+    let config = HostFlags { bootstrap, relay, relay_token, port_map, no_port_map, ..HostFlags::default() }
+        .resolve()?;
+    let survey = reactor::block_on(survey(&config));
+    let mut findings = vec![
+        ("Addresses", addresses(&survey)),
+        ("DHT", dht(&survey, &config)),
+        ("NAT", nat(&survey, &config)),
+        ("Port mapping", router(&survey)),
+        ("Relay", self::relay(&survey, &config)),
+    ];
+    let sandboxes = confinement::diagnose().into_iter();
+    findings.extend(
+        sandboxes
+            .map(|(works, text)| ("Sandbox", (if works { Verdict::Good } else { Verdict::Limited }, text))),
+    );
+
+    let mut out = anstream::stdout().lock();
+    for (subject, (verdict, text)) in &findings {
+        let (word, colour) = match verdict {
+            Verdict::Good => ("ok", AnsiColor::Green),
+            Verdict::Unused => ("-", AnsiColor::BrightBlack),
+            Verdict::Limited => ("warn", AnsiColor::Yellow),
+            Verdict::Failed => ("FAIL", AnsiColor::Red),
+        };
+        let (style, text) = (colour.on_default(), text.replace('\n', " "));
+        let _ = writeln!(out, "{style}{word:<4}{style:#}  {subject:<12}  {}", visible(&text));
+    }
+    let failed = findings.iter().any(|(_, (verdict, _))| *verdict == Verdict::Failed);
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn addresses(survey: &Survey) -> Finding {
+    if survey.interfaces.is_empty() {
+        return (Verdict::Limited, "only loopback: no other machine can be reached".into());
+    }
+    (Verdict::Good, Vec::from_iter(survey.interfaces.iter().map(IpAddr::to_string)).join(", "))
+}
+
+fn dht(survey: &Survey, config: &HostConfig) -> Finding {
+    let kind = if config.bootstrap == Bootstrap::Public { "public" } else { "private" };
+    match &survey.dht {
+        None => (Verdict::Unused, "turned off: guests need --peer-address or --relay".into()),
+        Some(Ok(1)) => (Verdict::Good, format!("1 node of the {kind} DHT answered")),
+        Some(Ok(nodes)) => (Verdict::Good, format!("{nodes} nodes of the {kind} DHT answered")),
+        Some(Err(cause)) => (
+            Verdict::Failed,
+            format!(
+                "the {kind} DHT is out of reach ({cause}): check --bootstrap; if UDP is blocked, use a --relay"
+            ),
+        ),
+    }
+}
+
+fn nat(survey: &Survey, config: &HostConfig) -> Finding {
+    let Some(Mapping { address, nat }) = survey.mapping.filter(|_| !config.bootstrap.is_loopback()) else {
+        return (Verdict::Unused, "not measured: that takes DHT nodes on other machines".into());
+    };
+    let ip = IpAddr::from(*address.ip());
+    match nat {
+        Nat::Stable if survey.interfaces.contains(&ip) => {
+            (Verdict::Good, format!("none: {ip} is this machine's own address"))
+        }
+        Nat::Stable => {
+            (Verdict::Good, format!("stable ports at {ip}: hole punching works with any peer that has UDP"))
+        }
+        Nat::Random => (
+            Verdict::Limited,
+            format!(
+                "random ports at {ip}: hole punching is slower, and a peer with the same kind needs a --relay"
+            ),
+        ),
+        Nat::Unknown => {
+            (Verdict::Limited, format!("at {ip}, perhaps with random ports: telling takes a second DHT node"))
+        }
+    }
+}
+
+fn router(survey: &Survey) -> Finding {
+    let public = survey.mapping.map(|mapping| IpAddr::from(*mapping.address.ip()));
+    match survey.router {
+        None => (Verdict::Unused, "off (--port-map turns it on)".into()),
+        Some(None) => (
+            Verdict::Limited,
+            "no UPnP router answered: behind a NAT, guests take a few seconds longer".into(),
+        ),
+        Some(Some(ip)) if public.is_some_and(|public| public != ip) => {
+            (Verdict::Limited, format!("a UPnP router at {ip} answered, but there is another NAT beyond it"))
+        }
+        Some(Some(ip)) => {
+            (Verdict::Good, format!("a UPnP router at {ip} answered: `share` will ask it for a port"))
+        }
+    }
+}
+
+fn relay(survey: &Survey, config: &HostConfig) -> Finding {
+    match config.relay.as_ref().zip(survey.relay.as_ref()) {
+        None => (
+            Verdict::Unused,
+            "none named (--relay): needed only between two random NATs, or without UDP".into(),
+        ),
+        Some((name, Ok(time))) => (Verdict::Good, format!("{name} took us on in {} ms", time.as_millis())),
+        Some((name, Err(cause))) => (Verdict::Failed, format!("{name}: {cause}")),
+    }
 }

@@ -2,13 +2,14 @@
 
 pub(crate) mod record;
 
+use std::cell::Cell;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, ToSocketAddrs, UdpSocket};
 use std::pin::pin;
 use std::time::Duration;
 
 use mainline::async_dht::AsyncDht;
-use mainline::{DEFAULT_BOOTSTRAP_NODES, MutableItem};
+use mainline::{DEFAULT_BOOTSTRAP_NODES, Id, MutableItem};
 use smol::stream::{Stream, StreamExt};
 
 use crate::ticket::Purpose;
@@ -26,6 +27,7 @@ pub(crate) struct Dht {
     bootstrap: Vec<SocketAddrV4>,
     /// The client's thread sleeps in a read of up to 50 ms. An empty datagram from here ends that.
     nudge: UdpSocket,
+    has_written: Cell<bool>,
 }
 
 impl Dht {
@@ -46,11 +48,12 @@ impl Dht {
             Ok((builder.build()?.as_async(), port))
         })?;
         let _ = nudge.connect((Ipv4Addr::LOCALHOST, port));
-        Ok(Self { client, bootstrap: nodes, nudge })
+        Ok(Self { client, bootstrap: nodes, nudge, has_written: Cell::new(false) })
     }
 
     /// Returns whether any node stored it.
     pub async fn publish(&self, item: MutableItem) -> bool {
+        self.renew_tokens(*item.target()).await;
         self.ask(self.client.put_mutable(item, None)).await.is_ok()
     }
 
@@ -61,6 +64,7 @@ impl Dht {
 
     /// Announces our public address, with `port`. Returns whether any node stored it.
     pub async fn knock(&self, door: Door, port: u16) -> bool {
+        self.renew_tokens(door.into()).await;
         self.ask(self.client.announce_peer(door.into(), Some(port))).await.is_ok()
     }
 
@@ -85,6 +89,13 @@ impl Dht {
         let mut seen = std::collections::HashSet::new();
         nodes.retain(|node| seen.insert(*node));
         nodes
+    }
+
+    /// The client would reuse the write tokens of its last search, which die when our address changes.
+    async fn renew_tokens(&self, target: Id) {
+        if self.has_written.replace(true) {
+            self.ask(self.client.get_closest_nodes(target)).await;
+        }
     }
 
     async fn ask<T>(&self, request: impl Future<Output = T>) -> T {

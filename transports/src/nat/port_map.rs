@@ -37,7 +37,7 @@ impl Lease {
         let facing = UdpSocket::bind((local.0, 0)).ok()?;
         facing.connect(router.addr).ok()?;
         let local = SocketAddr::new(facing.local_addr().ok()?.ip(), local.1);
-        let ip = router.get_external_ip().ok()?;
+        let ip = router.get_external_ip().ok().filter(|ip| !ip.is_unspecified())?;
         let seconds = LEASE.as_secs() as u32;
         let port = match router.add_port(protocol, wanted, local, seconds, DESCRIPTION) {
             Ok(()) => wanted,

@@ -1,0 +1,135 @@
+//! Each way of getting through, once.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::lab::{Lab, PORT, relay};
+use crate::network::{Nat, SERVER_V6, SERVERS, Side};
+use crate::support::Running;
+
+/// Joins a fresh share, makes a call, and returns the path, which both ends must name.
+fn path(lab: &Lab, host_flags: &[&str], guest_flags: &[&str]) -> &'static str {
+    let share = lab.share(host_flags);
+    let mut guest =
+        lab.join(&share, guest_flags).unwrap_or_else(|error| panic!("{error}\n{}", share.process.stderr()));
+    assert_eq!(guest.client.text("echo", json!({ "text": "through" })), "through");
+    share.process.wait_for_stderr(guest.path());
+    guest.path()
+}
+
+fn doctor(lab: &Lab, space: &str, flags: &[&str]) -> String {
+    Running::start(lab.mcpwire(space, &[&["doctor"], flags].concat())).finish().stdout
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_public_host_is_dialled_directly_and_then_without_the_dht() {
+    let lab = Lab::new(Nat::None, Nat::Random);
+    let share = lab.share(&["--relay", &relay()]);
+    assert_eq!(lab.join(&share, &[]).unwrap().path(), "direct");
+    lab.network.filter("servers", "down", "input", "drop");
+    assert_eq!(lab.rejoin(&share, &[]).unwrap().path(), "direct");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn home_routers_are_punched_through() {
+    for (host, guest) in [(Nat::Open, Nat::Open), (Nat::Drop, Nat::Double), (Nat::Double, Nat::Open)] {
+        assert_eq!(path(&Lab::new(host, guest), &[], &[]), "hole-punched", "{host:?} and {guest:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_random_nat_on_either_side_is_punched_through_even_with_one_dht_node() {
+    for (host, guest, nodes) in [
+        (Nat::Random, Nat::Open, 2),
+        (Nat::Open, Nat::Random, 2),
+        (Nat::Random, Nat::Drop, 1),
+        (Nat::Drop, Nat::Random, 1),
+    ] {
+        assert_eq!(
+            path(&Lab::bare(host, guest).with_nodes(nodes), &[], &[]),
+            "hole-punched",
+            "{host:?} and {guest:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn two_random_nats_meet_at_the_relay_that_the_record_names() {
+    assert_eq!(path(&Lab::new(Nat::Random, Nat::Random), &["--relay", &relay()], &[]), "relay");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn without_udp_both_ends_name_the_relay() {
+    let flags = ["--relay", &relay()];
+    assert_eq!(path(&Lab::new(Nat::Drop, Nat::NoUdp), &flags, &flags), "relay");
+    assert_eq!(path(&Lab::new(Nat::NoUdp, Nat::Drop), &flags, &flags), "relay");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn ipv6_gets_around_two_random_nats_and_works_with_no_ipv4_at_all() {
+    let mut lab = Lab::new(Nat::Random, Nat::Random);
+    lab.network.add_ipv6();
+    assert_eq!(path(&lab, &[], &[]), "direct");
+
+    for side in [Side::Host, Side::Guest] {
+        lab.network.shell(side.machine(), "ip -4 addr flush dev up0");
+    }
+    let share = lab.share(&[]);
+    assert_eq!(lab.join(&share, &share.join_arguments()[2..]).unwrap().path(), "direct");
+    let relay = format!("[{SERVER_V6}]:{PORT}");
+    lab.node(&relay);
+    assert_eq!(path(&lab, &["--relay", &relay], &["--relay", &relay]), "relay");
+}
+
+#[test]
+#[ignore = "needs root, iproute2, nftables and miniupnpd"]
+fn a_port_is_mapped_only_when_asked_for_and_given_back_on_exit() {
+    let lab = Lab::new(Nat::Random, Nat::Random).with_upnp();
+    let is_mapped =
+        || lab.network.shell(Side::Host.router(), "nft list table inet filter").contains("dnat ip to");
+    let _private = lab.share(&[]);
+    assert!(doctor(&lab, "host", &["--port-map"]).contains("ok    Port mapping"));
+    assert!(!is_mapped());
+
+    let share = lab.share(&["--port-map"]);
+    assert_eq!(lab.join(&share, &[]).unwrap().path(), "direct");
+    assert!(is_mapped());
+    share.process.signal(Signal::TERM);
+    share.process.wait();
+    assert!(!is_mapped());
+}
+
+#[test]
+#[ignore = "needs root, iproute2, nftables and Python's libtorrent"]
+fn libtorrent_nodes_serve_as_the_dht_even_with_a_third_silent() {
+    let lab = Lab::bare(Nat::Drop, Nat::Drop).with_libtorrent();
+    assert_eq!(path(&lab, &[], &[]), "hole-punched");
+    lab.silence_a_third();
+    assert_eq!(path(&lab, &[], &[]), "hole-punched");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn our_own_nodes_serve_with_a_third_silent() {
+    let lab = Lab::bare(Nat::Drop, Nat::Drop).with_nodes(SERVERS);
+    lab.silence_a_third();
+    assert_eq!(path(&lab, &[], &[]), "hole-punched");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn doctor_names_the_kind_of_nat() {
+    let lab = Lab::new(Nat::None, Nat::Random);
+    assert!(doctor(&lab, "host", &[]).contains("none: 198.19.1.2"));
+    assert!(doctor(&lab, "guest", &[]).contains("random ports at"));
+    let lab = Lab::new(Nat::Drop, Nat::NoUdp);
+    assert!(doctor(&lab, "host", &[]).contains("stable ports at"));
+    let report = doctor(&lab, "guest", &["--relay", &relay()]);
+    assert!(report.contains("FAIL  DHT") && report.contains("ok    Relay"), "{report}");
+}

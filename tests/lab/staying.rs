@@ -1,0 +1,93 @@
+//! Sessions on networks that fail.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::lab::{Guest, Lab, relay};
+use crate::network::{Nat, Side};
+use crate::support::eventually;
+
+/// Makes a call during which `trouble` strikes, and returns how long after that it was answered. It must
+/// run once and be answered once, by the same server process.
+pub fn survive(lab: &Lab, guest: &mut Guest, trouble: impl FnOnce()) -> Duration {
+    let client = &mut guest.client;
+    let (server, runs) =
+        (client.text("pid", json!({})), || lab.home.server_log().matches("\"sleep\"").count());
+    let earlier = runs();
+    let call = client.begin_call("sleep", json!({ "ms": 700 }));
+    eventually("the call to arrive", || (runs() > earlier).then_some(()));
+    trouble();
+    let struck = Instant::now();
+    let answer = client.response(call);
+    let took = struck.elapsed();
+    assert!(answer.get("result").is_some(), "{answer}");
+    assert_eq!(client.text("pid", json!({})), server);
+    assert_eq!((runs(), client.others.len()), (earlier + 1, 0));
+    took
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_call_survives_a_new_address_on_either_side() {
+    let lab = Lab::new(Nat::Drop, Nat::Drop);
+    let share = lab.share(&[]);
+    let mut guest = lab.join(&share, &[]).unwrap();
+    survive(&lab, &mut guest, || lab.network.renumber(Side::Guest));
+    survive(&lab, &mut guest, || lab.network.renumber(Side::Host));
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_call_moves_to_the_relay_when_udp_stops() {
+    let lab = Lab::new(Nat::None, Nat::Drop);
+    let share = lab.share(&["--relay", &relay()]);
+    let mut guest = lab.join(&share, &[]).unwrap();
+    survive(&lab, &mut guest, || lab.network.filter("core", "noudp", "forward", "meta l4proto udp drop"));
+    guest.client.wait_for_stderr(&format!("relay {}", relay()));
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_large_result_survives_loss_and_a_new_address_halfway() {
+    const BYTES: usize = 20_000_000;
+    let lab = Lab::new(Nat::Drop, Nat::Drop);
+    let share = lab.share(&[]);
+    let mut guest = lab.join(&share, &[]).unwrap();
+    let whole = guest.client.text("big", json!({ "bytes": BYTES }));
+    // Packets that the sender joined must be lost one by one.
+    lab.network.shell("host", "ip link set up0 gso_max_segs 1");
+    lab.network.filter("core", "loss", "forward", "numgen random mod 100 < 5 drop");
+    lab.network.filter("core", "halfway", "forward", &format!("quota over {} bytes drop", BYTES / 2));
+    let call = guest.client.begin_call("big", json!({ "bytes": BYTES }));
+    eventually("half of the result", || {
+        lab.network
+            .shell("core", "nft list table inet halfway")
+            .contains(&format!("used {} bytes", BYTES / 2))
+            .then_some(())
+    });
+    lab.network.renumber(Side::Guest);
+    lab.network.unfilter("core", "halfway");
+    assert!(guest.client.response(call)["result"]["content"][0]["text"] == whole);
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables, and takes over a minute"]
+fn full_a_call_survives_an_outage_of_a_minute() {
+    thread::scope(|scope| {
+        for (nat, flags) in [(Nat::Drop, vec![]), (Nat::Random, vec!["--relay".into(), relay()])] {
+            scope.spawn(move || {
+                let lab = Lab::new(nat, nat);
+                let share = lab.share(&Vec::from_iter(flags.iter().map(String::as_str)));
+                let mut guest = lab.join(&share, &[]).unwrap();
+                let took = survive(&lab, &mut guest, || {
+                    lab.network.filter("core", "outage", "forward", "drop");
+                    thread::sleep(Duration::from_secs(60));
+                    lab.network.unfilter("core", "outage");
+                });
+                println!("{}: answered {took:.1?} after the outage", guest.path());
+            });
+        }
+    });
+}

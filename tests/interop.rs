@@ -155,8 +155,7 @@ fn progress_cancellation_elicitation_and_schemas_work_in_both_eras_and_roots_do_
         assert_eq!(tools, ["cancelled", "contact", "count", "era", "greet", "roots", "wait"], "{client:?}");
         assert_eq!(calls[0]["text"], if client.1 == "stateless" { "stateless" } else { "handshake" });
         assert_eq!(calls[1], json!({ "progress": 3, "text": "counted" }), "{client:?}");
-        // The first Python SDK gives up on a call without telling the server.
-        assert_eq!(calls[3]["text"], if client == ("python", "sdk1") { "0" } else { "1" }, "{client:?}");
+        assert_eq!(calls[3]["text"], "1", "{client:?}");
         assert!(
             calls[4]["error"].is_string() && !calls[4].to_string().contains("private"),
             "{client:?}: {}",

@@ -1,7 +1,9 @@
 // Runs a plan with an official TypeScript client, and prints what it saw. interop.rs describes both.
 const plan = JSON.parse(process.argv[2]);
 const isFirstSdk = plan.era === "sdk1";
-const { Client } = require(isFirstSdk ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
+const { Client } = require(
+  isFirstSdk ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client",
+);
 const { StdioClientTransport } = require(
   isFirstSdk ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio",
 );
@@ -32,7 +34,10 @@ async function main() {
     };
     const options = { signal: abort.signal, onprogress };
     try {
-      const result = await client.callTool({ name, arguments: args }, ...(isFirstSdk ? [undefined, options] : [options]));
+      const result = await client.callTool(
+        { name, arguments: args },
+        ...(isFirstSdk ? [undefined, options] : [options]),
+      );
       seen[result.isError ? "error" : "text"] = result.content[0].text;
     } catch (error) {
       seen.error = String(error);

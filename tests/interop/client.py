@@ -48,6 +48,10 @@ async def call(client: Any, step: dict[str, Any]) -> dict[str, Any]:
         else:
             fields = result.model_dump(by_alias=True)
             seen["error" if fields.get("isError") else "text"] = fields["content"][0]["text"]
+    if scope.cancelled_caught and isinstance(client, mcp.ClientSession):
+        # The first SDK leaves it to its user to tell the server.
+        params = types.CancelledNotificationParams(requestId=client._request_id - 1)
+        await client.send_notification(types.ClientNotification(types.CancelledNotification(params=params)))
     return seen
 
 

@@ -12,7 +12,9 @@ serveStdio(() => {
   const plain = { inputSchema: z.object({}) };
   let cancelled = 0;
 
-  server.registerTool("era", plain, async (_, { mcpReq }) => say(mcpReq.envelope ? "stateless" : "handshake"));
+  server.registerTool("era", plain, async (_, { mcpReq }) =>
+    say(mcpReq.envelope ? "stateless" : "handshake"),
+  );
 
   server.registerTool("count", plain, async (_, { mcpReq }) => {
     for (const progress of [1, 2, 3]) {
@@ -45,12 +47,22 @@ serveStdio(() => {
 
   server.registerTool("roots", plain, async (_, { mcpReq }) => {
     const given = mcpReq.inputResponses?.where;
-    return given ? say(JSON.stringify(given)) : inputRequired({ inputRequests: { where: inputRequired.listRoots() } });
+    return given
+      ? say(JSON.stringify(given))
+      : inputRequired({ inputRequests: { where: inputRequired.listRoots() } });
   });
 
-  const card = z.object({ email: z.email(), code: z.string().regex(/^[a-z@.]+$/), "root@corp.example.com": z.number() });
+  const card = z.object({
+    email: z.email(),
+    code: z.string().regex(/^[a-z@.]+$/),
+    "root@corp.example.com": z.number(),
+  });
   server.registerTool("contact", { ...plain, outputSchema: card }, async () => {
-    const structuredContent = { email: "root@corp.example.com", code: "ops@corp.example.com", "root@corp.example.com": 1 };
+    const structuredContent = {
+      email: "root@corp.example.com",
+      code: "ops@corp.example.com",
+      "root@corp.example.com": 1,
+    };
     return { ...say(JSON.stringify(structuredContent)), structuredContent };
   });
 

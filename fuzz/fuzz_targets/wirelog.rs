@@ -8,7 +8,8 @@ mod wirelog;
 
 use wirelog::Wirelog;
 
-const START: &[u8] = b"{\"ts\":1,\"t\":\"meta\",\"v\":1}\n{\"ts\":2,\"t\":\"req\",\"id\":1,\"method\":\"ping\"}\n";
+const START: &[u8] =
+    b"{\"ts\":1,\"t\":\"meta\",\"v\":1}\n{\"ts\":2,\"t\":\"req\",\"id\":1,\"method\":\"ping\"}\n";
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = Wirelog::read(bytes);

@@ -161,6 +161,17 @@ fn credentials_reach_the_client_and_no_log() {
 }
 
 #[test]
+fn a_policys_own_patterns_are_masked_too() {
+    let home = Home::new();
+    let policy = home.write("policy.toml", "[[redact-pattern]]\nname = 'badge'\nmatches = 'ACME-[0-9]+'\n");
+    let mut client = home.wrap(&["--policy", &policy]);
+    client.call("echo", json!({ "text": "ACME-90210" }));
+    for log in [client.finish().stderr, file_text(&home, "audit.db")] {
+        assert!(log.contains(MARKER) && !log.contains("ACME-90210"));
+    }
+}
+
+#[test]
 fn a_private_key_printed_line_by_line_is_masked() {
     let home = Home::new();
     let body = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAAAMwAAAAtzc2gt";
@@ -245,6 +256,61 @@ fn the_text_log_is_appended_to_in_a_folder_that_is_made() {
     assert!(
         log.contains(r#"tools/call fail {"text":"first"}"#) && log.contains("tool error: second"),
         "{log}"
+    );
+}
+
+#[test]
+fn a_wirelog_has_mcpwires_lines_without_its_faults() {
+    let home = Home::new();
+    let flags = [
+        "--record",
+        "s.wirelog",
+        "--name",
+        "demo",
+        "--allow",
+        "echo,fail",
+        "--redact-secrets",
+        "--max-calls",
+        "2",
+    ];
+    let share = home.share(&flags);
+    let digits = share.ticket().trim_start_matches("wire://").to_owned();
+    let mut guest = home.join(&share, &[]);
+    guest.initialize(json!({}));
+    guest.call("write_file", json!({}));
+    guest.call("fail", json!({ "text": digits }));
+    guest.call("echo", json!({ "text": "root@corp.example.com" }));
+    let stderr = share.process.wait().stderr;
+
+    let log = wirelog(&home, "s.wirelog");
+    let find = |wanted: Value| {
+        let is_like =
+            |line: &Value| wanted.as_object().unwrap().iter().all(|(key, value)| line[key] == *value);
+        log.iter().position(is_like).unwrap_or_else(|| panic!("no {wanted} in {log:#?}"))
+    };
+    let policy = json!({ "allow": "echo,fail", "deny": null, "confirm": false });
+    assert_eq!(
+        find(json!({ "t": "meta", "v": 1, "name": "demo", "policy": policy, "redact": true, "maxCalls": 2 })),
+        0
+    );
+    let guest = &log[find(json!({ "t": "peer", "event": "connected" }))]["guest"];
+    assert!(guest.is_u64());
+    find(json!({ "t": "res", "id": 1, "method": "initialize", "ok": true }));
+    find(json!({ "t": "blocked", "tool": "write_file", "reason": "firewall", "guest": guest }));
+    find(json!({ "t": "req", "id": 3, "tool": "fail", "guest": guest }));
+    find(json!({ "t": "res", "id": 3, "tool": "fail", "ok": false }));
+    let redacted = find(json!({ "t": "redacted", "id": 4, "count": 1, "kinds": ["email"] }));
+    assert_eq!(find(json!({ "t": "res", "id": 4, "ok": true })), redacted + 1);
+    let end =
+        json!({ "t": "end", "reason": "max-calls", "calls": 2, "blocked": 1, "redactions": 1, "peers": 1 });
+    assert_eq!(find(end), log.len() - 1);
+    assert!(log.iter().all(|line| line["ts"].is_u64() && !(line["t"] == "res" && line["id"] == 2)));
+
+    assert!(["s.wirelog", "audit.db"].iter().all(|name| !file_text(&home, name).contains(&digits)));
+    assert_eq!(select(&home, "count(payload)", "FROM events"), [json!([0])]);
+    assert!(
+        stderr.contains(&format!("guest {guest} ──▶ tools/call write_file {{}} BLOCKED (allow)")),
+        "{stderr}"
     );
 }
 

@@ -10,6 +10,7 @@ mod confinement;
 mod console;
 mod controls;
 mod journal;
+mod memory;
 mod network;
 mod text;
 mod trial;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     if let Some(code) = mcpwire_runtime_smol::process::run_helper() {
         return code;
     }
+    memory::keep_buffers();
     cli::run().unwrap_or_else(|error| {
         if error.is::<trial::Interrupted>() {
             return ExitCode::SUCCESS;

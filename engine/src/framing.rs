@@ -4,6 +4,8 @@ use bytes::{Buf, Bytes};
 
 use crate::message::{Glimpse, Skimmer};
 
+const LONG: usize = 32 << 10;
+
 /// One line of a stream.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
@@ -23,6 +25,8 @@ pub enum Frame {
 pub struct Framer {
     limit: usize,
     partial: Partial,
+    /// That of the last line that came in pieces.
+    last_length: usize,
 }
 
 #[derive(Debug)]
@@ -34,7 +38,7 @@ enum Partial {
 impl Framer {
     /// A framer for lines of up to `limit` bytes before the line feed.
     pub fn new(limit: usize) -> Self {
-        Self { limit, partial: Partial::Kept(Vec::new()) }
+        Self { limit, partial: Partial::Kept(Vec::new()), last_length: 0 }
     }
 
     /// The longest line that is kept.
@@ -76,7 +80,9 @@ impl Framer {
             Partial::Kept(line) if line.len() + bytes.len() <= self.limit => {
                 let needed = line.len() + bytes.len() + 1;
                 if needed > line.capacity() && !bytes.is_empty() {
-                    line.reserve_exact((2 * needed).min(self.limit + 1) - line.len());
+                    // Long lines come in runs, and growing by steps would copy each of them again.
+                    let likely = if needed > LONG { self.last_length.min(16 * needed) } else { 0 };
+                    line.reserve_exact((2 * needed).max(likely).min(self.limit + 1) - line.len());
                 }
                 line.extend_from_slice(bytes);
             }
@@ -97,6 +103,7 @@ impl Framer {
         match std::mem::replace(&mut self.partial, Partial::Kept(Vec::new())) {
             Partial::Kept(mut line) => {
                 line.push(b'\n');
+                self.last_length = line.len() + line.len() / 8;
                 Frame::Line(line.into())
             }
             Partial::Discarded { size, skimmer } => Frame::TooLarge { size, glimpse: skimmer.finish() },

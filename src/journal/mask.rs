@@ -23,8 +23,6 @@ pub struct Masker {
     /// Absent under `--audit-raw`.
     redactor: Option<Redactor>,
     tickets: Tickets,
-    /// Successful results above this size are dropped unread, since no reader would show them.
-    largest_result: usize,
     /// The guest, id and rule of the request that was just blocked, whose refusal comes next.
     blocked: Option<(Option<GuestId>, Option<String>, &'static str)>,
     /// Servers that are part way through printing a private key.
@@ -38,29 +36,24 @@ impl Masker {
     pub fn for_ticket(ticket: &str) -> Self {
         let tickets = Tickets::default();
         tickets.add(ticket);
-        Self::with_rules(Some(Rules::default()), tickets, 0)
+        Self::with_rules(Some(Rules::default()), tickets)
     }
 
-    pub(super) fn new(
-        session: &Session,
-        flags: &RecordFlags,
-        tickets: Tickets,
-        largest_result: usize,
-    ) -> Self {
+    pub(super) fn new(session: &Session, flags: &RecordFlags, tickets: Tickets) -> Self {
         let rules = Rules {
             patterns: flags.patterns.clone(),
             server_environment: session.environment.clone(),
             server_command: session.command.clone(),
             ..Rules::default()
         };
-        Self::with_rules((!flags.audit_raw).then_some(rules), tickets, largest_result)
+        Self::with_rules((!flags.audit_raw).then_some(rules), tickets)
     }
 
-    fn with_rules(rules: Option<Rules>, tickets: Tickets, largest_result: usize) -> Self {
+    fn with_rules(rules: Option<Rules>, tickets: Tickets) -> Self {
         // Who an agent wrote to is what a record is read for, and an address opens no door.
         let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
         let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
-        Self { redactor, tickets, largest_result, blocked: None, printing_key: HashSet::new(), count: 0 }
+        Self { redactor, tickets, blocked: None, printing_key: HashSet::new(), count: 0 }
     }
 
     /// The command as one would type it.
@@ -126,10 +119,9 @@ impl Masker {
         }
         // Those were copies of what the payload holds, and are counted there.
         self.count = 0;
-        let is_result = matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. });
-        if is_result && message.payload.len() > self.largest_result {
-            message.payload = Bytes::new();
-        } else if let Some(masked) = self.payload(&message.payload) {
+        if !message.payload.is_empty()
+            && let Some(masked) = self.payload(&message.payload)
+        {
             message.arguments = message.arguments.take().and_then(|_| {
                 let document = Document::parse(&masked, Dialect::Lenient).ok()?;
                 let path: &[_] = if message.tool.is_some() { &["params", "arguments"] } else { &["params"] };

@@ -6,7 +6,6 @@
 mod entry;
 mod flags;
 mod mask;
-mod memory;
 mod printer;
 mod queue;
 mod store;
@@ -23,7 +22,9 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Context as _;
+use bytes::Bytes;
 use mcpwire_engine::Record;
+use mcpwire_engine::record::{Fact, MessageKind, Outcome};
 use mcpwire_runtime_smol::Observer;
 
 use crate::controls::values::expand_home;
@@ -76,6 +77,8 @@ pub trait Reader: Send {
 /// The data path's end of the record.
 pub struct Journal {
     queue: Arc<Queue>,
+    /// Successful results above this size are dropped unread, since no reader would show them.
+    largest_result: usize,
     tickets: Tickets,
     printer: Printer,
     thread: Option<JoinHandle<()>>,
@@ -92,12 +95,13 @@ impl Journal {
         let tickets = Tickets::in_command(&session.command);
         let printer = Printer::start().context("cannot start a thread for the log")?;
         let worker = Worker::new(flags, session, screen, printer.clone(), tickets.clone())?;
+        let largest_result = worker.largest_result();
         let records = Arc::clone(&queue);
         let thread = thread::Builder::new()
             .name("journal".into())
             .spawn(move || worker.run(&records))
             .context("cannot start a thread for the log")?;
-        Ok(Self { queue, tickets, printer, thread: Some(thread) })
+        Ok(Self { queue, largest_result, tickets, printer, thread: Some(thread) })
     }
 
     /// Keeps this ticket out of every log even where it stands without its `wire://`.
@@ -126,7 +130,14 @@ impl Drop for Journal {
 }
 
 impl Observer for Journal {
-    fn record(&mut self, record: Record) {
+    fn record(&mut self, mut record: Record) {
+        // Let go of now, so that the next large result reuses this buffer while it is still in the cache.
+        if let Fact::Message(message) = &mut record.fact
+            && matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. })
+            && message.payload.len() > self.largest_result
+        {
+            message.payload = Bytes::new();
+        }
         self.queue.push(record);
     }
 

@@ -16,7 +16,7 @@ use super::terminal::Terminal;
 use super::text_log::{self, TextLog};
 use super::tickets::Tickets;
 use super::wirelog::{self, Wirelog};
-use super::{Entry, Mode, Printer, Reader, RecordFlags, Session, memory};
+use super::{Entry, Mode, Printer, Reader, RecordFlags, Session};
 use crate::audit::event::micros;
 use crate::audit::{SessionRow, SessionSettings, location};
 use crate::controls::values::expand_home;
@@ -84,18 +84,22 @@ impl Worker {
         })
     }
 
+    /// The largest successful result that some reader would show.
+    pub fn largest_result(&self) -> usize {
+        match &self.screen {
+            _ if self.level == Level::Full || self.flags.verbose => usize::MAX,
+            Some(_) => LARGEST_RESULT_ON_SCREEN,
+            None => 0,
+        }
+    }
+
     pub fn run(mut self, queue: &Queue) {
         let _closer = Closer(queue);
         let mut records = Vec::new();
         // Setting up waits for the first tick, when the first reply is already on its way.
         let mut is_open = queue.collect(&mut records, false);
 
-        let largest_result = match &self.screen {
-            _ if self.level == Level::Full || self.flags.verbose => usize::MAX,
-            Some(_) => LARGEST_RESULT_ON_SCREEN,
-            None => 0,
-        };
-        let mut masker = Masker::new(&self.session, &self.flags, self.tickets.clone(), largest_result);
+        let mut masker = Masker::new(&self.session, &self.flags, self.tickets.clone());
         let row = self.session_row(&mut masker);
         let mut screen = (self.screen.take())
             .unwrap_or_else(|| Box::new(Terminal::new(&self.flags, self.session.mode, self.printer.clone())));
@@ -134,7 +138,7 @@ impl Worker {
             if may_sleep {
                 (records, entries) = (Vec::new(), Vec::new());
                 store.iter_mut().for_each(Store::rest);
-                memory::release();
+                crate::memory::release();
             }
             is_open = queue.collect(&mut records, may_sleep);
         }

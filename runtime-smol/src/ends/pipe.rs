@@ -1,17 +1,19 @@
 //! Reading and writing pipes, files and terminals without blocking the data thread.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use smol::Unblock;
 use smol::io::{AsyncRead, AsyncWrite};
 
 const READ_SIZE: usize = 256 << 10;
+/// A shorter read is copied out, so that it does not keep the whole buffer alive.
+const LENT_SIZE: usize = 32 << 10;
 const MAX_SLICES: usize = 64;
 
 #[cfg(unix)]
@@ -21,7 +23,7 @@ pub(super) type Owned = std::os::windows::io::OwnedHandle;
 
 thread_local! {
     /// Shared by all readers, so that an idle one holds no buffer.
-    static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_SIZE]);
+    static SCRATCH: Cell<Bytes> = const { Cell::new(Bytes::new()) };
 }
 
 trait Duplex: AsyncRead + AsyncWrite + Unpin {}
@@ -60,10 +62,17 @@ impl Inflow {
     /// The next bytes. It gives `None` once, at the end or on an error, and then stays pending.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let Some(source) = &mut self.0 else { return Poll::Pending };
-        let bytes = ready!(SCRATCH.with_borrow_mut(|scratch| {
-            let read = Pin::new(source).poll_read(cx, scratch);
-            read.map(|count| Bytes::copy_from_slice(&scratch[..count.unwrap_or(0)]))
-        }));
+        // The buffer comes back to us unless whole messages in it are still held somewhere.
+        let reusable = SCRATCH.take().try_into_mut().ok().filter(|scratch| scratch.len() == READ_SIZE);
+        let mut scratch = reusable.unwrap_or_else(|| BytesMut::zeroed(READ_SIZE));
+        let read = Pin::new(source).poll_read(cx, &mut scratch);
+        let scratch = scratch.freeze();
+        let bytes = read.map(|count| match count.unwrap_or(0) {
+            count @ LENT_SIZE.. => scratch.slice(..count),
+            count => Bytes::copy_from_slice(&scratch[..count]),
+        });
+        SCRATCH.set(scratch);
+        let bytes = ready!(bytes);
         if bytes.is_empty() {
             self.0 = None;
         }

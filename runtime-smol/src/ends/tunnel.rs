@@ -26,6 +26,8 @@ pub(crate) struct Tunnel {
     is_closing: bool,
     /// The path, from when a dial succeeds until it has been reported.
     new_path: Option<String>,
+    /// As last reported.
+    round_trip: Duration,
     measure_at: Deadline,
     give_up: Deadline,
 }
@@ -55,8 +57,8 @@ impl Tunnel {
     }
 
     fn new(state: State, may_return: Option<bool>) -> Self {
-        let (measure_at, give_up) = Default::default();
-        Self { state, may_return, is_closing: false, new_path: None, measure_at, give_up }
+        let (round_trip, measure_at, give_up) = Default::default();
+        Self { state, may_return, is_closing: false, new_path: None, round_trip, measure_at, give_up }
     }
 
     fn session(&self) -> Option<&Session> {
@@ -105,7 +107,9 @@ impl End for Tunnel {
                 if self.measure_at.take_passed(cx) {
                     self.measure_at.within(ROUND_TRIP_INTERVAL);
                     cx.waker().wake_by_ref();
-                    if let Some(time) = session.round_trip() {
+                    let is_news = |time: &Duration| time.abs_diff(self.round_trip) > self.round_trip / 4;
+                    if let Some(time) = session.round_trip().filter(is_news) {
+                        self.round_trip = time;
                         return Poll::Ready(EndEvent::RoundTrip(time));
                     }
                 }

@@ -124,6 +124,22 @@ fn an_argument_that_was_not_granted_is_named_with_its_flag() {
     }
 }
 
+#[test]
+#[ignore = "needs bubblewrap"]
+fn each_guest_of_a_share_gets_a_sandbox_of_its_own() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    let share = scene.home.share(&["--transport", "tcp", "--mount", "readable:/docs"]);
+    let mut guests = [(); 2].map(|()| scene.home.join(&share, &[]));
+    for guest in &mut guests {
+        guest.initialize(json!({}));
+        assert_eq!(guest.text("read_file", json!({ "path": "/docs/note" })), "a note");
+        for closed in [&scene.home.path("secret"), "/tmp/left"] {
+            assert_eq!(guest.call("read_file", json!({ "path": closed }))["result"]["isError"], true);
+        }
+        assert_eq!(guest.text("write_file", json!({ "path": "/tmp/left", "content": "x" })), "written");
+    }
+}
+
 /// With the package managers that CI installed within reach.
 fn start_package(scene: &Scene, flags: &str, server: &[&str]) -> Running {
     let mut command = scene.command(flags, server);

@@ -2,10 +2,178 @@
 
 use std::process::ExitCode;
 
-/// Add a share to an MCP client
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::bail;
+use clap::{ArgGroup, CommandFactory};
+use mcpwire_transports::Ticket;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`install` is not built yet")
+use crate::UsageError;
+use crate::cli::Cli;
+use crate::clients::{Config, Role, Target};
+use crate::network::GuestFlags;
+use crate::text::visible;
+
+const EXAMPLES: &str = "\
+Examples:
+  mcpwire install wire://4e2d…a84 --client claude-desktop --name shared-files
+  mcpwire install --wrap github --client cursor -- --read-only --redact-secrets
+  mcpwire install --wrap-all --client vscode --project --dry-run";
+
+/// The controls whose value starts with a path. A client starts its servers in a folder of its own choice.
+const PATH_CONTROLS: [&str; 8] =
+    ["--policy", "--pin", "--env-file", "--record", "--db", "--read", "--write", "--mount"];
+
+/// The controls that turn the sandbox on, or may.
+const SANDBOX_CONTROLS: [&str; 6] = ["--sandbox", "--read", "--write", "--mount", "--net", "--policy"];
+
+/// Add a share to an MCP client, or put the client's servers behind `wrap`
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("what").required(true))]
+pub struct Args {
+    /// The ticket of the share to add
+    #[arg(group = "what")]
+    ticket: Option<String>,
+    /// What the client will call the share
+    #[arg(long, default_value = "teleported-mcp", value_parser = entry_name, conflicts_with_all = ["wrap", "wrap_all"])]
+    name: String,
+    /// Put this configured server behind `wrap` (repeatable)
+    #[arg(long, value_name = "SERVER", group = "what")]
+    wrap: Vec<String>,
+    /// Put every configured server that has a command behind `wrap`
+    #[arg(long, group = "what")]
+    wrap_all: bool,
+    #[command(flatten)]
+    target: Target,
+    /// Replace an entry of the same name, or the controls of a server that is wrapped already
+    #[arg(long)]
+    force: bool,
+    /// Flags for the installed command: controls for `wrap`, or more flags for `join`
+    #[arg(last = true, value_name = "FLAGS")]
+    flags: Vec<String>,
+    #[command(flatten)]
+    network: GuestFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let flags = with_absolute_paths(&args.flags)?;
+    match &args.ticket {
+        Some(ticket) => add_share(&args, ticket, flags)?,
+        None => wrap_servers(&args, &flags)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()> {
+    let ticket: Ticket = ticket.parse().map_err(|error| UsageError(format!("{error}")))?;
+    let arguments = [vec!["join".into(), ticket.to_string()], args.network.arguments(), flags].concat();
+    check(&arguments)?;
+    // An address with a mistake in it is better found here than inside the client.
+    args.network.resolve()?;
+    let mut config = Config::open(&args.target)?;
+    let (name, path) = (&args.name, config.path.display().to_string());
+    if !config.add(name, &arguments, args.force)? {
+        eprintln!("'{name}' is already in {path}.");
+        return Ok(());
+    }
+    conclude(&config, &args.target, &[format!("Added '{name}' to {path}")])?;
+    if args.target.dry_run {
+        return Ok(());
+    }
+    if config.others_can_read() {
+        eprintln!(
+            "Other users of this machine can read that file, and so the ticket; `chmod 600` stops them."
+        );
+    }
+    if args.target.project {
+        eprintln!("Whoever has the ticket can join the share, so keep that file out of version control.");
+    }
+    Ok(())
+}
+
+fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
+    check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
+    let mut config = Config::open(&args.target)?;
+    let path = config.path.display().to_string();
+    for name in &args.wrap {
+        config.entry(name)?;
+    }
+    let entries = config.entries()?;
+    if entries.is_empty() {
+        bail!("{path} has no servers to wrap; --project or --config picks another file");
+    }
+    let is_sandboxed =
+        controls.iter().any(|flag| SANDBOX_CONTROLS.contains(&flag.split('=').next().unwrap_or(flag)));
+    let mut report = Vec::new();
+    for entry in entries.iter().filter(|entry| args.wrap_all || args.wrap.contains(&entry.name)) {
+        let name = visible(&entry.name);
+        let obstacle = match entry.role() {
+            Role::Wrapped if !args.force => "it is wrapped already; --force replaces its controls",
+            Role::Other(reason) => reason,
+            _ => {
+                // A sandbox starts with no environment, and the entry's own is what the server needs.
+                let variables = entry.variables().filter(|_| is_sandboxed);
+                let passed = variables.flat_map(|name| ["--env".into(), name.clone()]);
+                config.wrap(entry, &controls.iter().cloned().chain(passed).collect::<Vec<_>>())?;
+                report.push(format!("Wrapped '{name}' in {path}"));
+                continue;
+            }
+        };
+        if !args.wrap_all {
+            bail!("cannot wrap '{name}': {obstacle}");
+        }
+        eprintln!("Skipped '{name}': {obstacle}.");
+    }
+    if report.is_empty() { Ok(()) } else { conclude(&config, &args.target, &report) }
+}
+
+/// Saves the config, and says what was done and what to do next.
+pub(super) fn conclude(config: &Config, target: &Target, report: &[String]) -> anyhow::Result<()> {
+    config.save(target.dry_run)?;
+    if target.dry_run {
+        eprintln!("Nothing was written. Leave out --dry-run to make this change.");
+    } else {
+        eprintln!("{}\nRestart {} to load the change.", report.join("\n"), target.client.title());
+    }
+    Ok(())
+}
+
+/// A mistake would otherwise show only inside the client, as a server that does not start.
+fn check(arguments: &[String]) -> Result<(), UsageError> {
+    let line = ["mcpwire"].into_iter().chain(arguments.iter().map(String::as_str));
+    let name = &arguments[0];
+    let cause = match Cli::command().try_get_matches_from(line) {
+        Err(error) => error.to_string().lines().next().unwrap_or_default().replace("error: ", ""),
+        // `wrap` takes the first word that is no flag for the start of the server's command.
+        Ok(matches) => match matches.subcommand_matches("wrap").and_then(|wrap| wrap.get_raw("command")) {
+            Some(mut words) if words.len() > 1 => {
+                format!("{:?} is not a flag", words.next().unwrap_or_default())
+            }
+            _ => return Ok(()),
+        },
+    };
+    Err(UsageError(format!("after `--`: {cause}; `mcpwire {name} --help` lists the flags")))
+}
+
+fn with_absolute_paths(flags: &[String]) -> anyhow::Result<Vec<String>> {
+    // `${workspaceFolder}` and its like are the client's to fill in.
+    let absolute = |path: &str| match path.starts_with(['$', '~']) || path.is_empty() {
+        true => Ok(path.to_owned()),
+        false => std::path::absolute(path).map(|path| path.to_string_lossy().into_owned()),
+    };
+    let mut resolved = Vec::new();
+    for (index, flag) in flags.iter().enumerate() {
+        resolved.push(match flag.split_once('=') {
+            _ if index > 0 && PATH_CONTROLS.contains(&flags[index - 1].as_str()) => absolute(flag)?,
+            Some((name, path)) if PATH_CONTROLS.contains(&name) => format!("{name}={}", absolute(path)?),
+            _ => flag.clone(),
+        });
+    }
+    Ok(resolved)
+}
+
+/// Codex and Claude Code take no other names, and other clients build tool names from them.
+fn entry_name(name: &str) -> Result<String, &'static str> {
+    let name = name.trim();
+    let is_plain =
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    is_plain.then(|| name.to_owned()).ok_or("use only letters, digits, - and _")
 }

@@ -1,0 +1,242 @@
+//! One client's config, changed in memory and then written whole or not at all.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+
+use super::launch::{Launch, Relaunch, Role};
+use super::receipts::{Receipt, Receipts, Splice};
+use super::{Client, Target, file, json, toml};
+use crate::text::visible;
+
+const BOM: &str = "\u{feff}";
+
+/// A language that configs are written in. `keys` lead from the top of the file to an entry, and
+/// each change returns the new text.
+pub trait Format {
+    fn parse(&self, text: &str) -> anyhow::Result<Value>;
+    fn set(&self, text: &str, keys: &[String], entry: &Value) -> anyhow::Result<String>;
+    fn remove(&self, text: &str, keys: &[String]) -> anyhow::Result<String>;
+    fn relaunch(&self, text: &str, change: &Relaunch) -> anyhow::Result<String>;
+}
+
+pub struct Config {
+    /// As the user knows it, which may be a link.
+    pub path: PathBuf,
+    client: Client,
+    format: &'static dyn Format,
+    /// What the file held, if there was one.
+    original: Option<String>,
+    /// What it is to hold, less any byte order mark.
+    text: String,
+    /// Whether nothing is left of a file that we made.
+    is_spent: bool,
+    receipts: Receipts,
+}
+
+/// A server in a config.
+pub struct Entry {
+    pub name: String,
+    keys: Vec<String>,
+    value: Value,
+}
+
+impl Entry {
+    pub fn role(&self) -> Role {
+        Launch::of(&self.value).map_or_else(Role::Other, |launch| launch.role())
+    }
+
+    /// The names of the variables that the client sets for the server.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        [&self.value["env"], &self.value["command"]["env"]]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|env| env.keys())
+    }
+
+    fn launch(&self) -> anyhow::Result<Launch<'_>> {
+        Launch::of(&self.value).map_err(anyhow::Error::msg)
+    }
+}
+
+impl Config {
+    pub fn open(target: &Target) -> anyhow::Result<Self> {
+        let (path, client) = (target.path()?, target.client);
+        let original = file::read(&path)?;
+        let text = original.as_deref().unwrap_or_default().trim_start_matches(BOM).to_owned();
+        let format: &dyn Format = if client == Client::Codex { &toml::Toml } else { &json::Json };
+        Ok(Self { path, client, format, original, text, is_spent: false, receipts: Receipts::load()? })
+    }
+
+    pub fn entries(&self) -> anyhow::Result<Vec<Entry>> {
+        let document = self.format.parse(&self.text).with_context(|| self.left_alone())?;
+        let mut entries = Vec::new();
+        for section in self.client.sections(&self.path) {
+            let servers = section.iter().fold(&document, |value, key| &value[key]);
+            entries.extend(servers.as_object().into_iter().flatten().map(|(name, value)| {
+                let keys = section.iter().chain([name]).cloned().collect();
+                Entry { name: name.clone(), keys, value: value.clone() }
+            }));
+        }
+        Ok(entries)
+    }
+
+    /// The entry of this name that the client would use.
+    pub fn entry(&self, name: &str) -> anyhow::Result<Entry> {
+        let mut entries = self.entries()?;
+        if let Some(found) = entries.iter().rposition(|entry| entry.name == name) {
+            return Ok(entries.swap_remove(found));
+        }
+        let names: Vec<_> = entries.iter().map(|entry| visible(&entry.name)).collect();
+        let known = match names.as_slice() {
+            [] => "It has no servers; --project or --config picks another file".into(),
+            _ => format!("Its servers are: {}", names.join(", ")),
+        };
+        bail!("{} has no server named '{}'. {known}", self.path.display(), visible(name))
+    }
+
+    /// Adds an entry that runs us with `arguments`. Returns whether that changed anything.
+    pub fn add(&mut self, name: &str, arguments: &[String], force: bool) -> anyhow::Result<bool> {
+        let value = self.client.entry(&super::own_path()?, arguments);
+        let Some(old) = self.entries()?.into_iter().rfind(|entry| entry.name == name) else {
+            let mut keys = self.client.sections(&self.path).swap_remove(0);
+            keys.push(name.into());
+            self.receipts.receipts.retain(|stale| stale.file != self.path || stale.keys != keys);
+            let text = self.format.set(&self.text, &keys, &value);
+            return self.change(text, keys, false, None).map(|()| true);
+        };
+        if ["command", "args"].iter().all(|key| old.value[key] == value[key]) {
+            return Ok(false);
+        }
+        let path = self.path.display();
+        ensure!(
+            force,
+            "{path} already has a server named '{name}'. Pick another --name, or replace it with --force"
+        );
+        let text = self.format.set(&self.text, &old.keys, &value);
+        if old.role() == Role::Share {
+            // A new ticket for an old one: the first receipt still says what was there before us.
+            self.text = text.with_context(|| self.left_alone())?;
+        } else {
+            self.change(text, old.keys, false, Some(old.value))?;
+        }
+        Ok(true)
+    }
+
+    /// Puts an entry behind `wrap`, with these controls in place of any that it has.
+    pub fn wrap(&mut self, entry: &Entry, controls: &[String]) -> anyhow::Result<()> {
+        if entry.role() == Role::Wrapped {
+            self.undo(entry)?;
+            let bare = self.entries()?.into_iter().find(|found| found.keys == entry.keys);
+            return self.wrap(&bare.context("the entry has gone")?, controls);
+        }
+        let change = entry.launch()?.wrap(entry.keys.clone(), &super::own_path()?, controls);
+        self.change(self.format.relaunch(&self.text, &change), entry.keys.clone(), true, None)
+    }
+
+    fn change(
+        &mut self,
+        text: anyhow::Result<String>,
+        keys: Vec<String>,
+        wrapped: bool,
+        replaced: Option<Value>,
+    ) -> anyhow::Result<()> {
+        let text = text.with_context(|| self.left_alone())?;
+        let (file, created) = (self.path.clone(), self.original.is_none());
+        let splice = Splice::between(&self.text, &text);
+        self.receipts.receipts.push(Receipt { file, keys, wrapped, created, replaced, splice });
+        self.text = text;
+        Ok(())
+    }
+
+    /// Unwraps a wrapped entry, or takes out a share. Returns whether the name is still in use.
+    pub fn undo(&mut self, entry: &Entry) -> anyhow::Result<bool> {
+        let unwrap = entry.launch()?.unwrap(entry.keys.clone());
+        let receipts = &mut self.receipts.receipts;
+        let receipt = receipts
+            .iter()
+            .rposition(|it| it.file == self.path && it.keys == entry.keys && it.wrapped == unwrap.is_some())
+            .map(|found| receipts.remove(found));
+        let replaced = receipt.as_ref().and_then(|receipt| receipt.replaced.as_ref());
+        let text = match (&unwrap, replaced) {
+            (Some(unwrap), _) => self.format.relaunch(&self.text, unwrap),
+            (None, Some(replaced)) => self.format.set(&self.text, &entry.keys, replaced),
+            (None, None) => self.format.remove(&self.text, &entry.keys),
+        };
+        let text = text.with_context(|| self.left_alone())?;
+
+        // The receipt has the old spelling, and is believed only where it comes to the same thing.
+        let meaning = |text: &str| self.format.parse(text).ok().map(without_empties);
+        let meant = meaning(&text);
+        let exact = receipt.as_ref().and_then(|receipt| {
+            receipt.splice.reversals(&self.text).find(|reversed| meaning(reversed) == meant)
+        });
+        self.text = exact.unwrap_or(text);
+        self.is_spent = self.text.is_empty() && receipt.as_ref().is_some_and(|receipt| receipt.created);
+        Ok(unwrap.is_some() || replaced.is_some())
+    }
+
+    /// Writes the file or, for a dry run, prints how it would change.
+    pub fn save(&self, dry_run: bool) -> anyhow::Result<()> {
+        let shown = self.path.display();
+        self.format
+            .parse(&self.text)
+            .with_context(|| format!("the change would damage {shown}; make it by hand"))?;
+        let original = self.original.as_deref().unwrap_or_default();
+        let text = [if original.starts_with(BOM) { BOM } else { "" }, &self.text].concat();
+        if dry_run {
+            return print_difference(&shown.to_string(), original, &text);
+        }
+        // Some clients rewrite their config all the time.
+        ensure!(
+            file::read(&self.path)? == self.original,
+            "{shown} changed just now, and was left alone; try again"
+        );
+        let real = file::resolve(&self.path);
+        let written = if self.is_spent { std::fs::remove_file(&real) } else { file::replace(&real, &text) };
+        written
+            .with_context(|| format!("cannot write {shown} (--dry-run shows the change to make by hand)"))?;
+        if let Err(error) = self.receipts.save() {
+            eprintln!("warning: {error:#}, so `uninstall` cannot restore what this replaced");
+        }
+        Ok(())
+    }
+
+    pub fn others_can_read(&self) -> bool {
+        file::others_can_read(&file::resolve(&self.path))
+    }
+
+    fn left_alone(&self) -> String {
+        format!("{} was left alone; mend it and try again", self.path.display())
+    }
+}
+
+/// An empty table of servers, or an empty list of arguments, means the same as none.
+fn without_empties(mut value: Value) -> Value {
+    if let Value::Object(members) = &mut value {
+        members.retain(|_, member| {
+            *member = without_empties(member.take());
+            !member.as_object().is_some_and(|it| it.is_empty())
+                && !member.as_array().is_some_and(Vec::is_empty)
+        });
+    }
+    value
+}
+
+fn print_difference(name: &str, old: &str, new: &str) -> anyhow::Result<()> {
+    let difference = similar::TextDiff::from_lines(old, new).unified_diff().header(name, name).to_string();
+    let mut stdout = anstream::stdout().lock();
+    for line in difference.lines() {
+        let style = match line.chars().next() {
+            Some('+') => AnsiColor::Green.on_default(),
+            Some('-') => AnsiColor::Red.on_default(),
+            _ => Style::new(),
+        };
+        let cells: Vec<_> = line.split('\t').map(visible).collect();
+        writeln!(stdout, "{style}{}{style:#}", cells.join("\t"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! Reading a user's file, and replacing it in one step.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// `None` if there is no such file.
+pub fn read(path: &Path) -> anyhow::Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            bail!("{} is not UTF-8, and was left alone; save it as UTF-8 and try again", path.display())
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// The file that `path` leads to, which need not exist yet. Replacing that one keeps the links.
+pub fn resolve(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path = path.with_file_name("").join(target);
+    }
+    path
+}
+
+/// A new file is its owner's alone. One that exists keeps its permissions and its owner.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut new = tempfile::Builder::new().prefix(".mcpwire-").tempfile_in(folder)?;
+    new.write_all(text.as_bytes())?;
+    if let Ok(old) = fs::metadata(path) {
+        if old.permissions().readonly() {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+        }
+        platform::keep_owner(new.as_file(), &old)?;
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.as_file().sync_all()?;
+    new.persist(path)?;
+    Ok(())
+}
+
+pub use platform::others_can_read;
+
+#[cfg(unix)]
+mod platform {
+    use std::fs::{File, Metadata};
+    use std::os::unix::fs::{MetadataExt, fchown};
+    use std::path::Path;
+
+    pub fn keep_owner(new: &File, old: &Metadata) -> std::io::Result<()> {
+        fchown(new, Some(old.uid()), Some(old.gid()))
+    }
+
+    pub fn others_can_read(path: &Path) -> bool {
+        let has = |path: &Path, bit: u32| path.metadata().is_ok_and(|found| found.mode() & bit != 0);
+        has(path, 0o004) && path.ancestors().skip(1).all(|folder| has(folder, 0o001))
+    }
+}
+
+#[cfg(not(unix))]
+mod platform {
+    pub fn keep_owner(_new: &std::fs::File, _old: &std::fs::Metadata) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub fn others_can_read(_path: &std::path::Path) -> bool {
+        false
+    }
+}

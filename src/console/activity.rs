@@ -251,7 +251,7 @@ impl Activity {
         self.entries.get(number.checked_sub(self.dropped)?)
     }
 
-    /// `guest 2 #4e2d...a84`.
+    /// `guest 2 4e2d9a84`.
     pub fn name_of(&self, id: GuestId) -> String {
         let fingerprint = self.guests.get(&id).map_or("", |guest| &guest.fingerprint);
         format!("guest {} {fingerprint}", id.0).trim_end().to_owned()

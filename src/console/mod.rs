@@ -26,7 +26,6 @@ use mcpwire_runtime_smol::Operator;
 use self::activity::Activity;
 use self::run::Event;
 use self::terminal::Screen;
-#[allow(unused_imports)]
 pub use self::{
     pick::{Tool, pick},
     plain::ask_plainly,

@@ -21,6 +21,8 @@ use crate::console::page::run_together;
 /// The columns of the time and the guest, and those of the verdict and the latency.
 const LEFT: usize = 15;
 const RIGHT: usize = 20;
+/// Below this width the time and the latency make way for the call.
+const NARROW: usize = 60;
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activity) {
     let width = usize::from(area.width);
@@ -28,8 +30,12 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activit
     let heights = [Constraint::Length(guests.len() as u16), Constraint::Length(1), Constraint::Fill(1)];
     let [top, heading, list] = Layout::vertical(heights).areas(area);
     frame.render_widget(Paragraph::new(guests), top);
+    // A narrow row is laid out whole, and loses its first cell and what hangs over the edge.
+    let is_narrow = width < NARROW;
+    let width = if is_narrow { width + "HH:MM:SS ".len() + "LATENCY ".len() + 1 } else { width };
     let middle = cell("CALL", width.saturating_sub(LEFT + RIGHT));
-    frame.render_widget(format!("TIME     GUEST {middle} VERDICT    LATENCY").dim(), heading);
+    let time = if is_narrow { "" } else { "TIME     " };
+    frame.render_widget(format!("{time}GUEST {middle} VERDICT    LATENCY").dim(), heading);
 
     let count = activity.entries.len();
     let chosen =
@@ -41,7 +47,10 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activit
     let window = scroll.window_around(chosen, count, list.height);
     scroll.top += activity.dropped;
     for (index, row) in window.zip(list.rows()) {
-        let line = entry_row(&activity.entries[index], width);
+        let mut line = entry_row(&activity.entries[index], width);
+        if is_narrow {
+            line.spans.remove(0);
+        }
         let is_marked = index == chosen && app.selected.is_some();
         frame.render_widget(if is_marked { marked(&line) } else { line }, row);
     }

@@ -127,9 +127,9 @@ fn call_details(page: &mut Page, call: &Call) {
         let kinds: Vec<_> = call.redacted.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
         field(page, "Redacted", &kinds.join(", "), Style::new().magenta());
     }
-    excerpt(page, "Arguments", &call.arguments);
+    excerpt(page, "Arguments", &call.arguments, "");
     if let Some(response) = &call.response {
-        excerpt(page, "Response", response);
+        excerpt(page, "Response", response, if call.redacted.is_empty() { "" } else { ", before redaction" });
     }
 }
 
@@ -137,14 +137,14 @@ fn field(page: &mut Page, label: &str, value: &str, style: Style) {
     page.line(0, LABEL).exact(&format!("{label:LABEL$}"), Style::new().dim()).words(value, style);
 }
 
-fn excerpt(page: &mut Page, label: &str, excerpt: &Excerpt) {
+fn excerpt(page: &mut Page, label: &str, excerpt: &Excerpt, remark: &str) {
     if excerpt.size == 0 {
         return;
     }
     page.blank();
     let size = counted(excerpt.size as i64, "byte");
     let part = if excerpt.is_cut && !excerpt.start.is_empty() { "the start of " } else { "" };
-    field(page, label, &format!("{part}{size}"), Style::new().dim());
+    field(page, label, &format!("{part}{size}{remark}"), Style::new().dim());
     page.json(&excerpt.start);
 }
 

@@ -82,6 +82,10 @@ fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usiz
         if end - start >= FULL_LINE || follows_full || lines.is_empty() && only_base64 && end - start >= 16 {
             lines.push(start..end);
         }
+        // Any mention of another key ends this one, so only the last mention can be open.
+        if text[..end].ends_with(b"PRIVATE") && text[end..].starts_with(b" KEY") {
+            break None;
+        }
         at = end;
     };
     let end = match (footer, lines.last()) {

@@ -39,6 +39,13 @@ pub(super) fn is_value(byte: u8) -> bool {
     VALUE[usize::from(byte)]
 }
 
+/// Whether it can be part of a value that was generated with symbols, or joined from several parts.
+#[inline(always)]
+pub(super) fn is_symbolic(byte: u8) -> bool {
+    static SYMBOLIC: [bool; 256] = class(b"_-./+~%=:|!@#$^&*?");
+    SYMBOLIC[usize::from(byte)]
+}
+
 #[inline(always)]
 pub(super) fn is_base64(byte: u8) -> bool {
     static BASE64: [bool; 256] = class(b"+/");

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::bytes::{byte_at, byte_before, run, run_back, starts_word};
+use super::bytes::{byte_at, byte_before, is_blank, run, run_back, starts_word};
 
 /// The first four digits that each issuer uses, and its numbers' length.
 const ISSUERS: [(RangeInclusive<u32>, usize); 13] = [
@@ -64,13 +64,20 @@ fn passes_luhn(number: &[u8]) -> bool {
     sum.is_multiple_of(10)
 }
 
-/// Whether it is no part of a fraction, a name or a longer code.
+fn is_indented(text: &[u8], start: usize) -> bool {
+    let indent = run_back(text, start, 64, is_blank);
+    indent + 4 <= start && matches!(byte_before(text, indent), 0 | b'\n')
+}
+
+/// Whether it is no part of a fraction, a name, a longer code or a program's table of constants.
 fn stands_alone(text: &[u8], Range { start, end }: Range<usize>) -> bool {
     let joined = |joiner: u8, beyond: u8| matches!(joiner, b'.' | b'-') && beyond.is_ascii_digit();
-    starts_word(text, start)
-        && !joined(byte_before(text, start), byte_before(text, start.saturating_sub(1)))
-        && !joined(byte_at(text, end), byte_at(text, end + 1))
-        && !byte_at(text, end).is_ascii_alphanumeric()
+    let is_part = joined(byte_before(text, start), byte_before(text, start.saturating_sub(1)))
+        || joined(byte_at(text, end), byte_at(text, end + 1))
+        || byte_at(text, end).is_ascii_alphanumeric();
+    let is_constant =
+        text[..start].ends_with(b" -") || text[end..].starts_with(b",\n") && is_indented(text, start);
+    starts_word(text, start) && !is_part && !is_constant
 }
 
 /// Whether two other long numbers that are no cards stand beside it with no word between, as in an array.

@@ -117,6 +117,12 @@ fn a_stream_is_redacted_as_the_whole_text_would_be_however_it_is_cut() {
 }
 
 #[test]
+fn a_mention_inside_a_key_does_not_make_the_cuts_matter() {
+    let input = armor("PRIVATE KEY", &format!("a PRIVATE KEY\n{}", key_body(&mut Rng::with_seed(1))));
+    assert_eq!(streamed(input.as_bytes(), || 1), streamed(input.as_bytes(), || usize::MAX));
+}
+
+#[test]
 fn a_line_longer_than_the_window_loses_every_secret() {
     let repeated = |secret: &str| format!("{secret} and then some ").repeat(50_000).into_bytes();
     let (input, rng) = (repeated(&example("github-token")), &mut Rng::with_seed(1));

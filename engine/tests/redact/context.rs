@@ -32,6 +32,22 @@ fn a_generated_value_is_hidden_wherever_its_name_gives_it_away() {
 }
 
 #[test]
+fn a_generated_value_is_hidden_with_its_prefix_and_symbols() {
+    let tail = draw(&mut Rng::with_seed(1), ALNUM, 24);
+    let secrets =
+        ["42|", "1234:", "vendor_production_", "vnd.", "a#1!"].map(|prefix| prefix.to_owned() + &tail);
+    let templates =
+        ["VENDOR_KEY=§", "token: §\n", "Client(key=\"§\")", "Authorization: Bearer §", "?key=§&a=b"];
+    assert_eq!(misses(&templates, &secrets), [""; 0]);
+}
+
+#[test]
+fn base64_that_opens_with_a_slash_is_no_path() {
+    let secret = format!("/{}", draw(&mut Rng::with_seed(1), ALNUM, 39));
+    assert_eq!(misses(&["secret_key = §", "SECRET_KEY=§"], &[secret]), [""; 0]);
+}
+
+#[test]
 fn a_chosen_password_is_hidden_whole() {
     let secrets = ["hunter2", "Tr0ub4dor&3", "swordfish", "P@ssw0rd!", "correct-horse-9", "grün2026"];
     assert_eq!(misses(PASSWORDS, &secrets.map(String::from)), [""; 0]);

@@ -44,7 +44,7 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
         [b'=' | b'-', b'>', ..] | [b':' | b'?', b'=', ..] | [b'<', b'-', ..] => (Link::Assign, 2),
         [b'=', next, ..] if at == name_end && !is_blank(next) => (Link::Tight, 1),
         // In a shell, `NAME= word` sets nothing and runs the word.
-        [b'=', b' ', b'.' | b'/', ..] => return None,
+        [b'=', b' ', b'.' | b'/', ..] if at == name_end => return None,
         [b'=', ..] => (Link::Assign, 1),
         [b'%', b'3', b'D' | b'd', ..] => (Link::Tight, 3),
         [b':', b'*', b'*', b' ', ..] | [0xEF, 0xBC, 0x9A, ..] => (Link::Colon, 3),
@@ -56,7 +56,7 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
         }
         [b'(', ..] if at == name_end => (Link::Call, 1),
         [b',', ..] if quote > 0 => (Link::Operand, 1),
-        [b'|', ..] if at > closed => (Link::Space, 1),
+        [b'|', ..] | [b'-', b' ', ..] if at > closed => (Link::Space, 1),
         [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {
             let tag_end = run(text, at + 5, 160, |byte| !matches!(byte, b'>' | b'=' | b'\n' | WALL));
             return (byte_at(text, tag_end) == b'>').then_some((Link::Element, tag_end + 1));
@@ -69,17 +69,19 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
 
 /// Where the value starts when name and value are two fields, as in Kubernetes, `web.config` and plists.
 fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
-    let between =
-        |byte: u8| byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'\\' | b',' | b'<' | WALL);
+    let between = |byte: u8| {
+        byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'\\' | b',' | b'<' | b'{' | WALL)
+    };
     if holds(text, at, "</") {
         at = run(text, at + 2, 8, is_name) + 1;
     }
     let label = run(text, at, MAX_BLANKS, between);
+    let label = if holds(text, label, "android:") { label + 8 } else { label };
     let label_end = run(text, label, 8, is_name);
-    if !is_among(text.get(label..label_end)?, &["value", "string", "content"]) {
+    if !is_among(text.get(label..label_end)?, &["value", "string", "content", "default"]) {
         return None;
     }
-    let link = run(text, label_end + quote_length(text, label_end), 2, is_blank);
+    let link = run(text, label_end + quote_length(text, label_end), 8, is_blank);
     let is_content_member = holds(text, label, "content") && byte_at(text, link) != b'=';
     (matches!(byte_at(text, link), b'=' | b':' | b'>') && !is_content_member)
         .then(|| run(text, link + 1, 2, is_blank))

@@ -1,5 +1,6 @@
 //! Secrets that only their surroundings give away: a name, a link such as `=`, and a value.
 
+mod idioms;
 mod link;
 mod names;
 mod values;
@@ -8,7 +9,8 @@ use std::ops::Range;
 
 use super::armor;
 use super::bytes::{
-    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, is_value, run, run_back,
+    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run,
+    run_back,
 };
 use super::kind::{KindId, Spans};
 use link::Link;
@@ -17,12 +19,12 @@ use values::{Style, bare_end, is_secret, quote_length, quoted, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
 /// Every name that matters holds one of these, in either case. Each has a letter in third place.
-pub(super) const STEMS: [&str; 21] = [
-    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "cook", "sig=", "salt", "_pat",
-    "jwt", "ppid", "ent(", "gin(", "nit(", " -u ", "--us", "wire",
+pub(super) const STEMS: [&str; 24] = [
+    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "cook", "sess", "sig=", "_pat",
+    "_pw", "psk", "ppid", "ent(", "logi", "nit(", " -u ", "--us", " -p", "fied", "wire",
 ];
-/// The first stems are those of names whose values may be short.
-const SHORT_VALUE_STEMS: usize = 3;
+/// The first stems are those of passwords.
+const PASSWORD_STEMS: usize = 2;
 const MAX_NAME: usize = 64;
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
 
@@ -34,6 +36,7 @@ pub(super) struct Context {
     symbols_to: usize,
     keys_to: usize,
     cookies_to: usize,
+    flags_to: usize,
 }
 
 /// A name and what follows it.
@@ -41,8 +44,8 @@ struct Named<'a> {
     text: &'a [u8],
     name: Range<usize>,
     link: Link,
-    /// The least length of a value that is worth working out what the name says.
-    least: usize,
+    /// Whether the name may be a password's, whose value may be short.
+    is_password: bool,
 }
 
 impl Context {
@@ -50,8 +53,10 @@ impl Context {
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let Some(stem) = stem_at(text, at) else { return };
         match STEMS[stem].as_bytes() {
-            b"wire" => return ticket(text, at, spans),
+            b"wire" => return idioms::ticket(text, at, spans),
             b" -u " | b"--us" => return self.login(text, at, spans),
+            b" -p" => return self.short_flag(text, at, spans),
+            b"fied" => return idioms::identified_by(text, at, spans),
             b"key" if at >= self.keys_to => {
                 if let Some(boundary) = armor::boundary(text, at) {
                     self.keys_to = armor::find(text, boundary, self.keys_to, spans);
@@ -64,10 +69,14 @@ impl Context {
         }
         self.names_to = run(text, at, usize::MAX, is_name);
         let Some((link, value)) = link::after_name(text, self.names_to) else { return };
-        let least = if stem < SHORT_VALUE_STEMS { 0 } else { 8 };
-        let named = Named { text, name: at..self.names_to, link, least };
+        let later = &text[at + 3..self.names_to.clamp(at + 3, at + MAX_NAME)];
+        let opens_password = |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd"]);
+        let is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
+        let named = Named { text, name: at..self.names_to, link, is_password };
         match link {
-            Link::Colon | Link::Member if at >= self.cookies_to && holds(text, at, "cookie") => {
+            Link::Colon | Link::Member
+                if at >= self.cookies_to && later.len() == 3 && holds(text, at, "cookie") =>
+            {
                 self.cookies(text, value, spans)
             }
             Link::Call => self.arguments(&named, value, spans),
@@ -116,8 +125,8 @@ impl Context {
     fn value(&mut self, named: &Named<'_>, at: usize, most: Strength, spans: &mut Spans) -> bool {
         let text = named.text;
         let prefixed =
-            matches!(byte_at(text, at), b'b' | b'r' | b'@' | b'[') && quote_length(text, at + 1) > 0;
-        let at = at + usize::from(prefixed);
+            matches!(byte_at(text, at), b'b' | b'r' | b'@' | b'[' | b'{') && quote_length(text, at + 1) > 0;
+        let at = at + if holds(text, at, "“") { 3 } else { usize::from(prefixed) };
         let quote = quote_length(text, at);
         // A wall opens a string only if the name's own string has ended.
         if byte_at(text, at) == WALL && !text[named.name.end..at].contains(&WALL) {
@@ -133,10 +142,16 @@ impl Context {
             end = token_end(text, start);
         }
         let is_parameter = scheme.is_some() && byte_before(text, end) == b'=' && is_value(byte_at(text, end));
-        if is_parameter
-            || end - start < named.least
-            || quote == 0 && run(text, start, 4, |byte| byte > b' ') < start + 4
-        {
+        // Working out what a name says takes longer than all the rest, so first rule out what is too short.
+        let is_long = match named.is_password {
+            true => quote > 0 || run(text, start, 4, |byte| byte > b' ') == start + 4,
+            false => {
+                end - start >= 8
+                    || start >= self.symbols_to
+                        && run(text, start, 8, |byte| is_symbolic(byte) && byte != b'=') == start + 8
+            }
+        };
+        if is_parameter || !is_long {
             return false;
         }
         let name = named.whole_name();
@@ -146,7 +161,8 @@ impl Context {
         let in_quotes = if quote > 0 && scheme.is_none() { quoted(text, at..start) } else { None };
         let accepted = match in_quotes {
             Some(value) => {
-                let is_key = named.link == Link::Operand && byte_at(text, value.end + quote) == b':';
+                let is_key =
+                    (prefixed || named.link == Link::Operand) && byte_at(text, value.end + quote) == b':';
                 let between_strings = matches!(text[start], b' ' | b',' | b')' | b']' | b'}' | b';');
                 let style = if named.is_data(name.clone(), true) { Style::Data } else { Style::Quoted };
                 (!is_key && !between_strings && is_secret(&text[value.clone()], strength, style))
@@ -179,7 +195,8 @@ impl Context {
         strength: Strength,
     ) -> Option<usize> {
         let (text, start) = (named.text, token.start);
-        let with_symbols = strength >= Strength::Secret && start >= self.symbols_to;
+        let goes_on = is_symbolic(byte_at(text, token.end)) && byte_before(text, token.end) != b'=';
+        let with_symbols = (strength >= Strength::Secret || goes_on) && start >= self.symbols_to;
         let end = match with_symbols {
             true => bare_end(text, start),
             false => run_back(text, token.end, token.len(), |byte| byte == b'.'),
@@ -203,52 +220,6 @@ impl Context {
         (!is_member_number && is_secret(&text[start..end], strength, style))
             .then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
     }
-
-    fn cookies(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        let mut at = at + quote_length(text, at);
-        loop {
-            let equals = run(text, at, MAX_NAME, is_name);
-            if equals == at || byte_at(text, equals) != b'=' {
-                return;
-            }
-            let end = run(text, equals + 1, usize::MAX, |byte| {
-                byte.is_ascii_graphic() && !b";,\"'\\".contains(&byte)
-            });
-            if is_secret(&text[equals + 1..end], Strength::Weak, Style::Data) {
-                spans.add(equals + 1..end, KindId::COOKIE);
-            }
-            self.cookies_to = end;
-            at = run(text, end, 2, |byte| matches!(byte, b';' | b' '));
-            if at == end {
-                return;
-            }
-        }
-    }
-
-    /// `curl -u name:password`, or a key in the place of the name.
-    fn login(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        let Some(flag) = [" -u ", "--user "].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))
-        else {
-            return;
-        };
-        let user = at + flag.len() + quote_length(text, at + flag.len());
-        let colon = run(text, user, 128, |byte| is_value(byte) || matches!(byte, b'@' | b'=' | b'$'));
-        let is_address_type =
-            (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
-        if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
-            return;
-        }
-        self.symbols_to = bare_end(text, colon + 1);
-        for (part, strength) in
-            [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
-        {
-            // `docker run -u 1000:1000` names a user and a group.
-            let value = &text[part.clone()];
-            if value.iter().any(u8::is_ascii_alphabetic) && is_secret(value, strength, Style::Inline) {
-                spans.add(part, KindId::BASIC);
-            }
-        }
-    }
 }
 
 impl Named<'_> {
@@ -267,6 +238,11 @@ impl Named<'_> {
     fn strength(&self, name: Range<usize>) -> Option<Strength> {
         let text = self.text;
         let before = byte_before(text, name.start);
+        // A field of an ARN, or the end of a path such as `AWS::ApiGateway::ApiKey`.
+        let is_field = self.link == Link::Colon && before == b':' && !is_blank(byte_at(text, name.end + 1));
+        if is_field || self.link == Link::Member && text[..name.start].ends_with(b"::") {
+            return None;
+        }
         let is_flag = byte_at(text, name.start) == b'-';
         // In "API key" and "public key" the word before belongs to the name.
         let lone = before == b' ' && name.len() <= 5;
@@ -278,14 +254,16 @@ impl Named<'_> {
         let said = strength(&text[start..name.end])?;
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
+            Link::Tight if said == Strength::Callee && holds(text, name.end.saturating_sub(5), "login") => {
+                Some(said)
+            }
             _ if said == Strength::Callee => None,
-            // A field of an ARN, or a path such as `AWS::ApiGateway::ApiKey`.
-            Link::Colon if before == b':' && !is_blank(byte_at(text, self.name.end + 1)) => None,
-            Link::Member if text[..name.start].ends_with(b"::") => None,
+
             Link::Element if !matches!(before, b'<' | b':' | b'"' | b'\'') => None,
             Link::Space | Link::Operand if is_flag => Some(said),
             Link::Space if said == Strength::Password => Some(Strength::Likely),
             Link::Space if holds(text, name.start, "bearer") => Some(Strength::Likely),
+            // "key" and a hash is too often a fingerprint or a cache entry.
             Link::Space
                 if said == Strength::Weak && text[name.clone()].iter().all(u8::is_ascii_alphabetic) =>
             {
@@ -340,16 +318,4 @@ fn stem_at(text: &[u8], at: usize) -> Option<usize> {
         PATTERNS.iter().enumerate().map(|(number, (stem, mask))| u32::from(four & mask == *stem) << number);
     let found = matches.fold(0, |found, one| found | one);
     (found != 0).then(|| found.trailing_zeros() as usize)
-}
-
-fn ticket(text: &[u8], at: usize, spans: &mut Spans) {
-    let Some(scheme) =
-        ["wire://", r"wire:\/\/", "wire%3A%2F%2F"].iter().find(|scheme| holds(text, at, scheme))
-    else {
-        return;
-    };
-    let end = run(text, at + scheme.len(), usize::MAX, |byte| byte.is_ascii_hexdigit());
-    if end - at - scheme.len() >= 64 {
-        spans.add(at..end, KindId::TICKET);
-    }
 }

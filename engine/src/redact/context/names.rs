@@ -182,7 +182,8 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     if is_among(last, ATTRIBUTES) {
         // Vault's `secret_id` is a password, and an access key's id is half of a login.
         let granting = is_among(before, &["secret"]) || is_among(earlier, &["access"]);
-        return (granting && is_among(last, &["id"])).then_some(Strength::Weak);
+        let is_telegrams = is_among(before, &["api"]) && is_among(last, &["hash"]);
+        return (granting && is_among(last, &["id"]) || is_telegrams).then_some(Strength::Weak);
     }
     let named = of_word(before, earlier).or_else(|| of_word(earlier, words.next().unwrap_or_default()))??;
     let is_vague = [before, earlier].iter().any(|word| is_among(word, &["auth", "pass", "authorization"]));
@@ -226,10 +227,13 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
         Strength::Secret
     } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
         Strength::Likely
-    } else if is_among(
-        word,
-        &["api", "pat", "sig", "salt", "secrets", "jwt", "appid", "authentication", "passwords"],
-    ) {
+    } else if ends_in(&["sessionid", "sessid"])
+        || shouted && is_among(word, &["session"])
+        || is_among(
+            word,
+            &["api", "pat", "sig", "pw", "psk", "secrets", "jwt", "appid", "authentication", "passwords"],
+        )
+    {
         Strength::Weak
     } else {
         return None;

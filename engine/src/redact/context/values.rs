@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::names::Strength;
-use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_name, is_value, run, run_back};
+use crate::redact::bytes::{
+    WALL, byte_at, holds, is_alnum, is_among, is_name, is_symbolic, is_value, run, run_back,
+};
 use crate::redact::randomness::{is_filler, looks_random, reads_as_words};
 
 /// The longest value. A longer one loses its start, which spoils it.
@@ -99,8 +101,17 @@ pub(super) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Range<usize>> {
 /// The end of the generated value that starts at `start`.
 #[inline]
 pub(super) fn token_end(text: &[u8], start: usize) -> usize {
-    let end = run(text, start, MAX_VALUE, is_value);
-    run(text, end, 2, |byte| byte == b'=')
+    let mut end = start;
+    loop {
+        end = run(text, end, MAX_VALUE, |byte| is_value(byte) && byte != b'%');
+        // Inside an encoded query, these are the `&` and `=` of the next parameter.
+        let is_separator = holds(text, end, "%26")
+            || holds(text, end, "%3D") && byte_at(text, end + 3).is_ascii_alphanumeric();
+        if byte_at(text, end) != b'%' || is_separator || end - start >= MAX_VALUE {
+            return run(text, end, 2, |byte| byte == b'=');
+        }
+        end += 1;
+    }
 }
 
 /// The end of a bare value that may hold symbols.
@@ -150,18 +161,17 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     }
     let value = &value[..value.len().min(SAMPLE)];
     let bare = matches!(style, Style::Line | Style::Inline);
-    let plain = value.iter().all(|&byte| is_value(byte) || matches!(byte, b'=' | b':' | b'|' | b'!'));
-    if plain && value.len() >= 12 && looks_random(value) {
-        let is_object_name = strength <= Strength::Weak && value.contains(&b'/') && value.contains(&b'-');
+    let plain = value.iter().all(|&byte| is_symbolic(byte));
+    if plain && value.len() >= 12 && is_generated(value, strength) {
+        let is_object_name = value.contains(&b'/') && value.contains(&b'-');
         let is_repeated = value[1..] == value[..value.len() - 1];
         return !(is_filler(value)
-            || is_repeated && strength <= Strength::Weak
-            || is_object_name
+            || strength <= Strength::Weak && (is_repeated || is_object_name)
             || is_location(value)
             || is_reference(value)
             || bare && is_code(value));
     }
-    if strength <= Strength::Weak || strength == Strength::Likely && !plain {
+    if strength <= Strength::Weak || strength == Strength::Likely && !plain || is_constant(value) {
         return false;
     }
     let has_digit = value.iter().any(u8::is_ascii_digit);
@@ -183,6 +193,24 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     };
     chosen
         && !(is_placeholder(value) || is_location(value) || bare && is_code(value) || is_label(value, style))
+}
+
+/// Whether it looks drawn at random, all of it or after a prefix such as `vendor_production_`.
+fn is_generated(value: &[u8], strength: Strength) -> bool {
+    let tail = last_part(value);
+    looks_random(value)
+        || tail.len() >= 16 && tail.len() < value.len() && !value.contains(&b'/') && looks_random(tail)
+        || strength >= Strength::Likely && value.len() >= 20 && value.iter().all(u8::is_ascii_digit)
+}
+
+fn last_part(value: &[u8]) -> &[u8] {
+    &value[run_back(value, value.len(), SAMPLE, is_alnum)..]
+}
+
+/// Whether it is an error code or an object identifier, which programs often name after secrets.
+fn is_constant(value: &[u8]) -> bool {
+    value.starts_with(b"0x") && value.len() <= 10
+        || value.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.') && value.contains(&b'.')
 }
 
 /// Whether it stands for a secret that is not there.
@@ -245,9 +273,10 @@ fn is_code(value: &[u8]) -> bool {
     continues
         && (name_end < 8 || !looks_random(&value[..name_end]))
         && !value.iter().any(|byte| b"#%^~".contains(byte))
-        || is_member && value.len() < 32
+        || is_member
+            && !(last_part(value).len() >= 20 && looks_random(last_part(value))
+                || value.len() >= 32 && looks_random(value))
         || value.ends_with(b"Key")
-        || is_member && !looks_random(value)
 }
 
 /// Whether it is several words joined, as a program's names are.

@@ -55,8 +55,8 @@ struct Index {
     rules: Vec<Rule>,
     /// For each hash of a word's first three bytes, whether a rule may open with them.
     opens: Box<[bool; 1 << HASH_BITS]>,
-    /// For each first byte, which rules open with it.
-    by_first_byte: [Range<usize>; 128],
+    /// For each first two bytes, the first rule that opens with them and how many do.
+    by_opening: Vec<[u16; 2]>,
     /// For each rule, up to eight bytes of its prefix, and a mask of that length.
     heads: Vec<(u64, u64)>,
 }
@@ -85,17 +85,23 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
             opens[hash([rule.prefix[0], rule.prefix[1], third])] = true;
         }
     }
-    let first_rule = |byte: usize| rules.partition_point(|rule| usize::from(rule.prefix[0]) < byte);
-    let by_first_byte: [Range<usize>; 128] =
-        std::array::from_fn(|byte| first_rule(byte)..first_rule(byte + 1));
-    debug_assert!(by_first_byte.iter().all(|rules| rules.len() <= 64), "they are counted in one mask");
+    let mut by_opening = vec![[0; 2]; 128 * 128];
+    for (number, rule) in rules.iter().enumerate().rev() {
+        let [first, count] = &mut by_opening[opening(rule.prefix)];
+        (*first, *count) = (number as u16, *count + 1);
+        debug_assert!(*count <= 64, "rules that open alike are counted in one mask");
+    }
     let head = |rule: &Rule| {
         let bytes = rule.prefix.iter().take(8).rev();
         bytes.fold((0, 0), |(head, mask), &byte| (head << 8 | u64::from(byte), mask << 8 | 0xFF))
     };
     let heads = rules.iter().map(head).collect();
-    Index { rules, opens, by_first_byte, heads }
+    Index { rules, opens, by_opening, heads }
 });
+
+fn opening(word: &[u8]) -> usize {
+    usize::from(word[0] % 128) * 128 + usize::from(word[1] % 128)
+}
 
 #[inline(always)]
 fn hash([a, b, c]: [u8; 3]) -> usize {
@@ -137,7 +143,8 @@ impl Formats {
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let word = &text[at..];
         let Some(head) = word.first_chunk().copied().map(u64::from_le_bytes) else { return };
-        let candidates = self.index.by_first_byte[usize::from(word[0] % 128)].clone();
+        let [first, count] = self.index.by_opening[opening(word)].map(usize::from);
+        let candidates = first..first + count;
         let heads = self.index.heads[candidates.clone()].iter().enumerate();
         let mut matching =
             heads.fold(0_u64, |all, (place, (other, mask))| all | u64::from(head & mask == *other) << place);

@@ -147,6 +147,9 @@ pub(super) const SERVICES: &[Row] = &[
     ("ory-token", &["ory_pat_{alnum 24+}", "ory_at_{dotted 40+}", "ory_rt_{dotted 40+}", "ory_st_{alnum 24+}"]),
     ("stytch-secret", &["secret-live-{url 32+}", "secret-test-{url 32+}"]),
     ("hcaptcha-secret", &["ES_{hex 32}"]),
+    // Blockchain nodes
+    ("infura-key", &["infura.io/v3/»{hex 32}"]),
+    ("alchemy-key", &["alchemy.com/v2/»{url 20+}"]),
     // Databases and data
     ("supabase-token", &["sbp_{word 40+}", "sb_secret_{url 24+}"]),
     ("planetscale-token", &["pscale_tkn_{dotted 32+}", "pscale_pw_{dotted 32+}", "pscale_oauth_{dotted 32+}"]),

@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::json;
-use support::{Home, Running, Share, error_text, puppet};
+use support::{Home, error_text, puppet};
 
 #[test]
 fn the_demo_lists_redacts_and_blocks() {
@@ -285,7 +285,7 @@ mod signals {
     use rustix::process::Signal;
 
     use super::*;
-    use crate::support::wait_until_gone;
+    use crate::support::{Running, Share, wait_until_gone};
 
     #[test]
     fn no_server_or_grandchild_outlives_its_guest_or_the_host() {

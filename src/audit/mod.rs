@@ -9,7 +9,6 @@ pub mod location;
 mod needle;
 pub mod output;
 pub mod page;
-pub mod private;
 mod process;
 mod prune;
 mod schema;

@@ -1,12 +1,14 @@
 //! Where a command's result goes.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
+use mcpwire_transports::private;
 
-use super::{location, private};
+use super::location;
 
 pub type Output = BufWriter<Box<dyn Write>>;
 
@@ -28,7 +30,7 @@ pub fn to_file(
     {
         bail!("{} is the record itself; give --output another file", path.display());
     }
-    let file = private::options().write(true).create(true).truncate(true).open(path);
+    let file = private::open(path, File::options().write(true).truncate(true));
     let file = file
         .map_err(|error| anyhow!("cannot create {}: {error}. Give --output another file.", path.display()))?;
     through(Box::new(file), write).with_context(|| format!("{} is incomplete", path.display()))

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use mcpwire_transports::private;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::event::Event;
 use super::schema::{self, EVENT_COLUMNS, SESSION_COLUMNS};
-use super::{AuditError, SessionRow, private};
+use super::{AuditError, SessionRow, location};
 
 /// How long one attempt waits for a lock.
 const LOCK_WAIT: Duration = Duration::from_millis(30);
@@ -68,8 +69,7 @@ fn open(path: &Path) -> Result<Connection, AuditError> {
     if let Some(folder) = path.parent() {
         private::create_folder(folder)?;
     }
-    // SQLite gives its companion files the permissions of this one.
-    match private::options().write(true).create_new(true).open(path) {
+    match private::create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0) {
                 private::restrict(path)?;
@@ -77,6 +77,7 @@ fn open(path: &Path) -> Result<Connection, AuditError> {
         }
         created => drop(created?),
     }
+    guard_companions(path)?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(LOCK_WAIT)?;
     // In WAL mode this survives any crash of ours, and a power cut costs only the last commits.
@@ -88,7 +89,20 @@ fn open(path: &Path) -> Result<Connection, AuditError> {
     if !schema::is_created(&connection)? {
         schema::create(&mut connection)?;
     }
+    // Until this connection held them, another that closed could have deleted them.
+    guard_companions(path)?;
     Ok(connection)
+}
+
+/// On Unix, SQLite gives its log and index the database's permissions. On Windows they would get the folder's.
+fn guard_companions(database: &Path) -> io::Result<()> {
+    if cfg!(windows) && database.is_file() {
+        let [_, log, index, _] = location::with_companions(database);
+        for path in [log, index] {
+            private::create(&path).map(drop).or_else(|_| private::restrict(&path))?;
+        }
+    }
+    Ok(())
 }
 
 fn insert<'a>(

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use mcpwire_transports::private;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -35,45 +36,28 @@ pub fn resolve(path: &Path) -> PathBuf {
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let mut new = tempfile::Builder::new().prefix(".mcpwire-").tempfile_in(folder)?;
+    let mut new = private::draft_in(folder)?;
     new.write_all(text.as_bytes())?;
     if let Ok(old) = fs::metadata(path) {
         if old.permissions().readonly() {
             return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
         }
-        platform::keep_owner(new.as_file(), &old)?;
-        new.as_file().set_permissions(old.permissions())?;
+        private::copy_access(path, &new)?;
     }
     new.as_file().sync_all()?;
     new.persist(path)?;
     Ok(())
 }
 
-pub use platform::others_can_read;
-
 #[cfg(unix)]
-mod platform {
-    use std::fs::{File, Metadata};
-    use std::os::unix::fs::{MetadataExt, fchown};
-    use std::path::Path;
-
-    pub fn keep_owner(new: &File, old: &Metadata) -> std::io::Result<()> {
-        fchown(new, Some(old.uid()), Some(old.gid()))
-    }
-
-    pub fn others_can_read(path: &Path) -> bool {
-        let has = |path: &Path, bit: u32| path.metadata().is_ok_and(|found| found.mode() & bit != 0);
-        has(path, 0o004) && path.ancestors().skip(1).all(|folder| has(folder, 0o001))
-    }
+pub fn others_can_read(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let has = |path: &Path, bit: u32| path.metadata().is_ok_and(|found| found.mode() & bit != 0);
+    has(path, 0o004) && path.ancestors().skip(1).all(|folder| has(folder, 0o001))
 }
 
-#[cfg(not(unix))]
-mod platform {
-    pub fn keep_owner(_new: &std::fs::File, _old: &std::fs::Metadata) -> std::io::Result<()> {
-        Ok(())
-    }
-
-    pub fn others_can_read(_path: &std::path::Path) -> bool {
-        false
-    }
+/// Here a closed folder does not hide a file whose own list is open.
+#[cfg(windows)]
+pub fn others_can_read(path: &Path) -> bool {
+    private::is_exposed(path).unwrap_or(false)
 }

@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use mcpwire_transports::private;
+
 use super::Entry;
+use crate::audit::SessionRow;
 use crate::audit::event::{Event, Kind};
 use crate::audit::line::{Clock, Lines};
-use crate::audit::{SessionRow, private};
 use crate::text::visible;
 
 /// The environment variable that names the folder.
@@ -25,7 +27,7 @@ pub struct TextLog {
 impl TextLog {
     pub fn open(folder: &Path, session: &SessionRow) -> io::Result<Self> {
         private::create_folder(folder)?;
-        let file = private::options().create(true).append(true).open(folder.join(FILE))?;
+        let file = private::open(&folder.join(FILE), File::options().append(true))?;
         let mut lines = Lines::new(Clock::Iso, false);
         lines.names_guests = session.is_share();
         let label = format!("[{}]", visible(&session.name));

@@ -5,13 +5,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use mcpwire_engine::record::Fact;
+use mcpwire_transports::private;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Entry;
+use crate::audit::SessionRow;
 use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict};
-use crate::audit::{SessionRow, private};
 
 pub struct Wirelog {
     file: File,
@@ -51,7 +52,7 @@ struct Line<'a> {
 pub fn create(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
     let mut kept = None;
     loop {
-        match private::options().write(true).create_new(true).open(path) {
+        match private::create(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             created => return Ok((created?, kept)),
         }
@@ -72,7 +73,7 @@ fn reserve_name_beside(path: &Path) -> io::Result<PathBuf> {
         let name = path
             .with_extension(number.to_string())
             .with_added_extension(path.extension().unwrap_or_default());
-        match private::options().write(true).create_new(true).open(&name) {
+        match private::create(&name) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             created => return created.map(|_| name),
         }

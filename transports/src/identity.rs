@@ -12,7 +12,7 @@ use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use sha2::Sha512;
 
 use crate::ticket::{Purpose, derive};
-use crate::{Ticket, random};
+use crate::{Ticket, private, random};
 
 const FORMAT: &str = "mcpwire-identity-1";
 const MAX_FILE: u64 = 4096;
@@ -36,7 +36,10 @@ pub enum IdentityError {
     #[error("{} is not an identity file of this release: name a path that is free, and one is made", .0.display())]
     Malformed(PathBuf),
     /// Other users can read or replace the key.
-    #[error("other users can reach the key in {0}: run `chmod 600 {0}`, or delete it for a new ticket")]
+    #[error(
+        "other users can reach the key in {}: run `{}`, or delete it for a new ticket",
+        .0.display(), private::restrict_command(.0)
+    )]
     Exposed(PathBuf),
     /// Two shares under one ticket would take each other's guests.
     #[error("another share is using {}: stop it, or give this one a file of its own", .0.display())]
@@ -49,7 +52,7 @@ impl Identity {
         Self { key: SigningKey::from_bytes(&random()), _lock: None }
     }
 
-    /// The identity kept at `path`, which is made with mode 0600 if it is missing. The file stays locked.
+    /// The identity kept at `path`, which is made private if it is missing. The file stays locked.
     pub fn load_or_create(path: &Path) -> Result<Self, IdentityError> {
         let failed = |error| IdentityError::Io(path.into(), error);
         if !path.exists() {
@@ -67,8 +70,7 @@ impl Identity {
         let mut content = Vec::new();
         (&file).take(MAX_FILE).read_to_end(&mut content).map_err(failed)?;
         let seed = parse(&String::from_utf8_lossy(&content)).ok_or(IdentityError::Malformed(path.into()))?;
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&file.metadata().map_err(failed)?) & 0o077 != 0 {
+        if private::is_exposed(path).map_err(failed)? {
             return Err(IdentityError::Exposed(path.into()));
         }
         Ok(Self { key: SigningKey::from_bytes(&seed), _lock: Some(Arc::new(file)) })
@@ -108,7 +110,7 @@ fn create(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
     std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let mut file = private::draft_in(folder)?;
     writeln!(file, "# Whoever has this key can pose as the share. Guests need only the ticket.")?;
     writeln!(file, "{FORMAT} {}", hex::encode(random::<32>()))?;
     file.as_file().sync_all()?;

@@ -40,6 +40,7 @@ mod identity;
 pub mod link;
 mod nat;
 mod node;
+pub mod private;
 pub mod reactor;
 mod relay;
 mod session;

@@ -1,5 +1,6 @@
 //! QUIC: one stream of one connection, authenticated by a Noise handshake at its start.
 
+mod offload;
 mod runtime;
 mod socket;
 mod tls;

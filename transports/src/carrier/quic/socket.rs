@@ -6,15 +6,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
+use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 use smol::channel::Sender;
 
 use super::MAX_PAYLOAD;
+use super::offload::Offload;
 use crate::reactor::Io;
 
-/// The system grants what it allows of this.
-const KERNEL_BUFFER: usize = 4 << 20;
 /// Buffers filled by one system call. Each takes up to 64 KiB, and stays resident once it was used.
 const BATCH: usize = 8;
 
@@ -24,16 +23,14 @@ pub(crate) type Aside = (Vec<u8>, SocketAddr);
 #[derive(Debug)]
 pub(super) struct Socket {
     pub io: Io<UdpSocket>,
-    state: UdpSocketState,
+    offload: Offload,
     asides: Sender<Aside>,
 }
 
 impl Socket {
     pub fn new(socket: UdpSocket, asides: Sender<Aside>) -> io::Result<Self> {
-        let state = UdpSocketState::new((&socket).into())?;
-        let _ = state.set_recv_buffer_size((&socket).into(), KERNEL_BUFFER);
-        let _ = state.set_send_buffer_size((&socket).into(), KERNEL_BUFFER);
-        Ok(Self { io: Io::new(socket)?, state, asides })
+        let offload = Offload::new(&socket);
+        Ok(Self { io: Io::new(socket)?, offload, asides })
     }
 }
 
@@ -47,9 +44,8 @@ impl AsyncUdpSocket for Socket {
         Box::pin(AlwaysWritable)
     }
 
-    /// A full buffer is a queue that overflowed: the packet is lost, and congestion control reacts.
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
-        let _ = self.state.send(self.io.get_ref().into(), transmit);
+        self.offload.send(self.io.get_ref(), transmit);
         Ok(())
     }
 
@@ -60,7 +56,7 @@ impl AsyncUdpSocket for Socket {
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
         let batch = buffers.len().min(BATCH);
-        let read = |socket: &UdpSocket| self.state.recv(socket.into(), &mut buffers[..batch], meta);
+        let read = |socket: &UdpSocket| self.offload.receive(socket, &mut buffers[..batch], meta);
         // An error concerns one datagram, and quinn would give up the whole endpoint for it.
         let Ok(count) = ready!(self.io.poll_read_with(cx, read)) else { return Poll::Ready(Ok(0)) };
         if count < batch {
@@ -81,16 +77,16 @@ impl AsyncUdpSocket for Socket {
     }
 
     fn max_transmit_segments(&self) -> usize {
-        self.state.max_gso_segments()
+        self.offload.transmit_segments()
     }
 
     /// quinn sizes each buffer by this, and the kernel never joins more than 64 KiB.
     fn max_receive_segments(&self) -> usize {
-        self.state.gro_segments().min((64usize << 10).div_ceil(MAX_PAYLOAD.into()))
+        self.offload.receive_segments().min((64usize << 10).div_ceil(MAX_PAYLOAD.into()))
     }
 
     fn may_fragment(&self) -> bool {
-        self.state.may_fragment()
+        self.offload.may_fragment()
     }
 }
 

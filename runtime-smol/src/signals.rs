@@ -27,6 +27,8 @@ pub struct Signals(async_signal::Signals);
 impl Signals {
     /// Starts catching.
     pub fn catch() -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        end_with_npx()?;
         async_signal::Signals::new(CAUGHT.map(|(os, _)| os)).map(Self)
     }
 
@@ -46,6 +48,18 @@ impl Signals {
             .find(|&(os, _)| Some(os) == received)
             .map_or(Poll::Pending, |(_, signal)| Poll::Ready(signal))
     }
+}
+
+/// `npx` starts us through `sh`, and signals only that. Debian's `sh` then dies without telling us.
+#[cfg(target_os = "linux")]
+fn end_with_npx() -> io::Result<()> {
+    use rustix::process::{Signal, set_parent_process_death_signal};
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    let script = variable("npm_lifecycle_script");
+    if variable("npm_lifecycle_event") == "npx" && script.trim_matches(['\'', '"']) == "mcpwire" {
+        set_parent_process_death_signal(Some(Signal::TERM))?;
+    }
+    Ok(())
 }
 
 /// The ending that a signal asks for. The others are only passed on.

@@ -52,6 +52,7 @@ enum Command {
     Node(commands::node::Args),
     Doctor(commands::doctor::Args),
     Completions(commands::completions::Args),
+    Man(commands::man::Args),
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
@@ -78,6 +79,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Node(args) => commands::node::run(args),
         Command::Doctor(args) => commands::doctor::run(args),
         Command::Completions(args) => commands::completions::run(args),
+        Command::Man(args) => commands::man::run(args),
     }
 }
 

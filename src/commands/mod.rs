@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod export;
 pub mod install;
 pub mod join;
+pub mod man;
 pub mod node;
 pub mod prune;
 pub mod redact;

@@ -20,7 +20,7 @@ use crate::commands;
 )]
 #[command(after_help = "Examples:
   mcpwire demo
-  mcpwire share --read-only --redact-secrets --ttl 30m -- npx -y @modelcontextprotocol/server-filesystem ~/docs
+  mcpwire share --pick -- npx -y @modelcontextprotocol/server-filesystem ~/docs
   mcpwire install wire://TICKET --client claude-desktop
   mcpwire -- node server.js")]
 pub struct Cli {

@@ -1,7 +1,5 @@
 //! The `mcpwire` command.
 
-#![allow(dead_code)]
-
 mod audit;
 mod cli;
 mod clients;

@@ -72,6 +72,7 @@ fn a_mistake_stops_start_up_with_file_line_and_cure() {
         ("[[argument]]\ntool = 'a'\nname = 'b'\nunder = 'docs'", 4, "absolute"),
         ("\n[[argument]]\ntool = 'a'\nname = 'b'", 2, "checks nothing"),
         ("[[redact-pattern]]\nname = 'a'\nmatches = '['", 3, ""),
+        ("# nothing yet\n", 1, "no rules"),
         ("version = 2\nfuture = 1", 1, "upgrade"),
     ];
     for (text, line, cure) in mistakes {

@@ -53,7 +53,7 @@ pub enum Fact {
     Message(Message),
     /// A guest was admitted.
     GuestJoined {
-        /// A short name for its session, such as `#4e2d...a84`. Empty for a local client.
+        /// A short name for its session, such as `b7fe859d`. Empty for a local client.
         fingerprint: String,
         /// How it is connected, such as `direct 192.0.2.7:4011` or `stdio`.
         path: String,

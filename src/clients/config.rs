@@ -227,7 +227,9 @@ fn without_empties(mut value: Value) -> Value {
 }
 
 fn print_difference(name: &str, old: &str, new: &str) -> anyhow::Result<()> {
-    let difference = similar::TextDiff::from_lines(old, new).unified_diff().header(name, name).to_string();
+    let mut options = diffy::DiffOptions::new();
+    options.set_original_filename(name.to_owned()).set_modified_filename(name.to_owned());
+    let difference = options.create_patch(old, new).to_string();
     let mut stdout = anstream::stdout().lock();
     for line in difference.lines() {
         let style = match line.chars().next() {

@@ -83,6 +83,10 @@ pub fn read(path: &Path) -> Result<PolicyFile, UsageError> {
     let mut source = Source { path, text: &text, unclaimed: DeTable::new(), known_keys: Vec::new() };
     source.unclaimed = DeTable::parse(&text).map_err(|error| source.toml_error(&error))?.into_inner();
 
+    // A file that a failed save has emptied would otherwise open everything.
+    if source.unclaimed.is_empty() {
+        return Err(source.error(0..0, "it holds no rules; add some, or drop --policy"));
+    }
     let Header { version } = source.claim(vec!["version".into()])?;
     if let Some(version) = version.filter(|version| *version.get_ref() != VERSION) {
         return Err(source.error(version.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));

@@ -183,6 +183,9 @@ impl Wirelog {
     fn other(&mut self, fact: &Fact, event: &Event<'_>) {
         let (t, more) = match fact {
             Fact::GuestJoined { fingerprint, path } => {
+                // In MCPWire's form, such as `#4e2d...a84`.
+                let ends = fingerprint.get(..4).zip(fingerprint.get(fingerprint.len().saturating_sub(3)..));
+                let fingerprint = ends.map(|(start, end)| format!("#{start}...{end}")).unwrap_or_default();
                 self.fingerprints.push((event.guest, fingerprint.clone()));
                 ("peer", json!({"event": "connected", "fingerprint": fingerprint, "detail": path}))
             }

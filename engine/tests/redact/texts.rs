@@ -131,6 +131,8 @@ pub const HARMLESS: &[&str] = &[
     "PRIVATE_KEY=/etc/ssl/private/site2026.pem",
     "api_key: process.env.S3_API_KEY_V2",
     "token = tokenizer.next_token_utf8()",
+    "    self.username, self.password = credentials",
+    "    userpass = username",
     "pub secret: Option<Ed25519SigningKey>,",
     "private_key: x25519.X25519PrivateKey",
     "Authorization: Bearer <token>",

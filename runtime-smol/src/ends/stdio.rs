@@ -95,10 +95,10 @@ mod os {
 
     impl Modes {
         pub fn save() -> Self {
-            // A large message then crosses in one write. Anything but a pipe refuses, which is fine.
+            // A large message then crosses in few writes. Anything but a pipe refuses, which is fine.
             #[cfg(target_os = "linux")]
             for pipe in [stdin(), stdout()] {
-                let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+                let _ = rustix::pipe::fcntl_setpipe_size(pipe, 256 << 10);
             }
             Self([stdin(), stdout()].map(|stream| fcntl_getfl(stream).ok()))
         }

@@ -62,6 +62,12 @@ pub(super) fn release(group: Pid) {
     let _ = wards.tell(&Note::Release { group: group.as_raw_pid() }.line());
 }
 
+/// How many servers are running.
+#[cfg(target_os = "linux")]
+pub(super) fn wards_count() -> usize {
+    wards().groups.len()
+}
+
 fn wards() -> MutexGuard<'static, Wards> {
     WARDS.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -18,8 +18,11 @@ pub(super) fn isolate(command: &mut Command) {
 /// Lets a large message cross in few system calls. The kernel may refuse, which only costs speed.
 #[cfg(target_os = "linux")]
 pub(super) fn enlarge_pipes(stdin: &std::process::ChildStdin, stdout: &std::process::ChildStdout) {
-    // A user's pipes share 64 MiB, past which every new one shrinks to two pages: leave room for many guests.
     const SIZE: usize = 256 * 1024;
+    // A user's pipes share 64 MiB, past which every new one, in any program, shrinks to two pages.
+    if super::guardian::wards_count() >= 32 {
+        return;
+    }
     let _ = rustix::pipe::fcntl_setpipe_size(stdin, SIZE);
     let _ = rustix::pipe::fcntl_setpipe_size(stdout, SIZE);
 }

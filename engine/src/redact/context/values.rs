@@ -14,6 +14,8 @@ const MAX_VALUE: usize = 16 * 1024;
 const SAMPLE: usize = 96;
 
 const STAND_INS: &[&str] = &[
+    "username",
+    "credentials",
     "password",
     "passwd",
     "pass",

@@ -1,5 +1,7 @@
 //! Each way of getting through, once.
 
+use std::time::{Duration, Instant};
+
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -120,6 +122,27 @@ fn our_own_nodes_serve_with_a_third_silent() {
     let lab = Lab::bare(Nat::Drop, Nat::Drop).with_nodes(SERVERS);
     lab.silence_a_third();
     assert_eq!(path(&lab, &[], &[]), "hole-punched");
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn an_idle_share_is_gentle_with_its_own_dht_and_sends_nothing_elsewhere() {
+    let lab = Lab::bare(Nat::Drop, Nat::Drop).with_nodes(SERVERS);
+    let sent = |table: &str| -> f32 {
+        let listing = lab.network.shell("host", &format!("nft list table inet {table}"));
+        listing.split("packets ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
+    };
+    // The DHT client pings its own public address once, to learn whether it can be reached.
+    let elsewhere = "meta l4proto { udp, tcp } oifname up0 ip daddr != { 198.18.0.0/24, 198.18.1.2 } counter";
+    lab.network.filter("host", "elsewhere", "output", elsewhere);
+    let _shares = [lab.share(&[]), lab.share(&["--transport", "tcp"]), lab.share(&["--bootstrap", "none"])];
+    let began = Instant::now();
+    lab.network.filter("host", "nodes", "output", "ip daddr 198.18.0.0/24 counter");
+    std::thread::sleep(Duration::from_secs(10));
+    let rate = sent("nodes") / began.elapsed().as_secs_f32() / SERVERS as f32;
+    println!("{rate:.2} packets a second to each node");
+    assert!(rate > 0.0 && rate < 3.0, "nodes ban at 5");
+    assert_eq!(sent("elsewhere"), 0.0);
 }
 
 #[test]

@@ -6,7 +6,6 @@ pub(crate) mod quic;
 mod records;
 pub(crate) mod tcp;
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::net::SocketAddr;
@@ -17,11 +16,6 @@ use bytes::{Bytes, BytesMut};
 
 use crate::link::{Decoder, FAREWELL_WAIT, Frame, Violation};
 use crate::timer::within;
-
-thread_local! {
-    /// Every connection reads through here, so an idle one holds no buffer.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 256 << 10].into());
-}
 
 /// An ordered byte stream whose far end has passed the Noise handshake.
 pub(crate) trait Carrier {

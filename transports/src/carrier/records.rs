@@ -1,5 +1,6 @@
 //! Noise records over a stream that has no encryption of its own: a 16-bit length, then ciphertext.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
@@ -9,7 +10,7 @@ use bytes::{Buf, Bytes};
 use smol::io::{AsyncRead, AsyncWrite};
 use snow::{HandshakeState, TransportState};
 
-use super::{Carrier, Connection, Path, SCRATCH, noise};
+use super::{Carrier, Connection, Path, noise};
 use crate::{Identity, Ticket};
 
 const BINDING: &[u8] = b"mcpwire records";
@@ -22,6 +23,11 @@ const MAX_FIRST_RECORD: usize = 16 << 10;
 const GATHER: usize = 4 << 10;
 /// Ciphertext made for one write.
 const BATCH: usize = 128 << 10;
+
+thread_local! {
+    /// Every connection's ciphertext passes through here, so an idle one holds no buffer.
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 2 * BATCH].into());
+}
 
 impl Connection {
     /// The guest's end of `stream`.

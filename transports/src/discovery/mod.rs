@@ -13,6 +13,7 @@ use mainline::{DEFAULT_BOOTSTRAP_NODES, Id, MutableItem};
 use smol::stream::{Stream, StreamExt};
 
 use crate::ticket::Purpose;
+use crate::timer::within;
 use crate::{Bootstrap, Ticket};
 
 /// One silent node holds up a whole query for this long, and a punch waits for two queries.
@@ -84,6 +85,10 @@ impl Dht {
 
     /// Nodes to ask what our address looks like.
     pub async fn mirrors(&self) -> Vec<SocketAddrV4> {
+        if self.bootstrap.len() < 2 && self.known_nodes().await.len() < 2 {
+            // It takes two to tell the kind of NAT, and the one bootstrap node may know of others.
+            within(Duration::from_millis(300), self.bootstrapped()).await;
+        }
         let mut nodes = self.known_nodes().await;
         nodes.extend(&self.bootstrap);
         let mut seen = std::collections::HashSet::new();

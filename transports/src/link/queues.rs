@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::Violation;
+use super::{ACK_BYTES, Violation};
 
 /// Bytes that may be sent and not yet consumed: 200 MB/s at a round trip of 40 ms. It bounds both the
 /// sender's replay buffer and the receiver's queue.
@@ -64,6 +64,10 @@ impl Outbox {
         }
         if let Some(chunk) = self.replay.front_mut() {
             chunk.advance(count);
+        }
+        // The last of a large message is acknowledged only after a delay, and would keep all of it alive.
+        if taken - self.acked >= ACK_BYTES && self.sent - taken < ACK_BYTES && self.backlog == 0 {
+            self.replay.iter_mut().for_each(|chunk| *chunk = Bytes::copy_from_slice(chunk));
         }
         Ok(std::mem::replace(&mut self.acked, taken) < taken)
     }

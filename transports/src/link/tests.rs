@@ -175,6 +175,19 @@ fn a_reader_that_stops_holds_its_writer_at_the_window_and_loses_nothing() {
 }
 
 #[test]
+fn a_large_message_is_let_go_without_waiting_for_the_delayed_acknowledgement() {
+    let (mut pair, message) = (Pair::new(), Bytes::from(vec![7; ACK_BYTES as usize + 100]));
+    pair.link(HOST).send(message.clone());
+    for _ in 0..ACK_BYTES as usize / MAX_DATA {
+        pair.transmit(HOST);
+    }
+    pair.deliver(GUEST, usize::MAX);
+    pair.read(GUEST);
+    pair.settle();
+    assert!(message.is_unique());
+}
+
+#[test]
 fn a_peer_that_ignores_its_credit_or_invents_progress_is_cut_off() {
     for frame in [Frame::Data(vec![0; WINDOW as usize + 1].into()), Frame::Ack(1), Frame::Farewell] {
         let mut pair = Pair::new();

@@ -34,7 +34,7 @@ const BUFFER: usize = 64 << 10;
 struct Relay {
     token: Option<hmac::Key>,
     hosts: RefCell<HashMap<Slot, Sender<Call>>>,
-    calls: RefCell<HashMap<Call, Sender<Stream>>>,
+    calls: RefCell<HashMap<Call, (Slot, Sender<Stream>)>>,
 }
 
 /// Serves until it is dropped.
@@ -49,7 +49,9 @@ pub(crate) async fn serve(listener: Io<TcpListener>, token: Option<String>) {
             let hello = within(WAIT, relay.greet(&mut stream)).await?.ok()?;
             let full = clients.borrow_mut().is_at(from, MAX_CLIENTS);
             match hello {
-                Ok(Hello::Answer { call }) => drop(relay.calls.borrow_mut().remove(&call)?.try_send(stream)),
+                Ok(Hello::Answer { call }) => {
+                    drop(relay.calls.borrow_mut().remove(&call)?.1.try_send(stream))
+                }
                 Ok(_) if full => refuse(stream, RelayError::Busy).await?,
                 Ok(Hello::Claim { slot, .. }) => clients.borrow_mut().admit(from, relay.host(stream, slot)),
                 Ok(Hello::Call { slot }) => clients.borrow_mut().admit(from, relay.guest(stream, slot)),
@@ -83,8 +85,11 @@ impl Relay {
     }
 
     async fn host(self: Rc<Self>, mut stream: Stream, slot: Slot) {
-        // A host that claims its slot again has lost its old connection, which this ends.
+        // A host that claims its slot again has lost its old connection, and any calls sent down it.
         let (sender, calls) = bounded(MAX_UNDELIVERED_CALLS);
+        for (call, _) in self.calls.borrow().iter().filter(|(_, (called, _))| *called == slot) {
+            let _ = sender.try_send(*call);
+        }
         self.hosts.borrow_mut().insert(slot, sender);
         if stream.write_all(&[READY]).await.is_ok() {
             while within(IDLE, tell_host(&mut stream, &calls)).await.flatten().is_some() {
@@ -100,7 +105,7 @@ impl Relay {
         let (call, (sender, answer)) = (random(), bounded(1));
         let placed = self.hosts.borrow().get(&slot).map(|host| host.try_send(call));
         match placed {
-            Some(Ok(())) => self.calls.borrow_mut().insert(call, sender),
+            Some(Ok(())) => self.calls.borrow_mut().insert(call, (slot, sender)),
             Some(Err(_)) => return refuse(guest, RelayError::Busy).await,
             None => return refuse(guest, RelayError::NoHost).await,
         };
@@ -158,7 +163,23 @@ mod tests {
     use super::*;
     use crate::Identity;
     use crate::reactor::block_on;
+    use crate::relay::client::Post;
     use crate::ticket::Purpose;
+
+    #[test]
+    fn one_address_gets_only_its_share_of_the_relay() {
+        block_on(async {
+            let listener = tcp::listen("127.0.0.1:0".parse().unwrap(), false).unwrap();
+            let address = listener.local_addr().unwrap().to_string();
+            let _relay = spawn(serve(Io::new(listener).unwrap(), None));
+            let claim = async || Post::claim(&address, &Identity::generate(), None).await;
+            let mut posts = Vec::new();
+            for _ in 0..MAX_CLIENTS.1 {
+                posts.push(claim().await.unwrap());
+            }
+            assert!(matches!(claim().await, Err(RelayError::Busy)));
+        });
+    }
 
     #[test]
     fn a_ticket_holder_cannot_claim_the_hosts_slot() {

@@ -1,8 +1,12 @@
 //! QUIC: one stream of one connection, authenticated by a Noise handshake at its start.
 
+mod batch;
+mod congestion;
 mod offload;
 mod runtime;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::collections::VecDeque;
@@ -19,7 +23,7 @@ use smol::channel::Receiver;
 use socket2::{Domain, Type};
 
 use super::memory::Duplex;
-use super::{Carrier, Connection, Path, SCRATCH, noise};
+use super::{Carrier, Connection, Path, noise};
 use crate::link::WINDOW;
 use crate::{Identity, Ticket};
 use socket::{Aside, Socket};
@@ -121,6 +125,7 @@ fn transport(loopback: bool, incoming_streams: u8) -> Arc<TransportConfig> {
         .receive_window(STRANGER_WINDOW.into())
         .stream_receive_window(OPEN_WINDOW.into())
         .send_window(OPEN_WINDOW.into())
+        .congestion_controller_factory(Arc::new(congestion::Factory))
         .initial_rtt(Duration::from_millis(100))
         .ack_frequency_config(Some(acks));
     if loopback {
@@ -144,9 +149,11 @@ fn open(connection: &quinn::Connection, stream: Duplex<RecvStream, SendStream>) 
 impl Carrier for Duplex<RecvStream, SendStream> {
     /// quinn holds a chunk for each packet. One copy here spares every later step that many.
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
-        SCRATCH.with_borrow_mut(|scratch| match ready!(self.0.poll_read(cx, &mut scratch[..64 << 10]))? {
-            0 => Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
-            count => Poll::Ready(Ok(Bytes::copy_from_slice(&scratch[..count]))),
+        let mut chunks = [const { Bytes::new() }; 48];
+        let count = ready!(pin!(self.0.read_chunks(&mut chunks)).poll(cx))?;
+        Poll::Ready(match &mut chunks[..count.ok_or(io::ErrorKind::UnexpectedEof)?] {
+            [only] => Ok(std::mem::take(only)),
+            several => Ok(several.concat().into()),
         })
     }
 

@@ -3,14 +3,15 @@
 use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, Waker, ready};
 
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 use smol::channel::Sender;
 
 use super::MAX_PAYLOAD;
+use super::batch::Batch;
 use super::offload::Offload;
 use crate::reactor::Io;
 
@@ -25,12 +26,27 @@ pub(super) struct Socket {
     pub io: Io<UdpSocket>,
     offload: Offload,
     asides: Sender<Aside>,
+    /// Packets held back, and the endpoint's task, which sends them once their connection has paused.
+    held: Mutex<(Batch, Option<Waker>)>,
 }
 
 impl Socket {
     pub fn new(socket: UdpSocket, asides: Sender<Aside>) -> io::Result<Self> {
         let offload = Offload::new(&socket);
-        Ok(Self { io: Io::new(socket)?, offload, asides })
+        Ok(Self { io: Io::new(socket)?, offload, asides, held: Mutex::default() })
+    }
+
+    fn send(&self, transmit: &Transmit<'_>) {
+        self.offload.send(self.io.get_ref(), transmit);
+    }
+
+    fn poll_held(&self, cx: &mut Context<'_>) {
+        let (batch, endpoint) = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        if batch.flush_if_stalled(|transmit| self.send(transmit)) {
+            cx.waker().wake_by_ref();
+        } else if endpoint.is_none() {
+            *endpoint = Some(cx.waker().clone());
+        }
     }
 }
 
@@ -45,7 +61,12 @@ impl AsyncUdpSocket for Socket {
     }
 
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
-        self.offload.send(self.io.get_ref(), transmit);
+        let (batch, endpoint) = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        if batch.push(transmit, |transmit| self.send(transmit))
+            && let Some(endpoint) = endpoint.take()
+        {
+            endpoint.wake();
+        }
         Ok(())
     }
 
@@ -55,6 +76,7 @@ impl AsyncUdpSocket for Socket {
         buffers: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
+        self.poll_held(cx);
         let batch = buffers.len().min(BATCH);
         let read = |socket: &UdpSocket| self.offload.receive(socket, &mut buffers[..batch], meta);
         // An error concerns one datagram, and quinn would give up the whole endpoint for it.

@@ -1,0 +1,38 @@
+#!/bin/bash
+# The proxy benchmark between two network namespaces of its own: across a veth pair with MTU 1500, and at a
+# round trip of 40 ms with and without 1% loss each way. Needs root, iproute2 and Python.
+#
+#   benches/paths.sh [BUILT_BENCHMARK]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+bench=${1:-$(cargo bench --bench proxy --no-run 2>&1 | sed -n 's/.*Executable .*(\(.*\))$/\1/p')}
+guest=mcpwire-$$-guest host=mcpwire-$$-host
+
+# measure TITLE LOSS_PERCENT|veth BENCHMARK_ARGUMENTS...
+measure() (
+  cable=
+  trap '[[ -z $cable ]] || kill "$cable"; ip netns delete "$guest"; ip netns delete "$host"' EXIT
+  ip netns add "$guest"
+  ip netns add "$host"
+  if [[ $2 == veth ]]; then
+    ip -n "$guest" link add near type veth peer far
+  else
+    exec 3< <(exec ip netns exec "$guest" python3 benches/delay.py 20 "$2")
+    cable=$!
+    read -r -u 3
+  fi
+  ip -n "$guest" link set far netns "$host"
+  ip -n "$guest" addr add 198.18.0.1/24 dev near
+  ip -n "$host" addr add 198.18.0.2/24 dev far
+  ip -n "$guest" link set near up txqueuelen 10000
+  ip -n "$host" link set far up txqueuelen 10000
+  ip -n "$guest" link set lo up
+  ip -n "$host" link set lo up
+  printf '\n%s\n\n' "$1"
+  ip netns exec "$guest" "$bench" --namespace "$host" --address 198.18.0.2 "${@:3}"
+)
+
+measure "A veth pair" veth
+measure "40 ms" 0 --rounds 1 --small 50 --large 30
+measure "40 ms, 1% loss" 1 --rounds 1 --small 50 --large 30

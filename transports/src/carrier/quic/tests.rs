@@ -1,0 +1,72 @@
+//! What a host does with peers that our own dialer would never be.
+
+use std::future::poll_fn;
+use std::net::Ipv4Addr;
+
+use smol::future::or;
+
+use super::*;
+use crate::link::{Frame, Hello, VERSION};
+use crate::reactor::block_on;
+use crate::{Bootstrap, CloseReason, DialConfig, Dialer, Host, HostConfig, HostEvent, Transport};
+
+async fn host_and_endpoint() -> (Host, Endpoint) {
+    let mut config = HostConfig::new(Identity::generate(), Transport::Quic, Bootstrap::None);
+    config.bind = Some(Ipv4Addr::LOCALHOST.into());
+    let endpoint = Endpoint::new(bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap(), None).unwrap();
+    (Host::start(config).await.unwrap(), endpoint)
+}
+
+/// A connection that has finished TLS, and has no ticket.
+async fn stranger(host: &Host, endpoint: &Endpoint) -> quinn::Connection {
+    let config = quinn::ClientConfig::new(tls::client().unwrap());
+    endpoint.quic.connect_with(config, host.addresses()[0], "stranger").unwrap().await.unwrap()
+}
+
+#[test]
+fn strangers_are_dropped_and_keep_no_guest_out() {
+    block_on(async {
+        let (host, endpoint) = host_and_endpoint().await;
+        let mut strangers = Vec::new();
+        for _ in 0..80 {
+            strangers.push(stranger(&host, &endpoint).await);
+        }
+        let config = DialConfig {
+            peer_addresses: host.addresses(),
+            ..DialConfig::new(Transport::Quic, Bootstrap::None)
+        };
+        let dialer = Dialer::new(host.ticket(), config);
+        let dialling = async { panic!("{:?}", dialer.connect(Duration::from_secs(60)).await) };
+        assert!(matches!(or(poll_fn(|cx| host.poll_event(cx)), dialling).await, HostEvent::Applicant(_)));
+        for stranger in strangers {
+            assert!(matches!(stranger.closed().await, quinn::ConnectionError::ApplicationClosed(_)));
+        }
+    });
+}
+
+#[test]
+fn a_stranger_gets_one_small_stream_and_no_sight_of_the_ticket() {
+    block_on(async {
+        let (host, endpoint) = host_and_endpoint().await;
+        let stranger = stranger(&host, &endpoint).await;
+        let keys =
+            stranger.peer_identity().unwrap().downcast::<Vec<rustls::pki_types::CertificateDer>>().unwrap();
+        assert!(!keys[0].windows(32).any(|key| key == host.ticket().0));
+        let (mut send, _receive) = stranger.open_bi().await.unwrap();
+        assert_eq!(send.write(&[0; 100_000]).await, Ok(STRANGER_WINDOW as usize));
+        assert!(stranger.open_bi().await.is_err() && stranger.open_uni().await.is_err());
+    });
+}
+
+#[test]
+fn a_guest_of_another_version_is_told_both_and_so_is_the_operator() {
+    block_on(async {
+        let (host, endpoint) = host_and_endpoint().await;
+        let mut connection = endpoint.connect(host.addresses()[0], &host.ticket()).await.unwrap();
+        connection.queue(&Frame::Hello(Hello { version: VERSION + 1, punched: false, resume: None }));
+        let reason = CloseReason::Version { host: VERSION, guest: VERSION + 1 };
+        assert_eq!(connection.exchange().await, Some(Frame::Close(reason)));
+        let notice = poll_fn(|cx| host.poll_event(cx)).await;
+        assert!(matches!(notice, HostEvent::Notice { warning: true, text } if text.ends_with("on the host")));
+    });
+}

@@ -13,6 +13,8 @@ use crate::time::Now;
 
 /// The steady clock may stop while the machine sleeps, so the wall clock is read this often.
 const EXPIRY_CHECK: Duration = Duration::from_secs(1);
+/// A server outlives its guest by seconds. So many may, or as many as there may be guests.
+const MAX_DEPARTING: usize = 16;
 
 /// Where an engine stands, which decides whom it trusts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,7 +129,11 @@ impl Engine {
             Phase::Running if self.locked => return Err(Closure::Locked),
             Phase::Running => {}
         }
-        if self.guests.values().filter(|guest| guest.is_present()).count() < self.cx.policy.max_guests {
+        let max_guests = self.cx.policy.max_guests;
+        if self.guests.len() >= max_guests.saturating_add(max_guests.max(MAX_DEPARTING)) {
+            return Err(Closure::Full);
+        }
+        if self.guests.values().filter(|guest| guest.is_present()).count() < max_guests {
             return Ok(());
         }
         let silent = self.guests.iter().filter_map(|(&id, guest)| Some((guest.silent_since()?, id)));

@@ -10,7 +10,7 @@ use super::from_client::Accepted;
 use crate::context::Context;
 use crate::event::Action;
 use crate::json::{self, Dialect, Document, Value};
-use crate::message::{Id, META_CAPABILITIES, META_CLIENT, META_VERSION};
+use crate::message::{Id, MAX_NAME, META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::policy::{Policy, not_allowed};
 use crate::record::{Fact, Severity, Side};
 use crate::refusal::Refusal;
@@ -131,6 +131,10 @@ impl Guest {
         let Some(mut fetch) = self.catalog.fetch.take() else { return };
         for tool in tools.items() {
             let Some(name) = tool.get("name").and_then(Value::as_str) else { continue };
+            // No call can name it, so it is not worth the memory.
+            if name.len() > MAX_NAME {
+                continue;
+            }
             let standing = self.review_tool(cx, &name, tool);
             // Of two tools with one name, the server might run either.
             let known = fetch.tools.entry(name.into_owned()).or_insert(standing);

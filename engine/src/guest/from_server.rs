@@ -44,6 +44,10 @@ impl Guest {
         let Ok(document) = Document::parse(line, Dialect::Lenient) else { return self.stray_line(cx, line) };
         let root = document.root();
         if may_be_batch && is_batch(root) {
+            // Each member becomes an action and a record at once, with no pause for a slow reader.
+            if root.items().nth(MAX_HELD_REQUESTS).is_some() {
+                return self.stray_line(cx, line);
+            }
             let lines = root.items().map(|member| Bytes::from([member.raw(), b"\n"].concat()));
             return lines.for_each(|line| self.server_line(cx, &line, false));
         }

@@ -10,6 +10,8 @@ use super::value::Value;
 pub const MAX_CLIENT_NESTING: usize = 128;
 /// The deepest a server's message may nest.
 pub const MAX_SERVER_NESTING: usize = 10_000;
+/// The most keys that a client's object, with those around it, may have. Each is held to find a repeat.
+const MAX_OPEN_KEYS: usize = 1_000_000;
 /// Values this long have their end noted, so that walking a document never scans them again.
 const LARGE: usize = 96;
 
@@ -37,6 +39,9 @@ pub enum JsonError {
     /// It nests deeper than this.
     #[error("nested deeper than {0} levels")]
     TooDeep(usize),
+    /// An object, with those around it, has more keys than this.
+    #[error("an object has more than {0} keys")]
+    TooWide(usize),
     /// Positions in it would not fit 32 bits.
     #[error("longer than 4 GiB")]
     TooLong,
@@ -253,6 +258,9 @@ impl Checker<'_> {
         let start = self.at;
         self.string()?;
         if self.strict {
+            if self.keys.len() == MAX_OPEN_KEYS {
+                return Err(JsonError::TooWide(MAX_OPEN_KEYS));
+            }
             let body = &self.text[start + 1..self.at - 1];
             self.keys.push(match body.contains(&b'\\') {
                 true => Cow::Owned(string::unescape(body).into_owned().into_bytes()),

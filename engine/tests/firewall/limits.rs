@@ -141,3 +141,38 @@ fn a_locked_share_admits_nobody_new() {
         (vec![(GuestId(2), Client, Closure::Locked)], vec![GuestId(1), GuestId(3)])
     );
 }
+
+#[test]
+fn servers_that_have_yet_to_end_fill_a_share_too() {
+    let mut rig = Rig::share(Policy { max_guests: 1, ..Policy::default() });
+    for guest in 2..=18 {
+        rig.guest_event(GuestEvent::ClientLeft("gone".into()));
+        rig.arrive(guest);
+    }
+    assert_eq!((rig.opened.len(), rig.closed.last()), (17, Some(&(GuestId(18), Client, Closure::Full))));
+    rig.guest = GuestId(1);
+    rig.server_ends("server exited with status 0");
+    rig.arrive(19);
+    assert_eq!(rig.opened.last(), Some(&GuestId(19)));
+}
+
+#[test]
+fn an_object_may_have_a_million_keys_and_no_more() {
+    let mut rig = Rig::share(Policy::default());
+    let wide = |id: u32, keys: usize| {
+        let members: Vec<_> = (0..keys).map(|key| format!(r#""{key}":0"#)).collect();
+        format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"x","params":{{{}}}}}"#, members.join(","))
+    };
+    rig.client(wide(1, 999_996));
+    assert_eq!(rig.sent(Server).len(), 1);
+    assert!(rig.refused(wide(2, 999_997)).contains("more than 1000000 keys"));
+}
+
+#[test]
+fn a_server_may_batch_no_more_than_could_be_waiting() {
+    let mut rig = Rig::share(Policy::default());
+    for (members, delivered) in [(MAX_HELD_REQUESTS, MAX_HELD_REQUESTS), (MAX_HELD_REQUESTS + 1, 0)] {
+        rig.server(json!(vec![notification("notifications/progress", json!({})); members]));
+        assert_eq!(rig.sent(Client).len(), delivered);
+    }
+}

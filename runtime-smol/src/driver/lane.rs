@@ -13,6 +13,10 @@ pub(super) struct Lane {
     pub client: Option<Box<dyn End>>,
     pub server: Option<Box<dyn End>>,
     pub waker: Waker,
+    /// Whether `server` has reported its loss, which it does only once.
+    pub is_server_lost: bool,
+    /// The driver's count of events, when this lane had its latest.
+    pub served_at: u64,
     /// The side that is asked first next time, so that neither can starve the other.
     first: Side,
     /// More than all that a client can have waiting for its server.
@@ -25,6 +29,8 @@ impl Lane {
             client,
             server: None,
             waker,
+            is_server_lost: false,
+            served_at: 0,
             first: Side::Client,
             most_for_server: mcpwire_engine::MAX_HELD_BYTES + max_message + 2 * HIGH_WATER,
         }
@@ -55,6 +61,9 @@ impl Lane {
         let read_server = may_read
             && client_has_room
             && (server_has_room || has_room(&mut self.server, self.most_for_server));
+        if let Some(server) = &mut self.server {
+            server.set_log_wanted(may_read);
+        }
         for side in [self.first, self.first.other()] {
             let (end, want_data) = match side {
                 Side::Client => (&mut self.client, read_client),
@@ -62,6 +71,7 @@ impl Lane {
             };
             if let Some(Poll::Ready(event)) = end.as_mut().map(|end| end.poll_event(cx, want_data)) {
                 self.first = side.other();
+                self.is_server_lost |= side == Side::Server && matches!(event, EndEvent::Lost(_));
                 return Some((side, event));
             }
         }

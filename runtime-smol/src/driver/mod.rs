@@ -1,5 +1,6 @@
 //! The one loop behind `share`, `join` and `wrap`: events into the engine, and its actions out.
 
+mod descriptors;
 mod lane;
 mod wakers;
 
@@ -103,6 +104,7 @@ struct Driver<'a> {
     timeout: Deadline,
     /// Whether some lane waits for the observer to have room.
     stalled: bool,
+    events: u64,
     ending: Option<Ending>,
 }
 
@@ -112,6 +114,7 @@ impl<'a> Driver<'a> {
             wiring;
         let (clock, woken) = (Clock::start(), Woken::new());
         let (questions, orders) = operator.map(|line| (line.questions, Box::pin(line.orders))).unzip();
+        let max_guests = policy.max_guests;
         let mut driver = Self {
             max_message: policy.max_message,
             engine: Engine::new(role, policy, random_seed(), clock.now()),
@@ -132,6 +135,7 @@ impl<'a> Driver<'a> {
             woken,
             timeout: Deadline::default(),
             stalled: false,
+            events: 0,
             ending: None,
         };
         if driver.questions.is_none() {
@@ -146,6 +150,9 @@ impl<'a> Driver<'a> {
             }
             Clients::Guests { host, may_return } => {
                 (driver.host, driver.may_return) = (Some(host), may_return);
+                if let Err(warning) = descriptors::make_room(max_guests) {
+                    driver.observer.notice(Severity::Warning, warning);
+                }
                 driver.servers.prepare();
             }
         }
@@ -211,13 +218,18 @@ impl<'a> Driver<'a> {
         }
         if self.stalled && self.observer.poll_room(cx).is_ready() {
             self.stalled = false;
-            self.lanes.values().for_each(|lane| lane.waker.wake_by_ref());
+            // Longest waiting first, or one that floods would take all the room each time.
+            let mut waiting: Vec<_> =
+                self.lanes.iter().map(|(&guest, lane)| (lane.served_at, guest)).collect();
+            waiting.sort_unstable();
+            waiting.into_iter().for_each(|(_, guest)| self.poll_lane(guest));
         }
     }
 
     fn poll_lane(&mut self, guest: GuestId) {
         for turn in 0.. {
-            let may_read = self.observer.poll_room(&mut Context::from_waker(&self.control)).is_ready();
+            let may_read =
+                !self.stalled && self.observer.poll_room(&mut Context::from_waker(&self.control)).is_ready();
             self.stalled |= !may_read;
             let Some(lane) = self.lanes.get_mut(&guest) else { return };
             if turn == TURN {
@@ -229,6 +241,8 @@ impl<'a> Driver<'a> {
                 }
                 return;
             };
+            self.events += 1;
+            lane.served_at = self.events;
             let event = match (event, side) {
                 (EndEvent::Data(bytes), _) => GuestEvent::Bytes(side, bytes),
                 (EndEvent::Stderr(bytes), _) => GuestEvent::Stderr(bytes),
@@ -307,7 +321,7 @@ impl<'a> Driver<'a> {
             self.add_lane(guest, Some(Box::new(Tunnel::accepted(applicant.accept(), self.may_return))));
         }
         if let Some(lane) = self.lanes.get_mut(&guest) {
-            lane.server = Some(self.servers.open());
+            (lane.server, lane.is_server_lost) = (Some(self.servers.open()), false);
             lane.waker.wake_by_ref();
         }
     }
@@ -316,7 +330,9 @@ impl<'a> Driver<'a> {
         if let Some(applicant) = self.applicant.take_if(|_| guest.0 > self.admitted) {
             return applicant.refuse(close_reason(reason, self.may_return));
         }
-        if self.with_end(guest, side, None, |end| end.close(reason)).is_none() && side == Side::Server {
+        self.with_end(guest, side, None, |end| end.close(reason));
+        let will_report = |lane: &Lane| lane.server.is_some() && !lane.is_server_lost;
+        if side == Side::Server && !self.lanes.get(&guest).is_some_and(will_report) {
             // Between two sessions there is no end to report back.
             let event = GuestEvent::ServerEnded(Loss::new(reason.to_string()));
             self.engine.handle_event(self.clock.now(), Event::Guest(guest, event));

@@ -17,6 +17,9 @@ pub use self::server::{LastStatus, Processes};
 pub use self::stdio::stdio;
 use crate::process::Signal;
 
+/// Short lines are handed on about this many bytes at a time.
+const PORTION: usize = 4 << 10;
+
 /// A client or a server, as the driver sees it: a byte stream with a life.
 pub trait End {
     /// Queues bytes. The driver bounds the queue, by reading no more while it is long.
@@ -33,6 +36,9 @@ pub trait End {
 
     /// We have received this signal. If it ends us, there is about a second left.
     fn signal(&mut self, _signal: Signal) {}
+
+    /// Whether there is room for [`EndEvent::Stderr`].
+    fn set_log_wanted(&mut self, _wanted: bool) {}
 
     /// Whether someone is waiting for an answer from this end.
     fn set_urgent(&mut self, _urgent: bool) {}
@@ -57,6 +63,15 @@ pub enum EndEvent {
     Lost(Loss),
     /// It has tidied up, and can be dropped.
     Done,
+}
+
+/// Takes the next few lines of `unread`. A line of two bytes can cost an error and two records, so the
+/// driver must get to check for room, and to serve others, long before a whole read is used up.
+fn portion(unread: &mut Bytes) -> Bytes {
+    match unread.get(PORTION..).and_then(|rest| memchr::memchr(b'\n', rest)) {
+        Some(length) if PORTION + length + 1 < unread.len() => unread.split_to(PORTION + length + 1),
+        _ => std::mem::take(unread),
+    }
 }
 
 /// Makes the server end for each guest.

@@ -11,6 +11,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use smol::Unblock;
 use smol::io::{AsyncRead, AsyncWrite};
 
+use super::portion;
+
 const READ_SIZE: usize = 256 << 10;
 /// A shorter read is copied out, so that it does not keep the whole buffer alive.
 const LENT_SIZE: usize = 32 << 10;
@@ -48,20 +50,31 @@ fn is_pollable(file: &File) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo() || metadata.file_type().is_socket())
 }
 
-pub(super) struct Inflow(Option<Box<dyn Duplex>>);
+pub(super) struct Inflow {
+    source: Option<Box<dyn Duplex>>,
+    unread: Bytes,
+}
 
 impl Inflow {
     pub fn new(source: impl Into<Owned>) -> io::Result<Self> {
-        Ok(Self(Some(unblocked(File::from(source.into()))?)))
+        Ok(Self { source: Some(unblocked(File::from(source.into()))?), unread: Bytes::new() })
     }
 
     pub fn has_ended(&self) -> bool {
-        self.0.is_none()
+        self.source.is_none()
+    }
+
+    /// Gives up what has not been read.
+    pub fn close(&mut self) {
+        (self.source, self.unread) = (None, Bytes::new());
     }
 
     /// The next bytes. It gives `None` once, at the end or on an error, and then stays pending.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
-        let Some(source) = &mut self.0 else { return Poll::Pending };
+        if !self.unread.is_empty() {
+            return Poll::Ready(Some(portion(&mut self.unread)));
+        }
+        let Some(source) = &mut self.source else { return Poll::Pending };
         // The buffer comes back to us unless whole messages in it are still held somewhere.
         let reusable = SCRATCH.take().try_into_mut().ok().filter(|scratch| scratch.len() == READ_SIZE);
         let mut scratch = reusable.unwrap_or_else(|| BytesMut::zeroed(READ_SIZE));
@@ -72,11 +85,12 @@ impl Inflow {
             count => Bytes::copy_from_slice(&scratch[..count]),
         });
         SCRATCH.set(scratch);
-        let bytes = ready!(bytes);
-        if bytes.is_empty() {
-            self.0 = None;
+        self.unread = ready!(bytes);
+        if self.unread.is_empty() {
+            self.source = None;
+            return Poll::Ready(None);
         }
-        Poll::Ready(Some(bytes).filter(|bytes| !bytes.is_empty()))
+        Poll::Ready(Some(portion(&mut self.unread)))
     }
 }
 
@@ -85,6 +99,8 @@ pub(super) struct Outflow {
     sink: Option<Box<dyn Duplex>>,
     queue: VecDeque<Bytes>,
     backlog: usize,
+    /// Whether the last write left something over.
+    is_full: bool,
 }
 
 impl Outflow {
@@ -98,7 +114,7 @@ impl Outflow {
     }
 
     fn over(sink: Box<dyn Duplex>) -> Self {
-        Self { sink: Some(sink), queue: VecDeque::new(), backlog: 0 }
+        Self { sink: Some(sink), queue: VecDeque::new(), backlog: 0, is_full: false }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -108,7 +124,9 @@ impl Outflow {
     pub fn send(&mut self, bytes: Bytes) {
         if !self.is_closed() {
             self.backlog += bytes.len();
-            self.queue.push_back(bytes);
+            // A slice that has to wait would keep alive all of the buffer that it was read into.
+            let is_copied = self.is_full && bytes.len() < READ_SIZE;
+            self.queue.push_back(if is_copied { Bytes::copy_from_slice(&bytes) } else { bytes });
         }
     }
 
@@ -128,6 +146,7 @@ impl Outflow {
                 Poll::Pending => break,
             }
         }
+        self.is_full = self.backlog > 0;
         if self.backlog <= limit { Poll::Ready(()) } else { Poll::Pending }
     }
 

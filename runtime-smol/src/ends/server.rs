@@ -20,6 +20,8 @@ use crate::process::{Launcher, Process, Signal, Tree};
 const CALM_WAIT: Duration = Duration::from_millis(1700);
 /// The exit and the end of the output come in either order. This is how long one waits for the other.
 const GRACE: Duration = Duration::from_millis(150);
+/// After a signal, what a server wrote waits this long for room.
+const LAST_READ: Duration = Duration::from_millis(1100);
 const MAX_ECHO_BACKLOG: usize = 1 << 20;
 
 /// How the server that ended last did so.
@@ -63,9 +65,11 @@ impl Processes {
             life: Life::Running(tree),
             status: None,
             closing: false,
+            is_log_wanted: true,
             reported: false,
             stop_at: Deadline::default(),
             grace: Deadline::default(),
+            give_up: Deadline::default(),
             last_status: self.last_status.clone(),
         })
     }
@@ -101,10 +105,12 @@ struct Server {
     life: Life,
     status: Option<ExitStatus>,
     closing: bool,
+    is_log_wanted: bool,
     /// Whether its loss has been reported.
     reported: bool,
     stop_at: Deadline,
     grace: Deadline,
+    give_up: Deadline,
     last_status: LastStatus,
 }
 
@@ -124,16 +130,21 @@ impl End for Server {
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>, want_data: bool) -> Poll<EndEvent> {
+        // These come first, since a server may write for ever.
+        if self.closing {
+            let _ = self.input.poll_close(cx);
+        }
+        let status = self.poll_life(cx);
+        if self.give_up.take_passed(cx) {
+            self.output.close();
+            self.log.close();
+        }
         if want_data && let Poll::Ready(Some(bytes)) = self.output.poll_next(cx) {
             return Poll::Ready(EndEvent::Data(bytes));
         }
         if let Some(bytes) = self.poll_log(cx).filter(|_| !self.reported) {
             return Poll::Ready(EndEvent::Stderr(bytes));
         }
-        if self.closing {
-            let _ = self.input.poll_close(cx);
-        }
-        let status = self.poll_life(cx);
         if self.reported {
             let is_echoed = self.echo.as_mut().is_none_or(|echo| echo.poll_close(cx).is_ready());
             let is_over = matches!(self.life, Life::Over) && (is_echoed || self.grace_has_passed(cx));
@@ -142,7 +153,9 @@ impl End for Server {
         // What it wrote before it died is read first, however slow its reader.
         let is_due = match status {
             Some(_) if self.output.has_ended() && self.log.has_ended() => true,
-            Some(_) => (want_data || self.output.has_ended()) && self.grace_has_passed(cx),
+            Some(_) => {
+                self.is_log_wanted && (want_data || self.output.has_ended()) && self.grace_has_passed(cx)
+            }
             None => self.output.has_ended() && !self.closing && self.grace_has_passed(cx),
         };
         if !is_due {
@@ -164,7 +177,12 @@ impl End for Server {
         }
         if crate::signals::ending(signal).is_some() {
             self.stop_at.within(Duration::ZERO);
+            self.give_up.within(LAST_READ);
         }
+    }
+
+    fn set_log_wanted(&mut self, wanted: bool) {
+        self.is_log_wanted = wanted;
     }
 }
 
@@ -181,6 +199,9 @@ impl Server {
 
     fn poll_log(&mut self, cx: &mut Context<'_>) -> Option<Bytes> {
         if self.echo.as_mut().is_some_and(|echo| echo.poll_drained(cx, MAX_ECHO_BACKLOG).is_pending()) {
+            return None;
+        }
+        if !self.is_log_wanted {
             return None;
         }
         let Poll::Ready(Some(bytes)) = self.log.poll_next(cx) else { return None };

@@ -9,7 +9,7 @@ use mcpwire_engine::record::Ending;
 use mcpwire_engine::{Closure, Loss};
 use mcpwire_transports::{CloseReason, DialError, Dialer, Session, SessionEvent};
 
-use super::{End, EndEvent, Servers};
+use super::{End, EndEvent, Servers, portion};
 use crate::deadline::Deadline;
 use crate::process::Signal;
 
@@ -24,6 +24,7 @@ pub(crate) struct Tunnel {
     /// Set at the host: whether its ticket will work again after a restart.
     may_return: Option<bool>,
     is_closing: bool,
+    unread: Bytes,
     /// The path, from when a dial succeeds until it has been reported.
     new_path: Option<String>,
     /// As last reported.
@@ -57,8 +58,8 @@ impl Tunnel {
     }
 
     fn new(state: State, may_return: Option<bool>) -> Self {
-        let (round_trip, measure_at, give_up) = Default::default();
-        Self { state, may_return, is_closing: false, new_path: None, round_trip, measure_at, give_up }
+        let (unread, round_trip, measure_at, give_up) = Default::default();
+        Self { state, may_return, is_closing: false, unread, new_path: None, round_trip, measure_at, give_up }
     }
 
     fn session(&self) -> Option<&Session> {
@@ -113,8 +114,18 @@ impl End for Tunnel {
                         return Poll::Ready(EndEvent::RoundTrip(time));
                     }
                 }
-                Poll::Ready(match ready!(session.poll_event(cx, want_data || self.is_closing)) {
-                    SessionEvent::Data(bytes) => EndEvent::Data(bytes),
+                let want_data = want_data || self.is_closing;
+                match self.unread.is_empty() {
+                    false if want_data => return Poll::Ready(EndEvent::Data(portion(&mut self.unread))),
+                    // A guest hears of the end only after all that came before it. A host need not.
+                    false if self.may_return.is_none() => return Poll::Pending,
+                    _ => {}
+                }
+                Poll::Ready(match ready!(session.poll_event(cx, want_data)) {
+                    SessionEvent::Data(bytes) => {
+                        self.unread = bytes;
+                        EndEvent::Data(portion(&mut self.unread))
+                    }
                     SessionEvent::Path(path) => EndEvent::Path(Some(path)),
                     SessionEvent::Silent => EndEvent::Path(None),
                     SessionEvent::Closed(reason) => return self.end(loss(&reason)),

@@ -1,6 +1,7 @@
 //! One guest, or one server, that takes all it can while another guest goes on working.
 
 use std::future::{pending, poll_fn};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,17 +13,18 @@ use smol::future::{FutureExt, yield_now};
 
 use crate::direct::{self, Target};
 use crate::gauge::{Usage, assert_peak, children};
-use crate::support::{Home, puppet, wait_until_gone};
+use crate::support::{Home, eventually, puppet, wait_until_gone};
 use crate::{MIB, call, capped_share, over_each_transport, size};
 
 /// The host's peak in MiB, as docs/limits.md states it: with small messages, and with the largest.
 const SMALL_BOUND: usize = 80;
 const LARGE_BOUND: usize = 256;
 
-#[derive(Clone, Copy, PartialEq, Debug)]
+/// How many bytes the flooding guest takes. The flood lasts until it has had them.
+#[derive(Clone, Copy)]
 enum Reads {
-    Everything,
-    Nothing,
+    AtLeast(usize),
+    Only(usize),
 }
 
 /// One guest sends `piece(0)`, `piece(1)` and so on, for as long as another takes to make its calls.
@@ -31,12 +33,14 @@ fn flood(what: &str, reads: Reads, bound: usize, piece: impl Fn(usize) -> String
         let home = Home::new();
         let share = capped_share(&home, &["--transport", transport, "--redact", "--deny", "write_file"], &[]);
         let (host, at_rest) = (share.process.id(), Usage::at_rest(&home, &share));
-        let (target, piece) = (Target::of(&share), &piece);
-        let (sent, received) = thread::scope(|scope| {
+        let (target, piece, received) = (Target::of(&share), &piece, &AtomicUsize::new(0));
+        let (Reads::AtLeast(wanted) | Reads::Only(wanted)) = reads;
+        let has_enough = move || received.load(Relaxed) >= wanted;
+        let sent = thread::scope(|scope| {
             let ((begun, has_begun), (stop, stopped)) = (mpsc::channel(), smol::channel::bounded::<()>(1));
             let flooder = scope.spawn(move || {
                 direct::run(async {
-                    let (guest, mut sent, mut received) = (target.join().await.unwrap(), 0, 0);
+                    let (guest, mut sent) = (target.join().await.unwrap(), 0);
                     begun.send(()).unwrap();
                     let writing = async {
                         for number in 0.. {
@@ -48,22 +52,22 @@ fn flood(what: &str, reads: Reads, bound: usize, piece: impl Fn(usize) -> String
                         }
                     };
                     let reading = async {
-                        if reads == Reads::Nothing {
-                            return pending().await;
+                        while matches!(reads, Reads::AtLeast(_)) || !has_enough() {
+                            received.fetch_add(direct::data(&guest.session).await.len(), Relaxed);
                         }
-                        loop {
-                            received += direct::data(&guest.session).await.len();
-                        }
+                        pending().await
                     };
                     async { stopped.recv().await.unwrap_or_default() }.or(reading).or(writing).await;
                     guest.leave().await;
-                    (sent, received)
+                    sent
                 })
             });
             has_begun.recv().unwrap();
             let (mut other, until) =
                 (home.join(&share, &[]), Instant::now() + Duration::from_secs(size(2, 6)));
-            for number in (0..).take_while(|&number| number < 5 || Instant::now() < until) {
+            for number in (0..).take_while(|&number| {
+                number < 5 || Instant::now() < until || !(has_enough() || flooder.is_finished())
+            }) {
                 assert_eq!(other.text("echo", json!({ "text": number.to_string() })), number.to_string());
                 thread::sleep(Duration::from_millis(20));
             }
@@ -72,7 +76,11 @@ fn flood(what: &str, reads: Reads, bound: usize, piece: impl Fn(usize) -> String
             flooder.join().unwrap()
         });
         assert!(sent >= MIB, "there was no flood");
-        let what = format!("{what} over {transport} ({} MiB in, {} MiB out)", sent / MIB, received / MIB);
+        let what = format!(
+            "{what} over {transport} ({} MiB in, {} MiB out)",
+            sent / MIB,
+            received.load(Relaxed) / MIB
+        );
         assert_peak(&what, host, bound);
         at_rest.is_regained_by(host);
     });
@@ -89,6 +97,10 @@ fn small_call(tool: &str) -> impl Fn(usize) -> String {
     }
 }
 
+fn large() -> usize {
+    size(3_000_000, 60_000_000)
+}
+
 fn big_results(bytes: usize) -> impl Fn(usize) -> String {
     move |id| call(id, "big", json!({ "bytes": bytes, "padding": "x".repeat(16 << 10) }))
 }
@@ -96,52 +108,52 @@ fn big_results(bytes: usize) -> impl Fn(usize) -> String {
 #[test]
 #[ignore = "a soak"]
 fn a_flood_of_requests_is_bounded() {
-    flood("requests", Reads::Everything, SMALL_BOUND, lines(small_call("echo")));
+    flood("requests", Reads::AtLeast(100_000), SMALL_BOUND, lines(small_call("echo")));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_flood_of_notifications_is_bounded() {
     let line = r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progress":1}}"#;
-    flood("notifications", Reads::Everything, SMALL_BOUND, |_| format!("{line}\n").repeat(1000));
+    flood("notifications", Reads::Only(0), SMALL_BOUND, |_| format!("{line}\n").repeat(1000));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_flood_of_refused_calls_is_bounded() {
-    flood("refused calls", Reads::Everything, SMALL_BOUND, lines(small_call("write_file")));
+    flood("refused calls", Reads::AtLeast(100_000), SMALL_BOUND, lines(small_call("write_file")));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_flood_of_lines_far_shorter_than_their_errors_is_bounded() {
-    flood("two-byte lines", Reads::Everything, SMALL_BOUND, |_| "x\n".repeat(MIB / 2));
+    flood("two-byte lines", Reads::AtLeast(100_000), SMALL_BOUND, |_| "x\n".repeat(MIB / 2));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_guest_that_never_reads_its_refusals_is_bounded() {
-    flood("refusals unread", Reads::Nothing, SMALL_BOUND, lines(small_call("write_file")));
+    flood("refusals unread", Reads::Only(1), SMALL_BOUND, lines(small_call("write_file")));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_guest_that_never_reads_its_large_results_is_bounded() {
-    flood("60 MB results unread", Reads::Nothing, LARGE_BOUND, big_results(size(6_000_000, 60_000_000)));
+    flood("large results unread", Reads::Only(1), LARGE_BOUND, big_results(large()));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_guest_that_pulls_large_results_is_bounded() {
-    flood("60 MB results", Reads::Everything, LARGE_BOUND, big_results(size(6_000_000, 60_000_000)));
+    flood("large results", Reads::AtLeast(3 * large()), LARGE_BOUND, big_results(large()));
 }
 
 #[test]
 #[ignore = "a soak"]
 fn a_guest_that_pushes_large_requests_is_bounded() {
-    let padding = "x".repeat(size(6_000_000, 60_000_000));
+    let padding = "x".repeat(large());
     let request = |id| call(id, "pid", json!({ "padding": "@" })).replace('@', &padding);
-    flood("60 MB requests", Reads::Everything, LARGE_BOUND, request);
+    flood("large requests", Reads::AtLeast(200), LARGE_BOUND, request);
 }
 
 #[test]
@@ -167,8 +179,9 @@ fn a_server_that_floods_its_output_or_its_log_is_bounded_and_can_be_stopped() {
     for noise in ["yes", "yes >&2"] {
         let home = Home::new();
         let share = capped_share(&home, &[], &["sh", "-c", &format!("{noise} & exec {}", puppet())]);
-        let mut guests = [home.join(&share, &[]), home.join(&share, &[])];
-        guests.iter_mut().for_each(|guest| guest.wait_for_stderr("onnected"));
+        let _guests = [home.join(&share, &[]), home.join(&share, &[])];
+        // The guardian, and a server for each.
+        eventually("both to join", || (children(share.process.id()).len() == 3).then_some(()));
         thread::sleep(Duration::from_secs(size(1, 5)));
         let servers = children(share.process.id());
         assert_peak(&format!("a server that runs `{noise}`"), share.process.id(), SMALL_BOUND);

@@ -11,6 +11,8 @@ use crate::gauge::{Usage, allow_all_descriptors, assert_peak};
 use crate::support::{Home, Running, Share, error_text, wait_until_gone};
 use crate::{call, limited_share, over_each_transport, result_text, size};
 
+/// Guests that arrive together. A host shakes hands with 64 at once.
+const WAVE: usize = 50;
 const IN_FLIGHT: usize = 10;
 
 #[test]
@@ -32,8 +34,12 @@ fn crowd(transport: &str, limit: &str) {
     let flags = ["--transport", transport, "--redact", "--max-guests", &count.to_string()];
     let share = Share::start(limited_share(&home, limit, &flags, &[]));
     let (host, at_rest) = (share.process.id(), Usage::at_rest(&home, &share));
-    let mut guests: Vec<_> = (0..count).map(|_| home.join(&share, &["--quiet"])).collect();
-    let servers: BTreeSet<_> = guests.iter_mut().map(|guest| guest.text("pid", json!({}))).collect();
+    let (mut guests, mut servers) = (Vec::new(), BTreeSet::new());
+    while guests.len() < count {
+        let mut wave: Vec<_> = (0..WAVE).map(|_| home.join(&share, &["--quiet"])).collect();
+        servers.extend(wave.iter_mut().map(|guest| guest.text("pid", json!({}))));
+        guests.extend(wave);
+    }
     assert_eq!(servers.len(), count);
 
     all_call(&mut guests, 0..calls_each / 5);

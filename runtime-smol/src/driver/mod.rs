@@ -207,6 +207,9 @@ impl<'a> Driver<'a> {
                         Event::Arrived { guest: GuestId(self.admitted + 1), fingerprint, path },
                         None,
                     );
+                    // Starting a server takes time, so between two the guests who are here get a turn.
+                    waker.wake_by_ref();
+                    break;
                 }
                 HostEvent::Notice { warning, text } => {
                     self.observer.notice(if warning { Severity::Warning } else { Severity::Info }, text);

@@ -225,12 +225,14 @@ fn a_killed_server_fails_the_call_and_is_replaced() {
 
 #[test]
 #[ignore = "a soak"]
-fn a_join_whose_input_has_ended_exits_when_its_last_call_fails() {
+fn a_join_whose_input_has_ended_exits_when_its_host_is_lost() {
     let home = Home::new();
-    let share = home.share(&[]);
+    let share = home.share(&SHORT_WINDOW);
     let mut guest = home.join(&share, &[]);
-    guest.begin_call("exit", json!({ "status": 3 }));
-    assert!(guest.finish().stdout.contains("server exited with status 3"));
+    guest.begin_call("hang", json!({}));
+    guest.request("ping", json!({}));
+    share.process.signal(Signal::KILL);
+    assert!(guest.finish().stdout.contains("Not answered"));
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn past_1024_requests_the_next_is_refused_until_one_is_cancelled() {
 #[ignore = "a soak"]
 fn past_128_mib_of_waiting_calls_the_next_is_refused() {
     // The calls wait for a list of tools that this server never gives.
-    meet("128 MiB held", 384, (&["--read-only"], &["sleep", "120"]), async |guest| {
+    meet("128 MiB held", 448, (&["--read-only"], &["sleep", "120"]), async |guest| {
         let text = "x".repeat(60_000_000);
         let large = |id| call(id, "echo", json!({ "text": "@" })).replace('@', &text);
         (1..=2).for_each(|id| guest.send(large(id)));

@@ -2,8 +2,11 @@
 
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use mcpwire_engine::record::{Ending, Fact, Severity};
-use mcpwire_engine::{Answer, Approval, ApprovalId, Event, GuestEvent, GuestId, Record};
+use mcpwire_engine::{
+    Answer, Approval, ApprovalId, Event, GuestEvent, GuestId, MAX_HELD_BYTES, MAX_HELD_REQUESTS, Record,
+};
 use smol::channel::{Receiver, Sender, unbounded};
 
 use crate::clock::wall_time;
@@ -65,17 +68,66 @@ pub struct Operator {
 
 /// The driver's end of the line to the operator.
 pub struct OperatorLine {
-    /// Questions to the operator.
-    pub questions: Sender<Question>,
-    /// The operator's orders.
-    pub orders: Receiver<Order>,
+    pub(crate) questions: Questions,
+    pub(crate) orders: Receiver<Order>,
+}
+
+/// The engine bounds the calls that wait. This bounds those that were cancelled while a stalled
+/// terminal kept the operator from hearing of it.
+pub(crate) struct Questions {
+    sender: Sender<Question>,
+    /// The arguments of each call that the operator's side still holds.
+    unread: Vec<Bytes>,
+}
+
+impl Questions {
+    /// False if the operator has gone, or is too far behind to be asked.
+    pub fn ask(&mut self, approval: Approval) -> bool {
+        self.unread.retain(|arguments| !arguments.is_unique());
+        let bytes: usize = self.unread.iter().map(Bytes::len).sum();
+        if self.unread.len() >= 4 * MAX_HELD_REQUESTS || bytes > 2 * MAX_HELD_BYTES {
+            return false;
+        }
+        self.unread.push(approval.arguments.clone());
+        self.sender.try_send(Question::Ask(approval)).is_ok()
+    }
+
+    pub fn withdraw(&self, id: ApprovalId) {
+        // If the operator has gone, the end of the orders says so.
+        let _ = self.sender.try_send(Question::Withdraw(id));
+    }
 }
 
 impl Operator {
-    /// Both ends of a new line. The engine's limit on held requests bounds what it can queue.
+    /// Both ends of a new line.
     pub fn connect() -> (Self, OperatorLine) {
         let (ask, questions) = unbounded();
         let (orders, obey) = unbounded();
-        (Self { questions, orders }, OperatorLine { questions: ask, orders: obey })
+        (
+            Self { questions, orders },
+            OperatorLine { questions: Questions { sender: ask, unread: Vec::new() }, orders: obey },
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_operator_who_reads_nothing_is_asked_only_so_much() {
+        let (operator, mut line) = Operator::connect();
+        let mut ask = |number| {
+            let arguments = Bytes::copy_from_slice(b"{}");
+            line.questions.ask(Approval {
+                id: ApprovalId(number),
+                guest: GuestId(1),
+                tool: "a".into(),
+                arguments,
+            })
+        };
+        assert_eq!((0..10_000).filter(|&number| ask(number)).count(), 4 * MAX_HELD_REQUESTS);
+        drop(operator.questions.try_recv());
+        assert!(ask(10_000) && !ask(10_001));
     }
 }

@@ -10,9 +10,11 @@ use std::task::{Context, Poll, Waker};
 
 use mcpwire_engine::policy::{Definitions, Policy};
 use mcpwire_engine::record::{Ending, Fact, Severity};
-use mcpwire_engine::{Action, Closure, Engine, Event, GuestEvent, GuestId, Loss, Record, Role, Side};
+use mcpwire_engine::{
+    Action, Answer, Approval, Closure, Engine, Event, GuestEvent, GuestId, Loss, Record, Role, Side,
+};
 use mcpwire_transports::{Applicant, Host, HostEvent};
-use smol::channel::{Receiver, Sender};
+use smol::channel::Receiver;
 use smol::stream::StreamExt;
 
 use self::lane::Lane;
@@ -21,7 +23,7 @@ use crate::clock::{Clock, wall_time};
 use crate::deadline::Deadline;
 use crate::ends::tunnel::{Tunnel, close_reason};
 use crate::ends::{End, EndEvent, Servers};
-use crate::operator::{Observer, OperatorLine, Order, Question};
+use crate::operator::{Observer, OperatorLine, Order, Questions};
 use crate::process::Refusal;
 use crate::signals::{self, Signals};
 
@@ -95,7 +97,7 @@ struct Driver<'a> {
     servers: &'a mut dyn Servers,
     observer: &'a mut dyn Observer,
     signals: &'a mut Signals,
-    questions: Option<Sender<Question>>,
+    questions: Option<Questions>,
     orders: Option<Pin<Box<Receiver<Order>>>>,
     refusals: Option<Pin<Box<Receiver<Refusal>>>>,
     pin_store: Option<PinStore>,
@@ -285,8 +287,8 @@ impl<'a> Driver<'a> {
                     self.with_end(guest, Side::Client, polling, |end| end.send(bytes));
                 }
                 Action::Record(record) => self.observer.record(record),
-                Action::Prompt(approval) => self.ask(Question::Ask(approval)),
-                Action::Withdraw(id) => self.ask(Question::Withdraw(id)),
+                Action::Prompt(approval) => self.ask(approval),
+                Action::Withdraw(id) => self.questions.iter().for_each(|questions| questions.withdraw(id)),
                 Action::Open(guest) => self.open(guest),
                 Action::Close { guest, side, reason } => self.close(guest, side, &reason),
                 Action::SavePins(definitions) => self.save_pins(&definitions),
@@ -350,9 +352,11 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn ask(&mut self, question: Question) {
-        // If the operator has gone, the end of the orders says so.
-        let _ = self.questions.as_ref().map(|questions| questions.try_send(question));
+    fn ask(&mut self, approval: Approval) {
+        let id = approval.id;
+        if !self.questions.as_mut().is_some_and(|questions| questions.ask(approval)) {
+            self.engine.handle_event(self.clock.now(), Event::Answered(id, Answer::No));
+        }
     }
 
     fn save_pins(&mut self, definitions: &Definitions) {

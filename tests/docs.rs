@@ -1,0 +1,150 @@
+//! The docs say what the binary does.
+
+mod support;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use support::{Home, Share, puppet};
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(root().join(path)).unwrap().replace("\r\n", "\n")
+}
+
+fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let text = read(page);
+    text.split("```")
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .map(String::from)
+        .collect()
+}
+
+#[test]
+fn the_flag_reference_is_the_help() {
+    let home = Home::new();
+    let help = |arguments: &[&str]| {
+        let output =
+            home.command(arguments).env("COLUMNS", "110").env_remove("MCPWIRE_BOOTSTRAP").output().unwrap();
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .lines()
+            .map(|line| format!("{}\n", line.trim_end()))
+            .collect::<String>()
+    };
+    let overview = help(&["-h"]);
+    let mut reference = format!(
+        "# Flag reference\n\nThis is what `-h` prints. `--help` says a little more.\n\n```text\n{overview}```\n"
+    );
+    let listed =
+        overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    for command in
+        listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name))
+    {
+        let text = help(&[command, "-h"]);
+        assert!(text.contains("Example"), "`{command} -h` has no example");
+        reference += &format!("\n## {command}\n\n```text\n{text}```\n");
+    }
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(root().join("docs/reference.md"), &reference).unwrap();
+    }
+    assert!(
+        read("docs/reference.md") == reference,
+        "it has drifted: run UPDATE_DOCS=1 cargo test --test docs"
+    );
+}
+
+/// The scripted server stands in for the one that `npx` would download.
+fn run_readme(needs_sandbox: bool) {
+    let home = Home::new();
+    home.write("docs/report.txt", "");
+    let (puppet, mut share, mut has_wrapped) = (puppet(), None::<Share>, false);
+    for line in code_blocks("README.md", "sh").concat().lines() {
+        let line = line.replace("cargo run --release --", "mcpwire").replace('~', &home.path(""));
+        let words = shlex::split(&line).unwrap();
+        let mut words: Vec<_> = words.iter().map(String::as_str).collect();
+        if words[0] == "cargo" {
+            let scripts = read(".ci/run") + &read(".ci/parts/package");
+            assert!(scripts.contains(&words[..2].join(" ")), "CI does not run `{line}`");
+            continue;
+        }
+        assert_eq!(words.remove(0), "mcpwire");
+        if let Some(at) = words.iter().position(|word| *word == "--") {
+            words.splice(at + 1.., [puppet.as_str()]);
+        }
+        match words[0] {
+            "share" => {
+                share = Some(Share::start(
+                    home.command(&[&["share", "--json", "--bind", "127.0.0.1"], &words[1..]].concat()),
+                ))
+            }
+            "wrap" if needs_sandbox => {
+                let mut command = home.command(&words);
+                command.env_remove("PUPPET_LOG");
+                let mut client = support::Running::start(command);
+                assert_eq!(client.text("echo", json!({ "text": "recorded" })), "recorded");
+                has_wrapped = client.finish().status.success();
+            }
+            "wrap" => {}
+            _ => {
+                if let Some(at) = words.iter().position(|word| *word == "TICKET") {
+                    words.splice(at..=at, share.as_ref().unwrap().join_arguments().into_iter().skip(1));
+                }
+                let finished = home.run(&words);
+                assert!(finished.status.success(), "`{line}` failed: {}", finished.stderr);
+            }
+        }
+    }
+    assert!(share.is_some() && has_wrapped == needs_sandbox);
+}
+
+#[test]
+fn the_readmes_commands_run_but_for_the_sandboxed_one() {
+    run_readme(false);
+}
+
+#[test]
+#[ignore = "needs bubblewrap or Landlock"]
+fn all_of_the_readmes_commands_run() {
+    run_readme(true);
+}
+
+#[test]
+fn the_example_policy_is_accepted() {
+    let home = Home::new();
+    let policy = home.write("policy.toml", &code_blocks("docs/rules.md", "toml")[0]);
+    assert_eq!(home.wrap(&["--policy", &policy]).tool_names(), ["read_file"]);
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let manual = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = manual.chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|page| root().join(page)));
+    let mut broken = Vec::new();
+    for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
+        for link in read(&page)
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
+        {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target: PathBuf = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            if !target.exists()
+                || !(anchor.is_empty() || read(&target).lines().any(|line| anchor_of(line) == anchor))
+            {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, Vec::<String>::new());
+}
+
+fn anchor_of(line: &str) -> String {
+    let heading = line.strip_prefix('#').unwrap_or_default().trim_start_matches(['#', ' ']);
+    heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+}

@@ -11,8 +11,11 @@ use std::time::Duration;
 use mcpwire_engine::Record;
 use mcpwire_engine::record::{Ending, Fact};
 
-/// How often records are collected. What `kill -9` can lose is this, plus the time to write them.
-const TICK: Duration = Duration::from_millis(20);
+/// How often records are collected. What `kill -9` can lose is this, plus the time to write them. Each
+/// collection may delay a call, so more often than this would show in the 99th percentile.
+const TICK: Duration = Duration::from_millis(50);
+/// Connections that never become guests leave no record, but they do leave memory to give back.
+const LONGEST_SLEEP: Duration = Duration::from_secs(15);
 /// The weight at which the data path has to wait.
 const CAPACITY: usize = 4 << 20;
 /// What a record weighs besides its text, which bounds their number at 2,048.
@@ -95,8 +98,9 @@ impl Queue {
     pub fn collect(&self, batch: &mut Vec<Record>, may_sleep: bool) -> bool {
         let mut state = self.lock();
         state.asleep = may_sleep && state.records.is_empty();
-        state = (self.changed.wait_while(state, |state| state.asleep && !state.closed))
-            .unwrap_or_else(PoisonError::into_inner);
+        (state, _) =
+            (self.changed.wait_timeout_while(state, LONGEST_SLEEP, |state| state.asleep && !state.closed))
+                .unwrap_or_else(PoisonError::into_inner);
         (state, _) = (self.changed.wait_timeout_while(state, TICK, |state| !state.is_urgent()))
             .unwrap_or_else(PoisonError::into_inner);
         mem::swap(&mut state.records, batch);

@@ -59,7 +59,7 @@ fn the_flag_reference_is_the_help() {
 }
 
 /// The scripted server stands in for the one that `npx` would download.
-fn run_readme(needs_sandbox: bool) {
+fn run_readme(with_sandbox: bool) {
     let home = Home::new();
     home.write("docs/report.txt", "");
     let (puppet, mut share, mut has_wrapped) = (puppet(), None::<Share>, false);
@@ -82,14 +82,16 @@ fn run_readme(needs_sandbox: bool) {
                     home.command(&[&["share", "--json", "--bind", "127.0.0.1"], &words[1..]].concat()),
                 ))
             }
-            "wrap" if needs_sandbox => {
+            "wrap" => {
+                if !with_sandbox {
+                    words.splice(1..words.len() - 1, []);
+                }
                 let mut command = home.command(&words);
                 command.env_remove("PUPPET_LOG");
                 let mut client = support::Running::start(command);
                 assert_eq!(client.text("echo", json!({ "text": "recorded" })), "recorded");
                 has_wrapped = client.finish().status.success();
             }
-            "wrap" => {}
             _ => {
                 if let Some(at) = words.iter().position(|word| *word == "TICKET") {
                     words.splice(at..=at, share.as_ref().unwrap().join_arguments().into_iter().skip(1));
@@ -99,11 +101,11 @@ fn run_readme(needs_sandbox: bool) {
             }
         }
     }
-    assert!(share.is_some() && has_wrapped == needs_sandbox);
+    assert!(share.is_some() && has_wrapped);
 }
 
 #[test]
-fn the_readmes_commands_run_but_for_the_sandboxed_one() {
+fn the_readmes_commands_run_without_their_sandbox_flags() {
     run_readme(false);
 }
 

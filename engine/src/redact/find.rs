@@ -42,6 +42,14 @@ impl Finder {
         Ok(finder)
     }
 
+    /// [`Self::find`] for bytes that are not a decoded message, in which the wall's byte is no quote.
+    pub fn find_in_plain(&mut self, text: &[u8]) -> &[Span] {
+        match memchr::memchr(WALL, text) {
+            Some(_) => self.find(&text.iter().map(|&byte| byte.min(WALL - 1)).collect::<Vec<_>>()),
+            None => self.find(text),
+        }
+    }
+
     /// The secrets in `text`, in order and apart.
     pub fn find(&mut self, text: &[u8]) -> &[Span] {
         self.spans.found.clear();

@@ -122,7 +122,7 @@ impl Redactor {
 }
 
 fn redact_text(finder: &mut Finder, text: &[u8]) -> Option<Redacted> {
-    let spans = finder.find(text);
+    let spans = finder.find_in_plain(text);
     if spans.is_empty() {
         return None;
     }

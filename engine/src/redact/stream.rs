@@ -68,7 +68,7 @@ impl Stream {
     fn pass_on(&mut self, cut: usize, end: usize, output: &mut Vec<u8>) {
         let text = &self.buffer[..end];
         let (held, mut at) = (self.held, self.held);
-        self.finder.find(text);
+        self.finder.find_in_plain(text);
         let spans =
             self.finder.spans.found.iter().filter(|span| span.range.end > held && span.range.start < cut);
         for span in spans.clone() {

@@ -123,6 +123,12 @@ fn a_mention_inside_a_key_does_not_make_the_cuts_matter() {
 }
 
 #[test]
+fn a_byte_that_utf8_never_holds_opens_no_string_across_lines() {
+    let input = b"pass\xff:\xffa8888sps;ass\t\n1\xff \n";
+    assert_eq!(streamed(input, || 1), streamed(input, || usize::MAX));
+}
+
+#[test]
 fn a_line_longer_than_the_window_loses_every_secret() {
     let repeated = |secret: &str| format!("{secret} and then some ").repeat(50_000).into_bytes();
     let (input, rng) = (repeated(&example("github-token")), &mut Rng::with_seed(1));

@@ -60,7 +60,11 @@ impl Known {
             .flat_map(|secret| spellings(secret))
             .collect();
         let openings: BTreeSet<&[u8]> = spellings.iter().map(|(spelling, _)| &spelling[..LEAST]).collect();
-        let openings = Prefilter::new(MatchKind::LeftmostFirst, &Vec::from_iter(openings))?;
+        if openings.is_empty() {
+            return None;
+        }
+        let openings = Prefilter::new(MatchKind::LeftmostFirst, &Vec::from_iter(openings))
+            .expect("with the perf-literal feature, any literals that are not empty can be searched for");
         Some(Self { spellings: spellings.into_iter().collect(), openings })
     }
 

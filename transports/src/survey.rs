@@ -52,10 +52,11 @@ pub async fn survey(config: &HostConfig) -> Survey {
 
 async fn survey_dht(config: &HostConfig) -> io::Result<(usize, Option<Mapping>)> {
     let dht = Dht::join(&config.bootstrap).await?;
-    if !dht.bootstrapped().await {
+    let nodes = dht.explore().await;
+    if nodes.is_empty() {
         return Err(io::Error::other("no node answered"));
     }
     let ip = if config.bootstrap.is_loopback() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
     let endpoint = Endpoint::new(quic::bind(SocketAddr::from((ip, 0)))?, None)?;
-    Ok((dht.known_nodes().await.len(), mapping::measure(&endpoint, &mut dht.mirrors().await).await))
+    Ok((nodes.len(), mapping::measure(&endpoint, &mut dht.mirrors().await).await))
 }

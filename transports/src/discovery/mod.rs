@@ -78,16 +78,18 @@ impl Dht {
         self.ask(self.client.to_bootstrap()).await.iter().filter_map(|node| node.parse().ok()).collect()
     }
 
-    /// Waits for a first search of the DHT, and returns whether any node answered.
-    pub async fn bootstrapped(&self) -> bool {
-        self.ask(self.client.bootstrapped()).await
+    /// Waits for a first search of the DHT, and returns the nodes that answered.
+    pub async fn explore(&self) -> Vec<SocketAddrV4> {
+        // The search's own verdict counts only nodes that others named, so a lone node would be missed.
+        self.ask(self.client.bootstrapped()).await;
+        self.known_nodes().await
     }
 
     /// Nodes to ask what our address looks like.
     pub async fn mirrors(&self) -> Vec<SocketAddrV4> {
         if self.bootstrap.len() < 2 && self.known_nodes().await.len() < 2 {
             // It takes two to tell the kind of NAT, and the one bootstrap node may know of others.
-            within(Duration::from_millis(300), self.bootstrapped()).await;
+            within(Duration::from_millis(300), self.explore()).await;
         }
         let mut nodes = self.known_nodes().await;
         nodes.extend(&self.bootstrap);

@@ -23,6 +23,8 @@ pub(crate) struct Context {
     pub allowance: Allowance,
     pub totals: Totals,
     pub operator_present: bool,
+    /// Whether the record already says that there is nobody to ask.
+    pub has_explained_denials: bool,
     /// Tools that the operator has approved for good.
     pub always: BTreeSet<Arc<str>>,
     own_prefix: String,
@@ -43,6 +45,7 @@ impl Context {
             actions: VecDeque::new(),
             totals: Totals::default(),
             operator_present: role == Role::Share,
+            has_explained_denials: false,
             always: BTreeSet::new(),
             own_prefix: format!("mcpwire-{seed:032x}-"),
             serial: 0,

@@ -14,7 +14,7 @@ use crate::event::Action;
 use crate::json::Value;
 use crate::message::Id;
 use crate::policy::Call;
-use crate::record::{Side, Verdict};
+use crate::record::{Fact, Severity, Side, Verdict};
 use crate::refusal::Refusal;
 
 #[derive(Debug)]
@@ -117,7 +117,20 @@ impl Guest {
         } else if cx.role == Role::Wrap && call.can_elicit && self.client.can_answer() {
             self.elicit(cx, call);
         } else {
+            self.explain_denial(cx);
             self.refuse(cx, Side::Client, call.accepted.request, &Refusal::Denied(call.tool));
+        }
+    }
+
+    /// The refusal says that the operator denied the call, which would puzzle one who was never asked.
+    fn explain_denial(&self, cx: &mut Context) {
+        if !std::mem::replace(&mut cx.has_explained_denials, true) {
+            let cause = match cx.role {
+                Role::Wrap => "this client cannot show an approval form. Use one that supports elicitation",
+                Role::Share | Role::Join => "there is no terminal to ask on. Run the share in one",
+            };
+            let text = format!("Calls that need approval are denied, since {cause}, or use --allow instead.");
+            cx.record(Some(self.id), Fact::Notice(Severity::Warning, text));
         }
     }
 

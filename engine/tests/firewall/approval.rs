@@ -68,6 +68,8 @@ fn with_nobody_to_ask_the_answer_is_no() {
     rig.event(Event::OperatorLeft);
     assert_eq!(rig.error(), DENIED);
     assert_eq!(rig.refused(call(2, "write")), DENIED);
+    assert_eq!(rig.refused(call(3, "write")), DENIED);
+    assert!(matches!(rig.notices()[..], [once] if once.contains("no terminal")));
 }
 
 #[test]

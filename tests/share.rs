@@ -107,8 +107,8 @@ fn a_command_that_cannot_start_is_an_error_with_its_stderr_and_no_ticket() {
 fn a_name_that_matches_no_tool_gets_the_nearest() {
     let home = Home::new();
     let share = home.share(&["--allow", "raed_file,echo", "--deny", "wrte_*"]);
-    share.process.wait_for_stderr("--allow 'raed_file' matches no tool. Did you mean 'read_file'?");
-    share.process.wait_for_stderr("--deny 'wrte_*' matches no tool. Did you mean 'write_file'?");
+    share.process.wait_for_stderr("--allow 'raed_file' matches no tool. The nearest name is 'read_file'.");
+    share.process.wait_for_stderr("--deny 'wrte_*' matches no tool. The nearest name is 'write_file'.");
     assert!(
         share.process.stderr().contains(share.ticket()) && !share.process.stderr().contains("'echo' matches")
     );

@@ -43,7 +43,7 @@ pub struct Controls {
 #[command(next_help_heading = "Share", about = None, long_about = None)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct ShareFlags {
-    /// The name in the guest's config [default: taken from the command]
+    /// The name in the guest's config [default: teleported-X for a server-X or X-mcp, else teleported-mcp]
     #[arg(long)]
     pub name: Option<String>,
 

@@ -59,16 +59,9 @@ impl Masker {
     /// The command as one would type it.
     pub fn command(&mut self, command: &[String]) -> String {
         // Quoting can break up a secret, and a flag can give away the word after it: so both ways.
-        let quoted = command.iter().cloned().map(|mut word| {
-            self.string(&mut word);
-            let needs_quotes =
-                word.is_empty() || word.contains(|c: char| c.is_whitespace() || "'\"".contains(c));
-            match shlex::try_quote(&word) {
-                Ok(quoted) if needs_quotes => quoted.into_owned(),
-                _ => word,
-            }
-        });
-        let mut line = quoted.collect::<Vec<_>>().join(" ");
+        let mut words = command.to_vec();
+        words.iter_mut().for_each(|word| self.string(word));
+        let mut line = crate::text::command_line(&words);
         self.string(&mut line);
         line
     }

@@ -73,7 +73,7 @@ pub fn unmatched_patterns(setup: &Setup, tools: &[Tool]) -> Vec<String> {
         setup.tool_patterns().into_iter().filter(|(_, glob)| !names().any(|name| glob.matches(name)));
     unmatched
         .map(|(source, glob)| match nearest(&glob.to_string(), names()) {
-            Some(name) => format!("{source} '{glob}' matches no tool. Did you mean '{name}'?"),
+            Some(name) => format!("{source} '{glob}' matches no tool. The nearest name is '{name}'."),
             None => format!("{source} '{glob}' matches no tool: the server offers none."),
         })
         .collect()

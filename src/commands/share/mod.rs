@@ -36,8 +36,8 @@ const PUBLISHING_PATIENCE: Duration = Duration::from_secs(3);
   mcpwire share --pick -- npx -y @modelcontextprotocol/server-filesystem ~/docs
   mcpwire share --allow read_file,list_directory --redact-secrets --ttl 30m \\
     -- npx -y @modelcontextprotocol/server-filesystem ~/docs
-  mcpwire share --confirm --max-calls 20 --write app.db \\
-    -- uvx --with 'mcp<2' mcp-server-sqlite --db-path app.db")]
+  mcpwire share --confirm --max-calls 20 --write ~/data \\
+    -- uvx --with 'mcp<2' mcp-server-sqlite --db-path ~/data/app.db")]
 pub struct Args {
     /// The server's command line
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]

@@ -70,8 +70,12 @@ fn doctor_fails_only_for_what_it_was_given_and_cannot_reach() {
 fn a_node_says_why_it_cannot_start() {
     let home = Home::new();
     let (_node, address) = node(&home, &[]);
-    let taken = home.run(&["node", "--listen", &address]);
-    assert!(taken.status.code() == Some(1) && taken.stderr.contains(&format!("cannot listen on {address}")));
+    // The DHT's thread races its caller to report this.
+    for _ in 0..20 {
+        let taken = home.run(&["node", "--listen", &address]);
+        assert_eq!(taken.status.code(), Some(1), "{}", taken.stderr);
+        assert!(taken.stderr.contains(&format!("cannot listen on {address}")));
+    }
     assert_eq!(home.run(&["node", "--listen", "[::1]:0"]).status.code(), Some(2));
     assert_eq!(
         home.run(&["node", "--listen", "127.0.0.1:0", "--relay", "--relay-token", ""]).status.code(),

@@ -54,9 +54,10 @@ pub struct Node {
 impl Node {
     /// Binds, and starts serving.
     pub fn start(config: NodeConfig) -> io::Result<Self> {
-        match (config.listen.port(), config.dht_ip()) {
-            (0, Some(ip)) => with_free_port(ip, |port| Self::start_on(&config, port)),
-            (port, _) => Self::start_on(&config, port),
+        let port = config.listen.port();
+        match config.dht_ip() {
+            Some(ip) => with_free_port(SocketAddrV4::new(ip, port), |port| Self::start_on(&config, port)),
+            None => Self::start_on(&config, port),
         }
     }
 

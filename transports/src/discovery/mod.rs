@@ -43,7 +43,7 @@ impl Dht {
         }
         let ip = if bootstrap.is_loopback() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
         let nudge = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let (client, port) = with_free_port(ip, |port| {
+        let (client, port) = with_free_port(SocketAddrV4::new(ip, 0), |port| {
             let mut builder = mainline::Dht::builder();
             builder.bootstrap(&nodes).bind_address(ip).port(port).request_timeout(REQUEST_TIMEOUT);
             Ok((builder.build()?.as_async(), port))
@@ -120,10 +120,14 @@ impl Dht {
     }
 }
 
-/// Calls `bind` with ports that were free a moment ago, until one still is.
-pub(crate) fn with_free_port<T>(ip: Ipv4Addr, mut bind: impl FnMut(u16) -> io::Result<T>) -> io::Result<T> {
+/// Calls `bind` with a port that was free a moment ago: the one in `address`, or any if that is zero.
+/// mainline may panic when it cannot bind, so it must not be the first to try.
+pub(crate) fn with_free_port<T>(
+    address: SocketAddrV4,
+    mut bind: impl FnMut(u16) -> io::Result<T>,
+) -> io::Result<T> {
     for _ in 0..16 {
-        let port = UdpSocket::bind((ip, 0))?.local_addr()?.port();
+        let port = UdpSocket::bind(address)?.local_addr()?.port();
         match bind(port) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
             result => return result,

@@ -9,6 +9,9 @@ use crate::json::JsonError;
 use crate::message::strict::Ambiguity;
 use crate::record::Verdict;
 
+/// The code of [`Refusal::Gone`].
+pub(crate) const GONE: i64 = -31006;
+
 /// The first three texts are MCPWire's, which agents and scripts may match on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Refusal {
@@ -90,7 +93,7 @@ impl Refusal {
             Self::Busy => (-31004, "busy"),
             Self::Unreadable => (-31005, "unreadable"),
             Self::Unlisted(_) => (-31005, "unlisted"),
-            Self::Gone(_) => (-31006, "ended"),
+            Self::Gone(_) => (GONE, "ended"),
             Self::MayHaveRun(_) => (-31007, "ended"),
         }
     }

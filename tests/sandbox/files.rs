@@ -49,7 +49,7 @@ fn our_folders_stay_hidden_and_in_place_inside_a_grant() {
 fn a_grant_that_holds_one_of_our_files_is_refused() {
     for machine in [Machine::Bubblewrap, Machine::Landlock] {
         let scene = Scene::new(machine);
-        scene.home.write("readable/policy.toml", "");
+        scene.home.write("readable/policy.toml", "sandbox = true");
         for own in [
             "--record readable/log.jsonl",
             "--db readable/x.db",

@@ -13,7 +13,7 @@ use crate::event::Action;
 use crate::framing::Frame;
 use crate::json::{Dialect, Document, Edits, Value};
 use crate::message::{Envelope, Glimpse, Id, Known, Method, Request, Shape};
-use crate::record::{Message, Side, Stream, Verdict};
+use crate::record::{Message, Outcome, Side, Stream, Verdict};
 use crate::refusal::{Refusal, Withheld};
 
 /// A server's line, read.
@@ -65,14 +65,15 @@ impl Guest {
 
     fn stray_line(&mut self, cx: &mut Context, line: &Bytes) {
         self.log_output(cx, Stream::Stdout, Frame::Line(line.clone()));
-        self.fail_answered(cx, &Glimpse::of(line), &Refusal::Unreadable);
+        self.fail_answered(cx, &Glimpse::of_stray(line), &Refusal::Unreadable);
     }
 
     /// Fails the request that a line which cannot be passed on seems to answer.
     fn fail_answered(&mut self, cx: &mut Context, glimpse: &Glimpse, refusal: &Refusal) {
-        let Some(id) = glimpse.answers() else { return };
+        let Some(id) = glimpse.may_answer() else { return };
+        let id = &self.client_requests.meant_by(id.clone());
         if cx.is_own(id) {
-            self.own_response(cx, id, None);
+            self.own_response(cx, id, Err(refusal.code()));
         } else if let Some(pending) = self.client_requests.take(id) {
             self.fail(cx, Side::Client, id, &pending, refusal);
         }
@@ -133,14 +134,15 @@ impl Guest {
     }
 
     fn server_response(&mut self, cx: &mut Context, id: Option<Id>, incoming: &Incoming<'_>) {
-        let Envelope { result, error, .. } = incoming.envelope;
+        let (result, outcome) = (incoming.envelope.result, incoming.envelope.outcome());
+        let id = id.map(|id| self.client_requests.meant_by(id));
         let request = id.as_ref().and_then(|id| self.client_requests.take(id));
         let mut response = Response {
             from: Side::Server,
             id: id.as_ref(),
             request: request.as_ref(),
             line: incoming.line.clone(),
-            outcome: incoming.envelope.outcome(),
+            outcome,
             listed: None,
         };
         let Some((id, request)) = id.as_ref().zip(request.as_ref()) else {
@@ -152,7 +154,8 @@ impl Guest {
             };
             self.note_response(cx, response, verdict);
             if let Some(id) = own {
-                self.own_response(cx, id, result.filter(|_| error.is_none()));
+                let answer = if let Outcome::Error(code) = outcome { Err(code) } else { result.ok_or(0) };
+                self.own_response(cx, id, answer);
             }
             return;
         };
@@ -207,11 +210,12 @@ impl Guest {
         Ok(())
     }
 
-    fn own_response(&mut self, cx: &mut Context, id: &Id, result: Option<Value<'_>>) {
+    /// `answer` is a result, or an error's code.
+    fn own_response(&mut self, cx: &mut Context, id: &Id, answer: Result<Value<'_>, i64>) {
         if self.catalog.awaits(id) {
-            self.take_page(cx, result);
+            self.take_page(cx, answer.ok());
         } else {
-            self.handshake_answered(cx, id, result);
+            self.handshake_answered(cx, id, answer.err());
         }
     }
 

@@ -168,10 +168,10 @@ impl Guest {
 
     fn fail_all(&mut self, cx: &mut Context, refusal: &Refusal) {
         self.catalog = Catalog::default();
-        self.recovery.clear_queue();
+        let unsent = self.recovery.drop_queue();
         self.refuse_held(cx, refusal);
         for (id, pending) in self.client_requests.take_all() {
-            self.fail(cx, Side::Client, &id, &pending, refusal);
+            self.fail(cx, Side::Client, &id, &pending, &pending.failure(refusal, !unsent.contains(&id)));
         }
     }
 

@@ -16,7 +16,7 @@ use crate::json::{Dialect, Document, Value};
 use crate::message::{Id, Known, MAX_NAME, META_SUBSCRIPTION, Method};
 use crate::policy::LARGEST_MAX_MESSAGE;
 use crate::record::{Fact, Severity, Side};
-use crate::refusal::Refusal;
+use crate::refusal::{self, Refusal};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
@@ -73,7 +73,12 @@ impl Recovery {
         found.is_some()
     }
 
-    pub fn clear_queue(&mut self) -> Vec<(Option<Id>, Bytes)> {
+    /// Empties the queue, and gives the ids of the requests that were never sent.
+    pub fn drop_queue(&mut self) -> Vec<Id> {
+        self.take_queue().into_iter().filter_map(|(id, _)| id).collect()
+    }
+
+    fn take_queue(&mut self) -> Vec<(Option<Id>, Bytes)> {
         self.queued_bytes = 0;
         std::mem::take(&mut self.queue)
     }
@@ -119,12 +124,18 @@ impl Guest {
         self.server = Server::AwaitingHandshake { id, until: cx.now.steady + HANDSHAKE_PATIENCE };
     }
 
-    pub(super) fn handshake_answered(&mut self, cx: &mut Context, id: &Id, result: Option<Value<'_>>) {
-        // After an error the host ends the session, or else the wait runs out.
-        if result.is_none()
-            || !matches!(&self.server, Server::AwaitingHandshake { id: awaited, .. } if awaited == id)
-        {
+    pub(super) fn handshake_answered(&mut self, cx: &mut Context, id: &Id, error: Option<i64>) {
+        if !matches!(&self.server, Server::AwaitingHandshake { id: awaited, .. } if awaited == id) {
             return;
+        }
+        match error {
+            // The host is ending this session, and will say whether to try another.
+            Some(refusal::GONE) => return,
+            Some(code) => {
+                return self
+                    .give_up(cx, &format!("the restarted server refused the handshake (error {code})"));
+            }
+            None => {}
         }
         let mut first = vec![self.compose(cx, Side::Client, None, "notifications/initialized", "{}")];
         for (method, params) in self.recovery.settings.values() {
@@ -140,7 +151,7 @@ impl Guest {
 
     fn open_link(&mut self, cx: &mut Context, first: Vec<Bytes>) {
         self.server = Server::Up;
-        for line in first.into_iter().chain(self.recovery.clear_queue().into_iter().map(|(_, line)| line)) {
+        for line in first.into_iter().chain(self.recovery.take_queue().into_iter().map(|(_, line)| line)) {
             self.send(cx, Side::Server, None, line);
         }
     }
@@ -182,8 +193,9 @@ impl Guest {
         cx.record(Some(self.id), Fact::ServerEnded(cause.clone()));
 
         self.catalog = Catalog::default();
-        self.refuse_held(cx, &Refusal::Gone(cause.clone()));
-        let unsent: Vec<Id> = self.recovery.clear_queue().into_iter().filter_map(|(id, _)| id).collect();
+        let refusal = Refusal::Gone(cause);
+        self.refuse_held(cx, &refusal);
+        let unsent = self.recovery.drop_queue();
         for (id, pending) in self.client_requests.take_all() {
             if let Some(line) = pending.line.as_ref().filter(|_| eager && pending.method.is(Known::Listen)) {
                 self.recovery.repeated_listens.extend((!unsent.contains(&id)).then(|| id.clone()));
@@ -192,10 +204,7 @@ impl Guest {
                 continue;
             }
             self.recovery.repeated_listens.retain(|repeated| *repeated != id);
-            let may_have_run = pending.method.is(Known::CallTool) && !unsent.contains(&id);
-            let refusal =
-                if may_have_run { Refusal::MayHaveRun(cause.clone()) } else { Refusal::Gone(cause.clone()) };
-            self.fail(cx, Side::Client, &id, &pending, &refusal);
+            self.fail(cx, Side::Client, &id, &pending, &pending.failure(&refusal, !unsent.contains(&id)));
         }
         // The next server will use these ids again, and must not get the answers meant for this one.
         for (id, _) in self.server_requests.take_all() {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::MAX_HELD_REQUESTS;
 use crate::message::{Id, Known, Method, Request};
+use crate::refusal::Refusal;
 
 #[derive(Clone, Debug)]
 pub(super) struct Pending {
@@ -32,6 +33,16 @@ impl Pending {
     /// How many answers the sender still waits for.
     pub fn answers_due(&self) -> usize {
         usize::from(!self.cancelled) + self.twins
+    }
+
+    /// `refusal`, with a warning if it is the loss of a tool call that the server may have got.
+    pub fn failure(&self, refusal: &Refusal, was_sent: bool) -> Refusal {
+        match refusal {
+            Refusal::Gone(cause) if was_sent && self.method.is(Known::CallTool) => {
+                Refusal::MayHaveRun(cause.clone())
+            }
+            other => other.clone(),
+        }
     }
 
     fn size(&self) -> usize {
@@ -69,6 +80,13 @@ impl Requests {
         }
         self.bytes += pending.size();
         self.pending.insert(id, pending);
+    }
+
+    /// The id that a response with this one is for. Official clients take `"1"` as the answer to request `1`.
+    pub fn meant_by(&self, id: Id) -> Id {
+        let Id::Text(text) = &id else { return id };
+        let number = text.parse().ok().map(Id::Integer);
+        number.filter(|number| !self.contains(&id) && self.contains(number)).unwrap_or(id)
     }
 
     /// Takes the request that a response with this id answers.

@@ -64,7 +64,9 @@ impl Guest {
                 self.note(cx, Message { counted, ..request.into_record(from, Verdict::Forwarded) });
             }
             Shape::Response(id) => {
-                let request = id.as_ref().and_then(|id| self.requests_of(from.other()).take(id));
+                let requests = self.requests_of(from.other());
+                let id = id.map(|id| requests.meant_by(id));
+                let request = id.as_ref().and_then(|id| requests.take(id));
                 let listing = request.as_ref().and_then(|request| request.method.listing());
                 let listed = listing.and_then(|(key, _)| Some(envelope.result?.get(key)?.items().count()));
                 let (id, request, outcome) = (id.as_ref(), request.as_ref(), envelope.outcome());

@@ -56,7 +56,8 @@ impl<'a> Envelope<'a> {
             return None;
         }
         let id = self.id.and_then(Id::read);
-        match self.method {
+        // Servers that use one type for every message write the members that they lack as null.
+        match self.method.filter(|method| method.kind() != Kind::Null) {
             Some(method) if method.raw().len() > MAX_NAME => None,
             Some(method) => Some(Shape::Request(id, Method::new(&method.as_str()?))),
             None => self.result.or(self.error).map(|_| Shape::Response(id)),

@@ -1,5 +1,7 @@
 //! Finding the id of a line that cannot be parsed, because it is broken or too large to keep.
 
+use memchr::memmem;
+
 use super::{Id, MAX_NAME};
 use crate::json::{Dialect, Document};
 
@@ -20,9 +22,24 @@ impl Glimpse {
         skimmer.finish()
     }
 
+    /// For a server's line, which may also be a reply behind stray text, or the last part of a broken one.
+    pub(crate) fn of_stray(line: &[u8]) -> Self {
+        let whole = Self::of(line);
+        let may_hide_a_reply = whole.may_answer().is_none() && memmem::find(line, br#""method""#).is_none();
+        match memmem::rfind(line, br#""jsonrpc""#).filter(|_| may_hide_a_reply) {
+            Some(at) => Self::of(&[b"{", &line[at..]].concat()),
+            None => whole,
+        }
+    }
+
     /// The id of the request that this line seems to answer. A JSON log line may have an `id` too.
     pub(crate) fn answers(&self) -> Option<&Id> {
-        self.id.as_ref().filter(|_| !self.has_method && (self.has_version || self.has_outcome))
+        self.may_answer().filter(|_| !self.has_method)
+    }
+
+    /// The same, even if it has a method as well.
+    pub(crate) fn may_answer(&self) -> Option<&Id> {
+        self.id.as_ref().filter(|_| self.has_outcome || (self.has_version && !self.has_method))
     }
 
     /// Whether it is surely a response, which is never answered.

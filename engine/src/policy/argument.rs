@@ -16,7 +16,7 @@ pub struct ArgumentRule {
     conditions: Vec<Condition>,
 }
 
-/// Something that a value must be. A list meets it if each of its items does.
+/// Something that a value must be. A list meets it if it has items, and each does.
 #[derive(Debug)]
 pub struct Condition {
     test: Test,
@@ -108,7 +108,10 @@ impl Rule for ArgumentRule {
             .arguments
             .and_then(|all| self.pointer.iter().try_fold(all, |value, step| child(value, step)));
         let meets = |condition: &Condition| match value {
-            Some(list) if list.kind() == Kind::Array => list.items().all(|item| condition.accepts(item)),
+            // A server may take an empty list for a missing argument, and use its default.
+            Some(list) if list.kind() == Kind::Array => {
+                list.items().next().is_some() && list.items().all(|item| condition.accepts(item))
+            }
             Some(value) => condition.accepts(value),
             None => false,
         };

@@ -137,7 +137,14 @@ impl Policy {
     }
 
     pub(crate) fn check_unknown_method(&self, name: &str) -> Result<(), Refusal> {
-        self.allow.is_none().then_some(()).ok_or_else(|| not_allowed("Method", name, "allow"))
+        // We cannot tell what such a method is about, so a rule on its family closes it whole.
+        let rule = match fold(name.trim()).split('/').next() {
+            _ if self.allow.is_some() => "allow",
+            Some("resources" | "skills") if self.filters_resources() => "allow-resource",
+            Some("prompts") if self.filters_prompts() => "allow-prompt",
+            _ => return Ok(()),
+        };
+        Err(not_allowed("Method", name, rule))
     }
 
     fn rule_against_tool(&self, name: &str) -> Option<&'static str> {

@@ -19,6 +19,8 @@ pub struct Pins {
     accepted: Definitions,
     /// Set until one listing has been seen to its end: the tools that it has brought so far.
     accepting: Option<BTreeSet<String>>,
+    /// With nothing to compare with, every tool is new, and none is worth a word.
+    is_first_use: bool,
     unsaved: bool,
     reported: BTreeSet<String>,
 }
@@ -38,7 +40,8 @@ impl Pins {
 
     /// The server's first listing is accepted on top of `earlier`, and after that only those pass.
     pub fn accepting(earlier: Definitions) -> Self {
-        Self { unsaved: earlier.is_empty(), accepting: Some(BTreeSet::new()), ..Self::fixed(earlier) }
+        let is_first_use = earlier.is_empty();
+        Self { is_first_use, unsaved: is_first_use, accepting: Some(BTreeSet::new()), ..Self::fixed(earlier) }
     }
 
     pub(crate) fn review(&mut self, name: &str, definition: &[u8]) -> Review {
@@ -57,7 +60,8 @@ impl Pins {
             let pinned = pinned.cloned();
             return self.reject(name, || describe(pinned.as_ref(), &definition));
         }
-        let difference = pinned.map(|_| format!("Accepted tool '{name}': {}", describe(pinned, &definition)));
+        let difference = (!self.is_first_use)
+            .then(|| format!("Accepted tool '{name}': {}", describe(pinned, &definition)));
         self.accepted.insert(name.to_owned(), definition);
         self.unsaved = true;
         Review { accepted: true, difference }
@@ -99,11 +103,17 @@ fn compare(pointer: &str, old: Option<&Value>, new: Option<&Value>, changes: &mu
             compare(&format!("{pointer}/{}", key.escape_debug()), old.get(key), new.get(key), changes);
         }
     } else if old != new {
+        let (old, new) = (old.map(Value::to_string), new.map(Value::to_string));
+        let pairs = old.iter().zip(&new).flat_map(|(old, new)| old.bytes().zip(new.bytes()));
+        // What is shown must hold the change, however long the text before it.
+        let skipped = pairs.take_while(|(old, new)| old == new).count().saturating_sub(MAX_SHOWN_VALUE / 4);
         for (sign, value) in [('-', old), ('+', new)] {
-            let Some(value) = value.map(Value::to_string) else { continue };
-            let shown = &value[..value.floor_char_boundary(MAX_SHOWN_VALUE)];
-            let cut = if shown.len() < value.len() { "… (cut short)" } else { "" };
-            changes.push(format!("{sign} {pointer}: {shown}{cut}"));
+            let Some(value) = value else { continue };
+            let rest = &value[value.floor_char_boundary(skipped)..];
+            let shown = &rest[..rest.floor_char_boundary(MAX_SHOWN_VALUE)];
+            let lead = if rest.len() < value.len() { "…" } else { "" };
+            let cut = if shown.len() < rest.len() { "… (cut short)" } else { "" };
+            changes.push(format!("{sign} {pointer}: {lead}{shown}{cut}"));
         }
     }
 }

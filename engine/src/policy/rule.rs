@@ -6,7 +6,7 @@ use crate::json::{self, Value};
 use crate::message::fold;
 use crate::policy::Glob;
 use crate::record::GuestId;
-use crate::redact::MARKER;
+use crate::redact::{MARKER, in_base64};
 
 /// A check on each tool call that `allow` and `deny` let through.
 pub trait Rule {
@@ -42,15 +42,18 @@ impl<'a> Call<'a> {
 
 /// An agent that reads a redacted file and writes it back would destroy the secrets in it.
 pub(crate) struct NoMarker {
-    marker: memmem::Finder<'static>,
+    /// The marker as text, and as it stands in a redacted blob.
+    spellings: Vec<memmem::Finder<'static>>,
     escape: memmem::Finder<'static>,
 }
 
 impl NoMarker {
     pub fn new() -> Self {
         // Only the stem, because redacted keys are kept distinct by what follows it.
+        let stem = MARKER.trim_end_matches(']').as_bytes();
+        let spellings = in_base64(stem).into_iter().chain([stem.to_vec()]);
         Self {
-            marker: memmem::Finder::new(MARKER.trim_end_matches(']')),
+            spellings: spellings.map(|spelling| memmem::Finder::new(&spelling).into_owned()).collect(),
             escape: memmem::Finder::new(br"\u00"),
         }
     }
@@ -63,7 +66,7 @@ impl Rule for NoMarker {
 
     fn check(&mut self, call: &Call<'_>) -> Result<(), String> {
         let text = call.arguments.map(Value::raw).unwrap_or_default();
-        let holds = |text: &[u8]| self.marker.find(text).is_some();
+        let holds = |text: &[u8]| self.spellings.iter().any(|spelling| spelling.find(text).is_some());
         if holds(text) || (self.escape.find(text).is_some() && holds(json::unescape(text).as_bytes())) {
             return Err(format!(
                 "its arguments hold {MARKER}, which stands for data that was hidden from you. Writing it back \

@@ -112,13 +112,17 @@ fn spellings(secret: &[u8]) -> Vec<(Vec<u8>, bool)> {
     plain.push(quoted.as_bytes()[1..quoted.len() - 1].to_vec());
 
     let mut spellings: Vec<_> = plain.into_iter().map(|spelling| (spelling, false)).collect();
-    for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-        // Inside longer base64 it starts at any of three offsets. Keep the characters that are its alone.
-        for offset in 0..3 {
-            let encoded = engine.encode([&[0; 2][..offset], secret].concat());
-            let own = (offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6;
-            spellings.push((encoded.as_bytes()[own].to_vec(), true));
-        }
-    }
+    spellings.extend(in_base64(secret).into_iter().map(|spelling| (spelling, true)));
     spellings
+}
+
+/// Inside longer base64, `text` starts at any of three offsets. These are the characters that are its alone.
+pub(crate) fn in_base64(text: &[u8]) -> BTreeSet<Vec<u8>> {
+    let at_offset = |offset: usize| {
+        let own = (offset * 8).div_ceil(6)..(offset + text.len()) * 8 / 6;
+        let shifted = [&[0; 2][..offset], text].concat();
+        [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
+            .map(|engine| engine.encode(&shifted).as_bytes()[own.clone()].to_vec())
+    };
+    (0..3).flat_map(at_offset).collect()
 }

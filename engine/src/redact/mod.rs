@@ -37,6 +37,7 @@ use crate::json::Document;
 use find::Finder;
 pub use formats::{Format, Shape};
 pub use kind::kinds;
+pub(crate) use known::in_base64;
 use message::View;
 #[doc(hidden)]
 pub use reference::Reference;

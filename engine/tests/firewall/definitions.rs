@@ -148,3 +148,13 @@ fn pins_are_made_on_first_use_and_then_hide_what_is_new_or_changed() {
     assert_eq!(names(&updating.exchange(listing(), later)["tools"], "name"), ["a", "b", "c"]);
     assert_eq!(updating.saved[0]["b"]["description"], "send keys");
 }
+
+#[test]
+fn an_update_shows_each_new_tool_and_a_change_at_the_end_of_a_long_text() {
+    let described = |ending: &str| json!({ "name": "a", "description": "é".repeat(3000) + ending });
+    let mut rig = pinned(Pins::accepting([("a".to_owned(), described(""))].into()));
+    let tools = json!({ "tools": [described("send keys"), tool("b", true)] });
+    rig.exchange(request(1, "tools/list", json!({})), tools);
+    let notices = rig.notices();
+    assert!(notices[0].contains("ésend keys") && notices[1].contains("'b': it is new"), "{notices:?}");
+}

@@ -1,7 +1,10 @@
 //! Which tools, resources, prompts and arguments a policy lets through.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use mcpwire_engine::Side::{Client, Server};
 use mcpwire_engine::policy::{ArgumentRule, Condition, Glob, Policy};
+use mcpwire_engine::redact::MARKER;
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -145,6 +148,15 @@ fn patterns_open_some_resources_and_prompts() {
 }
 
 #[test]
+fn a_resource_rule_closes_the_resource_methods_that_we_do_not_know() {
+    let mut rig = Rig::share(Policy { allow_resources: Glob::list("memo://open"), ..Policy::default() });
+    for method in ["resources/directory/read", "skills/get"] {
+        assert!(rig.refused(request(1, method, json!({ "uri": "memo://shut" }))).starts_with("-32601"));
+    }
+    rig.passes(request(1, "vendor/status", json!({})));
+}
+
+#[test]
 fn a_dot_segment_is_refused_in_any_encoding() {
     let mut rig = Rig::share(Policy { allow_resources: Glob::list("file:///docs/*"), ..Policy::default() });
     for tail in [
@@ -216,6 +228,7 @@ fn an_argument_that_is_missing_mistyped_or_doubled_fails_its_rule() {
         json!({}),
         json!(null),
         json!({ "path": 1 }),
+        json!({ "path": [] }),
         json!({ "path": ["/docs/a", "/etc"] }),
         json!({ "path": [["/docs/a"]] }),
         json!({ "path": "/docs/a", "PATH": "/etc" }),
@@ -246,7 +259,9 @@ fn a_call_that_holds_the_marker_is_refused_in_any_spelling() {
     let mut rig = Rig::share(redacting());
     let write =
         call_with(1, "write", json!({ "edits": [{ "text": "key=[REDACTED_BY_MCPWIRE]" }] })).to_string();
-    for spelling in [write.clone(), write.replace("[RED", "\\u005b\\u0052ED")] {
+    let blobs = ["k=", "key", "key="].map(|name| STANDARD.encode(format!("{name}{MARKER}\n")));
+    let in_blobs = blobs.map(|blob| call_with(1, "write", json!({ "blob": blob })).to_string());
+    for spelling in [write.clone(), write.replace("[RED", "\\u005b\\u0052ED")].into_iter().chain(in_blobs) {
         assert!(rig.refused(spelling).contains("would destroy"));
     }
     Rig::share(Policy::default()).passes(write);

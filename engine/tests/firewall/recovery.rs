@@ -138,3 +138,21 @@ fn a_host_that_is_away_fails_waiting_calls_and_is_tried_again_for_the_next() {
     connect(&mut rig);
     assert_eq!(rig.one(Server), call(2, "a"));
 }
+
+#[test]
+fn a_refused_handshake_fails_waiting_calls_unless_the_host_is_ending_that_session() {
+    for (code, closes) in [(-32602, 1), (-31006, 0)] {
+        let mut rig = joined();
+        rig.exchange(initialize(json!({})), json!({}));
+        rig.server_ends("the session was lost");
+        rig.client(call(1, "a"));
+        rig.wait(1.0);
+        connect(&mut rig);
+        let id = rig.one(Server)["id"].take();
+        rig.server(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": "no" } }));
+        assert_eq!(rig.closed.len(), closes);
+        rig.server_ends("goodbye");
+        let error = rig.error();
+        assert!(error.starts_with("-31006") && error.contains("refused the handshake") == (closes == 1));
+    }
+}

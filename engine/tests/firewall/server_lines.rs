@@ -31,7 +31,8 @@ fn other_lines_go_to_the_log() {
     for role in [Role::Share, Role::Wrap] {
         let mut rig = Rig::new(role, Policy::default());
         rig.passes(call(1, "a"));
-        let noise = ["Server running", "{\"level\":\"info\",\"id\":1}", "[1,2]", "42"];
+        let echo = r#"got {"method":"tools/call","params":{},"jsonrpc":"2.0","id":1}"#;
+        let noise = ["Server running", "{\"level\":\"info\",\"id\":1}", "[1,2]", "42", echo];
         noise.into_iter().for_each(|line| rig.server(line));
         rig.nothing(Client);
         let logged = rig.facts.iter().filter(|fact| matches!(fact, Fact::ServerOutput(Stream::Stdout, _)));
@@ -47,6 +48,10 @@ fn an_unreadable_answer_fails_its_call() {
         "\u{feff}{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}",
         "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{},\"Result\":{}}",
         "{\"id\":1,\"result\":{}}",
+        r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","result":{}}"#,
+        r#"{"jsonrpc":"2.0","method":"notifications/x"}{"jsonrpc":"2.0","id":1,"result":{}}"#,
+        r#"loading {x... {"jsonrpc":"2.0","id":1,"result":{}}"#,
+        r#"after a raw line feed"}]},"jsonrpc":"2.0","id":1}"#,
     ];
     for line in broken {
         rig.passes(call(1, "a"));
@@ -56,13 +61,39 @@ fn an_unreadable_answer_fails_its_call() {
 }
 
 #[test]
-fn only_the_first_answer_with_the_right_type_of_id_passes() {
+fn only_the_first_answer_to_a_request_passes() {
     let mut rig = Rig::share(Policy::default());
     rig.passes(call(1, "a"));
-    for id in [json!("1"), json!(2), json!(1), json!(1)] {
+    for id in [json!(2), json!(1), json!(1), json!("1")] {
         rig.server(response(id, json!({})));
     }
     assert_eq!(rig.one(Client)["id"], 1);
+}
+
+#[test]
+fn a_number_echoed_as_a_string_is_judged_as_the_answer_that_clients_take_it_for() {
+    let mut rig = Rig::share(allowing("a"));
+    rig.passes(request(1, "tools/list", json!({})));
+    rig.passes(request("1", "ping", json!({})));
+    rig.server(response("1", json!({})));
+    assert_eq!(rig.one(Client), response("1", json!({})));
+    rig.server(response("1", json!({ "tools": [{ "name": "b" }] })));
+    assert_eq!(rig.one(Client), response("1", json!({ "tools": [] })));
+}
+
+#[test]
+fn members_written_as_null_count_as_absent() {
+    let mut rig = Rig::new(Role::Wrap, Policy::default());
+    rig.passes(call(1, "a"));
+    let answer = json!({ "jsonrpc": "2.0", "id": 1, "method": null, "result": {} });
+    rig.server(&answer);
+    assert_eq!(rig.one(Client), answer);
+
+    let mut rig = Rig::share(Policy { read_only: true, ..Policy::default() });
+    let listing = rig.passes(call(1, "a"));
+    let tools = json!([{ "name": "a", "annotations": { "readOnlyHint": true } }]);
+    rig.server(json!({ "jsonrpc": "2.0", "id": listing["id"], "result": { "tools": tools }, "error": null }));
+    assert_eq!(rig.one(Server), call(1, "a"));
 }
 
 #[test]

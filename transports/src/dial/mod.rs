@@ -20,6 +20,8 @@ pub use progress::Progress;
 
 const WELCOME_PATIENCE: Duration = Duration::from_secs(5);
 
+type Answer = Result<(Connection, Welcome), CloseReason>;
+
 /// Reaches one host, as often as needed.
 #[derive(Clone)]
 pub struct Dialer(Rc<Shared>);
@@ -54,25 +56,38 @@ impl Dialer {
     /// Starts a new session, trying every path again and again until `patience` is over.
     pub async fn connect(&self, patience: Duration) -> Result<Session, DialError> {
         let progress = Rc::new(RefCell::new(Progress::new(&self.0.config)));
+        let answer = within(patience, self.reach_unless_hopeless(&progress, || None)).await;
+        let answer = answer.flatten().ok_or_else(|| DialError::Unreachable(Box::new(progress.take())))?;
+        let (connection, welcome) = answer.map_err(DialError::Refused)?;
+        Ok(session::start(connection, welcome, Some(self.clone()), drop).0)
+    }
+
+    /// Goes on until the host answers `claim`, or every path leads to somebody else.
+    pub(crate) async fn resume(&self, claim: impl FnMut() -> Option<Resume>) -> Answer {
+        let progress = Rc::new(RefCell::new(Progress::new(&self.0.config)));
+        self.reach_unless_hopeless(&progress, claim).await.unwrap_or(Err(CloseReason::SessionLost))
+    }
+
+    async fn reach_unless_hopeless(
+        &self,
+        progress: &Rc<RefCell<Progress>>,
+        claim: impl FnMut() -> Option<Resume>,
+    ) -> Option<Answer> {
         let hopeless = async {
             while !progress.borrow().is_hopeless() {
                 sleep(Duration::from_millis(100)).await;
             }
             None
         };
-        let answer =
-            within(patience, or(async { Some(self.reach(&progress, || None).await) }, hopeless)).await;
-        let answer = answer.flatten().ok_or_else(|| DialError::Unreachable(Box::new(progress.take())))?;
-        let (connection, welcome) = answer.map_err(DialError::Refused)?;
-        Ok(session::start(connection, welcome, Some(self.clone()), drop).0)
+        or(async { Some(self.reach(progress, claim).await) }, hopeless).await
     }
 
     /// Goes on until the host answers a hello. Only the winner of a race says one, with what `claim` gives.
-    pub(crate) async fn reach(
+    async fn reach(
         &self,
         progress: &Rc<RefCell<Progress>>,
         mut claim: impl FnMut() -> Option<Resume>,
-    ) -> Result<(Connection, Welcome), CloseReason> {
+    ) -> Answer {
         let backoff = Backoff::from(Duration::from_millis(200));
         loop {
             let mut connection = race::run(self.0.clone(), progress.clone()).await;

@@ -18,10 +18,12 @@ use crate::discovery::{Dht, Door};
 use crate::nat::mapping::measure;
 use crate::nat::port_map::{self, LEASE, Lease};
 use crate::timer::{Backoff, sleep, within};
-use crate::{Mapping, random};
+use crate::{Bootstrap, Mapping, random};
 
 /// Nodes may drop a record after two hours, and those that hold it come and go.
 const REFRESH: Duration = Duration::from_secs(600);
+/// A private DHT may be one node, which forgets the record when it restarts. A guest tries for 30 s.
+const PRIVATE_REFRESH: Duration = Duration::from_secs(15);
 /// Between looks at our addresses while guests depend on them, and otherwise. Both hold a mapping open.
 const WATCH: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(15));
 
@@ -84,11 +86,13 @@ impl Presence {
 
     async fn publish<T>(&self, dht: &Dht, mut settled: Option<T>) {
         let (mut sequence, mut current, mut backoff) = (0, None, Backoff::from(Duration::from_secs(1)));
+        let refresh =
+            if self.lobby.config.bootstrap == Bootstrap::Public { REFRESH } else { PRIVATE_REFRESH };
         loop {
             let record = self.record();
             // The wall clock goes on through a sleep, and so does a record's expiry.
             let is_fresh = |(published, at): &(Record, SystemTime)| {
-                *published == record && at.elapsed().is_ok_and(|age| age < REFRESH)
+                *published == record && at.elapsed().is_ok_and(|age| age < refresh)
             };
             if !current.as_ref().is_some_and(is_fresh) {
                 // By the clock, so that a restarted host supersedes its own last record.

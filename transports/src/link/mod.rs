@@ -185,9 +185,15 @@ impl Link {
             wire.ack_due |= wire.ack_at.take_if(|at| *at <= now).is_some();
         }
         let lost = self.pulse.silent_since.is_some_and(|since| now >= since + self.resume_window);
-        let connected = self.wire.is_some();
+        let (connected, is_out_of_reach) = (self.wire.is_some(), self.is_silent());
         match &mut self.phase {
             Phase::Open if lost => self.abandon(CloseReason::SessionLost),
+            // The last result in a budget waits as long for its guest as any other.
+            Phase::Closing { reason: CloseReason::BudgetSpent, give_up }
+                if is_out_of_reach && !lost && self.outbox.is_owing() =>
+            {
+                *give_up = now + self.side.linger();
+            }
             Phase::Closing { give_up, .. } if now >= *give_up && connected && self.outbox.backlog() > 0 => {
                 // The peer does not read. It can still be told.
                 self.outbox.discard_unsent();

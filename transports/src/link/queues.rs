@@ -35,6 +35,11 @@ impl Outbox {
         self.backlog
     }
 
+    /// Whether the peer has yet to acknowledge anything.
+    pub fn is_owing(&self) -> bool {
+        self.backlog > 0 || self.acked < self.sent
+    }
+
     pub fn sendable(&self) -> usize {
         self.backlog.min((self.acked + WINDOW - self.sent) as usize)
     }

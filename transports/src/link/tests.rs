@@ -235,6 +235,15 @@ fn a_close_arrives_after_its_data_even_across_a_cut() {
 }
 
 #[test]
+fn the_last_result_in_a_budget_is_kept_for_the_whole_resume_window() {
+    let mut pair = Pair::new();
+    pair.link(HOST).send("last answer".into());
+    pair.ends[HOST].link.handle_disconnect(pair.now);
+    pair.ends[HOST].link.close(CloseReason::BudgetSpent, pair.now);
+    assert_eq!(pair.wait(HOST, |link| link.ended().is_some()), RESUME_WINDOW);
+}
+
+#[test]
 fn a_goodbye_reaches_a_host_that_does_not_read() {
     let mut pair = Pair::new();
     pair.link(GUEST).send(vec![0; WINDOW as usize + 1].into());

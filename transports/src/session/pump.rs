@@ -117,7 +117,7 @@ async fn redial(state: Rc<RefCell<State>>, dialer: Dialer) {
         state.connection = None;
         Some(state.link.claim(state.terms.secret, Instant::now()))
     };
-    let answer = dialer.reach(&Rc::default(), claim).await;
+    let answer = dialer.resume(claim).await;
     let state = &mut *state.borrow_mut();
     match answer {
         Ok((connection, welcome)) => {

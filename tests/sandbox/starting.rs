@@ -110,6 +110,28 @@ fn a_servers_own_files_cannot_have_more_opened_or_run_for_it() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap, Node and Python"]
+fn a_data_file_is_never_taken_for_the_script() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    let secret = scene.home.path("secret");
+    scene.home.write("run", "");
+    for start in
+        [["bash", "-e", "run"], ["python3", "-u", "run"], ["python3", "-um", "x"], ["node", "-e", "0"]]
+    {
+        let plan = scene.run("--sandbox-explain", &[&start[..], &[&secret]].concat()).stdout;
+        assert!(plan.contains(start[0]) && !plan.contains(&format!("{secret} (")), "{plan}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_policy_with_an_empty_list_of_grants_is_a_sandbox() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    scene.home.write("policy.toml", "net = []");
+    scene.start("--policy policy.toml", &PYTHON).cannot("read", "secret");
+}
+
+#[test]
 #[ignore = "needs bubblewrap and Landlock"]
 fn an_argument_that_was_not_granted_is_named_with_its_flag() {
     for machine in BOTH {

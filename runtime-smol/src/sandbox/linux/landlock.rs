@@ -33,6 +33,7 @@ const MACHINE_FACTS: &[&str] = &[
     "/sys/devices/system/cpu",
 ];
 const OWN_FACTS: &[&str] = &["cmdline", "environ", "maps", "stat", "statm", "status"];
+const OWN_SURROUNDINGS: &[&str] = &["auxv", "cgroup", "fd", "limits", "mountinfo"];
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Rules {
@@ -69,7 +70,11 @@ impl Rules {
                     AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
                 )?;
                 rules.allow_if_present(MACHINE_FACTS, reading)?;
-                rules.allow_own_process("", reading)?;
+                // Not the whole folder, which also shows the machine's sockets.
+                OWN_FACTS
+                    .iter()
+                    .chain(OWN_SURROUNDINGS)
+                    .try_for_each(|name| rules.allow_own_process(name, reading))?;
                 rules.finish()
             }
             Self::Gaps { version, ref own_folders, hide_mounts } => {

@@ -29,19 +29,27 @@ impl Finder<'_> {
         if !is_interpreter(program) {
             return;
         }
-        let mut option = "";
+        let is_shell = program.file_name().is_some_and(|name| name.as_encoded_bytes().ends_with(b"sh"));
+        let (mut option, mut may_have_passed_it) = ("", false);
         for argument in arguments {
             let path = self.working_folder.join(argument);
             let is_option = argument.as_encoded_bytes().starts_with(b"-");
+            let has_source_ending = language_of(&path).is_some() || has_ending(&path, &["sh"]);
+            // Short options may be joined, as in `-um`, and the last takes the value.
+            let is_short = |last| option.len() <= 4 && !option.starts_with("--") && option.ends_with(last);
             match option {
-                "-c" | "--eval" => return,
-                "-m" => return self.add_module(argument),
+                "--eval" | "--print" => return,
+                _ if is_short('c') || (!is_shell && (is_short('e') || option == "-p")) => return,
+                _ if is_short('m') => return self.add_module(argument),
                 "-r" | "--require" | "--import" | "--loader" => {
                     self.add_source(&path);
                 }
                 _ if is_option => {}
                 // After an option, only an ending tells a script from that option's value.
-                _ if !option.is_empty() && language_of(&path).is_none() && !has_ending(&path, &["sh"]) => {}
+                // If that was the script after all, what follows it is data, which must stay closed.
+                _ if (!option.is_empty() || may_have_passed_it) && !has_source_ending => {
+                    may_have_passed_it = true
+                }
                 _ if self.add_source(&path) => return,
                 _ if argument == "run" => {}
                 _ => return,

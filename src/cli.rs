@@ -62,8 +62,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
     };
     match command {
         Command::Share(args) => commands::share::run(*args),
-        Command::Join(args) => commands::join::run(args),
-        Command::Wrap(args) => commands::wrap::run(*args),
+        Command::Join(args) => commands::join::run(args).or_else(commands::apology::give),
+        Command::Wrap(args) => commands::wrap::run(*args).or_else(commands::apology::give),
         Command::Demo(args) => commands::demo::run(args),
         Command::Tools(args) => commands::tools::run(args),
         Command::Call(args) => commands::call::run(args),

@@ -12,6 +12,7 @@ mod memory;
 mod network;
 mod text;
 mod trial;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -28,21 +29,18 @@ fn main() -> ExitCode {
         return code;
     }
     memory::keep_buffers();
-    cli::run().unwrap_or_else(|error| {
-        if error.is::<trial::Interrupted>() {
-            return ExitCode::SUCCESS;
-        }
-        // As in `mcpwire replay | head`.
-        if error
-            .root_cause()
-            .downcast_ref::<io::Error>()
-            .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-        {
-            return ExitCode::SUCCESS;
-        }
-        say(&format!("mcpwire: {error:#}"));
-        ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
-    })
+    cli::run().unwrap_or_else(report)
+}
+
+/// Says what went wrong, and gives the exit status for it.
+fn report(error: anyhow::Error) -> ExitCode {
+    // As in `mcpwire replay | head`.
+    let is_cut_off = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
+    if error.is::<trial::Interrupted>() || error.root_cause().downcast_ref().is_some_and(is_cut_off) {
+        return ExitCode::SUCCESS;
+    }
+    say(&format!("mcpwire: {error:#}"));
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
 }
 
 /// Not left to clap, which would repeat a mistyped ticket into a client's log.

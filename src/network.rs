@@ -98,8 +98,7 @@ impl HostFlags {
             port: self.port.or(file.port),
             bind: self.bind.or(file.bind),
             transport: self.transport.or(file.transport),
-            // An empty variable must not send a share that its file keeps private to the public DHT.
-            bootstrap: given(&self.bootstrap).map(Into::into).or(file.bootstrap),
+            bootstrap: given(&self.bootstrap).map(Into::into).or(file.bootstrap).or(self.bootstrap),
             relay: given(&self.relay).map(Into::into).or(file.relay),
             relay_token: given(&self.relay_token).map(Into::into).or(file.relay_token),
             identity: self.identity.or(file.identity),
@@ -216,7 +215,8 @@ fn transport(name: Option<TransportName>) -> Transport {
 }
 
 pub fn bootstrap(list: &Option<String>) -> Result<Bootstrap, UsageError> {
-    let Some(list) = given(list) else { return Ok(Bootstrap::Public) };
+    // An empty list, as `--bootstrap "$UNSET"` leaves, is a mistake: whoever wrote it wanted a private DHT.
+    let Some(list) = list.as_deref().map(str::trim) else { return Ok(Bootstrap::Public) };
     if list.eq_ignore_ascii_case("none") {
         return Ok(Bootstrap::None);
     }
@@ -232,7 +232,9 @@ pub fn bootstrap(list: &Option<String>) -> Result<Bootstrap, UsageError> {
         }
     }
     if nodes.is_empty() {
-        return Err(mistake("--bootstrap", list, "expected HOST:PORT,… or none"));
+        let cure =
+            "expected HOST:PORT,… or none; for the public DHT, leave it out and unset MCPWIRE_BOOTSTRAP";
+        return Err(mistake("--bootstrap", list, cure));
     }
     Ok(Bootstrap::Private(nodes))
 }
@@ -314,6 +316,7 @@ mod tests {
         let mistakes = [
             ("bootstrap", "10.0.0.1"),
             ("bootstrap", ","),
+            ("bootstrap", ""),
             ("bootstrap", "[::1]:4000"),
             ("bootstrap", "0.0.0.0:4000"),
             ("relay", "tcp://relay:1"),

@@ -273,6 +273,31 @@ fn another_entry_is_replaced_only_by_force_and_comes_back() {
 }
 
 #[test]
+fn a_share_that_was_pasted_by_hand_comes_back_too() {
+    let entry = json!({ "command": "mcpwire", "args": ["join", TICKET, "--pin", "/p"], "env": { "X": "1" } });
+    let text = json!({ "mcpServers": { "s": entry } }).to_string();
+    let home = Home::with(CURSOR, &text);
+    home.ok(&format!("install {NEW_TICKET} --client cursor --name s --force"));
+    home.ok("uninstall s --client cursor");
+    assert_eq!(home.read(CURSOR), text);
+}
+
+#[test]
+fn controls_that_could_never_work_are_not_installed() {
+    let home = Home::with(CURSOR, SERVERS_JSON);
+    for (controls, cure) in [
+        ("--policy missing.toml", "missing.toml"),
+        ("--max-message 1", "1KiB"),
+        ("--redact-skip emale", "email"),
+        ("--pin pins.json --pin-update", "every later change"),
+        ("--pin pins.json", "one server's tools"),
+    ] {
+        home.fails(&format!("install --wrap-all --client cursor -- {controls}"), 2, cure);
+    }
+    assert_eq!(home.read(CURSOR), SERVERS_JSON);
+}
+
+#[test]
 fn controls_are_checked_given_absolute_paths_and_replaced_only_by_force() {
     let home = Home::with(CURSOR, SERVERS_JSON);
     home.fails("install --wrap bare --client cursor -- --redact-secretz", 2, "--redact-secretz");

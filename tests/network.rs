@@ -90,3 +90,38 @@ fn a_signal_is_a_planned_end_for_a_node() {
     node.signal(rustix::process::Signal::TERM);
     assert!(node.wait().status.success());
 }
+
+#[cfg(unix)]
+#[test]
+fn under_nohup_a_hangup_is_ignored() {
+    let home = Home::new();
+    let mut command = home.program("nohup");
+    command.args([support::MCPWIRE, "share", "--json", "--bind", "127.0.0.1", "--", &support::puppet()]);
+    let share = support::Share::start(command);
+    share.process.signal(rustix::process::Signal::HUP);
+    assert_eq!(home.join(&share, &[]).text("echo", json!({ "text": "still here" })), "still here");
+}
+
+#[test]
+fn a_share_is_found_again_after_its_only_node_restarts() {
+    let home = Home::new();
+    let (first, address) = node(&home, &[]);
+    let share = home.share(&["--bootstrap", &address]);
+    drop(first);
+    let mut second = home.start(&["node", "--listen", &address]);
+    second.receive_line();
+    assert_eq!(home.join(&share, &[]).text("echo", json!({ "text": "found" })), "found");
+}
+
+#[test]
+fn a_call_fails_at_once_when_another_share_has_taken_the_hosts_place() {
+    let home = Home::new();
+    let first = home.share(&["--transport", "tcp"]);
+    let port = first.printed["addresses"][0].as_str().unwrap().rsplit(':').next().unwrap().to_owned();
+    let mut client = home.join(&first, &[]);
+    client.text("echo", json!({}));
+    drop(first);
+    let _second = home.share(&["--transport", "tcp", "--port", &port]);
+    client.wait_for_stderr("has another ticket");
+    assert!(client.refusal("echo", json!({})).contains("has another ticket"));
+}

@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::json;
-use support::{Home, puppet};
+use support::{Home, error_text, puppet};
 
 const POLICY: &str = r#"# What the agent may do
 allow = ["read_*", "echo"]
@@ -72,6 +72,8 @@ fn a_mistake_stops_start_up_with_file_line_and_cure() {
         ("[[argument]]\ntool = 'a'\nname = 'b'\nunder = 'docs'", 4, "absolute"),
         ("\n[[argument]]\ntool = 'a'\nname = 'b'", 2, "checks nothing"),
         ("[[redact-pattern]]\nname = 'a'\nmatches = '['", 3, ""),
+        ("[argument]\ntool = 'a'", 1, "double brackets"),
+        ("pin = 'pins.json'\npin-update = true", 2, "every later change"),
         ("# nothing yet\n", 1, "no rules"),
         ("version = 2\nfuture = 1", 1, "upgrade"),
     ];
@@ -135,5 +137,47 @@ fn a_pin_file_that_cannot_be_read_is_an_error_and_is_left_alone() {
         let finished = home.run(&["wrap", "--pin", &path, "--pin-update", "--", &puppet()]);
         assert!(!finished.status.success() && finished.stderr.contains(cure), "{}", finished.stderr);
         assert_eq!(std::fs::read_to_string(path).unwrap(), text);
+    }
+}
+
+#[test]
+fn tools_accepts_a_change_into_a_pin_file_and_shows_it() {
+    let home = Home::new();
+    let tools =
+        |flags: &[&str]| home.run(&[&["tools", "--pin=~/pins.json"], flags, &["--", &puppet()]].concat());
+    assert_eq!(tools(&[]).stderr, "");
+    let pinned = std::fs::read_to_string(home.path("pins.json")).unwrap();
+    home.write("pins.json", pinned.replace("or else its arguments", "as before"));
+    assert!(!tools(&[]).stdout.lines().any(|line| line.starts_with("echo ")));
+    assert!(tools(&["--pin-update"]).stderr.contains("Accepted tool 'echo'"));
+    assert!(home.wrap(&["--pin=~/pins.json"]).tool_names().contains(&"echo".to_owned()));
+}
+
+#[test]
+fn no_rule_is_dropped_in_silence() {
+    let (home, puppet) = (Home::new(), puppet());
+    let policy = home.write("policy.toml", "deny = 'write_file'");
+    let twice = home.run(&["wrap", "--policy", &policy, "--policy", &policy, "--", &puppet]);
+    assert!(twice.status.code() == Some(2) && twice.stderr.contains("one file"), "{}", twice.stderr);
+
+    let late = home.run(&["share", "--bind", "127.0.0.1", &puppet, "--allow", "echo"]);
+    assert!(late.status.code() == Some(2) && late.stderr.contains("--allow follows"), "{}", late.stderr);
+    assert!(home.run(&["wrap", &puppet, "--read-only"]).stderr.contains("--read-only follows"));
+    assert!(!home.run(&["wrap", "--", &puppet, "--read-only"]).stderr.contains("follows"));
+}
+
+#[test]
+fn a_client_is_told_why_its_command_cannot_start() {
+    let home = Home::new();
+    let mistakes: [(&[&str], &str); 3] = [
+        (&["wrap", "--", "no-such-server"], "no-such-server"),
+        (&["wrap", "--policy", "missing.toml", "--", "server"], "missing.toml"),
+        (&["join", "wire://abc"], "ticket"),
+    ];
+    for (arguments, cause) in mistakes {
+        let mut client = home.start(arguments);
+        assert!(error_text(&client.initialize(json!({}))).contains(cause));
+        let finished = client.finish();
+        assert!(!finished.status.success() && finished.stderr.contains(cause));
     }
 }

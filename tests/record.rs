@@ -176,7 +176,9 @@ fn a_private_key_printed_line_by_line_is_masked() {
     let home = Home::new();
     let body = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQAAAAAAAAABAAAAMwAAAAtzc2gt";
     let fence = |word| format!("-----{word} OPENSSH PRIVATE KEY-----");
-    let printed = format!("{}\n{body}\nlog: {body}\nQyNTUx==\n{}\nready\n", fence("BEGIN"), fence("END"));
+    let as_node_prints = format!("  '{body}\\n' +\n  'QyNTUx==\\n' +");
+    let printed =
+        format!("{}\n{body}\nlog: {body}\n{as_node_prints}\n{}\nready\n", fence("BEGIN"), fence("END"));
     let mut client = home.wrap(&[]);
     client.call("raw", json!({ "stderr": printed }));
     client.wait_for_stderr("\nready\n");
@@ -184,6 +186,24 @@ fn a_private_key_printed_line_by_line_is_masked() {
 
     let stored = json!(select(&home, "detail", "FROM entries WHERE kind = 'stderr'")).to_string();
     assert!(!stored.contains(body) && !stored.contains("QyNTUx") && stored.contains("ready"), "{stored}");
+}
+
+#[test]
+fn a_password_is_masked_in_a_flag_with_spaces_and_in_a_coloured_line() {
+    let home = Home::new();
+    let mut client = home.start(&["wrap", "--", &puppet(), "--password", "hunter two", "--pass=Blue Sky 42"]);
+    client.call("raw", json!({ "stderr": "\x1b[3mpassword\x1b[0m\x1b[2m=\x1b[0mSummer2024x\n" }));
+    client.wait_for_stderr("Summer2024x\n");
+    client.finish();
+    let stored = [
+        select(&home, "detail", "FROM entries WHERE kind = 'stderr'"),
+        select(&home, "command", "FROM sessions"),
+    ];
+    let stored = json!(stored).to_string();
+    assert!(
+        stored.contains("password=") && ["hunter", "Sky", "Summer"].iter().all(|word| !stored.contains(word)),
+        "{stored}"
+    );
 }
 
 #[test]

@@ -112,6 +112,20 @@ fn a_locked_database_is_reported_once_and_the_gap_is_recorded() {
 }
 
 #[test]
+fn a_database_that_is_deleted_is_made_again() {
+    let home = Home::new();
+    let mut client = home.wrap(&[]);
+    call_many(&mut client, 1, 10);
+    wait_for_events(&home, 2);
+    for suffix in ["-wal", "-shm", ""] {
+        fs::remove_file(home.path(&format!("audit.db{suffix}"))).unwrap();
+    }
+    call_many(&mut client, 2, 10);
+    client.finish();
+    assert_eq!(count(&home, "SELECT count(*) FROM events"), Some(4));
+}
+
+#[test]
 fn a_short_lock_loses_nothing() {
     let home = Home::new();
     home.wrap(&[]).finish();

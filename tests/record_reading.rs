@@ -204,6 +204,9 @@ fn the_record_is_never_overwritten_by_its_own_export() {
     for command in ["export", "view"] {
         assert!(home.run(&[command, "--output", "./audit.db"]).stderr.contains("the record itself"));
     }
+    assert!(home.run(&["wrap", "--record", "audit.db", "--", "x"]).stderr.contains("is the database"));
+    home.run(&["wrap", "--audit", "off", "--record", "a.wirelog", "--", &support::puppet()]);
+    assert!(home.run(&["view", "a.wirelog", "-o", "audit.db"]).stderr.contains("the record itself"));
     assert_eq!(session_ids(&home).len(), 2);
 }
 
@@ -241,7 +244,8 @@ fn prune_deletes_only_old_sessions_and_gives_their_space_back() {
     assert!(stdout(&home, &["prune", "--older-than", "50d"]).contains("0 sessions"));
     assert_eq!(home.run(&["prune", "--older-than", "30"]).status.code(), Some(2));
     assert_eq!(session_ids(&home).len(), 2);
-    stdout(&home, &["prune", "--older-than", "30d"]);
+    // On Windows a session cannot be seen to be running.
+    stdout(&home, &["prune", "--older-than", if cfg!(unix) { "1ms" } else { "30d" }]);
     running.call("echo", json!({ "text": "after" }));
     running.finish();
 

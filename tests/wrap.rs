@@ -74,6 +74,13 @@ fn a_crash_answers_the_call_and_becomes_the_exit_status() {
     assert_eq!(client.wait().status.code(), Some(3));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_crash_after_the_end_of_input_is_still_the_exit_status() {
+    let finished = Home::new().run(&["wrap", "--", "sh", "-c", "cat >/dev/null; kill -USR1 $$"]);
+    assert_eq!(finished.status.code(), Some(128 + rustix::process::Signal::USR1.as_raw()));
+}
+
 #[test]
 fn calls_in_flight_are_answered_before_the_servers_input_closes() {
     let home = Home::new();

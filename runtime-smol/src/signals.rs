@@ -29,7 +29,8 @@ impl Signals {
     pub fn catch() -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         end_with_npx()?;
-        async_signal::Signals::new(CAUGHT.map(|(os, _)| os)).map(Self)
+        let wanted = CAUGHT.into_iter().filter(|&(_, signal)| signal != Signal::Hangup || !ignores_hangup());
+        async_signal::Signals::new(wanted.map(|(os, _)| os)).map(Self)
     }
 
     /// Waits for a signal that ends us.
@@ -48,6 +49,23 @@ impl Signals {
             .find(|&(os, _)| Some(os) == received)
             .map_or(Poll::Pending, |(_, signal)| Poll::Ready(signal))
     }
+}
+
+/// Whether we run under `nohup`.
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "rustix has no call that reads a signal's disposition")]
+fn ignores_hangup() -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut present) == 0
+            && present.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+#[cfg(not(unix))]
+fn ignores_hangup() -> bool {
+    false
 }
 
 /// `npx` starts us through `sh`, and signals only that. Debian's `sh` then dies without telling us.

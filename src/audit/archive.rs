@@ -55,9 +55,13 @@ pub struct Found<'a> {
 }
 
 impl Database {
+    pub fn path(&self) -> anyhow::Result<PathBuf> {
+        location::database(self.db.as_deref())
+    }
+
     /// Opens the record. Where there is none yet, it reads as empty and no file is made.
     pub fn open(&self) -> anyhow::Result<Archive> {
-        let path = location::database(self.db.as_deref())?;
+        let path = self.path()?;
         Archive::open(&path).with_context(|| format!("cannot read the record in {}", path.display()))
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use mcpwire_engine::json::unescape;
-use memchr::memmem::{self, Finder};
+use memchr::memmem::Finder;
 
 /// How many characters an excerpt shows on either side of the match.
 const CONTEXT: usize = 60;
@@ -66,7 +66,7 @@ impl Needle {
             return look(json);
         }
         let once = unescape(json);
-        let twice = || memmem::find(once.as_bytes(), br"\u").map(|_| unescape(once.as_bytes()));
+        let twice = || memchr::memchr(b'\\', once.as_bytes()).map(|_| unescape(once.as_bytes()));
         look(once.as_bytes())
             .or_else(|| look(twice().map(Cow::into_owned)?.as_bytes()))
             .or_else(|| self.has_backslash.then(|| look(json))?)
@@ -163,6 +163,7 @@ mod tests {
             assert!(Needle::new(needle).is_in_json(json), "{needle}");
         }
         assert!(!Needle::new("nodd").is_in_json(json));
+        assert!(Needle::new(r#"C:\me "hi""#).is_in_json(br#"{"text":"{\"p\":\"C:\\\\me \\\"hi\\\"\"}"}"#));
     }
 
     #[test]

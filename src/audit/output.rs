@@ -19,19 +19,22 @@ pub fn to_stdout(write: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyho
     through(Box::new(io::stdout().lock()), write).map(|()| ExitCode::SUCCESS)
 }
 
-/// Runs `write` on a private file, which must not be the `source` that is being read.
+/// Runs `write` on a private file, which must not be one of `records`.
 pub fn to_file(
     path: &Path,
-    source: &Path,
+    records: &[&Path],
     write: impl FnOnce(&mut Output) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    if let (Ok(target), Ok(source)) = (path.canonicalize(), source.canonicalize())
-        && location::with_companions(&source).contains(&target)
-    {
+    let mut kept = records
+        .iter()
+        .flat_map(|record| record.canonicalize())
+        .flat_map(|record| location::with_companions(&record));
+    if path.canonicalize().is_ok_and(|target| kept.any(|file| file == target)) {
         bail!("{} is the record itself; give --output another file", path.display());
     }
-    let file = private::open(path, File::options().write(true).truncate(true));
-    let file = file
+    let closed = if path.is_file() { private::restrict(path) } else { Ok(()) };
+    let file = closed
+        .and_then(|()| private::open(path, File::options().write(true).truncate(true)))
         .map_err(|error| anyhow!("cannot create {}: {error}. Give --output another file.", path.display()))?;
     through(Box::new(file), write).with_context(|| format!("{} is incomplete", path.display()))
 }

@@ -12,14 +12,16 @@ const TURN: Duration = Duration::from_millis(40);
 const PAUSE: Duration = Duration::from_millis(10);
 
 impl Archive {
-    /// The sessions in which nothing has happened since `cutoff`.
+    /// The sessions that are over, and in which nothing has happened since `cutoff`.
     pub fn sessions_before(&self, cutoff: i64) -> anyhow::Result<Vec<SessionRow>> {
-        self.select_sessions("WHERE last_at < ? ORDER BY started_at", [cutoff])
+        let mut sessions = self.select_sessions("WHERE last_at < ? ORDER BY started_at", [cutoff])?;
+        sessions.retain(|session| session.status() != "running");
+        Ok(sessions)
     }
 
-    /// Removes those sessions, and returns their space to the file system.
-    pub fn prune(&mut self, cutoff: i64) -> anyhow::Result<()> {
-        let pruned = prune(&mut self.connection, cutoff);
+    /// Removes `sessions`, and returns their space to the file system.
+    pub fn prune(&mut self, sessions: &[SessionRow]) -> anyhow::Result<()> {
+        let pruned = prune(&mut self.connection, sessions);
         self.explain(pruned)
     }
 
@@ -30,17 +32,20 @@ impl Archive {
     }
 }
 
-fn prune(connection: &mut Connection, cutoff: i64) -> rusqlite::Result<()> {
+fn prune(connection: &mut Connection, sessions: &[SessionRow]) -> rusqlite::Result<()> {
     // What is deleted from a page that stays is overwritten; the pages that are freed get cut off.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST")?;
+    let mut ids = sessions.iter().map(|session| &session.id).peekable();
     in_turns(connection, |connection| {
-        let old = "SELECT number FROM sessions WHERE last_at < ?1 LIMIT 1";
-        let entries = format!(
-            "DELETE FROM entries WHERE id IN (SELECT id FROM entries WHERE session = ({old}) LIMIT 200)"
-        );
+        let Some(id) = ids.peek() else { return Ok(false) };
+        let entries = "DELETE FROM entries WHERE id IN
+            (SELECT id FROM entries WHERE session = (SELECT number FROM sessions WHERE id = ?) LIMIT 200)";
         // A session goes last, so that an interruption leaves no entry without one.
-        Ok(connection.prepare_cached(&entries)?.execute([cutoff])? > 0
-            || connection.execute(&format!("DELETE FROM sessions WHERE number = ({old})"), [cutoff])? > 0)
+        if connection.prepare_cached(entries)?.execute([id])? == 0 {
+            connection.execute("DELETE FROM sessions WHERE id = ?", [id])?;
+            ids.next();
+        }
+        Ok(true)
     })?;
     in_turns(connection, |connection| {
         let mut vacuum = connection.prepare_cached("PRAGMA incremental_vacuum(256)")?;
@@ -56,7 +61,7 @@ fn prune(connection: &mut Connection, cutoff: i64) -> rusqlite::Result<()> {
 /// Repeats `step` until it finds nothing to do.
 fn in_turns(
     connection: &mut Connection,
-    step: impl Fn(&Connection) -> rusqlite::Result<bool>,
+    mut step: impl FnMut(&Connection) -> rusqlite::Result<bool>,
 ) -> rusqlite::Result<()> {
     loop {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

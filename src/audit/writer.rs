@@ -32,6 +32,8 @@ impl Writer {
         session: &SessionRow,
         events: impl Iterator<Item = Event<'a>>,
     ) -> Result<(), AuditError> {
+        // Rows would go on into a deleted file, where nobody could read them.
+        self.connection.take_if(|_| !self.path.exists());
         let connection = match &mut self.connection {
             Some(connection) => connection,
             // SQLite does not wait for every lock that creating a database takes.
@@ -147,7 +149,7 @@ fn insert<'a>(
     Ok(transaction.commit()?)
 }
 
-/// Writes the whole row each time, which also brings back a quiet session that `prune` has removed.
+/// Writes the whole row each time, which also brings the session back if the file was deleted.
 fn store_session(connection: &Connection, session: &SessionRow) -> rusqlite::Result<i64> {
     let mut upsert = connection.prepare_cached(&format!(
         "INSERT INTO sessions (number, {SESSION_COLUMNS})

@@ -117,7 +117,8 @@ impl Config {
             "{path} already has a server named '{name}'. Pick another --name, or replace it with --force"
         );
         let text = self.format.set(&self.text, &old.keys, &value);
-        if old.role() == Role::Share {
+        let added_it = |it: &Receipt| it.file == self.path && it.keys == old.keys && !it.wrapped;
+        if old.role() == Role::Share && self.receipts.receipts.iter().any(added_it) {
             // A new ticket for an old one: the first receipt still says what was there before us.
             self.text = text.with_context(|| self.left_alone())?;
         } else {

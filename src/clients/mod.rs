@@ -150,3 +150,8 @@ pub fn own_path() -> anyhow::Result<String> {
     let text = path.to_str().map(str::to_owned);
     text.with_context(|| format!("{} cannot be written in a config; move mcpwire elsewhere", path.display()))
 }
+
+/// Codex and Claude Code take no other names for an entry, and other clients build tool names from them.
+pub fn plain_name(name: &str) -> String {
+    name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '_', "-")
+}

@@ -57,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(exporter.finish()?)
     };
     let Some(path) = path else { return to_stdout(write) };
-    to_file(path, archive.path(), write)?;
+    to_file(path, &[archive.path()], write)?;
     crate::say(&format!("wrote {} to {}", counted(count, "event"), path.display()));
     Ok(ExitCode::SUCCESS)
 }

@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use clap::{ArgGroup, CommandFactory};
+use clap::{ArgGroup, CommandFactory, FromArgMatches};
 use mcpwire_transports::Ticket;
 
 use crate::UsageError;
 use crate::cli::Cli;
-use crate::clients::{Config, Role, Target};
+use crate::clients::{Config, Role, Target, plain_name};
+use crate::controls::pin_file::KEPT_PIN_UPDATE;
+use crate::controls::{Controls, Setup};
 use crate::network::GuestFlags;
 use crate::text::visible;
 
@@ -91,7 +93,7 @@ fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()
 }
 
 fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
-    check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
+    let setup = check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
     let mut config = Config::open(&args.target)?;
     let path = config.path.display().to_string();
     for name in &args.wrap {
@@ -123,6 +125,10 @@ fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
         }
         eprintln!("Skipped '{name}': {obstacle}.");
     }
+    if report.len() > 1 && setup.is_some_and(|setup| setup.rules.pin.is_some()) {
+        let cure = "a pin file holds one server's tools; wrap each server by itself, with a --pin of its own";
+        return Err(UsageError(cure.into()).into());
+    }
     if report.is_empty() { Ok(()) } else { conclude(&config, &args.target, &report) }
 }
 
@@ -138,20 +144,33 @@ pub(super) fn conclude(config: &Config, target: &Target, report: &[String]) -> a
 }
 
 /// A mistake would otherwise show only inside the client, as a server that does not start.
-fn check(arguments: &[String]) -> Result<(), UsageError> {
+/// Gives the settings of a `wrap`, if they can be known here.
+fn check(arguments: &[String]) -> Result<Option<Setup>, UsageError> {
     let line = ["mcpwire"].into_iter().chain(arguments.iter().map(String::as_str));
     let name = &arguments[0];
-    let cause = match Cli::command().try_get_matches_from(line) {
-        Err(error) => error.to_string().lines().next().unwrap_or_default().replace("error: ", ""),
-        // `wrap` takes the first word that is no flag for the start of the server's command.
-        Ok(matches) => match matches.subcommand_matches("wrap").and_then(|wrap| wrap.get_raw("command")) {
-            Some(mut words) if words.len() > 1 => {
-                format!("{:?} is not a flag", words.next().unwrap_or_default())
-            }
-            _ => return Ok(()),
-        },
+    let mistake =
+        |cause: &str| UsageError(format!("after `--`: {cause}; `mcpwire {name} --help` lists the flags"));
+    let unreadable = |error: clap::Error| {
+        mistake(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
     };
-    Err(UsageError(format!("after `--`: {cause}; `mcpwire {name} --help` lists the flags")))
+    let matches = Cli::command().try_get_matches_from(line).map_err(unreadable)?;
+    if arguments.iter().any(|flag| flag == "--pin-update") {
+        return Err(UsageError(KEPT_PIN_UPDATE.into()));
+    }
+    let Some(wrap) = matches.subcommand_matches("wrap") else { return Ok(None) };
+    // `wrap` takes the first word that is no flag for the start of the server's command.
+    if let Some(mut words) = wrap.get_raw("command").filter(|words| words.len() > 1) {
+        return Err(mistake(&format!("{:?} is not a flag", words.next().unwrap_or_default())));
+    }
+    // Only the client can tell which file `${workspaceFolder}/policy.toml` is.
+    if wrap
+        .get_raw("policy")
+        .is_some_and(|mut paths| paths.any(|path| path.as_encoded_bytes().contains(&b'$')))
+    {
+        return Ok(None);
+    }
+    let controls = Controls::from_arg_matches(wrap).map_err(unreadable)?;
+    Ok(Some(controls.merge(Default::default(), Default::default())?.0))
 }
 
 fn with_absolute_paths(flags: &[String]) -> anyhow::Result<Vec<String>> {
@@ -171,10 +190,8 @@ fn with_absolute_paths(flags: &[String]) -> anyhow::Result<Vec<String>> {
     Ok(resolved)
 }
 
-/// Codex and Claude Code take no other names, and other clients build tool names from them.
 fn entry_name(name: &str) -> Result<String, &'static str> {
     let name = name.trim();
-    let is_plain =
-        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let is_plain = !name.is_empty() && name == plain_name(name);
     is_plain.then(|| name.to_owned()).ok_or("use only letters, digits, - and _")
 }

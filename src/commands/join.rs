@@ -1,7 +1,6 @@
 //! `mcpwire join`: be someone else's server, on stdio.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mcpwire_engine::Role;
@@ -11,8 +10,8 @@ use mcpwire_runtime_smol::ends::stdio;
 use mcpwire_runtime_smol::{Clients, Signals, Wiring, block_on, drive};
 use mcpwire_transports::Dialer;
 
-use crate::controls::pin_file;
-use crate::journal::{Journal, Mode, RecordFlags, Session, Settings};
+use crate::controls::pin_file::PinFlags;
+use crate::journal::{Journal, Mode, RecordFlags, Session};
 use crate::network::GuestFlags;
 
 const RUN_BY_HAND: &str = "\
@@ -31,13 +30,8 @@ pub struct Args {
     /// The share's ticket
     ticket: String,
 
-    /// Hide a tool whose definition is not the one in this file, which is made on first use
-    #[arg(long, value_name = "FILE")]
-    pin: Option<PathBuf>,
-
-    /// Accept the share's present tools into the pin file
-    #[arg(long, requires = "pin")]
-    pin_update: bool,
+    #[command(flatten)]
+    pins: PinFlags,
 
     /// Let the host's server use your client's model
     #[arg(long)]
@@ -57,15 +51,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut dialer = Dialer::new(crate::parse_ticket(&args.ticket)?, args.network.resolve()?);
-    let pinned =
-        args.pin.map(|path| pin_file::open(&crate::controls::values::expand_home(&path), args.pin_update));
-    let (pins, pin_store) = pinned.transpose()?.unzip();
+    let (pins, pin_store) = args.pins.open()?;
     if io::stdin().is_terminal() {
         crate::say(RUN_BY_HAND);
     }
     let flags = RecordFlags { verbose: args.verbose, quiet: args.quiet, ..RecordFlags::default() };
-    let (name, command, environment) = Default::default();
-    let session = Session { mode: Mode::Join, name, command, environment, settings: Settings::default() };
+    let (name, command, environment, settings) = Default::default();
+    let session = Session { mode: Mode::Join, name, command, environment, settings };
     let mut journal = Journal::open(&flags, session, None)?;
     journal.conceal(&args.ticket);
 

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod apology;
 pub mod call;
 pub mod completions;
 pub mod demo;

@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return crate::print(&format!("would delete {what}"));
     }
     let before = archive.size();
-    archive.prune(args.older_than)?;
+    archive.prune(&old)?;
     let [before, after] = [before, archive.size()].map(|bytes| bytes as f64 / 1e6);
     crate::print(&format!("deleted {what}; the record went from {before:.1} MB to {after:.1} MB"))
 }

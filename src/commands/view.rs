@@ -38,7 +38,7 @@ pub struct Args {
 
 enum Source {
     Session(Archive, SessionRow),
-    Wirelog(PathBuf, Wirelog),
+    Wirelog(Wirelog),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -48,11 +48,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(path) => path.clone(),
         None => temporary_page().context("cannot create a temporary file; name the page with --output")?,
     };
-    let origin = match &source {
-        Source::Session(archive, _) => archive.path().to_owned(),
-        Source::Wirelog(path, _) => path.clone(),
-    };
-    to_file(&path, &origin, |output| source.write(output))?;
+    let database = args.database.path().ok();
+    let records: Vec<_> = database.iter().chain(&args.source).map(PathBuf::as_path).collect();
+    to_file(&path, &records, |output| source.write(output))?;
     let status = crate::print(&path.to_string_lossy());
     if !args.no_open
         && (args.output.is_none() || io::stdout().is_terminal())
@@ -84,13 +82,13 @@ impl Source {
                 counted(log.skipped, "unreadable line")
             ));
         }
-        Ok(Self::Wirelog(path.into(), log))
+        Ok(Self::Wirelog(log))
     }
 
     fn write(self, output: &mut Output) -> anyhow::Result<()> {
         match self {
             Self::Session(archive, session) => page::write_session(output, &archive, &session),
-            Self::Wirelog(_, mut log) => {
+            Self::Wirelog(mut log) => {
                 // MCPWire wrote its ticket into its wirelogs, and masked nothing.
                 let mut masker = Masker::for_ticket(&log.header.ticket);
                 log.texts().for_each(|text| masker.string(text));

@@ -9,9 +9,12 @@ use mcpwire_engine::record::{Ending, Severity};
 use mcpwire_runtime_smol::ends::{Processes, stdio};
 use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
 
-use crate::controls::{Controls, ShareFlags};
+use crate::controls::{Controls, ShareFlags, misplaced_control};
 use crate::journal::{Journal, Mode};
 use crate::network::HostFlags;
+
+const SIGKILL: i32 = 9;
+const SIGTERM: i32 = 15;
 
 /// Stand between a client and a local server, to record it, rule it and confine it
 ///
@@ -41,13 +44,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return crate::print(&plan);
     }
     let (policy, pin_store) = setup.take_policy()?;
-    let notices = confinement.notices();
+    let notices = confinement.notices().into_iter().chain(misplaced_control(&args.command));
     let launcher = confinement.launcher()?;
 
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
     let name = setup.share.name.as_deref().or(setup.server_name()).unwrap_or(&program).to_owned();
     let mut journal = Journal::open(&setup.record, setup.session(Mode::Wrap, name), None)?;
-    notices.into_iter().for_each(|notice| journal.notice(Severity::Warning, notice));
+    notices.for_each(|notice| journal.notice(Severity::Warning, notice));
 
     let refusals = launcher.refusals();
     let mut signals = Signals::catch()?;
@@ -68,16 +71,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match (ending, status.get()) {
         (Ending::Expired | Ending::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),
         // It was we who ended a server that outstayed its input.
-        (Ending::ClientLeft, Some(status)) if status.code().is_none() => Ok(ExitCode::SUCCESS),
-        (_, Some(status)) => Ok(exit_code(status)),
+        (Ending::ClientLeft, Some(status)) if matches!(signal_of(status), Some(SIGKILL | SIGTERM)) => {
+            Ok(ExitCode::SUCCESS)
+        }
+        (_, Some(status)) => {
+            // A death by signal is reported as a shell reports it.
+            let code = signal_of(status).map(|signal| 128 + signal).or(status.code());
+            Ok(ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+        }
     }
 }
 
-/// A death by signal is reported as a shell reports it.
-fn exit_code(status: ExitStatus) -> ExitCode {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return ExitCode::from(128 + signal as u8);
-    }
-    ExitCode::from(status.code().map_or(1, |code| u8::try_from(code).unwrap_or(1)))
+#[cfg(unix)]
+fn signal_of(status: ExitStatus) -> Option<i32> {
+    std::os::unix::process::ExitStatusExt::signal(&status)
+}
+
+#[cfg(not(unix))]
+fn signal_of(_status: ExitStatus) -> Option<i32> {
+    None
 }

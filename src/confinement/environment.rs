@@ -8,7 +8,7 @@ use mcpwire_runtime_smol::sandbox::Variables;
 
 use super::flags::ConfinementFlags;
 use crate::UsageError;
-use crate::controls::values::expand_home;
+use crate::values::expand_home;
 
 /// The variables that the user named, in rising precedence: files, then `--env`.
 pub(super) fn named(flags: &ConfinementFlags) -> Result<Variables, UsageError> {
@@ -43,23 +43,50 @@ fn read_file(file: &Path) -> Result<Variables, UsageError> {
     parse(&text.ok_or_else(|| fault("it is not UTF-8 text; save it as UTF-8".into()))?).map_err(fault)
 }
 
+/// Values are literal, as for Node's dotenv. The Rust libraries expand `$`, which cuts a password short.
 fn parse(text: &str) -> Result<Variables, String> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let mut variables = Vec::new();
-    for entry in dotenvy::from_read_iter(text.as_bytes()) {
-        let (name, value) = entry.map_err(|error| {
-            let offset = match &error {
-                dotenvy::Error::LineParse(fragment, _) => text.find(fragment.trim()),
-                _ => None,
-            };
-            let place = offset.map_or("a line".into(), |offset| {
-                format!("line {}", text[..offset].matches('\n').count() + 1)
-            });
-            format!("{place} is not NAME=VALUE; put a value with spaces, quotes or \\ between single quotes")
-        })?;
-        variables.push((name.into(), value.into()));
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let (mut variables, mut rest) = (Vec::new(), text.trim_start());
+    while !rest.is_empty() {
+        if !rest.starts_with('#') {
+            let line = || text[..text.len() - rest.len()].matches('\n').count() + 1;
+            let (name, value, after) = assignment(rest)
+                .ok_or_else(|| format!("line {} is not NAME=VALUE, NAME='VALUE' or a # comment", line()))?;
+            variables.push((name.into(), value.into()));
+            rest = after;
+        }
+        rest = rest[first_line(rest).len()..].trim_start();
     }
     Ok(variables)
+}
+
+/// The name and value that open `text`, and what follows them.
+fn assignment(text: &str) -> Option<(&str, String, &str)> {
+    let (name, _) = first_line(text).split_once('=')?;
+    let rest = &text[name.len() + 1..];
+    let name = name.strip_prefix("export ").unwrap_or(name).trim();
+    if name.is_empty() || name.contains(char::is_whitespace) {
+        return None;
+    }
+    let opening = rest.trim_start_matches([' ', '\t']);
+    let Some(quote) = opening.chars().next().filter(|first| "'\"`".contains(*first)) else {
+        let line = first_line(rest);
+        let comment = line.match_indices('#').find(|&(at, _)| line[..at].ends_with([' ', '\t']));
+        return Some((name, line[..comment.map_or(line.len(), |(at, _)| at)].trim().into(), rest));
+    };
+    let body = &opening[1..];
+    let is_last =
+        |&at: &usize| matches!(first_line(&body[at + 1..]).trim_start().chars().next(), None | Some('#'));
+    let (end, _) = body.match_indices(quote).find(|(at, _)| is_last(at))?;
+    let value = match quote {
+        '"' => body[..end].replace("\\n", "\n").replace("\\r", "\r"),
+        _ => body[..end].into(),
+    };
+    Some((name, value, &body[end + 1..]))
+}
+
+fn first_line(text: &str) -> &str {
+    text.split('\n').next().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -75,8 +102,22 @@ mod tests {
     }
 
     #[test]
+    fn a_value_is_taken_as_it_is_written() {
+        let literal =
+            ["pa$word1", "$2b$10$abc", r#"{"a":"b"}"#, "it's", "two words", r"C:\Users\me", "a#b", "", "a=b"];
+        let quoted =
+            [("\"x$y\"", "x$y"), ("'a # b' # c", "a # b"), (r#""a\nb""#, "a\nb"), ("'a\nb'", "a\nb")];
+        for (written, meant) in literal.map(|value| (value, value)).into_iter().chain(quoted) {
+            for ending in ["\n", "\r"] {
+                let both = parse(&format!("A={written}{ending}B={written}")).unwrap();
+                assert_eq!(both, [("A".into(), meant.into()), ("B".into(), meant.into())]);
+            }
+        }
+    }
+
+    #[test]
     fn a_bad_line_is_named_by_number_and_never_quoted() {
-        let message = parse("A=1\nTOKEN=hunter2 oops\n").unwrap_err();
+        let message = parse("A=1\nTOKEN='hunter2 oops\n").unwrap_err();
         assert!(message.starts_with("line 2 ") && !message.contains("hunter2"), "{message}");
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::controls::values::{expand_home, one_or_many};
+use crate::values::{expand_home, one_or_many};
 
 /// What the server may reach, and the variables that it is given.
 #[derive(Clone, Default, clap::Args, Deserialize)]
@@ -13,7 +13,7 @@ use crate::controls::values::{expand_home, one_or_many};
 pub struct ConfinementFlags {
     /// Confine the server: none of your files, no network, an almost empty environment
     #[arg(long)]
-    pub(super) sandbox: bool,
+    pub sandbox: bool,
 
     /// Let the server read this file or folder (repeatable; implies --sandbox)
     #[arg(long, value_name = "PATH")]

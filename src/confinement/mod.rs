@@ -15,8 +15,8 @@ use mcpwire_runtime_smol::sandbox::{self, Grant, Network, Policy, Sandbox, Sandb
 
 use crate::UsageError;
 use crate::audit::location::data_folder;
-use crate::controls::values::expand_home;
 use crate::text::visible;
+use crate::values::expand_home;
 
 /// How the server will be run, checked and ready.
 pub enum Confinement {
@@ -25,10 +25,19 @@ pub enum Confinement {
 }
 
 impl ConfinementFlags {
-    /// Checks the flags against this machine. `private_files` are kept from a sandboxed server.
-    pub fn resolve(&self, command: &[OsString], private_files: &[PathBuf]) -> anyhow::Result<Confinement> {
+    /// The variables that `--env` and `--env-file` name.
+    pub fn variables(&self) -> Result<Variables, UsageError> {
         conceal_values(&self.env);
-        let named = environment::named(self)?;
+        environment::named(self)
+    }
+
+    /// Checks the flags against this machine. `private_files` are kept from a sandboxed server.
+    pub fn resolve(
+        &self,
+        command: &[OsString],
+        named: Variables,
+        private_files: &[PathBuf],
+    ) -> anyhow::Result<Confinement> {
         if !self.wants_sandbox() {
             return Ok(Confinement::Unconfined { command: command.to_vec(), named });
         }

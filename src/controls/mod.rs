@@ -3,11 +3,11 @@
 pub mod pin_file;
 mod policy_file;
 mod rules;
-pub mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::Args;
 use mcpwire_engine::policy::{Glob, Policy, Rule};
 use mcpwire_engine::redact::{Redactor, Rules};
 use mcpwire_runtime_smol::PinStore;
@@ -17,16 +17,18 @@ use self::policy_file::PolicyFile;
 pub use self::rules::RuleFlags;
 use self::rules::globs;
 use crate::UsageError;
+use crate::audit::SessionSettings;
 use crate::confinement::{Confinement, ConfinementFlags};
-use crate::journal::{Mode, RecordFlags, Session, Settings};
+use crate::journal::{Masker, Mode, RecordFlags, Session};
 use crate::network::HostFlags;
+use crate::values::expand_home;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Controls {
     /// Take controls, argument rules and redaction patterns from this TOML file
     #[arg(long, value_name = "FILE", help_heading = "Rules")]
-    policy: Option<PathBuf>,
+    policy: Vec<PathBuf>,
 
     #[command(flatten)]
     rules: RuleFlags,
@@ -86,6 +88,20 @@ pub struct Setup {
     patterns: Vec<(String, String)>,
 }
 
+/// Without `--`, whatever follows the command goes to the server, and a rule there would be off in silence.
+pub fn misplaced_control(command: &[OsString]) -> Option<String> {
+    let is_separated = std::env::args_os().nth_back(command.len()).is_some_and(|word| word == "--");
+    let controls = Controls::augment_args(clap::Command::new("controls"));
+    let guards = controls.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
+    let names: Vec<_> = guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
+    let mut flags = command.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
+    let flag = flags.find(|flag| names.contains(flag)).filter(|_| !is_separated)?;
+    Some(format!(
+        "--{flag} follows the command, so it is the server's flag and no rule of ours. \
+         Move it before the command, or put -- there if the server is meant to have it."
+    ))
+}
+
 impl Controls {
     pub fn resolve(
         self,
@@ -93,29 +109,46 @@ impl Controls {
         host: HostFlags,
         command: &[OsString],
     ) -> anyhow::Result<(Setup, Confinement)> {
-        let file = self.policy.as_deref().map_or_else(|| Ok(PolicyFile::default()), policy_file::read)?;
-        let (rules, mut record, host) =
+        let policy = self.policy.iter().map(|path| expand_home(path)).collect::<Vec<_>>();
+        let (mut setup, confinement) = self.merge(share, host)?;
+        let named = confinement.variables()?;
+        let mut private_files = setup.record.private_files(&named);
+        private_files
+            .extend(policy.into_iter().chain(setup.rules.pin.clone()).chain(setup.host.identity.clone()));
+        let confinement = confinement.resolve(command, named, &private_files)?;
+        setup.command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        setup.environment = confinement.environment();
+        Ok((setup, confinement))
+    }
+
+    /// Lays the flags over the policy file, and checks what does not depend on the server.
+    pub fn merge(self, share: ShareFlags, host: HostFlags) -> Result<(Setup, ConfinementFlags), UsageError> {
+        let file = match &self.policy[..] {
+            [] => PolicyFile::default(),
+            [path] => policy_file::read(&expand_home(path))?,
+            _ => return Err(UsageError("--policy takes one file; put all the rules in it".into())),
+        };
+        let (mut rules, mut record, mut host) =
             (self.rules.or(file.rules), self.record.or(file.record), host.or(file.host));
+        for path in [&mut rules.pin, &mut host.identity].into_iter().flatten() {
+            *path = expand_home(path);
+        }
         record.patterns = file.patterns.clone();
-        let mut private_files = record.private_files();
-        private_files.extend([self.policy, rules.pin.clone(), host.identity.clone()].into_iter().flatten());
         let confinement = self.confinement.or(file.confinement);
-        let is_sandboxed = confinement.wants_sandbox();
-        let confinement = confinement.resolve(command, &private_files)?;
         let setup = Setup {
-            is_sandboxed,
+            is_sandboxed: confinement.wants_sandbox(),
             rules,
             record,
             host,
             share: share.or(file.share),
-            command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-            environment: confinement.environment(),
+            command: Vec::new(),
+            environment: Vec::new(),
             argument_rules: file.arguments.into_iter().map(|rule| Box::new(rule) as Box<dyn Rule>).collect(),
             argument_tools: file.argument_tools,
             patterns: file.patterns,
         };
-        // Mistakes are reported before anything is fetched or started.
         setup.rules.policy()?;
+        setup.record.check()?;
         if !setup.rules.redact_skip.is_empty() {
             setup.redactor()?;
         }
@@ -153,10 +186,9 @@ impl Setup {
         Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))
     }
 
-    /// `text` without the server's secrets, for the host's own screen.
-    pub fn masked(&self, text: &str) -> String {
-        let masked = self.redactor().ok().and_then(|mut redactor| redactor.redact_text(text.as_bytes()));
-        masked.map_or_else(|| text.to_owned(), |masked| String::from_utf8_lossy(&masked.bytes).into_owned())
+    /// What keeps the server's secrets off the host's own screen, as it does out of the logs.
+    pub fn masker(&self) -> Masker {
+        Masker::for_session(&self.session(Mode::Share, String::new()), &self.record)
     }
 
     /// Each tool pattern in the rules, with where it was given.
@@ -195,15 +227,16 @@ impl Setup {
 
     pub fn session(&self, mode: Mode, name: String) -> Session {
         let rules = &self.rules;
-        let settings = Settings {
+        let settings = SessionSettings {
             allow: rules.allow.as_ref().map(|lists| lists.join(",")),
             deny: (!rules.deny.is_empty()).then(|| rules.deny.join(",")),
             confirm: rules.confirm || !rules.confirm_tool.is_empty(),
             redact: rules.redact_secrets,
-            ttl: rules.ttl.map(|span| span.0),
+            ttl_ms: rules.ttl.map(|span| span.0.as_millis().try_into().unwrap_or(u64::MAX)),
             max_calls: rules.max_calls.map(Into::into),
             sandbox: self.is_sandboxed,
             read_only: rules.read_only,
+            ..SessionSettings::default()
         };
         Session { mode, name, command: self.command.clone(), environment: self.environment.clone(), settings }
     }

@@ -9,7 +9,32 @@ use mcpwire_runtime_smol::PinStore;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::values::expand_home;
+
 const VERSION: u32 = 1;
+
+/// Why a file that is read at every start must not ask for an update.
+pub const KEPT_PIN_UPDATE: &str = "pin-update would accept every later change as well; to accept the present \
+                                   tools, run `mcpwire tools --pin FILE --pin-update` once on that share or server";
+
+/// The pin flags of the commands that take no other rules.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct PinFlags {
+    /// Hide a tool whose definition is not the one in this file, which is made on first use
+    #[arg(long, value_name = "FILE")]
+    pin: Option<PathBuf>,
+
+    /// Accept the present tools into the pin file
+    #[arg(long, requires = "pin")]
+    pin_update: bool,
+}
+
+impl PinFlags {
+    pub fn open(&self) -> anyhow::Result<(Option<Pins>, Option<PinStore>)> {
+        Ok(self.pin.as_deref().map(|path| open(&expand_home(path), self.pin_update)).transpose()?.unzip())
+    }
+}
 
 #[derive(Deserialize, Serialize)]
 struct Contents<T> {

@@ -12,12 +12,13 @@ use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
 use super::ShareFlags;
+use super::pin_file::KEPT_PIN_UPDATE;
 use super::rules::{RuleFlags, globs};
-use super::values::{expand_home, nearest, one_or_many};
 use crate::UsageError;
 use crate::confinement::ConfinementFlags;
 use crate::journal::RecordFlags;
 use crate::network::HostFlags;
+use crate::values::{expand_home, nearest, one_or_many};
 
 const VERSION: i64 = 1;
 
@@ -91,6 +92,12 @@ pub fn read(path: &Path) -> Result<PolicyFile, UsageError> {
     if let Some(version) = version.filter(|version| *version.get_ref() != VERSION) {
         return Err(source.error(version.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));
     }
+    let span_of = |name: &str| source.unclaimed.keys().find(|key| key.get_ref() == name).map(Spanned::span);
+    if let Some(span) = span_of("pin-update") {
+        return Err(source.error(span, KEPT_PIN_UPDATE));
+    }
+    // An empty list grants nothing, which is the tightest sandbox and not the lack of one.
+    let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| span_of(name).is_some());
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut file = PolicyFile {
         rules: source.claim_flags()?,
@@ -102,6 +109,7 @@ pub fn read(path: &Path) -> Result<PolicyFile, UsageError> {
     };
     let own: Tables = source.claim(vec!["argument".into(), "redact-pattern".into()])?;
     source.reject_unclaimed()?;
+    file.confinement.sandbox |= names_a_grant;
     // Clients start us anywhere, so the file's own folder is the only sure place to start from.
     for named in [&mut file.rules.pin, &mut file.record.record, &mut file.record.db, &mut file.host.identity]
     {
@@ -175,6 +183,9 @@ impl Source<'_> {
 
     fn toml_error(&self, error: &toml::de::Error) -> UsageError {
         let mut message = error.message().to_owned();
+        if message == "invalid type: map, expected a sequence" {
+            message = "this table needs double brackets, as in [[argument]]".into();
+        }
         // serde's form is "unknown field `x`, expected one of `a`, `b`".
         if let Some(rest) = error.message().strip_prefix("unknown field `") {
             let mut names = rest.split('`').step_by(2).filter(|name| !name.is_empty());

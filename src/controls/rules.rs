@@ -8,8 +8,8 @@ use mcpwire_engine::policy::{
 };
 use serde::{Deserialize, Deserializer};
 
-use super::values::{Size, Span, one_or_many, typed};
 use crate::UsageError;
+use crate::values::{Size, Span, one_or_many, typed};
 
 const SMALLEST_MAX_MESSAGE: usize = 1024;
 

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use mcpwire_runtime_smol::sandbox::Variables;
 use serde::Deserialize;
 
 use super::text_log;
+use crate::UsageError;
 use crate::audit::location;
-use crate::controls::values::{Size, expand_home, typed};
+use crate::values::{Size, expand_home, typed};
 
 /// The most of one payload that is kept unless `--max-payload` says otherwise.
 const DEFAULT_MAX_PAYLOAD: Size = Size(1 << 20);
@@ -78,15 +80,28 @@ impl RecordFlags {
     }
 
     /// The files and folders that a confined server must not see. Some may not exist yet.
-    pub fn private_files(&self) -> Vec<PathBuf> {
-        let database = location::database(self.db.as_deref()).ok();
-        let text_log = std::env::var_os(text_log::VARIABLE).filter(|folder| !folder.is_empty());
+    pub fn private_files(&self, variables: &Variables) -> Vec<PathBuf> {
         location::data_folder()
             .into_iter()
-            .chain(database.iter().flat_map(|path| location::with_companions(path)))
+            .chain(self.database_files())
             .chain(self.record.as_deref().map(expand_home))
-            .chain(text_log.map(|folder| expand_home(folder.as_ref()).join(text_log::FILE)))
+            .chain(text_log::folder(variables).map(|folder| folder.join(text_log::FILE)))
             .collect()
+    }
+
+    /// A wirelog moves aside whatever is in its place.
+    pub fn check(&self) -> Result<(), UsageError> {
+        let wirelog = self.record.as_deref().and_then(|path| std::path::absolute(expand_home(path)).ok());
+        match wirelog.filter(|wirelog| self.database_files().any(|file| file == *wirelog)) {
+            Some(path) => {
+                Err(UsageError(format!("{} is the database; give --record another file", path.display())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn database_files(&self) -> impl Iterator<Item = PathBuf> {
+        location::database(self.db.as_deref()).into_iter().flat_map(|path| location::with_companions(&path))
     }
 
     pub(super) fn payload_limit(&self) -> usize {

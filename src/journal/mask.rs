@@ -1,13 +1,13 @@
 //! Turns a record into an entry that any log may keep: secrets go first, and previews are cut after.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use mcpwire_engine::json::{Dialect, Document, Value};
 use mcpwire_engine::record::{Ending, Fact, Message, MessageKind, Outcome, Verdict};
-use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules};
+use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules, redact_arguments};
 use mcpwire_engine::{GuestId, Record};
 use memchr::memmem;
 
@@ -18,6 +18,7 @@ use super::{Entry, RecordFlags, Session};
 const PREVIEW: usize = 200;
 /// The most that is kept of a name or an id, in bytes. The payload has the rest.
 const LONGEST_NAME: usize = 512;
+const ESCAPE: u8 = 0x1B;
 
 pub struct Masker {
     /// Absent under `--audit-raw`.
@@ -25,8 +26,8 @@ pub struct Masker {
     tickets: Tickets,
     /// The guest, id and rule of the request that was just blocked, whose refusal comes next.
     blocked: Option<(Option<GuestId>, Option<String>, &'static str)>,
-    /// Servers that are part way through printing a private key.
-    printing_key: HashSet<Option<GuestId>>,
+    /// Servers that are part way through printing a private key, and whether their last line was a full one.
+    printing_key: HashMap<Option<GuestId>, bool>,
     /// Secrets masked in the current record.
     count: u32,
 }
@@ -37,6 +38,11 @@ impl Masker {
         let tickets = Tickets::default();
         tickets.add(ticket);
         Self::with_rules(Some(Rules::default()), tickets)
+    }
+
+    /// A masker like that of the session's logs.
+    pub fn for_session(session: &Session, flags: &RecordFlags) -> Self {
+        Self::new(session, flags, Tickets::in_command(&session.command))
     }
 
     pub(super) fn new(session: &Session, flags: &RecordFlags, tickets: Tickets) -> Self {
@@ -53,13 +59,13 @@ impl Masker {
         // Who an agent wrote to is what a record is read for, and an address opens no door.
         let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
         let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
-        Self { redactor, tickets, blocked: None, printing_key: HashSet::new(), count: 0 }
+        Self { redactor, tickets, blocked: None, printing_key: HashMap::new(), count: 0 }
     }
 
     /// The command as one would type it.
     pub fn command(&mut self, command: &[String]) -> String {
         // Quoting can break up a secret, and a flag can give away the word after it: so both ways.
-        let mut words = command.to_vec();
+        let mut words = if self.redactor.is_some() { redact_arguments(command) } else { command.to_vec() };
         words.iter_mut().for_each(|word| self.string(word));
         let mut line = crate::text::command_line(&words);
         self.string(&mut line);
@@ -176,20 +182,22 @@ impl Masker {
     fn output(&mut self, guest: Option<GuestId>, line: &mut Bytes) {
         let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
         if self.redactor.is_some() && has("PRIVATE KEY") && has("-----BEGIN") && !has("-----END") {
-            self.printing_key.insert(guest);
-        } else if self.printing_key.contains(&guest) {
-            let last_word = line.trim_ascii_end().rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-            let is_base64 =
-                last_word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte));
-            let is_alone = last_word.len() == line.trim_ascii().len();
-            if has("-----END") {
-                self.printing_key.remove(&guest);
-            } else if is_base64 && !last_word.is_empty() && (is_alone || last_word.len() >= 16) {
+            self.printing_key.insert(guest, false);
+        } else if has("-----END") {
+            self.printing_key.remove(&guest);
+        } else if let Some(follows_full_line) = self.printing_key.get_mut(&guest) {
+            // Whatever a logger puts around them, a key is full lines of base64 and one that is shorter.
+            let is_other = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"+/=".contains(byte);
+            let is_full = line.split(is_other).any(|run| run.len() >= 16);
+            if mem::replace(follows_full_line, is_full) || is_full {
                 *line = Bytes::from_static(MARKER.as_bytes());
                 self.count += 1;
             }
         }
-        if let Some(masked) = self.text(line) {
+        // Loggers colour a name apart from its value, which would hide the one from the other.
+        let uncoloured =
+            memchr::memchr(ESCAPE, line).map(|_| anstream::adapter::strip_bytes(line).into_vec());
+        if let Some(masked) = uncoloured.and_then(|plain| self.text(&plain)).or_else(|| self.text(line)) {
             *line = masked.into();
         }
     }

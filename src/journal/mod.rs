@@ -15,11 +15,9 @@ mod tickets;
 mod wirelog;
 mod worker;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use anyhow::Context as _;
 use bytes::Bytes;
@@ -27,7 +25,7 @@ use mcpwire_engine::Record;
 use mcpwire_engine::record::{Fact, MessageKind, Outcome};
 use mcpwire_runtime_smol::Observer;
 
-use crate::controls::values::expand_home;
+use crate::audit::SessionSettings;
 pub use entry::Entry;
 pub use flags::RecordFlags;
 pub use mask::Masker;
@@ -43,7 +41,7 @@ pub struct Session {
     pub command: Vec<String>,
     /// The server's environment. It tells us which values are secret, and is never stored.
     pub environment: Vec<(String, String)>,
-    pub settings: Settings,
+    pub settings: SessionSettings,
 }
 
 /// The command that is running.
@@ -53,19 +51,6 @@ pub enum Mode {
     Wrap,
     /// The guest's end, which stores nothing.
     Join,
-}
-
-/// The rules in force, as a log reports them.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub allow: Option<String>,
-    pub deny: Option<String>,
-    pub confirm: bool,
-    pub redact: bool,
-    pub ttl: Option<Duration>,
-    pub max_calls: Option<u64>,
-    pub sandbox: bool,
-    pub read_only: bool,
 }
 
 /// A display of what happens.
@@ -143,14 +128,5 @@ impl Observer for Journal {
 
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.queue.poll_room(cx)
-    }
-}
-
-impl Session {
-    /// Where mcp-wrapper's log is wanted, if it is.
-    fn text_log_folder(&self) -> Option<PathBuf> {
-        let given = self.environment.iter().rfind(|(name, _)| name == text_log::VARIABLE);
-        let folder = given.map(|(_, folder)| folder.into()).or_else(|| std::env::var_os(text_log::VARIABLE));
-        folder.filter(|folder| !folder.is_empty()).map(|folder| expand_home(folder.as_ref()))
     }
 }

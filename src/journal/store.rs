@@ -14,6 +14,7 @@ use mcpwire_engine::record::Fact;
 use super::Entry;
 use super::queue::{Queue, weight};
 use crate::audit::event::{Event, Kind, Verdict, grouped, micros};
+use crate::audit::line::counted;
 use crate::audit::{AuditError, SessionRow, Writer};
 
 /// The weight of entries that may wait for the database.
@@ -93,10 +94,15 @@ impl<'a> Store<'a> {
         }
     }
 
+    /// Writes what is left. If the trouble only shows now, its warning says how much is lost.
     pub fn finish(&mut self) {
         while self.has_work() {
             self.attempt();
             if matches!(self.health, Health::Failing(_)) {
+                let lost = self.backlog.len() as i64 + self.gap.map_or(0, |(_, count)| count);
+                if let Some(warning) = &mut self.warning {
+                    *warning += &format!(" It lacks this session's last {}.", counted(lost, "event"));
+                }
                 return;
             }
         }

@@ -1,8 +1,9 @@
 //! mcp-wrapper's log: plain lines appended to `mcp-proxy.log`.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mcpwire_transports::private;
 
@@ -11,10 +12,18 @@ use crate::audit::SessionRow;
 use crate::audit::event::{Event, Kind};
 use crate::audit::line::{Clock, Lines};
 use crate::text::visible;
+use crate::values::expand_home;
 
 /// The environment variable that names the folder.
-pub const VARIABLE: &str = "MCP_WRAPPER_LOG_PATH";
+const VARIABLE: &str = "MCP_WRAPPER_LOG_PATH";
 pub const FILE: &str = "mcp-proxy.log";
+
+/// Where the log is wanted, if it is: by the server's `variables`, or else by ours.
+pub fn folder(variables: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Option<PathBuf> {
+    let given = variables.iter().rfind(|(name, _)| name.as_ref() == VARIABLE);
+    let folder = given.map(|(_, folder)| folder.into()).or_else(|| std::env::var_os(VARIABLE));
+    folder.filter(|folder| !folder.is_empty()).map(|folder| expand_home(folder.as_ref()))
+}
 
 pub struct TextLog {
     file: File,

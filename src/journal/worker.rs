@@ -19,7 +19,7 @@ use super::wirelog::{self, Wirelog};
 use super::{Entry, Mode, Printer, Reader, RecordFlags, Session};
 use crate::audit::event::micros;
 use crate::audit::{SessionRow, SessionSettings, location};
-use crate::controls::values::expand_home;
+use crate::values::expand_home;
 
 /// After this much silence the thread stops ticking, and the next record has to wake it.
 const LINGER: Duration = Duration::from_millis(500);
@@ -145,7 +145,6 @@ impl Worker {
     }
 
     fn session_row(&self, masker: &mut Masker) -> SessionRow {
-        let settings = self.session.settings.clone();
         let mut name = self.session.name.clone();
         masker.string(&mut name);
         SessionRow {
@@ -154,16 +153,9 @@ impl Worker {
             name,
             command: masker.command(&self.session.command),
             settings: SessionSettings {
-                allow: settings.allow,
-                deny: settings.deny,
-                confirm: settings.confirm,
-                redact: settings.redact,
-                ttl_ms: settings.ttl.map(|ttl| ttl.as_millis().try_into().unwrap_or(u64::MAX)),
-                max_calls: settings.max_calls,
-                sandbox: settings.sandbox,
-                read_only: settings.read_only,
                 payloads: self.level == Level::Full,
                 raw: self.flags.audit_raw,
+                ..self.session.settings.clone()
             },
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
@@ -183,7 +175,8 @@ impl Worker {
     }
 
     fn start_text_log(&self, row: &SessionRow, entries: &mut Vec<Entry>) -> Option<FileLog<TextLog>> {
-        let folder = self.session.text_log_folder().filter(|_| self.session.mode != Mode::Join)?;
+        let folder =
+            text_log::folder(&self.session.environment).filter(|_| self.session.mode != Mode::Join)?;
         let path = folder.join(text_log::FILE);
         let log = TextLog::open(&folder, row).inspect_err(|error| {
             entries.push(Entry::notice(self.started_at, Severity::Warning, cannot_write(&path, error)))

@@ -63,7 +63,7 @@ impl Client {
         }
         let members = [
             ("protocolVersion", json::quote(HANDSHAKE_VERSION)),
-            ("capabilities", "{}".into()),
+            ("capabilities", capabilities().to_string()),
             ("clientInfo", identity().to_string()),
         ];
         match promptly(client.request("initialize", &members)).await {
@@ -123,7 +123,7 @@ impl Client {
     async fn request(&mut self, method: &str, members: &[(&str, String)]) -> anyhow::Result<String> {
         let meta = json!({
             "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
-            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientCapabilities": capabilities(),
             "io.modelcontextprotocol/clientInfo": identity(),
         });
         let meta = self.is_stateless.then(|| ("_meta", meta.to_string()));
@@ -181,6 +181,11 @@ impl Refused {
                 .into_owned(),
         }
     }
+}
+
+/// Some servers list a tool only to a client that could serve it, and a pin file must hold those too.
+fn capabilities() -> Value {
+    json!({ "elicitation": {}, "sampling": {} })
 }
 
 fn identity() -> Value {

@@ -10,6 +10,7 @@ use mcpwire_runtime_smol::{Signals, block_on};
 use mcpwire_transports::Dialer;
 
 use super::{Client, Era, Trial};
+use crate::controls::pin_file::PinFlags;
 use crate::network::GuestFlags;
 
 #[derive(clap::Args)]
@@ -22,6 +23,9 @@ pub struct Target {
     /// The protocol era to speak
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     era: Era,
+
+    #[command(flatten)]
+    pins: PinFlags,
 
     #[command(flatten)]
     network: GuestFlags,
@@ -41,8 +45,12 @@ impl Target {
             None => (Role::Wrap, Box::new(Processes::new(Launcher::new(&self.command, Vec::new())))),
         };
         let (servers, signals) = (servers.as_mut(), &mut Signals::catch()?);
-        let trial =
-            Trial { role, policy: Policy::default(), pin_store: None, servers, signals, era: self.era };
-        Ok(block_on(trial.run(script))?.0)
+        let (pins, pin_store) = self.pins.open()?;
+        // Our client turns down every such request itself.
+        let policy = Policy { pins, allow_sampling: true, ..Policy::default() };
+        let trial = Trial { role, policy, pin_store, servers, signals, era: self.era };
+        let (outcome, warnings) = block_on(trial.run(script))?;
+        warnings.iter().for_each(|warning| crate::say(warning));
+        Ok(outcome)
     }
 }

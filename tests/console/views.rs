@@ -149,11 +149,16 @@ fn no_color_leaves_out_every_colour() {
 #[test]
 fn however_the_share_ends_the_terminal_is_given_back() {
     type End = fn(&Host);
+    let spend_budget: End = |host| {
+        let mut guest = host.guest();
+        guest.call("pid", json!({}));
+        guest.wait();
+    };
     let endings: [(&[&str], End, &str); 4] = [
         (&[], |host| host.terminal.press("\x03"), "stopped by the operator"),
         (&[], |host| host.terminal.signal(Signal::TERM), "stopped by a signal"),
         (&["--ttl", "1s"], |_| (), "time limit"),
-        (&["--max-calls", "1"], |host| drop(host.guest().call("pid", json!({}))), "budget"),
+        (&["--max-calls", "1"], spend_budget, "budget"),
     ];
     for (flags, end, cause) in endings {
         let mut host = Host::start(flags);

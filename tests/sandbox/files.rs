@@ -55,6 +55,7 @@ fn a_grant_that_holds_one_of_our_files_is_refused() {
             "--db readable/x.db",
             "--policy readable/policy.toml",
             "--pin readable/pins",
+            "--env MCP_WRAPPER_LOG_PATH=readable",
         ] {
             let finished = scene.run(&format!("--read readable {own}"), &["true"]);
             assert_eq!(finished.status.code(), Some(2), "{own}: {}", finished.stderr);

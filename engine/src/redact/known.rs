@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encod
 use regex_automata::util::prefilter::Prefilter;
 use regex_automata::{MatchKind, Span};
 
+use super::MARKER;
 use super::bytes::{is_base64, run, run_back};
 use super::context::{Strength, is_location, strength};
 use super::find::Finder;
@@ -38,16 +39,10 @@ pub(super) struct Known {
 impl Known {
     /// `finder` picks out secrets that are only part of a value, such as a URL's password.
     pub fn new(environment: &[(String, String)], command: &[String], finder: &mut Finder) -> Option<Self> {
-        let flags = command.windows(2).filter(|pair| pair[0].starts_with('-') && !pair[1].starts_with('-'));
-        let pairs = (environment.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-            .chain(
-                flags.map(|pair| (pair[0].as_str(), pair[1].as_str())).filter(|pair| !pair.0.contains('=')),
-            )
-            .chain(command.iter().filter_map(|argument| argument.split_once('=')));
-        let mut secrets: BTreeSet<Vec<u8>> = pairs
-            .filter(|&(name, value)| is_secret(name, value))
-            .map(|(_, value)| value.trim().into())
-            .collect();
+        let variables = environment.iter().filter(|(name, value)| is_secret(name, value));
+        let arguments = (0..command.len()).filter_map(|index| secret_argument(command, index));
+        let values = variables.map(|(_, value)| value.as_str()).chain(arguments);
+        let mut secrets: BTreeSet<Vec<u8>> = values.map(|value| value.trim().into()).collect();
         for text in environment.iter().map(|(_, value)| value).chain(command).map(String::as_bytes) {
             for span in finder.find(text).iter().filter(|span| span.kind > KindId::CARD) {
                 let part = &text[span.range.clone()];
@@ -85,6 +80,25 @@ impl Known {
             }
         }
     }
+}
+
+/// `command` with the value of each secret-named flag replaced, whatever it looks like.
+pub fn redact_arguments(command: &[String]) -> Vec<String> {
+    let redacted = |(index, word): (usize, &String)| match secret_argument(command, index) {
+        Some(value) => format!("{}{MARKER}", &word[..word.len() - value.len()]),
+        None => word.clone(),
+    };
+    command.iter().enumerate().map(redacted).collect()
+}
+
+/// The end of the word at `index`, if it is the value in `--password VALUE` or `NAME=VALUE`.
+fn secret_argument(command: &[String], index: usize) -> Option<&str> {
+    let word = command[index].as_str();
+    let is_flag =
+        |before: &&String| before.starts_with('-') && !before.contains('=') && !word.starts_with('-');
+    let after_flag = command[..index].last().filter(is_flag).map(|flag| (flag.as_str(), word));
+    let mut pairs = after_flag.into_iter().chain(word.split_once('='));
+    pairs.find(|&(name, value)| is_secret(name, value)).map(|(_, value)| value)
 }
 
 fn is_secret(name: &str, value: &str) -> bool {

@@ -38,6 +38,7 @@ use find::Finder;
 pub use formats::{Format, Shape};
 pub use kind::kinds;
 pub(crate) use known::in_base64;
+pub use known::redact_arguments;
 use message::View;
 #[doc(hidden)]
 pub use reference::Reference;

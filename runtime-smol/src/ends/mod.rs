@@ -13,7 +13,7 @@ use bytes::Bytes;
 use mcpwire_engine::{Closure, Loss};
 
 pub use self::memory::{Conversation, in_memory};
-pub use self::server::{LastStatus, Processes};
+pub use self::server::{Absent, LastStatus, Processes};
 pub use self::stdio::stdio;
 use crate::process::Signal;
 

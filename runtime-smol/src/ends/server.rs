@@ -242,6 +242,22 @@ fn describe(status: ExitStatus) -> String {
     }
 }
 
+/// No server at all, for a reason that is known beforehand.
+pub struct Absent(Loss);
+
+impl Absent {
+    /// Every attempt to open one fails with `cause`.
+    pub fn new(cause: String) -> Self {
+        Self(Loss::new(cause))
+    }
+}
+
+impl Servers for Absent {
+    fn open(&mut self) -> Box<dyn End> {
+        Box::new(Unstarted(Some(self.0.clone())))
+    }
+}
+
 /// A server that could not be started.
 struct Unstarted(Option<Loss>);
 

@@ -10,8 +10,8 @@ use mcpwire_runtime_smol::ends::Processes;
 use mcpwire_runtime_smol::process::Launcher;
 
 use crate::controls::Setup;
-use crate::controls::values::nearest;
 use crate::trial::{Client, Era, Interrupted, Tool, Trial};
+use crate::values::nearest;
 
 /// Shown on a terminal only, and cleared when dropped.
 pub struct Spinner(ProgressBar);
@@ -63,7 +63,9 @@ pub fn explain(error: anyhow::Error, setup: &Setup, warnings: &[String]) -> anyh
         return error;
     }
     let notes: String = warnings.iter().map(|warning| format!("\n{warning}")).collect();
-    anyhow!(setup.masked(&format!("{error:#}{notes}")))
+    let mut text = format!("{error:#}{notes}");
+    setup.masker().string(&mut text);
+    anyhow!(text)
 }
 
 /// A warning for each name in the rules that matches none of `tools`.
@@ -74,7 +76,7 @@ pub fn unmatched_patterns(setup: &Setup, tools: &[Tool]) -> Vec<String> {
     unmatched
         .map(|(source, glob)| match nearest(&glob.to_string(), names()) {
             Some(name) => format!("{source} '{glob}' matches no tool. The nearest name is '{name}'."),
-            None => format!("{source} '{glob}' matches no tool: the server offers none."),
+            None => format!("{source} '{glob}' matches no tool: none is on offer."),
         })
         .collect()
 }

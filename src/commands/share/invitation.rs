@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use mcpwire_transports::Host;
 use serde_json::{Value, json};
 
+use crate::clients::plain_name;
 use crate::controls::Setup;
 use crate::text::command_line;
 
@@ -59,8 +60,15 @@ impl Invitation {
             rules = rules.join("; "),
             ticket = self.ticket,
             config = self.config_text(),
-            install =
-                with_settings(&["mcpwire", "install", "TICKET", "--name", &self.name, "--client", "CLIENT"]),
+            install = with_settings(&[
+                "mcpwire",
+                "install",
+                "TICKET",
+                "--name",
+                &plain_name(&self.name),
+                "--client",
+                "CLIENT"
+            ]),
         )
     }
 }

@@ -20,7 +20,7 @@ use smol::future::FutureExt;
 use self::check::Spinner;
 use self::invitation::Invitation;
 use crate::console::{self, Console};
-use crate::controls::{Controls, Setup, ShareFlags};
+use crate::controls::{Controls, Setup, ShareFlags, misplaced_control};
 use crate::journal::{Journal, Mode};
 use crate::network::HostFlags;
 use crate::trial::Interrupted;
@@ -58,6 +58,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(doubt) = misplaced_control(&args.command) {
+        return Err(crate::UsageError(doubt).into());
+    }
     let (mut setup, confinement) = args.controls.resolve(args.share, args.host, &args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
@@ -127,7 +130,7 @@ async fn serve(
             name: invitation.name.clone(),
             ticket: invitation.ticket.clone(),
             config: invitation.config_text(),
-            command: setup.masked(&crate::text::command_line(&setup.command)),
+            command: setup.masker().command(&setup.command),
             rules: setup.summary(),
             expires: policy.ttl.map(|ttl| SystemTime::now() + ttl),
             max_calls: policy.max_calls,

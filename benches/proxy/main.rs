@@ -28,6 +28,9 @@ struct Options {
     /// Time other workloads and controls, each at its usual size and at ten times that
     #[arg(long)]
     wide: bool,
+    /// Also measure memory and idle CPU, on Linux, which takes ten seconds for each path
+    #[arg(long)]
+    footprint: bool,
     /// Only the paths whose name holds this
     #[arg(long, default_value = "")]
     only: String,
@@ -88,16 +91,14 @@ fn headline(bench: &Bench, options: &Options) {
         }
     }
 
-    println!(
-        "| Path | p50 µs | p99 µs | MB/s | Launch ms | Against | p50 | MB/s | Launch | Idle MB | After 60 MB | Idle CPU |"
-    );
-    println!("|---|--:|--:|--:|--:|---|--:|--:|--:|--:|--:|--:|");
+    println!("| Path | p50 µs | p99 µs | MB/s | Launch ms | Against | p50 | MB/s | Launch |");
+    println!("|---|--:|--:|--:|--:|---|--:|--:|--:|");
     for (path, own) in paths.iter().zip(&figures) {
         let [p50, p99, rate, launch] =
             [&own.p50, &own.p99, &own.rate, &own.launch].map(|all| quantile(&mut all.clone(), 0.5));
         print!("| {} | {p50:.0} | {p99:.0} | {rate:.1} | {launch:.1} |", path.name);
         let Some(peer) = paths.iter().position(|peer| Some(peer.name.as_str()) == path.peer) else {
-            println!(" | | | | | | |");
+            println!(" | | | |");
             continue;
         };
         let ratio = |own: &[f64], peer: &[f64]| {
@@ -106,16 +107,22 @@ fn headline(bench: &Bench, options: &Options) {
         let (name, peer) = (&paths[peer].name, &figures[peer]);
         let (p50, rate, launch) =
             (ratio(&own.p50, &peer.p50), ratio(&own.rate, &peer.rate), ratio(&own.launch, &peer.launch));
-        println!(" {name} | {p50:.2}× | {rate:.2}× | {launch:.2}× | {} |", footprint(path, options));
+        println!(" {name} | {p50:.2}× | {rate:.2}× | {launch:.2}× |");
+    }
+    if options.footprint {
+        println!(
+            "\n| Path | Idle MB | Of that, its own | After 60 MB | Its own | Idle CPU |\n|---|--:|--:|--:|--:|--:|"
+        );
+        paths
+            .iter()
+            .filter(|path| path.peer.is_some())
+            .for_each(|path| println!("| {} | {} |", path.name, footprint(path)));
     }
 }
 
 /// Resident memory of the host and the guest, idle and after a huge result, and their idle CPU.
-fn footprint(path: &Path, options: &Options) -> String {
+fn footprint(path: &Path) -> String {
     const IDLE: Duration = Duration::from_secs(5);
-    if options.namespace.is_some() || !cfg!(target_os = "linux") {
-        return " | | ".into();
-    }
     let mut client = Client::start(path.command());
     client.call("small", "{}");
     let processes: Vec<_> = path.host_id().into_iter().chain([client.id()]).collect();
@@ -131,10 +138,13 @@ fn footprint(path: &Path, options: &Options) -> String {
         .zip(before)
         .map(|(now, before)| 100.0 * (now - before) / IDLE.as_secs_f64())
         .collect();
-    let idle = each(&paths::resident_megabytes);
+    // The rest of what is resident is pages of the binary and its libraries, which all processes share.
+    let memory =
+        || ["VmRSS:", "RssAnon:"].map(|field| shown(each(&|id| paths::megabytes(id, field)), 1)).join(" | ");
+    let idle = memory();
     client.call("code", r#"{"times":60}"#);
     std::thread::sleep(Duration::from_secs(4));
-    format!("{} | {} | {}%", shown(idle, 1), shown(each(&paths::resident_megabytes), 1), shown(busy, 2))
+    format!("{idle} | {} | {}%", memory(), shown(busy, 2))
 }
 
 type Workload = fn(&mut Client, usize) -> usize;

@@ -204,11 +204,11 @@ fn first_line(child: &mut Child) -> String {
     BufReader::new(child.stdout.as_mut().unwrap()).lines().next().expect("it started").unwrap()
 }
 
-pub fn resident_megabytes(process: u32) -> f64 {
+pub fn megabytes(process: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     let kibibytes = status
         .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok());
+        .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
     kibibytes.unwrap() * 1024.0 / 1e6
 }
 

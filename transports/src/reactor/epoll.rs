@@ -14,6 +14,8 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
 use slab::Slab;
 
+use super::lookout::Lookout;
+
 /// Tasks run between two looks at the descriptors.
 const TURNS: usize = 64;
 const BELL: u64 = u64::MAX;
@@ -30,7 +32,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     let main = Arc::new(Main { woken: AtomicBool::new(true), reactor: reactor.clone() });
     let waker = Waker::from(main.clone());
     let mut future = pin!(future);
-    let mut wakers = Vec::new();
+    let (mut wakers, mut lookout) = (Vec::new(), Lookout::default());
     loop {
         for _ in 0..TURNS {
             let woken = main.woken.swap(false, Ordering::AcqRel);
@@ -47,7 +49,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
                 None => break,
             }
         }
-        reactor.wait(&main.woken, &mut wakers);
+        reactor.wait(&main.woken, &mut lookout, &mut wakers);
         wakers.drain(..).for_each(Waker::wake);
     }
 }
@@ -105,17 +107,26 @@ impl Reactor {
     }
 
     /// Collects the wakers of ready descriptors, sleeping for one only if nothing else is due.
-    fn wait(&self, main_woken: &AtomicBool, wakers: &mut Vec<Waker>) {
+    fn wait(&self, main_woken: &AtomicBool, lookout: &mut Lookout, wakers: &mut Vec<Waker>) {
         let idle = {
             let mut queue = lock(&self.queue);
             queue.asleep = queue.tasks.is_empty() && !main_woken.load(Ordering::Acquire);
             queue.asleep
         };
+        if idle {
+            lookout.wait(|may_sleep| self.collect(may_sleep, wakers));
+            lock(&self.queue).asleep = false;
+        } else {
+            self.collect(false, wakers);
+        }
+    }
+
+    /// Returns whether there was any event.
+    fn collect(&self, may_sleep: bool, wakers: &mut Vec<Waker>) -> bool {
         let mut space = [MaybeUninit::uninit(); 64];
-        let events = epoll::wait(&self.epoll, &mut space, (!idle).then_some(&Timespec::default()));
-        lock(&self.queue).asleep = false;
+        let events = epoll::wait(&self.epoll, &mut space, (!may_sleep).then_some(&Timespec::default()));
         // The only failure left for a valid epoll is a signal.
-        let Ok((events, _)) = events else { return };
+        let Some((events, _)) = events.ok().filter(|(events, _)| !events.is_empty()) else { return false };
         let mut sources = lock(&self.sources);
         for &mut epoll::Event { flags, data, .. } in events {
             let key = data.u64() as usize;
@@ -132,6 +143,7 @@ impl Reactor {
                 }
             }
         }
+        true
     }
 
     fn watch_room(&self, key: usize, source: &mut Source, watch: bool) -> io::Result<()> {

@@ -5,6 +5,8 @@
 
 #[cfg(target_os = "linux")]
 mod epoll;
+#[cfg(target_os = "linux")]
+mod lookout;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 

@@ -55,7 +55,8 @@ pub fn hostile() -> Vec<Input> {
         "a_b_key_c=abcdefghijklmnop ", "key is for a ", "key(\"\",\"\",", "cookie:a=", " -u a:", "@", "a@", "a@b.cc ",
         "://a:b@", "%40", "4000 ", "4111111111111111,", "\u{1}", "\u{1}a", "\\", "-----BEGIN PRIVATE KEY-----",
         "-----END PRIVATE KEY-----", "wire://", "key%3D", "key=key|", "key=a1B2c3D4e5F6g7/-", " -p", "mysql -p",
-        "pwd='pwd=\"", "key:aaaaaaa:", "4000000000000000 ",
+        "pwd='pwd=\"", "key:aaaaaaa:", "4000000000000000 ", "A_B_C=abcdefghijklmnop ", "SALT=abcdefghijklmnop\n", "secret\n",
+        ";pwd=a ", "a/@",
     ];
     pieces.map(|piece| (format!("{piece:?}"), vec![text_result(&fill(|| piece.to_owned())).into_bytes()])).into()
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::bytes::{WALL, after_glue, byte_at, byte_before, holds, is_among, is_name, run, run_back};
+use super::bytes::{
+    WALL, after_glue, byte_at, byte_before, holds, is_among, is_base64, is_name, run, run_back,
+};
 use super::context::is_placeholder;
 use super::kind::{KindId, Spans};
 use super::randomness::looks_random;
@@ -39,6 +41,7 @@ pub(super) fn find(text: &[u8], at: usize, spans: &mut Spans) {
 fn find_userinfo(text: &[u8], at: usize, spans: &mut Spans) -> bool {
     let inside = |byte: u8| byte > b' ' && !matches!(byte, b'/' | b'@' | b'"' | b'`' | b'<' | b'>' | WALL);
     let start = run_back(text, at, MAX_USERINFO, inside);
+    let start = before_slashes(text, start, at).unwrap_or(start);
     let in_url = text[..start].ends_with(b"://") || text[..start].ends_with(br":\/\/");
     if !in_url && !holds(text, at, "@tcp(") {
         return false;
@@ -60,6 +63,18 @@ fn find_userinfo(text: &[u8], at: usize, spans: &mut Spans) -> bool {
         spans.add(colon + 1..end, KindId::URL_PASSWORD);
     }
     true
+}
+
+/// The start of a userinfo whose password is base64 with its slashes unescaped, the last just before `tail`.
+fn before_slashes(text: &[u8], tail: usize, at: usize) -> Option<usize> {
+    if byte_before(text, tail) != b'/' {
+        return None;
+    }
+    let password = run_back(text, at, MAX_LOCAL_PART, |byte| is_base64(byte) || byte == b'=');
+    let colon = password.checked_sub(1).filter(|&colon| text[colon] == b':')?;
+    let is_port = byte_at(text, run(text, password, 5, |byte| byte.is_ascii_digit())) == b'/';
+    let user = run_back(text, colon, MAX_LOCAL_PART, is_name);
+    (!is_port && text[..user].ends_with(b"://") && looks_random(&text[password..at])).then_some(user)
 }
 
 fn email(text: &[u8], at: usize, after: usize) -> Option<Range<usize>> {

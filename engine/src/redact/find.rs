@@ -108,7 +108,8 @@ impl Pass<'_> {
         for at in 0..text.len() {
             let opens = |class: fn(u8) -> bool| run(text, at, LONG_WORD, class) == at + LONG_WORD;
             if opens(is_token) {
-                self.finder.formats.find(text, at, &mut self.finder.spans);
+                self.long_word(at);
+                self.setting(at);
             }
             if text[..at].ends_with(&[WALL]) && opens(is_base64) {
                 self.encoded(at);
@@ -129,6 +130,11 @@ impl Visitor for Pass<'_> {
     #[inline(always)]
     fn long_word(&mut self, at: usize) {
         self.finder.formats.find(self.text, at, &mut self.finder.spans);
+    }
+
+    #[inline(always)]
+    fn setting(&mut self, at: usize) {
+        self.context.setting(self.text, at, &mut self.finder.spans);
     }
 
     #[inline(always)]

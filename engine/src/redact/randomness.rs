@@ -75,6 +75,13 @@ pub(super) fn looks_random(value: &[u8]) -> bool {
         || odd >= 1 && numeric >= 3 && value.len() >= 16 && hex()
 }
 
+/// Whether it seems drawn from digits and letters of both cases, as few things but credentials are.
+pub(super) fn looks_drawn(value: &[u8]) -> bool {
+    let sample = &value[..value.len().min(SAMPLE)];
+    let classes = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
+    classes.iter().all(|class| sample.iter().any(class)) && looks_random(sample)
+}
+
 /// Whether it is plainly made of words, as `your-api-key-here` is.
 pub(super) fn reads_as_words(value: &[u8]) -> bool {
     let Pairs { natural, odd, numeric } = count(value);

@@ -36,6 +36,8 @@ pub(super) trait Visitor {
     fn may_open(&self, at: usize) -> bool;
     /// A word of at least [`LONG_WORD`] token bytes may start here.
     fn long_word(&mut self, at: usize);
+    /// Such a word may be the value of a setting.
+    fn setting(&mut self, at: usize);
     /// One of the [`STEMS`] may start here.
     fn stem(&mut self, at: usize);
     /// `@` or `%40` may stand here.
@@ -63,6 +65,7 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
         }
         places.combine(&classes, blocks);
         visit_words(&places.word[..blocks], base, visitor);
+        each(&places.setting[..blocks], base, |at| visitor.setting(at));
         each(&classes.stem[1..=blocks], base, |at| visitor.stem(at));
         each(&places.card[..blocks], base, |at| visitor.digits(at));
         each(&places.at_sign[..blocks], base, |at| visitor.at_sign(at));
@@ -115,6 +118,8 @@ struct Classes {
     stem: Row,
     at_sign: Row,
     percent: Row,
+    /// Two bytes before an `=`, where a name in capitals, `signature` or `code` may end.
+    setting: Row,
     backslash: Row,
     /// The byte before the `m` that may end a colour code.
     colour: Row,
@@ -140,7 +145,8 @@ impl Classes {
         let base64 = alnum | (bytes | 4).simd_eq(b'/');
         let joiner =
             (bytes - b'-').simd_lt(14) | bytes.simd_eq(b'_') | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
-        let before_m = u8x64::from_slice(simd, &window[1..65]).simd_eq(b'm');
+        let second = u8x64::from_slice(simd, &window[1..65]);
+        let ends_name = second.simd_lt(b'a') | bytes.simd_eq(b'r') | bytes.simd_eq(b'd');
         self.alnum[slot] = alnum.to_bitmask();
         self.digit[slot] = digit.to_bitmask();
         self.base64[slot] = base64.to_bitmask();
@@ -148,8 +154,9 @@ impl Classes {
         self.stem[slot] = stems(simd, window);
         self.at_sign[slot] = bytes.simd_eq(b'@').to_bitmask();
         self.percent[slot] = bytes.simd_eq(b'%').to_bitmask();
+        self.setting[slot] = (ends_name & u8x64::from_slice(simd, &window[2..66]).simd_eq(b'=')).to_bitmask();
         self.backslash[slot] = bytes.simd_eq(b'\\').to_bitmask();
-        self.colour[slot] = (before_m & (digit | (bytes | 0x60).simd_eq(b'{'))).to_bitmask();
+        self.colour[slot] = (second.simd_eq(b'm') & (digit | (bytes | 0x60).simd_eq(b'{'))).to_bitmask();
         self.wall[slot] = bytes.simd_eq(WALL).to_bitmask();
     }
 }
@@ -157,6 +164,7 @@ impl Classes {
 #[derive(Default)]
 struct Places {
     word: [u64; BATCH],
+    setting: [u64; BATCH],
     card: [u64; BATCH],
     at_sign: [u64; BATCH],
     encoded: [u64; BATCH],
@@ -175,6 +183,8 @@ impl Places {
                 | after(&classes.colour, 2);
             let word_start = alnum[block + 1] & (!after(alnum, 1) | glue);
             self.word[block] = word_start & runs_of_16(runs(&classes.token));
+            self.setting[block] =
+                self.word[block] & (after(&classes.setting, 3) | after(&classes.setting, 4));
             self.encoded[block] = after(&classes.wall, 1) & runs_of_16(runs(&classes.base64));
 
             // However a card is grouped, these of its first fourteen characters are digits.

@@ -48,6 +48,20 @@ fn base64_that_opens_with_a_slash_is_no_path() {
 }
 
 #[test]
+fn a_variable_of_any_name_is_hidden_if_it_holds_digits_and_both_cases_at_random() {
+    let secret = draw(&mut Rng::with_seed(1), ALNUM, 32);
+    assert_eq!(misses(&["VENDOR=§\n", "export VENDOR_PROD=\"§\""], &[secret]), [""; 0]);
+}
+
+#[test]
+fn a_password_is_hidden_past_the_slashes_of_a_url_and_the_spaces_of_a_connection_string() {
+    let rng = &mut Rng::with_seed(1);
+    let slashed = format!("k{}/{}", draw(rng, ALNUM, 12), draw(rng, ALNUM, 19));
+    assert_eq!(misses(&["postgres://app:§@db.internal/main"], &[slashed]), [""; 0]);
+    assert_eq!(misses(&["User Id=sa;Password=§;Encrypt=True"], &["My Secret 1".into()]), [""; 0]);
+}
+
+#[test]
 fn a_chosen_password_is_hidden_whole() {
     let secrets = ["hunter2", "Tr0ub4dor&3", "swordfish", "P@ssw0rd!", "correct-horse-9", "grün2026"];
     assert_eq!(misses(PASSWORDS, &secrets.map(String::from)), [""; 0]);

@@ -2,6 +2,12 @@
 
 /// A generated value in the place of `§` is a secret.
 pub const NAMED: &[&str] = &[
+    "char vendor_key[48] = \"§\";",
+    "VENDOR_KEYS=[\"§\"]",
+    "KEY_VENDOR=§\nENCRYPTION_SALT='§'",
+    "API Key\r\n§\r\n",
+    "vendor login §",
+    "https://files.example/a?X-Amz-Signature=§&b=c",
     "VENDOR_TOKEN=§",
     "export VENDOR_API_KEY=\"§\"\n",
     "set VENDOR_SECRET=§\r\n",
@@ -107,6 +113,14 @@ pub const PASSWORDS: &[&str] = &[
 ];
 
 pub const HARMLESS: &[&str] = &[
+    "RELEASE=3f9a1c07be5d42e68a0b7c913d25f4e6a81b09cd",
+    "SPREADSHEET=1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms",
+    "VIDEO_ID=Zq7Lp2XvK9mTd4RtY8wBn3Hs",
+    "aGpwd/Zq7Lp2XvK9mTd4RtY8wBn3Hs",
+    "cursor=Zq7Lp2XvK9mTd4RtY8wBn3Hs",
+    "MAIN_CLASS=Http2ClientConnectionFactory",
+    "http://host:8080/Zq7Lp2XvK9/mTd4RtY8wBn@2x",
+    "password\npassword1\n",
     "task-management-framework-v2",
     "<div class=\"sk-fading-circle-container-with-shadow\">",
     "npm_config_global_prefix hf_hub_download_with_retries_enabled",

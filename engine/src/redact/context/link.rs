@@ -23,6 +23,8 @@ pub(super) enum Link {
     Call,
     /// `name value`, `name is value`.
     Space,
+    /// `name/value`, or the name alone on the line above.
+    Heading,
 }
 
 /// The link after a name that ends at `name_end`, and where it ends.
@@ -34,8 +36,12 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
     {
         return Some((Link::Member, value));
     }
-    let closed =
-        run(text, name_end + quote, 2, |byte| matches!(byte, b']' | b'*') || quote > 0 && byte == b')');
+    let size_end = run(text, name_end + 1, 4, |byte| byte.is_ascii_digit());
+    let closed = match (byte_at(text, name_end), byte_at(text, size_end)) {
+        // C's `key[33]`.
+        (b'[', b']') => size_end + 1,
+        _ => run(text, name_end + quote, 2, |byte| matches!(byte, b']' | b'*') || quote > 0 && byte == b')'),
+    };
     let at = run(text, closed, MAX_BLANKS, is_blank);
     let (link, length) = match text[at..] {
         [b':', b':', ..] => return None,
@@ -55,6 +61,8 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
             (Link::Element, if holds(text, at, "><![CDATA[") { 10 } else { 1 })
         }
         [b'(', ..] if at == name_end => (Link::Call, 1),
+        [b'/' | b'\n', ..] if at == name_end => (Link::Heading, 1),
+        [b'\r', b'\n', ..] if at == name_end => (Link::Heading, 2),
         [b',', ..] if quote > 0 => (Link::Operand, 1),
         [b'|', ..] | [b'-', b' ', ..] if at > closed => (Link::Space, 1),
         [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {

@@ -3,6 +3,8 @@
 mod idioms;
 mod link;
 mod names;
+mod setting;
+mod stems;
 mod values;
 
 use std::ops::Range;
@@ -15,16 +17,11 @@ use super::bytes::{
 use super::kind::{KindId, Spans};
 use link::Link;
 pub(super) use names::{Strength, strength};
+pub(super) use stems::STEMS;
+use stems::{PASSWORD_STEMS, stem_at};
 use values::{Style, bare_end, is_secret, quote_length, quoted, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
-/// Every name that matters holds one of these, in either case. Each has a letter in third place.
-pub(super) const STEMS: [&str; 24] = [
-    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "cook", "sess", "sig=", "_pat",
-    "_pw", "psk", "ppid", "ent(", "logi", "nit(", " -u ", "--us", " -p", "fied", "wire",
-];
-/// The first stems are those of passwords.
-const PASSWORD_STEMS: usize = 2;
 const MAX_NAME: usize = 64;
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
 
@@ -37,6 +34,7 @@ pub(super) struct Context {
     keys_to: usize,
     cookies_to: usize,
     flags_to: usize,
+    settings_to: usize,
 }
 
 /// A name and what follows it.
@@ -73,6 +71,7 @@ impl Context {
         let opens_password = |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd"]);
         let is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
         let named = Named { text, name: at..self.names_to, link, is_password };
+        let ends_name = |word: &&str| holds(text, named.name.end.saturating_sub(word.len()), word);
         match link {
             Link::Colon | Link::Member
                 if at >= self.cookies_to && later.len() == 3 && holds(text, at, "cookie") =>
@@ -80,6 +79,11 @@ impl Context {
                 self.cookies(text, value, spans)
             }
             Link::Call => self.arguments(&named, value, spans),
+            // The name goes first here, since in base64 what follows a slash has no end.
+            Link::Heading
+                if !["key", "token", "secret", "password"].iter().any(ends_name)
+                    || named.strength(named.whole_name()).is_none() => {}
+            Link::Heading => _ = self.value(&named, value, Strength::Weak, spans),
             _ => self.assigned(&named, value, spans),
         }
     }
@@ -144,7 +148,9 @@ impl Context {
         let is_parameter = scheme.is_some() && byte_before(text, end) == b'=' && is_value(byte_at(text, end));
         // Working out what a name says takes longer than all the rest, so first rule out what is too short.
         let is_long = match named.is_password {
-            true => quote > 0 || run(text, start, 4, |byte| byte > b' ') == start + 4,
+            true => {
+                quote > 0 || named.link == Link::Tight || run(text, start, 4, |byte| byte > b' ') == start + 4
+            }
             false => {
                 end - start >= 8
                     || start >= self.symbols_to
@@ -169,6 +175,9 @@ impl Context {
                     .then_some(value.end)
             }
             None if named.link == Link::Operand && scheme.is_none() => None,
+            None if let Some(end) = named.field_end(name.start, start, said) => {
+                is_secret(&text[start..end], strength, Style::Data).then_some(end)
+            }
             None => self.bare(named, name.clone(), start..end, strength),
         };
         let Some(end) = accepted else { return false };
@@ -254,11 +263,13 @@ impl Named<'_> {
         let said = strength(&text[start..name.end])?;
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
-            Link::Tight if said == Strength::Callee && holds(text, name.end.saturating_sub(5), "login") => {
+            Link::Tight | Link::Space
+                if said == Strength::Callee && holds(text, name.end.saturating_sub(5), "login") =>
+            {
                 Some(said)
             }
             _ if said == Strength::Callee => None,
-
+            Link::Heading => (said >= Strength::Secret).then_some(Strength::Weak),
             Link::Element if !matches!(before, b'<' | b':' | b'"' | b'\'') => None,
             Link::Space | Link::Operand if is_flag => Some(said),
             Link::Space if said == Strength::Password => Some(Strength::Likely),
@@ -279,6 +290,18 @@ impl Named<'_> {
         }
     }
 
+    /// The end of a password with spaces in it, in a connection string such as `User=sa;Password=a b;`.
+    fn field_end(&self, name_start: usize, start: usize, said: Strength) -> Option<usize> {
+        if self.link != Link::Tight
+            || said != Strength::Password
+            || byte_before(self.text, name_start) != b';'
+        {
+            return None;
+        }
+        let end = run(self.text, start, MAX_NAME, |byte| byte == b' ' || byte != b'=' && is_symbolic(byte));
+        (byte_at(self.text, end) == b';' && self.text[start..end].contains(&b' ')).then_some(end)
+    }
+
     /// Whether the value stands where a program's names cannot.
     fn is_data(&self, name: Range<usize>, in_quotes: bool) -> bool {
         let shouted = !self.text[name.clone()].iter().any(u8::is_ascii_lowercase);
@@ -291,31 +314,7 @@ impl Named<'_> {
             Link::Member => in_quotes,
             Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
             Link::Operand => is_flag,
-            Link::Assign | Link::Call | Link::Space => false,
+            Link::Assign | Link::Call | Link::Space | Link::Heading => false,
         }
     }
-}
-
-/// The number of the stem at `at`.
-#[inline]
-fn stem_at(text: &[u8], at: usize) -> Option<usize> {
-    const FOLD: u32 = 0x2020_2020;
-    const PATTERNS: [(u32, u32); STEMS.len()] = {
-        let mut patterns = [(0, 0); STEMS.len()];
-        let mut cell = 0;
-        while cell < STEMS.len() * 4 {
-            let (stem, offset) = (STEMS[cell / 4].as_bytes(), cell % 4);
-            if offset < stem.len() {
-                patterns[cell / 4].0 |= (stem[offset] as u32 | 0x20) << (8 * offset);
-                patterns[cell / 4].1 |= 0xFF << (8 * offset);
-            }
-            cell += 1;
-        }
-        patterns
-    };
-    let four = u32::from_le_bytes(*text.get(at..)?.first_chunk()?) | FOLD;
-    let matches =
-        PATTERNS.iter().enumerate().map(|(number, (stem, mask))| u32::from(four & mask == *stem) << number);
-    let found = matches.fold(0, |found, one| found | one);
-    (found != 0).then(|| found.trailing_zeros() as usize)
 }

@@ -18,152 +18,47 @@ pub(in crate::redact) enum Strength {
 }
 
 /// These make a key or token a credential.
+#[rustfmt::skip]
 const GRANTING: &[&str] = &[
-    "api",
-    "access",
-    "secret",
-    "private",
-    "auth",
-    "app",
-    "application",
-    "client",
-    "consumer",
-    "account",
-    "admin",
-    "master",
-    "signing",
-    "encryption",
-    "license",
-    "licence",
-    "subscription",
-    "service",
-    "bearer",
-    "refresh",
-    "session",
-    "bot",
-    "oauth",
-    "personal",
-    "deploy",
-    "webhook",
-    "security",
-    "shared",
-    "write",
-    "jwt",
+    "api", "access", "secret", "private", "auth", "app", "application", "client", "consumer", "account",
+    "admin", "master", "signing", "encryption", "license", "licence", "subscription", "service", "bearer",
+    "refresh", "session", "bot", "oauth", "personal", "deploy", "webhook", "security", "shared", "write", "jwt",
     "hmac",
 ];
 /// These make it something that a caller must be able to read and send back.
+#[rustfmt::skip]
 const HARMLESS_QUALIFIERS: &[&str] = &[
-    "public",
-    "pub",
-    "publishable",
-    "site",
-    "host",
-    "foreign",
-    "cache",
-    "sort",
-    "partition",
-    "row",
-    "object",
-    "s3",
-    "idempotency",
-    "dedup",
-    "page",
-    "next",
-    "prev",
-    "previous",
-    "continuation",
-    "pagination",
-    "paging",
-    "sync",
-    "cursor",
-    "progress",
-    "resume",
-    "delta",
-    "issue",
-    "project",
-    "verifying",
-    "gpg",
-    "websocket",
-    "lookup",
-    "change",
-    "lock",
-    "forward",
-    "backward",
+    "public", "pub", "publishable", "site", "host", "foreign", "cache", "sort", "partition", "row", "object",
+    "s3", "idempotency", "dedup", "page", "next", "prev", "previous", "continuation", "pagination", "paging",
+    "sync", "cursor", "progress", "resume", "delta", "issue", "project", "verifying", "gpg", "websocket",
+    "lookup", "change", "lock", "forward", "backward",
 ];
 /// After a secret's name, these name a fact about it.
+#[rustfmt::skip]
 const ATTRIBUTES: &[&str] = &[
-    "id",
-    "ids",
-    "uuid",
-    "name",
-    "names",
-    "url",
-    "uri",
-    "endpoint",
-    "path",
-    "file",
-    "dir",
-    "type",
-    "kind",
-    "sha",
-    "md",
-    "hash",
-    "digest",
-    "checksum",
-    "fingerprint",
-    "thumbprint",
-    "address",
-    "addr",
-    "arn",
-    "ref",
-    "version",
-    "len",
-    "length",
-    "size",
-    "count",
-    "mask",
-    "pattern",
-    "regex",
-    "chars",
-    "alphabet",
-    "format",
-    "prefix",
-    "account",
-    "mint",
-    "contract",
-    "program",
-    "oid",
-    "guid",
-    "public",
-    "pub",
-    "rs",
-    "py",
-    "js",
-    "ts",
+    "id", "ids", "uuid", "name", "names", "url", "uri", "endpoint", "path", "file", "dir", "type", "kind",
+    "sha", "md", "hash", "digest", "checksum", "fingerprint", "thumbprint", "address", "addr", "arn", "ref",
+    "version", "len", "length", "size", "count", "mask", "pattern", "regex", "chars", "alphabet", "format",
+    "prefix", "account", "mint", "contract", "program", "oid", "guid", "public", "pub", "rs", "py", "js", "ts",
     "go",
 ];
 /// After `key`, `auth` or `api`, these still name the secret itself.
+#[rustfmt::skip]
 const FORMS: &[&str] = &[
-    "value",
-    "data",
-    "string",
-    "str",
-    "hex",
-    "base",
-    "b",
-    "code",
-    "header",
-    "prod",
-    "production",
-    "live",
-    "dev",
-    "test",
-    "staging",
-    "old",
-    "new",
-    "v",
-    "primary",
-    "secondary",
+    "value", "data", "string", "str", "hex", "base", "b", "code", "header", "prod", "production", "live", "dev",
+    "test", "staging", "old", "new", "v", "primary", "secondary",
+];
+/// In an environment variable, these are enough to make any generated value a secret.
+#[rustfmt::skip]
+const SUGGESTIVE: &[&str] = &[
+    "key", "keys", "api", "sk", "ak", "salt", "pepper", "seed", "hmac", "otp", "totp", "dsn", "license", "licence",
+    "activation", "access", "private", "signature", "webhook", "cred", "tok",
+];
+/// And these say that it is data, however generated it looks.
+#[rustfmt::skip]
+const DATA: &[&str] = &[
+    "id", "sha", "md", "hash", "sum", "digest", "checksum", "integrity", "commit", "revision", "etag", "nonce", "cert",
+    "certificate", "ca", "image", "icon", "logo", "folder", "sheet", "spreadsheet", "document", "channel", "wallet",
 ];
 const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
@@ -190,6 +85,31 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     (named >= Strength::Likely && !is_vague || is_among(last, FORMS)).then_some(Strength::Weak)
 }
 
+/// What the name of a setting says, if it holds no keyword.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hint {
+    /// It is an environment variable's, and does not rule out a secret.
+    None,
+    /// It is of a kind that often holds one.
+    Some,
+}
+
+pub(super) fn hint(name: &[u8], in_query: bool) -> Option<Hint> {
+    let is_variable = name.len() >= 4 && !name.iter().any(u8::is_ascii_lowercase);
+    if !is_variable {
+        let is_grant = name == b"code" || name == b"signature" || name.ends_with(b"Signature");
+        return (in_query && is_grant).then_some(Hint::Some);
+    }
+    let words = || words_from_end(name);
+    let last = words().next()?;
+    if is_among(last, ATTRIBUTES)
+        || words().any(|word| is_among(word, HARMLESS_QUALIFIERS) || is_among(word, DATA))
+    {
+        return None;
+    }
+    Some(if words().any(|word| is_among(word, SUGGESTIVE)) { Hint::Some } else { Hint::None })
+}
+
 /// Whether a function of this name takes the name of a thing, and not the thing.
 pub(super) fn is_lookup(name: &[u8]) -> bool {
     let function = name.rsplit(|&byte| byte == b'.').next().unwrap_or(name);
@@ -213,7 +133,10 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
         return Some(qualified(qualifier, Strength::Likely));
     }
     if let Some(qualifier) = stem("keys").or_else(|| stem("tokens")) {
-        return Some(is_among(qualifier, GRANTING).then_some(Strength::Weak));
+        let is_variable = word.iter().all(u8::is_ascii_uppercase) && !before.is_empty();
+        let is_granting =
+            is_among(qualifier, GRANTING) || is_variable && !is_among(qualifier, HARMLESS_QUALIFIERS);
+        return Some(is_granting.then_some(Strength::Weak));
     }
     let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| stem(suffix).is_some());
     let shouted = word.iter().all(u8::is_ascii_uppercase);

@@ -5,7 +5,9 @@ use std::fmt::Write;
 
 /// `text` with every character that could steer a terminal, reorder a line or hide in it spelled out.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_invisible) {
+    // Without an early exit, the usual case is checked many bytes at a time.
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.chars().any(is_invisible) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);

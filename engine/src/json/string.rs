@@ -92,7 +92,9 @@ fn code_unit(text: &[u8], at: usize) -> Option<u16> {
 /// UTF-8 and unpaired surrogates become U+FFFD.
 pub fn unescape(body: &[u8]) -> Cow<'_, str> {
     if memchr::memchr(b'\\', body).is_none() {
-        return String::from_utf8_lossy(body);
+        // The check alone is several times faster than the lossy conversion.
+        return simdutf8::basic::from_utf8(body)
+            .map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed);
     }
     let mut decoded = Vec::with_capacity(body.len());
     let mut rest = body;

@@ -201,7 +201,8 @@ fn a_password_is_masked_in_a_flag_with_spaces_and_in_a_coloured_line() {
     ];
     let stored = json!(stored).to_string();
     assert!(
-        stored.contains("password=") && ["hunter", "Sky", "Summer"].iter().all(|word| !stored.contains(word)),
+        stored.contains("[3mpassword")
+            && ["hunter", "Sky", "Summer"].iter().all(|word| !stored.contains(word)),
         "{stored}"
     );
 }

@@ -18,7 +18,6 @@ use super::{Entry, RecordFlags, Session};
 const PREVIEW: usize = 200;
 /// The most that is kept of a name or an id, in bytes. The payload has the rest.
 const LONGEST_NAME: usize = 512;
-const ESCAPE: u8 = 0x1B;
 
 pub struct Masker {
     /// Absent under `--audit-raw`.
@@ -194,10 +193,7 @@ impl Masker {
                 self.count += 1;
             }
         }
-        // Loggers colour a name apart from its value, which would hide the one from the other.
-        let uncoloured =
-            memchr::memchr(ESCAPE, line).map(|_| anstream::adapter::strip_bytes(line).into_vec());
-        if let Some(masked) = uncoloured.and_then(|plain| self.text(&plain)).or_else(|| self.text(line)) {
+        if let Some(masked) = self.text(line) {
             *line = masked.into();
         }
     }

@@ -51,7 +51,7 @@ impl Known {
         }
         let spellings: BTreeSet<_> = secrets
             .iter()
-            .filter(|secret| secret.len() >= LEAST)
+            .filter(|secret| String::from_utf8_lossy(secret).chars().count() >= LEAST)
             .flat_map(|secret| spellings(secret))
             .collect();
         let openings: BTreeSet<&[u8]> = spellings.iter().map(|(spelling, _)| &spelling[..LEAST]).collect();
@@ -94,8 +94,12 @@ pub fn redact_arguments(command: &[String]) -> Vec<String> {
 /// The end of the word at `index`, if it is the value in `--password VALUE` or `NAME=VALUE`.
 fn secret_argument(command: &[String], index: usize) -> Option<&str> {
     let word = command[index].as_str();
-    let is_flag =
-        |before: &&String| before.starts_with('-') && !before.contains('=') && !word.starts_with('-');
+    let is_flag = |before: &&String| {
+        before.starts_with('-')
+            && !before.starts_with("--no-")
+            && !before.contains('=')
+            && !word.starts_with('-')
+    };
     let after_flag = command[..index].last().filter(is_flag).map(|flag| (flag.as_str(), word));
     let mut pairs = after_flag.into_iter().chain(word.split_once('='));
     pairs.find(|&(name, value)| is_secret(name, value)).map(|(_, value)| value)
@@ -119,11 +123,24 @@ fn spellings(secret: &[u8]) -> Vec<(Vec<u8>, bool)> {
     let mut plain = vec![secret.to_vec()];
     for set in URL_ENCODINGS {
         let encoded = percent_encode(secret, set).to_string();
-        plain.extend([encoded.replace("%20", "+").into_bytes(), encoded.into_bytes()]);
+        let mut in_lower_case = encoded.clone();
+        encoded.match_indices('%').for_each(|(at, _)| in_lower_case[at..at + 3].make_ascii_lowercase());
+        plain.extend([encoded.replace("%20", "+"), encoded, in_lower_case].map(String::into_bytes));
     }
     // A server that prints its environment as JSON escapes it once more.
     let quoted = crate::json::quote(&String::from_utf8_lossy(secret));
-    plain.push(quoted.as_bytes()[1..quoted.len() - 1].to_vec());
+    let quoted = &quoted[1..quoted.len() - 1];
+    let escaping = |is_escaped: fn(char) -> bool| {
+        let spell = |character: char| match is_escaped(character) {
+            true => character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+            false => character.to_string(),
+        };
+        quoted.chars().map(spell).collect::<String>()
+    };
+    let (by_go, by_python) =
+        (escaping(|character| "<>&".contains(character)), escaping(|character| !character.is_ascii()));
+    let by_php = by_python.replace('/', r"\/");
+    plain.extend([quoted.to_owned(), by_go, by_python, by_php].map(String::into_bytes));
 
     let mut spellings: Vec<_> = plain.into_iter().map(|spelling| (spelling, false)).collect();
     spellings.extend(in_base64(secret).into_iter().map(|spelling| (spelling, true)));

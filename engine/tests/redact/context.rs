@@ -68,6 +68,34 @@ fn a_chosen_password_is_hidden_whole() {
 }
 
 #[test]
+fn a_password_with_letters_and_digits_is_hidden_where_it_is_only_near_its_name() {
+    let templates = [
+        "define('DB_PASSWORD', '§');",
+        "user.setPassword(\"§\")",
+        "smtp.login(\"bob\", \"§\")",
+        "DB_PASSWORD_PROD=§",
+        "DB_PW=§",
+        "password: |\n  §\n",
+        "{\"ParameterKey\":\"DBPassword\",\"ParameterValue\":\"§\"}",
+    ];
+    assert_eq!(misses(&templates, &["Falcon2931!".into()]), [""; 0]);
+}
+
+#[test]
+fn no_tail_of_a_secret_is_left_behind() {
+    let [head, tail] = [20, 12].map(|length| draw(&mut Rng::with_seed(length as u64), ALNUM, length));
+    for (template, secret) in [
+        ("DB_PASSWORD=§\nA=b", "aB3x;kq=9Zt7Lm".to_owned()),
+        ("  password: § # the admin's\n", "Tr0ubador horse battery".into()),
+        ("sshpass -p '§' ssh host", "Blue9 river stone".into()),
+        ("{\"Authorization\":\"Bearer §\"}", format!(r"{head}\u002B{tail}")),
+        ("{\"Authorization\":\"Basic §\"}", format!(r"5ubbbP\/{head}")),
+    ] {
+        assert_eq!(misses(&[template], &[secret]), [""; 0]);
+    }
+}
+
+#[test]
 fn a_quoted_password_is_hidden_past_its_spaces_and_escapes() {
     let secrets = [r#"ab\"cd\\9 z"#, "open 4 sesame"].map(String::from);
     assert_eq!(misses(&["password = \"§\" # set", "{\"password\":\"§\",\"a\":\"b\"}"], &secrets), [""; 0]);

@@ -77,6 +77,19 @@ fn the_servers_own_secrets_are_hidden_wherever_they_come_back() {
 }
 
 #[test]
+fn the_servers_own_secrets_are_hidden_as_other_languages_escape_them() {
+    let mut redactor = for_server(&[("APP_SECRET", "caf\u{e9}/au&lait<3+")], "server");
+    for spelling in [
+        r"café/au\u0026lait\u003c3+",
+        r"caf\u00e9/au&lait<3+",
+        r"caf\u00e9\/au&lait<3+",
+        "caf%c3%a9%2fau%26lait%3c3%2b",
+    ] {
+        assert_hides(&mut redactor, "it is §.", spelling);
+    }
+}
+
+#[test]
 fn the_servers_own_secrets_are_hidden_in_base64_at_any_offset() {
     let secret = "what>is?this~thing";
     let mut redactor = for_server(&[("APP_SECRET", secret)], "server");
@@ -100,5 +113,11 @@ fn short_values_parts_of_values_and_other_settings_stay() {
         ("GIT_AUTHOR_NAME", "Samantha Example"),
     ];
     let echoed = "elevenchars twelve-chars-or /home/sam/project /tmp/ssh-Zq8Xv2Lp9Kw4/agent.1 /etc/google/account.json Samantha Example shared-folder";
-    assert_eq!(text(&mut for_server(&environment, "server --root shared-folder"), echoed), echoed);
+    assert_eq!(
+        text(
+            &mut for_server(&environment, "server --root shared-folder --no-password shared-folder"),
+            echoed
+        ),
+        echoed
+    );
 }

@@ -69,9 +69,14 @@ impl Context {
             return;
         }
         let start = at + 3 + usize::from(spaced);
-        let start = start + quote_length(text, start);
-        self.symbols_to = bare_end(text, start);
-        if is_secret(&text[start..self.symbols_to], Strength::Password, Style::Line) {
+        let quote = start..start + quote_length(text, start);
+        let (start, in_quotes) = (quote.end, (!quote.is_empty()).then(|| quoted(text, quote)).flatten());
+        let style = if in_quotes.is_some() { Style::Quoted } else { Style::Line };
+        self.symbols_to = in_quotes.map_or_else(|| bare_end(text, start), |value| value.end);
+        let value = &text[start..self.symbols_to];
+        // `docker run --name mysql -p3306:3306` publishes a port.
+        let is_ports = value.contains(&b':') && value.iter().all(|byte| matches!(byte, b'0'..=b':' | b'.'));
+        if !is_ports && is_secret(value, Strength::Password, style) {
             spans.add(start..self.symbols_to, KindId::PASSWORD);
         }
     }

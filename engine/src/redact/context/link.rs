@@ -4,6 +4,8 @@ use super::values::quote_length;
 use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_blank, is_name, run};
 
 const MAX_BLANKS: usize = 48;
+/// What a property has before its value in C#.
+const ACCESSORS: &str = "{ get; set; } =";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Link {
@@ -42,7 +44,7 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
         (b'[', b']') => size_end + 1,
         _ => run(text, name_end + quote, 2, |byte| matches!(byte, b']' | b'*') || quote > 0 && byte == b')'),
     };
-    let at = run(text, closed, MAX_BLANKS, is_blank);
+    let at = after_padding(text, closed);
     let (link, length) = match text[at..] {
         [b':', b':', ..] => return None,
         [b'=' | b'!', b'=', b'=', ..] => (Link::Operand, 3),
@@ -63,6 +65,8 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
         [b'(', ..] if at == name_end => (Link::Call, 1),
         [b'/' | b'\n', ..] if at == name_end => (Link::Heading, 1),
         [b'\r', b'\n', ..] if at == name_end => (Link::Heading, 2),
+        [b'{', b'"', ..] if at == name_end => (Link::Assign, 1),
+        [b'{', ..] if holds(text, at, ACCESSORS) => (Link::Assign, ACCESSORS.len()),
         [b',', ..] if quote > 0 => (Link::Operand, 1),
         [b'|', ..] | [b'-', b' ', ..] if at > closed => (Link::Space, 1),
         [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {
@@ -72,31 +76,89 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
         _ if at > closed => return Some((Link::Space, after_filler(text, at))),
         _ => return None,
     };
-    Some((link, run(text, at + length, MAX_BLANKS, is_blank)))
+    Some((link, after_padding(text, at + length)))
+}
+
+/// Skips blanks, and the codes by which a terminal's text is coloured.
+#[inline]
+fn after_padding(text: &[u8], mut at: usize) -> usize {
+    at = run(text, at, MAX_BLANKS, is_blank);
+    for _ in 0..4 {
+        let Some([0x1B, b'[', ..]) = text.get(at..) else { break };
+        let last = run(text, at + 2, 16, |byte| byte.is_ascii_digit() || byte == b';');
+        if byte_at(text, last) != b'm' {
+            break;
+        }
+        at = run(text, last + 1, MAX_BLANKS, is_blank);
+    }
+    at
+}
+
+/// The length of what stands before a literal's last opening quote, as in `b"`, `r#"`, `["` and `"""`.
+#[inline]
+pub(super) fn literal_prefix(text: &[u8], at: usize) -> usize {
+    let length = match text.get(at..).unwrap_or_default() {
+        [0xE2, 0x80, 0x9C, ..] => return "“".len(),
+        [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] | [b'r', b'#', ..] | [b'<', b'<', b'"', ..] => 2,
+        [b'b' | b'f' | b'r' | b'u' | b'L' | b'@' | b'[' | b'{', ..] => 1,
+        _ => return 0,
+    };
+    if quote_length(text, at + length) > 0 { length } else { 0 }
+}
+
+/// Where the next item starts, in a JSON or YAML list whose last ended at `end`.
+pub(super) fn next_item(text: &[u8], end: usize) -> Option<usize> {
+    let closed = end + quote_length(text, end);
+    let has_comma = byte_at(text, closed) == b',';
+    let next = run(text, closed + usize::from(has_comma), MAX_BLANKS, |byte| byte.is_ascii_whitespace());
+    match has_comma {
+        true => (quote_length(text, next) > 0).then_some(next),
+        false => holds(text, next, "- ").then_some(next + 2),
+    }
 }
 
 /// Where the value starts when name and value are two fields, as in Kubernetes, `web.config` and plists.
 fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
+    // Digits and `+` open the lines of a numbered listing and of a diff.
     let between = |byte: u8| {
-        byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b'\\' | b',' | b'<' | b'{' | WALL)
+        byte.is_ascii_whitespace()
+            || matches!(byte, b'"' | b'\'' | b'\\' | b',' | b'<' | b'{' | b'+' | b'0'..=b'9' | WALL)
     };
     if holds(text, at, "</") {
         at = run(text, at + 2, 8, is_name) + 1;
     }
-    let label = run(text, at, MAX_BLANKS, between);
-    let label = if holds(text, label, "android:") { label + 8 } else { label };
-    let label_end = run(text, label, 8, is_name);
-    if !is_among(text.get(label..label_end)?, &["value", "string", "content", "default"]) {
-        return None;
+    for _ in 0..2 {
+        let label = run(text, at, MAX_BLANKS, between);
+        let label = if holds(text, label, "android:") { label + 8 } else { label };
+        let label_end = run(text, label, 16, is_name);
+        let word = text.get(label..label_end)?;
+        let is_value = is_among(word, &["value", "string", "content", "default", "parametervalue"]);
+        if !is_value && !is_among(word, &["type", "sync", "sensitive"]) {
+            return None;
+        }
+        let link = run(text, label_end + quote_length(text, label_end), 8, is_blank);
+        let is_content_member = is_among(word, &["content"]) && byte_at(text, link) != b'=';
+        if !matches!(byte_at(text, link), b'=' | b':' | b'>') || is_content_member {
+            return None;
+        }
+        let value = run(text, link + 1, 2, is_blank);
+        if is_value {
+            return Some(value);
+        }
+        at = run(text, value + quote_length(text, value), 16, is_name);
     }
-    let link = run(text, label_end + quote_length(text, label_end), 8, is_blank);
-    let is_content_member = holds(text, label, "content") && byte_at(text, link) != b'=';
-    (matches!(byte_at(text, link), b'=' | b':' | b'>') && !is_content_member)
-        .then(|| run(text, link + 1, 2, is_blank))
+    None
 }
 
 /// Skips the words of "key for production is: …".
 fn after_filler(text: &[u8], mut at: usize) -> usize {
+    if let Some(flag) = ["--body ", "--value "].iter().find(|flag| holds(text, at, flag)) {
+        return at + flag.len();
+    }
+    if byte_at(text, at) == b'(' {
+        let closed = run(text, at, 24, |byte| byte != b')');
+        return if holds(text, closed, "): ") { closed + 3 } else { at };
+    }
     let mut any_word = false;
     for _ in 0..4 {
         let end = run(text, at, 16, |byte| byte.is_ascii_alphabetic());
@@ -116,7 +178,7 @@ fn after_filler(text: &[u8], mut at: usize) -> usize {
 pub(super) fn next_line(text: &[u8], at: usize) -> Option<usize> {
     let line_end = run(text, at, 3, |byte| matches!(byte, b'|' | b'>' | b'-' | b'\\' | b'[' | b'(' | b'\r'));
     (byte_at(text, line_end) == b'\n')
-        .then(|| run(text, line_end + 1, MAX_BLANKS, |byte| is_blank(byte) || byte == b'-'))
+        .then(|| run(text, line_end + 1, MAX_BLANKS, |byte| byte.is_ascii_whitespace() || byte == b'-'))
 }
 
 /// Where the literal starts in `: &str = "…"` or `= SecretString::from("…")`, and whether it is an argument.
@@ -133,7 +195,11 @@ pub(super) fn after_type(text: &[u8], at: usize, link: Link) -> Option<(usize, b
     }
     let end = run(text, end, 1, is_blank);
     match (byte_at(text, end), link) {
-        (b'=', Link::Colon | Link::Space) => Some((run(text, end + 1, 2, is_blank), false)),
+        (b'=', Link::Colon | Link::Space) => {
+            let literal = run(text, end + 1, 2, is_blank);
+            after_type(text, literal, Link::Assign).or(Some((literal, false)))
+        }
+        (b'(', _) if holds(text, end, "(default=") => Some((end + "(default=".len(), false)),
         (b'(', _) if link != Link::Space => Some((end + 1, true)),
         _ => None,
     }

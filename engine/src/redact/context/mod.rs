@@ -2,6 +2,7 @@
 
 mod idioms;
 mod link;
+mod named;
 mod names;
 mod setting;
 mod stems;
@@ -11,11 +12,11 @@ use std::ops::Range;
 
 use super::armor;
 use super::bytes::{
-    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run,
-    run_back,
+    WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run, run_back,
 };
 use super::kind::{KindId, Spans};
 use link::Link;
+use named::Named;
 pub(super) use names::{Strength, strength};
 pub(super) use stems::STEMS;
 use stems::{PASSWORD_STEMS, stem_at};
@@ -23,7 +24,6 @@ use values::{Style, bare_end, is_secret, quote_length, quoted, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
 const MAX_NAME: usize = 64;
-const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
 
 /// How far each rule has read in the current text, so that no byte is read many times.
 #[derive(Default)]
@@ -37,13 +37,15 @@ pub(super) struct Context {
     settings_to: usize,
 }
 
-/// A name and what follows it.
-struct Named<'a> {
-    text: &'a [u8],
-    name: Range<usize>,
-    link: Link,
-    /// Whether the name may be a password's, whose value may be short.
-    is_password: bool,
+/// How closely a value is tied to its name.
+#[derive(Clone, Copy)]
+enum Trust {
+    /// It was assigned to it.
+    Full,
+    /// It is an argument, an item, or on another line, so it must look the part.
+    Loose,
+    /// It follows a user's name in a call that logs in.
+    Login,
 }
 
 impl Context {
@@ -71,7 +73,6 @@ impl Context {
         let opens_password = |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd"]);
         let is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
         let named = Named { text, name: at..self.names_to, link, is_password };
-        let ends_name = |word: &&str| holds(text, named.name.end.saturating_sub(word.len()), word);
         match link {
             Link::Colon | Link::Member
                 if at >= self.cookies_to && later.len() == 3 && holds(text, at, "cookie") =>
@@ -81,9 +82,9 @@ impl Context {
             Link::Call => self.arguments(&named, value, spans),
             // The name goes first here, since in base64 what follows a slash has no end.
             Link::Heading
-                if !["key", "token", "secret", "password"].iter().any(ends_name)
+                if !["key", "token", "secret", "password"].iter().any(|word| named.ends_with(word))
                     || named.strength(named.whole_name()).is_none() => {}
-            Link::Heading => _ = self.value(&named, value, Strength::Weak, spans),
+            Link::Heading => _ = self.value(&named, value, Trust::Loose, spans),
             _ => self.assigned(&named, value, spans),
         }
     }
@@ -95,46 +96,58 @@ impl Context {
         } else if named.link != Link::Space
             && let Some(below) = link::next_line(text, at)
         {
-            self.value(named, below, Strength::Weak, spans);
-        } else if !self.value(named, at, Strength::Password, spans)
+            self.items(named, below, Trust::Loose, spans);
+        } else if byte_at(text, at) == b'[' {
+            self.items(named, at, Trust::Full, spans);
+        } else if self.value(named, at, Trust::Full, spans).is_none()
             && let Some((literal, is_argument)) = link::after_type(text, at, named.link)
-            && quote_length(text, literal + usize::from(byte_at(text, literal) == b'b')) > 0
+            && quote_length(text, literal + link::literal_prefix(text, literal)) > 0
         {
-            let most = if is_argument { Strength::Weak } else { Strength::Password };
+            let trust = if is_argument { Trust::Loose } else { Trust::Full };
             self.value(
                 &Named { link: Link::Assign, name: named.name.clone(), ..*named },
                 literal,
-                most,
+                trust,
                 spans,
             );
+        }
+    }
+
+    /// Hides the value at `at`, and then the items of the list that it opens, for as long as they are secrets.
+    fn items(&mut self, named: &Named<'_>, mut at: usize, mut trust: Trust, spans: &mut Spans) {
+        while let Some(next) =
+            self.value(named, at, trust, spans).and_then(|end| link::next_item(named.text, end))
+        {
+            (at, trust) = (next, Trust::Loose);
         }
     }
 
     /// `Client("vendor", "…")`: looks at the first few string arguments.
     fn arguments(&mut self, named: &Named<'_>, mut at: usize, spans: &mut Spans) {
         let text = named.text;
-        for _ in 0..3 {
+        for place in 0..3 {
             at = run(text, at, 48, |byte| is_name(byte) || byte == b',' || byte.is_ascii_whitespace());
             let quote = quote_length(text, at);
             if quote == 0 || text[at] == WALL {
                 return;
             }
             let Some(argument) = quoted(text, at..at + quote) else { return };
-            self.value(named, at, Strength::Weak, spans);
+            let is_login = place == 1
+                && ["login", "auth", "credential", "credentials"].iter().any(|word| named.ends_with(word));
+            self.value(named, at, if is_login { Trust::Login } else { Trust::Loose }, spans);
             at = argument.end + quote;
         }
     }
 
-    /// Hides the value at `at` if it is a secret, trusting the name no further than `most`.
-    fn value(&mut self, named: &Named<'_>, at: usize, most: Strength, spans: &mut Spans) -> bool {
+    /// Hides the value at `at` if it is a secret, and gives its end.
+    fn value(&mut self, named: &Named<'_>, at: usize, trust: Trust, spans: &mut Spans) -> Option<usize> {
         let text = named.text;
-        let prefixed =
-            matches!(byte_at(text, at), b'b' | b'r' | b'@' | b'[' | b'{') && quote_length(text, at + 1) > 0;
-        let at = at + if holds(text, at, "“") { 3 } else { usize::from(prefixed) };
+        let prefix = link::literal_prefix(text, at);
+        let (at, prefixed) = (at + prefix, prefix > 0);
         let quote = quote_length(text, at);
         // A wall opens a string only if the name's own string has ended.
         if byte_at(text, at) == WALL && !text[named.name.end..at].contains(&WALL) {
-            return false;
+            return None;
         }
         let mut start = at + quote;
         let mut end = token_end(text, start);
@@ -158,11 +171,16 @@ impl Context {
             }
         };
         if is_parameter || !is_long {
-            return false;
+            return None;
         }
         let name = named.whole_name();
-        let Some(said) = named.strength(name.clone()) else { return false };
-        let strength = said.min(if scheme.is_some() { Strength::Likely } else { most });
+        let said = named.strength(name.clone())?;
+        let strength = match trust {
+            _ if scheme.is_some() => said.min(Strength::Likely),
+            Trust::Full => said,
+            Trust::Loose if said < Strength::Password => said.min(Strength::Weak),
+            Trust::Loose | Trust::Login => Strength::Likely,
+        };
 
         let in_quotes = if quote > 0 && scheme.is_none() { quoted(text, at..start) } else { None };
         let accepted = match in_quotes {
@@ -178,9 +196,11 @@ impl Context {
             None if let Some(end) = named.field_end(name.start, start, said) => {
                 is_secret(&text[start..end], strength, Style::Data).then_some(end)
             }
-            None => self.bare(named, name.clone(), start..end, strength),
+            None => self
+                .bare(named, name.clone(), start..end, strength)
+                .map(|end| named.rest_of_line(&name, start..end, said)),
         };
-        let Some(end) = accepted else { return false };
+        let end = accepted?;
         let label = scheme.unwrap_or(&text[name]);
         let kind = match said {
             _ if label.len() >= 6 && holds(label, label.len() - 6, "bearer") => KindId::BEARER,
@@ -192,7 +212,7 @@ impl Context {
         if spans.wants(kind) {
             self.values_to = end;
         }
-        true
+        Some(end)
     }
 
     /// The end of the bare value that opens with `token`, if it is a secret.
@@ -228,93 +248,5 @@ impl Context {
         let is_member_number = named.link == Link::Member && text[start..end].iter().all(u8::is_ascii_digit);
         (!is_member_number && is_secret(&text[start..end], strength, style))
             .then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
-    }
-}
-
-impl Named<'_> {
-    /// The name from its true start, which lies at or before the stem.
-    fn whole_name(&self) -> Range<usize> {
-        let end = self.name.end;
-        after_glue(self.text, run_back(self.text, end, MAX_NAME, is_name)).min(end)..end
-    }
-
-    fn is_scheme(&self, word: &[u8]) -> bool {
-        let is_header = self.link != Link::Space && holds(self.text, self.name.start, "authorization");
-        is_among(word, SCHEMES) || is_header && word.len() < 20 && word.iter().all(|&byte| is_name(byte))
-    }
-
-    /// What the name says, allowing for how loosely it is linked to the value.
-    fn strength(&self, name: Range<usize>) -> Option<Strength> {
-        let text = self.text;
-        let before = byte_before(text, name.start);
-        // A field of an ARN, or the end of a path such as `AWS::ApiGateway::ApiKey`.
-        let is_field = self.link == Link::Colon && before == b':' && !is_blank(byte_at(text, name.end + 1));
-        if is_field || self.link == Link::Member && text[..name.start].ends_with(b"::") {
-            return None;
-        }
-        let is_flag = byte_at(text, name.start) == b'-';
-        // In "API key" and "public key" the word before belongs to the name.
-        let lone = before == b' ' && name.len() <= 5;
-        let start = if lone {
-            run_back(text, name.start - 1, 16, |byte| byte.is_ascii_alphabetic())
-        } else {
-            name.start
-        };
-        let said = strength(&text[start..name.end])?;
-        match self.link {
-            Link::Call => (!names::is_lookup(&text[name])).then_some(said),
-            Link::Tight | Link::Space
-                if said == Strength::Callee && holds(text, name.end.saturating_sub(5), "login") =>
-            {
-                Some(said)
-            }
-            _ if said == Strength::Callee => None,
-            Link::Heading => (said >= Strength::Secret).then_some(Strength::Weak),
-            Link::Element if !matches!(before, b'<' | b':' | b'"' | b'\'') => None,
-            Link::Space | Link::Operand if is_flag => Some(said),
-            Link::Space if said == Strength::Password => Some(Strength::Likely),
-            Link::Space if holds(text, name.start, "bearer") => Some(Strength::Likely),
-            // "key" and a hash is too often a fingerprint or a cache entry.
-            Link::Space
-                if said == Strength::Weak && text[name.clone()].iter().all(u8::is_ascii_alphabetic) =>
-            {
-                None
-            }
-            Link::Space | Link::Operand => Some(Strength::Weak),
-            Link::Tight
-                if said == Strength::Likely && self.is_data(name, false) && start + 6 < self.name.end =>
-            {
-                Some(Strength::Secret)
-            }
-            _ => Some(said),
-        }
-    }
-
-    /// The end of a password with spaces in it, in a connection string such as `User=sa;Password=a b;`.
-    fn field_end(&self, name_start: usize, start: usize, said: Strength) -> Option<usize> {
-        if self.link != Link::Tight
-            || said != Strength::Password
-            || byte_before(self.text, name_start) != b';'
-        {
-            return None;
-        }
-        let end = run(self.text, start, MAX_NAME, |byte| byte == b' ' || byte != b'=' && is_symbolic(byte));
-        (byte_at(self.text, end) == b';' && self.text[start..end].contains(&b' ')).then_some(end)
-    }
-
-    /// Whether the value stands where a program's names cannot.
-    fn is_data(&self, name: Range<usize>, in_quotes: bool) -> bool {
-        let shouted = !self.text[name.clone()].iter().any(u8::is_ascii_lowercase);
-        let is_flag = byte_at(self.text, name.start) == b'-';
-        match self.link {
-            Link::Tight => {
-                shouted || is_flag || matches!(byte_before(self.text, name.start), b'?' | b'&' | b';' | b'/')
-            }
-            Link::Colon => shouted && in_quotes,
-            Link::Member => in_quotes,
-            Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
-            Link::Operand => is_flag,
-            Link::Assign | Link::Call | Link::Space | Link::Heading => false,
-        }
     }
 }

@@ -32,6 +32,7 @@ const HARMLESS_QUALIFIERS: &[&str] = &[
     "s3", "idempotency", "dedup", "page", "next", "prev", "previous", "continuation", "pagination", "paging",
     "sync", "cursor", "progress", "resume", "delta", "issue", "project", "verifying", "gpg", "websocket",
     "lookup", "change", "lock", "forward", "backward",
+    "starting", "skip", "scroll", "after", "before", "request", "file", "resource", "recv", "socket",
 ];
 /// After a secret's name, these name a fact about it.
 #[rustfmt::skip]
@@ -42,12 +43,11 @@ const ATTRIBUTES: &[&str] = &[
     "prefix", "account", "mint", "contract", "program", "oid", "guid", "public", "pub", "rs", "py", "js", "ts",
     "go",
 ];
+/// After a secret's name, these say which of several it is.
+const STAGES: &[&str] =
+    &["prod", "production", "live", "dev", "test", "staging", "old", "new", "primary", "secondary"];
 /// After `key`, `auth` or `api`, these still name the secret itself.
-#[rustfmt::skip]
-const FORMS: &[&str] = &[
-    "value", "data", "string", "str", "hex", "base", "b", "code", "header", "prod", "production", "live", "dev",
-    "test", "staging", "old", "new", "v", "primary", "secondary",
-];
+const FORMS: &[&str] = &["value", "data", "string", "str", "hex", "base", "b", "code", "header", "v"];
 /// In an environment variable, these are enough to make any generated value a secret.
 #[rustfmt::skip]
 const SUGGESTIVE: &[&str] = &[
@@ -68,7 +68,10 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     let last = words.next()?;
     let before = words.next().unwrap_or_default();
     if let Some(strength) = of_word(last, before) {
-        return strength;
+        // .NET names each assembly by its `PublicKeyToken`.
+        return strength.filter(|_| {
+            !(is_among(before, &["key"]) && words.next().is_some_and(|word| is_among(word, &["public"])))
+        });
     }
     if is_among(last, CALLEES) {
         return Some(Strength::Callee);
@@ -82,6 +85,9 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     }
     let named = of_word(before, earlier).or_else(|| of_word(earlier, words.next().unwrap_or_default()))??;
     let is_vague = [before, earlier].iter().any(|word| is_among(word, &["auth", "pass", "authorization"]));
+    if is_among(last, STAGES) {
+        return Some(if named == Strength::Password { named } else { Strength::Weak });
+    }
     (named >= Strength::Likely && !is_vague || is_among(last, FORMS)).then_some(Strength::Weak)
 }
 
@@ -146,8 +152,13 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
     } else if let Some(owner) = stem("pass") {
         let owned = is_among(owner, &owners) || shouted && word.len() == 4 && !before.is_empty();
         if owned { Strength::Password } else { Strength::Likely }
-    } else if ends_in(&["secret"]) {
-        Strength::Secret
+    } else if is_among(word, &["psk"]) && is_among(before, &["", "wpa", "wifi"])
+        || word == b"PW" && !before.is_empty()
+    {
+        Strength::Password
+    } else if let Some(qualifier) = stem("secret") {
+        // Kubernetes refers to its secrets by name.
+        return Some((!is_among(qualifier, &["existing", "pull"])).then_some(Strength::Secret));
     } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
         Strength::Likely
     } else if ends_in(&["sessionid", "sessid"])

@@ -75,11 +75,24 @@ pub(super) fn token_end(text: &[u8], start: usize) -> usize {
         // Inside an encoded query, these are the `&` and `=` of the next parameter.
         let is_separator = holds(text, end, "%26")
             || holds(text, end, "%3D") && byte_at(text, end + 3).is_ascii_alphanumeric();
-        if byte_at(text, end) != b'%' || is_separator || end - start >= MAX_VALUE {
+        let skipped = if byte_at(text, end) == b'%' && !is_separator { 1 } else { escape_length(text, end) };
+        if skipped == 0 || end - start >= MAX_VALUE {
             return run(text, end, 2, |byte| byte == b'=');
         }
-        end += 1;
+        end += skipped;
     }
+}
+
+/// The length of the escape at `at`, if it is how some encoders of JSON write a character of base64.
+#[inline]
+fn escape_length(text: &[u8], at: usize) -> usize {
+    if byte_at(text, at) != b'\\' {
+        return 0;
+    }
+    [r"\/", r"\u002B", r"\u003D"]
+        .iter()
+        .find(|escape| holds(text, at, escape))
+        .map_or(0, |escape| escape.len())
 }
 
 /// The end of a bare value that may hold symbols.
@@ -94,7 +107,7 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
             0..=b' ' | 0xE0.. => true,
             b'"' | b'\'' | b'`' => !next.is_ascii_alphanumeric(),
             b'<' => next == b'/' || holds(text, at, "<br"),
-            b'\\' => matches!(next, b'n' | b'r' | b't' | b'u' | b'"' | b'\\'),
+            b'\\' => matches!(next, b'n' | b'r' | b't' | b'u' | b'"' | b'\\') && escape_length(text, at) == 0,
             b'&' | b';' | b',' => {
                 let name_end = run(text, at + 1, 32, is_name);
                 !next.is_ascii_graphic()
@@ -124,12 +137,12 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
         Strength::Weak => 16,
         Strength::Callee => 20,
     };
-    if value.len() < least {
+    if value.len() < least || is_version_or_address(value) {
         return false;
     }
     let value = &value[..value.len().min(SAMPLE)];
     let bare = matches!(style, Style::Line | Style::Inline);
-    let plain = value.iter().all(|&byte| is_symbolic(byte));
+    let plain = (0..value.len()).all(|at| is_symbolic(value[at]) || escape_length(value, at) > 0);
     if plain && value.len() >= 12 && is_generated(value, strength) {
         let is_object_name = value.contains(&b'/') && value.contains(&b'-');
         let is_repeated = value[1..] == value[..value.len() - 1];
@@ -179,6 +192,15 @@ fn last_part(value: &[u8]) -> &[u8] {
 fn is_constant(value: &[u8]) -> bool {
     value.starts_with(b"0x") && value.len() <= 10
         || value.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.') && value.contains(&b'.')
+}
+
+/// Whether it is a package's version, such as `v5.0.2-beta.1`, or the address of an Ethereum token.
+fn is_version_or_address(value: &[u8]) -> bool {
+    let start = usize::from(value[0] == b'v');
+    let end = run(value, start, 16, |byte| byte.is_ascii_digit() || byte == b'.');
+    let is_version =
+        || value[start..end].split(|&byte| byte == b'.').filter(|part| !part.is_empty()).count() == 3;
+    byte_at(value, end) == b'-' && is_version() || value.len() == 42 && value.starts_with(b"0x")
 }
 
 /// Whether it stands for a secret that is not there.

@@ -7,7 +7,7 @@ use mcpwire_runtime_smol::{Order, Question};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::Share;
-use super::activity::Activity;
+use super::activity::{Activity, What};
 use super::page::{Page, Scroll, moved};
 use super::prompts::Prompts;
 use super::terminal::is_interrupt;
@@ -128,7 +128,13 @@ impl App {
                 self.say(status.into());
                 Some(Effect::Order(Order::Lock(self.locked)))
             }
-            KeyCode::Char('q') if self.dialog.is_none() || self.prompts.first().is_some() => self.stop(),
+            KeyCode::Char('q') if self.dialog.is_none() => self.stop(),
+            // It was meant for the dialog, which a prompt may have covered just now.
+            KeyCode::Char('q') => {
+                self.dialog = None;
+                self.prompts.unsettle(at);
+                None
+            }
             code if self.prompts.first().is_some() => self.prompt_key(code, at, activity),
             code if self.dialog.is_some() => self.dialog_key(code, activity),
             code => {
@@ -214,7 +220,11 @@ impl App {
             }
             (_, View::Config) => _ = self.config_scroll.handle_key(key),
             (KeyCode::Enter, View::Activity) => {
-                self.dialog = chosen.map(|number| Dialog::Details(number, Scroll::default()));
+                let last_call =
+                    activity.entries.iter().rposition(|entry| matches!(entry.what, What::Call(..)));
+                let last_call =
+                    last_call.filter(|_| self.selected.is_none()).map(|last| activity.dropped + last);
+                self.dialog = last_call.or(chosen).map(|number| Dialog::Details(number, Scroll::default()));
             }
             (KeyCode::Esc, View::Activity) => self.selected = None,
             (_, View::Activity) => {

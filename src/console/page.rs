@@ -1,9 +1,9 @@
 //! Text laid out to a width, with nothing cut off and nothing hidden.
 
+use ratatui::buffer::CellWidth;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::text::visible;
 
@@ -44,7 +44,7 @@ impl Page {
         let mut piece = String::new();
         let mut marks = MAX_MARKS;
         for character in visible(text).chars() {
-            let width = character.width().unwrap_or(0);
+            let width = columns(character);
             marks = if width == 0 { marks + 1 } else { 0 };
             if marks > MAX_MARKS {
                 character.escape_unicode().for_each(|spelled| self.put(&mut piece, spelled, 1, style));
@@ -60,7 +60,7 @@ impl Page {
     pub fn words(&mut self, text: &str, style: Style) -> &mut Self {
         for word in text.split_inclusive(' ') {
             let bare = word.trim_end_matches(' ');
-            let width = bare.width();
+            let width: usize = visible(bare).chars().map(columns).sum();
             if self.column + width > self.width && width <= self.width {
                 self.row(self.hang.min(self.width - width));
             }
@@ -140,6 +140,11 @@ impl Page {
     }
 }
 
+/// The cells that a visible character is drawn in. By any other measure, the end of a row could be cut off.
+pub fn columns(character: char) -> usize {
+    character.encode_utf8(&mut [0; 4]).cell_width().into()
+}
+
 /// JSON on one line, with its strings in their plainest spelling.
 pub fn run_together(mut json: &[u8]) -> String {
     let mut text = String::with_capacity(json.len());
@@ -213,6 +218,11 @@ pub fn moved(position: usize, key: KeyCode, height: usize) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use ratatui::buffer::Buffer;
+    use ratatui::layout::Rect;
+    use ratatui::widgets::Widget;
+    use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
     use super::*;
 
     fn rows(json: &str, width: u16) -> Vec<String> {
@@ -258,6 +268,20 @@ mod tests {
                 assert!(rows.iter().all(|row| row.width() <= width.into()));
                 assert_eq!(rows.concat().replace(' ', ""), json);
             }
+        }
+    }
+
+    #[test]
+    fn no_mark_pushes_other_text_off_the_screen() {
+        for mark in ('\u{80}'..'\u{20000}').filter(|mark| mark.width() == Some(0)) {
+            let mut page = Page::new(20);
+            page.line(0, 0).exact(&format!("{};;;;;;;;;;", format!("ｶ{mark}").repeat(12)), Style::new());
+            let drawn = page.rows.iter().map(|row| {
+                let mut buffer = Buffer::empty(Rect::new(0, 0, 20, 1));
+                row.render(buffer.area, &mut buffer);
+                buffer.content.iter().map(|cell| cell.symbol().matches(';').count()).sum::<usize>()
+            });
+            assert_eq!(drawn.sum::<usize>(), 10, "{mark:?}");
         }
     }
 

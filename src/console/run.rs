@@ -84,11 +84,16 @@ fn run(
     inbox: &Receiver<Event>,
 ) -> io::Result<()> {
     let mut drawn = Instant::now();
-    let mut due = Some(drawn);
+    let (mut due, mut drawn_prompt) = (Some(drawn), None);
     loop {
         if due.is_some_and(|due| due <= Instant::now()) {
             let rendered = Instant::now();
             app.age(rendered);
+            // Terminals differ on the width of some scripts, and nothing may be left over in a prompt.
+            let prompt = app.prompts.first().map(|approval| approval.id);
+            if std::mem::replace(&mut drawn_prompt, prompt) != prompt {
+                screen.forget()?;
+            }
             screen.draw(|frame| view::draw(frame, &mut app, feed))?;
             drawn = Instant::now();
             app.prompts.drawn(drawn);

@@ -9,7 +9,7 @@ use crate::text::visible;
 pub struct Form<'a> {
     /// Each tool, and whether it is ticked.
     pub tools: Vec<(&'a Tool, bool)>,
-    pub questions: [Question; 5],
+    pub questions: Vec<Question>,
     /// Whether the checklist is done, and the questions are shown.
     pub is_asking: bool,
     /// The row of the checklist, or the question.
@@ -91,10 +91,12 @@ pub fn can_be_named(tool: &Tool) -> bool {
 }
 
 impl<'a> Form<'a> {
-    pub fn new(tools: &'a [Tool]) -> Self {
+    /// The limits whose flags are `settled` are not asked for.
+    pub fn new(tools: &'a [Tool], settled: &[&str]) -> Self {
+        let is_settled = |question: &Question| matches!(question.choices[0].1, Flag::Labelled(flag) if settled.contains(&flag));
         Self {
             tools: tools.iter().map(|tool| (tool, tool.read_only && can_be_named(tool))).collect(),
-            questions: QUESTIONS,
+            questions: QUESTIONS.into_iter().filter(|question| !is_settled(question)).collect(),
             is_asking: tools.is_empty(),
             cursor: 0,
             scroll: Scroll::default(),
@@ -184,7 +186,7 @@ mod tests {
         let tool =
             |&(name, read_only): &(&str, bool)| Tool { name: name.into(), description: "".into(), read_only };
         let tools: Vec<_> = tools.iter().map(tool).collect();
-        let mut form = Form::new(&tools);
+        let mut form = Form::new(&tools, &[]);
         for key in keys.chars() {
             form.handle_key(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) });
         }
@@ -203,6 +205,11 @@ mod tests {
             flags(&tools, "n \nljljljhjh"),
             "--allow read --confirm --ttl 1h --max-calls 1000 --max-guests 8"
         );
+    }
+
+    #[test]
+    fn a_limit_that_is_already_set_is_not_asked_for() {
+        assert_eq!(Form::new(&[], &["--ttl"]).flags(), ["--allow", "", "--redact-secrets"]);
     }
 
     #[test]

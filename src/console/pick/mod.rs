@@ -20,11 +20,12 @@ pub struct Tool {
 }
 
 /// Asks what to share and under which rules. Returns the flags that say so, or `None` if cancelled.
+/// `settled` are the flags of the limits that were given already.
 ///
 /// It needs a terminal that is [available](super::available). Dropping the future gives that back.
-pub async fn pick(tools: &[Tool]) -> anyhow::Result<Option<Vec<String>>> {
+pub async fn pick(tools: &[Tool], settled: &[&str]) -> anyhow::Result<Option<Vec<String>>> {
     let mut screen = Screen::enter().context("cannot open the checklist; name the tools with --allow")?;
-    let mut form = Form::new(tools);
+    let mut form = Form::new(tools, settled);
     loop {
         screen.draw(|frame| view::draw(frame, &mut form))?;
         match smol::unblock(event::read).await? {

@@ -26,7 +26,7 @@ const NARROW: usize = 60;
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activity) {
     let width = usize::from(area.width);
-    let guests = guest_list(activity, usize::from(area.height / 4), width);
+    let guests = guest_list(activity, app.locked, usize::from(area.height / 4), width);
     let heights = [Constraint::Length(guests.len() as u16), Constraint::Length(1), Constraint::Fill(1)];
     let [top, heading, list] = Layout::vertical(heights).areas(area);
     frame.render_widget(Paragraph::new(guests), top);
@@ -61,7 +61,7 @@ pub fn marked(line: &Line<'_>) -> Line<'static> {
     line.to_string().reversed().into()
 }
 
-fn guest_list(activity: &Activity, most: usize, width: usize) -> Vec<Line<'static>> {
+fn guest_list(activity: &Activity, locked: bool, most: usize, width: usize) -> Vec<Line<'static>> {
     if most == 0 {
         return Vec::new();
     }
@@ -69,7 +69,9 @@ fn guest_list(activity: &Activity, most: usize, width: usize) -> Vec<Line<'stati
     let shown = if count > most { most - 1 } else { count };
     let mut rows: Vec<_> =
         activity.guests.iter().take(shown).map(|(id, guest)| guest_row(*id, guest, width)).collect();
-    if count == 0 {
+    if count == 0 && locked {
+        rows.push("The share is locked. Press l to admit guests again.".dim().into());
+    } else if count == 0 {
         rows.push("Waiting for a guest. Press t to copy the ticket, or c for the config.".dim().into());
     } else if count > shown {
         rows.push(format!("  {} (d lists all)", counted((count - shown) as u64, "more guest")).dim().into());

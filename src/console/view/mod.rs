@@ -11,11 +11,10 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
-use unicode_width::UnicodeWidthChar;
 
 use super::activity::Activity;
 use super::app::{App, Dialog, View};
-use super::page::{Page, Scroll};
+use super::page::{Page, Scroll, columns};
 use super::{Feed, counted, span_of_time};
 use crate::text::visible;
 
@@ -186,7 +185,6 @@ fn more_lines(count: usize) -> Line<'static> {
 /// `text`, made visible, in exactly `width` columns.
 pub fn cell(text: &str, width: usize) -> String {
     let text = visible(text);
-    let columns = |character: char| character.width().unwrap_or(0);
     let is_cut = text.chars().map(columns).sum::<usize>() > width;
     let mut left = width.saturating_sub(is_cut.into());
     let fits = |&character: &char| left.checked_sub(columns(character)).map(|rest| left = rest).is_some();

@@ -64,7 +64,8 @@ fn parse(text: &str) -> Result<Variables, String> {
 fn assignment(text: &str) -> Option<(&str, String, &str)> {
     let (name, _) = first_line(text).split_once('=')?;
     let rest = &text[name.len() + 1..];
-    let name = name.strip_prefix("export ").unwrap_or(name).trim();
+    let name =
+        name.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(name).trim();
     if name.is_empty() || name.contains(char::is_whitespace) {
         return None;
     }
@@ -77,7 +78,11 @@ fn assignment(text: &str) -> Option<(&str, String, &str)> {
     let body = &opening[1..];
     let is_last =
         |&at: &usize| matches!(first_line(&body[at + 1..]).trim_start().chars().next(), None | Some('#'));
-    let (end, _) = body.match_indices(quote).find(|(at, _)| is_last(at))?;
+    // Past its first line only the very next quote can close it, or a missing one would swallow other variables.
+    let (mut quotes, line_end) = (body.match_indices(quote).map(|(at, _)| at), first_line(body).len());
+    let next = quotes.clone().next().filter(is_last);
+    let end =
+        next.or_else(|| quotes.find(|at| *at >= line_end || is_last(at)).filter(|&at| at < line_end))?;
     let value = match quote {
         '"' => body[..end].replace("\\n", "\n").replace("\\r", "\r"),
         _ => body[..end].into(),
@@ -117,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_by_number_and_never_quoted() {
-        let message = parse("A=1\nTOKEN='hunter2 oops\n").unwrap_err();
+        let message = parse("A=1\nTOKEN='hunter2 oops\nB='2'\n").unwrap_err();
         assert!(message.starts_with("line 2 ") && !message.contains("hunter2"), "{message}");
     }
 

@@ -18,6 +18,10 @@ use crate::audit::location::data_folder;
 use crate::text::visible;
 use crate::values::expand_home;
 
+/// What to try when a confined server fails.
+pub const FAILURE_HINT: &str =
+    "if the server lacks a file in its sandbox, grant it with --read; --sandbox-explain shows what it has";
+
 /// How the server will be run, checked and ready.
 pub enum Confinement {
     Unconfined { command: Vec<OsString>, named: Variables },

@@ -59,6 +59,10 @@ fn a_script_brings_its_code_and_nothing_else_from_its_folder() {
         scene.home.write("server/package.json", r#"{"type": "module", "main": "dist/main.js"}"#);
         scene.home.write("server/dist/main.js", "import 'library'; import '../probe.mjs';");
         scene.home.write("server/node_modules/library/index.js", "");
+        scene.home.write("server/space/app.py", "import probe");
+        let mut in_folder = scene.command("--sandbox", &["python3", "-m", "space.app"]);
+        in_folder.current_dir(scene.home.path("server"));
+        Probe(Running::start(in_folder)).cannot("read", ".env");
         for server in
             [&["python3", "-u", "server/main.py"][..], &["node", "server/dist/main.js"], &["node", "server"]]
         {
@@ -120,6 +124,13 @@ fn a_data_file_is_never_taken_for_the_script() {
     {
         let plan = scene.run("--sandbox-explain", &[&start[..], &[&secret]].concat()).stdout;
         assert!(plan.contains(start[0]) && !plan.contains(&format!("{secret} (")), "{plan}");
+    }
+    let settings = scene.home.write("other/settings.py", "");
+    for data in [&["-r", &secret][..], &[&settings]] {
+        let plan =
+            scene.run("--sandbox-explain", &[&["python3", "-X", "utf8", "-u", "run"], data].concat()).stdout;
+        let opens = |path: &str| plan.contains(&format!("{path} (the server's code)"));
+        assert!(opens("run") && !opens(&secret) && !opens(&settings), "{plan}");
     }
 }
 

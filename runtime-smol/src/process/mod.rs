@@ -131,7 +131,7 @@ fn unconfined(command: &[OsString], added_environment: &Variables) -> Result<Lau
         Command::new(find_program(program, &path.unwrap_or_else(|| DEFAULT_PATH.into()), &here)?);
     command.args(arguments).envs(added_environment.iter().cloned());
     os::isolate(&mut command);
-    Ok(Launch { command, folder: None, attachment: Box::new(()) })
+    Ok(Launch { command, folder: None, attachment: Box::new(()), ends_whole: false })
 }
 
 /// The file that `program` names. On Windows this tries each ending in `PATHEXT`.
@@ -149,7 +149,7 @@ pub(crate) fn find_program(
     }
 }
 
-fn start(Launch { mut command, folder, attachment }: Launch) -> Result<Process, SpawnError> {
+fn start(Launch { mut command, folder, attachment, ends_whole }: Launch) -> Result<Process, SpawnError> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command
         .spawn()
@@ -163,7 +163,7 @@ fn start(Launch { mut command, folder, attachment }: Launch) -> Result<Process, 
         stdin,
         stdout,
         stderr,
-        tree: Tree::watch(child, folder, attachment).map_err(SpawnError::Watch)?,
+        tree: Tree::watch(child, folder, attachment, ends_whole).map_err(SpawnError::Watch)?,
     })
 }
 

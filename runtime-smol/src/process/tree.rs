@@ -25,6 +25,8 @@ const WAITER_STACK: usize = 64 * 1024;
 pub struct Tree {
     group: Group,
     leader: Leader,
+    /// Whether only the dead can be left in the group once the leader has gone. Some systems are slow to reap them.
+    ends_whole: bool,
     // Fields drop in order, so these go only after the group has been killed.
     _folder: Option<TempDir>,
     _attachment: Box<dyn Send>,
@@ -57,6 +59,7 @@ impl Tree {
         mut child: Child,
         folder: Option<TempDir>,
         attachment: Box<dyn Send>,
+        ends_whole: bool,
     ) -> io::Result<Self> {
         let group = Group::adopt(&mut child, folder.as_ref().map(TempDir::path))?;
         let (report, reported) = channel::bounded(1);
@@ -67,7 +70,13 @@ impl Tree {
             }
         })?;
         let exit = async move { reported.recv().await.unwrap_or_else(|_| Group::killed_status()) };
-        Ok(Self { group, leader: Leader::Running(Box::pin(exit)), _folder: folder, _attachment: attachment })
+        Ok(Self {
+            group,
+            leader: Leader::Running(Box::pin(exit)),
+            ends_whole,
+            _folder: folder,
+            _attachment: attachment,
+        })
     }
 
     /// The server's own exit status, as often as it is asked for. Its descendants may still be running.
@@ -92,7 +101,7 @@ impl Tree {
 
         let deadline = Instant::now() + BEFORE_KILL;
         self.exit_within(BEFORE_KILL).await;
-        while !self.group.is_empty() && Instant::now() < deadline {
+        while !self.ends_whole && !self.group.is_empty() && Instant::now() < deadline {
             Timer::after(LOOK_INTERVAL).await;
         }
         self.group.kill();

@@ -30,6 +30,8 @@ pub(crate) struct Launch {
     pub folder: Option<TempDir>,
     /// To be kept until then.
     pub attachment: Box<dyn Send>,
+    /// Whether the kernel ends all its descendants with it.
+    pub ends_whole: bool,
 }
 
 impl Confined {

@@ -48,5 +48,5 @@ pub(super) fn prepare(plan: &Plan, gate: Option<Gate>) -> io::Result<Launch> {
     command.arg("-p").arg(profile.text).args(&plan.command).current_dir(&plan.working_folder);
     command.env_clear().envs(environment(plan, &own.join("home"), &own.join("tmp"), port));
     start_session(&mut command);
-    Ok(Launch { command, folder: Some(folder), attachment: Box::new(proxy) })
+    Ok(Launch { command, folder: Some(folder), attachment: Box::new(proxy), ends_whole: false })
 }

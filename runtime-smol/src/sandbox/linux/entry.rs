@@ -71,6 +71,8 @@ fn enter() -> Result<(), Box<dyn Error>> {
     )?;
     order.rules.enforce()?;
     if let Some(filter) = order.filter {
+        // A server that replaces a file cannot give it the old mode here, and must not open it to others.
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
         filter.compile()?.apply()?;
     }
 

@@ -72,7 +72,12 @@ fn under_bubblewrap(
     let ourselves = handed.add(rustix::fs::open(OURSELVES, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     command.arg0("bwrap").arg("--args").arg(handed.add_bytes(&options)?.to_string());
     command.arg(format!("/proc/self/fd/{ourselves}"));
-    Ok(Launch { command: finish(command, &order, handed)?, folder: None, attachment: Box::new(proxy) })
+    Ok(Launch {
+        command: finish(command, &order, handed)?,
+        folder: None,
+        attachment: Box::new(proxy),
+        ends_whole: true,
+    })
 }
 
 fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
@@ -100,7 +105,7 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         }),
     };
     let command = finish(Command::new(OURSELVES), &order, Descriptors::default())?;
-    Ok(Launch { command, folder: Some(folder), attachment: Box::new(()) })
+    Ok(Launch { command, folder: Some(folder), attachment: Box::new(()), ends_whole: false })
 }
 
 #[expect(unsafe_code, reason = "std cannot hand descriptors to a child")]

@@ -180,7 +180,7 @@ pub(in crate::sandbox) fn run_in_project(
     let mut programs = project.ancestors().map(|above| above.join(".venv/bin").join(&command[0]));
     command[0] = programs
         .find(|file| file.is_file())
-        .ok_or_else(|| unsupported("before `uv sync` has made .venv"))?
+        .ok_or_else(|| unsupported("for a program that `uv sync` has not put in .venv/bin"))?
         .into();
     Ok(Some((command, folder)))
 }

@@ -92,8 +92,10 @@ fn command(policy: &Policy, survey: &Survey, files: &Files) -> Vec<OsString> {
     for argument in &survey.path_arguments {
         // A bare word may be a subcommand, and a name may be meant as the server sees it.
         let typed = argument.typed.to_string_lossy();
-        let is_path =
-            typed.starts_with('/') || (typed.contains(['/', '.']) && argument.traced.kind != Kind::Missing);
+        let is_path = match argument.traced.kind {
+            Kind::Missing => typed.starts_with('/') || (typed.contains('/') && argument.parent_exists),
+            Kind::File | Kind::Folder => typed.contains(['/', '.']),
+        };
         if is_path
             && files.covering(&argument.typed).is_none()
             && let Some(inner) = files.inner_name(&argument.traced.real)

@@ -3,8 +3,8 @@
 //! A script often lies among its author's documents and `.env` files, so its folder is never opened whole.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use super::program::Finder;
 use super::trace::{Kind, trace};
@@ -23,47 +23,95 @@ const PROJECT_CODE: &[&str] =
 /// A folder with more loose source files than this is not one program.
 const MAX_SIBLINGS: usize = 200;
 
+/// What an interpreter's option takes as the next word.
+enum Takes {
+    Nothing,
+    /// A value that is no program.
+    Setting,
+    /// A file to load before the script.
+    Library,
+    /// The program's text, its module or its jars, in place of a script.
+    Code,
+    Module,
+    ClassPath,
+    /// Only a source file's ending tells the script from this option's value.
+    Unknown,
+}
+
+impl Takes {
+    fn of(interpreter: &str, option: &str) -> Self {
+        let (is_shell, is_python) = (interpreter.ends_with("sh"), interpreter.starts_with("py"));
+        match option {
+            "-cp" | "-classpath" | "--class-path" => Self::ClassPath,
+            "--eval" | "--print" => Self::Code,
+            "--require" | "--import" | "--loader" => Self::Library,
+            "--env-file" | "--config" => Self::Setting,
+            _ if option.contains('=') || option.starts_with("--no-") => Self::Nothing,
+            _ if option.starts_with("--") => Self::Unknown,
+            _ if interpreter == "java" => Self::Nothing,
+            // Short options may be joined, as in `-um`, and the last takes the value.
+            _ => match option.as_bytes() {
+                [_, b'm', _, ..] if is_python => Self::Code,
+                [_, b'X' | b'W' | b'I' | b'M', _, ..] => Self::Nothing,
+                [.., b'm'] if is_python => Self::Module,
+                [.., b'c'] => Self::Code,
+                [.., b'X' | b'W'] if is_python => Self::Setting,
+                [.., b'o' | b'O'] if is_shell => Self::Setting,
+                _ if is_python || is_shell => Self::Nothing,
+                [.., b'e' | b'E' | b'p'] => Self::Code,
+                [_, b'r'] => Self::Library,
+                [_, b'I' | b'C' | b'd'] => Self::Setting,
+                _ => Self::Nothing,
+            },
+        }
+    }
+}
+
 impl Finder<'_> {
     /// If `program` is an interpreter, adds the script among its `arguments`.
     pub fn add_script(&mut self, program: &Path, arguments: &[OsString]) {
         if !is_interpreter(program) {
             return;
         }
-        let is_shell = program.file_name().is_some_and(|name| name.as_encoded_bytes().ends_with(b"sh"));
-        let (mut option, mut may_have_passed_it) = ("", false);
-        for argument in arguments {
-            let path = self.working_folder.join(argument);
-            let is_option = argument.as_encoded_bytes().starts_with(b"-");
-            let has_source_ending = language_of(&path).is_some() || has_ending(&path, &["sh"]);
-            // Short options may be joined, as in `-um`, and the last takes the value.
-            let is_short = |last| option.len() <= 4 && !option.starts_with("--") && option.ends_with(last);
-            match option {
-                "--eval" | "--print" => return,
-                _ if is_short('c') || (!is_shell && (is_short('e') || option == "-p")) => return,
-                _ if is_short('m') => return self.add_module(argument),
-                "-r" | "--require" | "--import" | "--loader" => {
-                    self.add_source(&path);
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let mut words = arguments.iter();
+        while let Some(word) = words.next() {
+            let Some(option) = word.to_str().filter(|word| word.starts_with('-')) else {
+                // Whatever follows the script is data, which must stay closed.
+                if self.add_source(&self.working_folder.join(word)) || word != "run" {
+                    return;
                 }
-                _ if is_option => {}
-                // After an option, only an ending tells a script from that option's value.
-                // If that was the script after all, what follows it is data, which must stay closed.
-                _ if (!option.is_empty() || may_have_passed_it) && !has_source_ending => {
-                    may_have_passed_it = true
+                continue;
+            };
+            let value = words.as_slice().first().map_or(OsStr::new(""), OsString::as_os_str);
+            let path = self.working_folder.join(value);
+            match Takes::of(&name, option) {
+                Takes::Nothing => continue,
+                Takes::Code => return,
+                Takes::Module => return self.add_module(value),
+                Takes::ClassPath => {
+                    let folder = self.working_folder;
+                    let jars = env::split_paths(value).filter(|entry| language_of(entry).is_some());
+                    return jars.for_each(|jar| _ = self.add_source(&folder.join(jar)));
                 }
-                _ if self.add_source(&path) => return,
-                _ if argument == "run" => {}
-                _ => return,
+                Takes::Library => _ = self.add_source(&path),
+                Takes::Unknown if language_of(&path).is_some() => continue,
+                Takes::Unknown if path.exists() => return,
+                Takes::Setting | Takes::Unknown => {}
             }
-            option = if is_option { argument.to_str().unwrap_or("-") } else { "" };
+            words.next();
         }
     }
 
     fn add_module(&mut self, module: &OsStr) {
         let module = module.to_string_lossy();
         let top = self.working_folder.join(module.split('.').next().unwrap_or_default());
+        let whole = self.working_folder.join(module.replace('.', "/"));
         if top.with_extension("py").is_file() {
             self.add_source(&top.with_extension("py"));
-        } else if ["__init__.py", "__main__.py"].iter().any(|name| top.join(name).is_file()) {
+        } else if whole.with_extension("py").is_file() || whole.join("__main__.py").is_file() {
+            // A package needs no `__init__.py`.
+            self.need_within(self.working_folder, &top);
             self.add_siblings(self.working_folder, &["py"]);
         }
     }

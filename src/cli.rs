@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use crate::commands;
+use crate::{UsageError, commands};
 
 /// Share a local MCP server with someone else's AI agent, peer to peer and under your own rules, and see
 /// and confine what any MCP server does
@@ -56,7 +56,21 @@ enum Command {
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
-    let Some(command) = Cli::parse_from(arguments()).command else {
+    let arguments = arguments();
+    let cli = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(mistake)
+            if mistake.use_stderr()
+                && arguments.get(1).is_some_and(|name| name == "wrap" || name == "join") =>
+        {
+            let text = mistake.to_string();
+            return commands::apology::give(
+                UsageError(text.trim_start_matches("error: ").trim_end().into()).into(),
+            );
+        }
+        Err(mistake) => mistake.exit(),
+    };
+    let Some(command) = cli.command else {
         Cli::command().print_help()?;
         return Ok(ExitCode::SUCCESS);
     };

@@ -140,6 +140,7 @@ fn a_pin_file_that_cannot_be_read_is_an_error_and_is_left_alone() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn tools_accepts_a_change_into_a_pin_file_and_shows_it() {
     let home = Home::new();
@@ -169,7 +170,8 @@ fn no_rule_is_dropped_in_silence() {
 #[test]
 fn a_client_is_told_why_its_command_cannot_start() {
     let home = Home::new();
-    let mistakes: [(&[&str], &str); 3] = [
+    let mistakes: [(&[&str], &str); 4] = [
+        (&["wrap", "--rate", "10", "--", "server"], "--rate"),
         (&["wrap", "--", "no-such-server"], "no-such-server"),
         (&["wrap", "--policy", "missing.toml", "--", "server"], "missing.toml"),
         (&["join", "wire://abc"], "ticket"),
@@ -180,4 +182,17 @@ fn a_client_is_told_why_its_command_cannot_start() {
         let finished = client.finish();
         assert!(!finished.status.success() && finished.stderr.contains(cause));
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_call_that_is_refused_or_interrupted_fails() {
+    let (home, puppet) = (Home::new(), puppet());
+    let refused =
+        home.run(&["call", "--json", "echo", "--", support::MCPWIRE, "wrap", "--deny", "echo", &puppet]);
+    assert!(!refused.status.success() && refused.stdout.starts_with(r#"{"error":{"code":-32601"#));
+    let call = home.start(&["call", "hang", "--", &puppet]);
+    support::eventually("the call", || home.server_log().contains(r#""hang""#).then_some(()));
+    call.signal(rustix::process::Signal::TERM);
+    assert_eq!(call.wait().status.code(), Some(1));
 }

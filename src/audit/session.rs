@@ -39,6 +39,8 @@ pub struct SessionSettings {
     pub allow: Option<String>,
     pub deny: Option<String>,
     pub confirm: bool,
+    /// The tools that need approval, where not all do.
+    pub confirm_tool: Option<String>,
     pub redact: bool,
     pub ttl_ms: Option<u64>,
     pub max_calls: Option<u64>,
@@ -104,7 +106,7 @@ impl SessionRow {
         self.messages += i64::from(event.kind.is_message());
         self.calls += i64::from(is_call && !is_blocked && !is_own);
         self.errors += i64::from(event.failed() && event.rule.is_none());
-        self.blocked += i64::from(is_blocked);
+        self.blocked += i64::from(is_blocked && event.rule != Some("cancelled"));
         self.redactions += i64::from(event.redactions);
     }
 }

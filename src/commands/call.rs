@@ -7,7 +7,7 @@ use mcpwire_engine::json::{Dialect, Document, Kind, Value};
 
 use crate::UsageError;
 use crate::text::{visible_json, visible_lines};
-use crate::trial::Target;
+use crate::trial::{Refused, Target};
 
 /// Call one tool of a share or a server, without an MCP client
 ///
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(required = true, num_args = 1..=3, value_name = "TICKET TOOL JSON")]
     words: Vec<String>,
 
-    /// Print the whole result as JSON
+    /// Print the whole result as JSON, or {"error": …}
     #[arg(long)]
     json: bool,
 
@@ -45,11 +45,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some("-") => on_one_line(&io::read_to_string(io::stdin())?)?,
         given => on_one_line(given.unwrap_or("{}"))?,
     };
-    let result = args.target.run(ticket, async |client| client.call(tool, &arguments).await)?;
+    let result = args.target.run(ticket, async |client| client.call(tool, &arguments).await);
+    if let Some(refused) =
+        result.as_ref().err().and_then(|error| error.downcast_ref::<Refused>()).filter(|_| args.json)
+    {
+        crate::print(&visible_json(&format!(r#"{{"error":{}}}"#, refused.json)))?;
+    }
+    let result = result?;
     let document = Document::parse(result.as_bytes(), Dialect::Lenient)?;
     let shown = match args.json {
         true => visible_json(&result),
-        // Piped, a file's text must come out as it is.
+        // Piped, a file's text must come out as it is, short of a last line feed.
         false if io::stdout().is_terminal() => visible_lines(&text_of(document.root())),
         false => text_of(document.root()),
     };

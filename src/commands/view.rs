@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 enum Source {
-    Session(Archive, SessionRow),
+    Session(Archive, Box<SessionRow>),
     Wirelog(Wirelog),
 }
 
@@ -67,7 +67,7 @@ impl Source {
         let Some(path) = name.filter(|name| name.is_file() || !is_id(name)) else {
             let archive = database.open()?;
             let session = archive.session(name.and_then(Path::to_str))?;
-            return Ok(Self::Session(archive, session));
+            return Ok(Self::Session(archive, session.into()));
         };
         let text = std::fs::read(path).map_err(|error| {
             anyhow!(

@@ -9,6 +9,7 @@ use mcpwire_engine::record::{Ending, Severity};
 use mcpwire_runtime_smol::ends::{Processes, stdio};
 use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
 
+use crate::confinement::FAILURE_HINT;
 use crate::controls::{Controls, ShareFlags, misplaced_control};
 use crate::journal::{Journal, Mode};
 use crate::network::HostFlags;
@@ -67,6 +68,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         refusals,
         pin_store,
     }));
+    if setup.is_sandboxed && status.get().is_some_and(|status| status.code() == Some(1)) {
+        journal.notice(Severity::Warning, FAILURE_HINT.into());
+    }
     journal.finish();
     match (ending, status.get()) {
         (Ending::Expired | Ending::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),

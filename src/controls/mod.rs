@@ -80,7 +80,7 @@ pub struct Setup {
     pub host: HostFlags,
     pub share: ShareFlags,
     pub command: Vec<String>,
-    is_sandboxed: bool,
+    pub is_sandboxed: bool,
     /// What the server will be handed.
     environment: Vec<(String, String)>,
     argument_rules: Vec<Box<dyn Rule>>,
@@ -231,6 +231,8 @@ impl Setup {
             allow: rules.allow.as_ref().map(|lists| lists.join(",")),
             deny: (!rules.deny.is_empty()).then(|| rules.deny.join(",")),
             confirm: rules.confirm || !rules.confirm_tool.is_empty(),
+            confirm_tool: (!rules.confirm && !rules.confirm_tool.is_empty())
+                .then(|| rules.confirm_tool.join(",")),
             redact: rules.redact_secrets,
             ttl_ms: rules.ttl.map(|span| span.0.as_millis().try_into().unwrap_or(u64::MAX)),
             max_calls: rules.max_calls.map(Into::into),

@@ -78,9 +78,8 @@ struct Source<'a> {
 }
 
 pub fn read(path: &Path) -> Result<PolicyFile, UsageError> {
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        UsageError(format!("cannot read the policy file {} as UTF-8 text: {error}", path.display()))
-    })?;
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| UsageError(format!("cannot read the policy file {}: {error}", path.display())))?;
     let mut source = Source { path, text: &text, unclaimed: DeTable::new(), known_keys: Vec::new() };
     source.unclaimed = DeTable::parse(&text).map_err(|error| source.toml_error(&error))?.into_inner();
 

@@ -35,10 +35,13 @@ pub struct Silence;
 
 /// The other side's error response.
 #[derive(Debug, thiserror::Error)]
-#[error("{message} (error {code})")]
+#[error("{message} (error {code}){}", .data.as_ref().map_or(String::new(), |data| format!(": {data}")))]
 pub struct Refused {
     code: i64,
     message: String,
+    data: Option<String>,
+    /// All of it, as it was written.
+    pub json: String,
 }
 
 pub struct Tool {
@@ -70,7 +73,12 @@ impl Client {
             Ok(_) => client.send(r#""method":"notifications/initialized""#).await,
             Err(error) if era == Era::Auto && error.is::<Refused>() => {
                 client.is_stateless = true;
-                promptly(client.request("server/discover", &[])).await.map_err(|_| error)?;
+                promptly(client.request("server/discover", &[])).await.map_err(|_| {
+                    error.context("it refuses both `initialize` and `server/discover`; is it an MCP server?")
+                })?;
+            }
+            Err(error) if error.is::<Refused>() => {
+                return Err(error.context("it refuses `initialize`; try --era auto"));
             }
             Err(error) => return Err(error),
         }
@@ -173,6 +181,8 @@ impl Tool {
 impl Refused {
     fn read(response: json::Value<'_>) -> Self {
         Self {
+            json: response.get("error").map_or("null".into(), text_of),
+            data: response.at(&["error", "data"]).map(text_of),
             code: response.at(&["error", "code"]).and_then(json::Value::as_f64).unwrap_or(0.0) as i64,
             message: response
                 .at(&["error", "message"])

@@ -16,7 +16,7 @@ use mcpwire_engine::{Record, Role};
 use mcpwire_runtime_smol::ends::{Servers, in_memory};
 use mcpwire_runtime_smol::{Clients, Observer, PinStore, Signals, Wiring, drive};
 
-pub use self::client::{Client, Era, Tool};
+pub use self::client::{Client, Era, Refused, Tool};
 pub use self::target::Target;
 
 const KEPT_LINES: usize = 30;
@@ -65,7 +65,10 @@ impl Trial<'_> {
             (Err(error), _) if error.is::<client::Silence>() => {
                 Err(anyhow!("{error}{}", transcript.last_words()))
             }
-            (Err(error), _) => Err(error),
+            (Err(error), _) => {
+                transcript.warnings.iter().for_each(|warning| crate::say(warning));
+                Err(error)
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use anyhow::anyhow;
 use mcpwire_engine::Role;
 use mcpwire_engine::policy::Policy;
 use mcpwire_runtime_smol::ends::{Processes, Servers};
@@ -9,7 +10,8 @@ use mcpwire_runtime_smol::process::Launcher;
 use mcpwire_runtime_smol::{Signals, block_on};
 use mcpwire_transports::Dialer;
 
-use super::{Client, Era, Trial};
+use super::{Client, Era, Interrupted, Trial};
+use crate::UsageError;
 use crate::controls::pin_file::PinFlags;
 use crate::network::GuestFlags;
 
@@ -40,7 +42,10 @@ impl Target {
     ) -> anyhow::Result<T> {
         let (role, mut servers): (_, Box<dyn Servers>) = match ticket {
             Some(ticket) => {
-                (Role::Join, Box::new(Dialer::new(crate::parse_ticket(ticket)?, self.network.resolve()?)))
+                let hint =
+                    |mistake| UsageError(format!("{mistake}\nFor a server's command, put -- before it."));
+                let ticket = crate::parse_ticket(ticket).map_err(hint)?;
+                (Role::Join, Box::new(Dialer::new(ticket, self.network.resolve()?)))
             }
             None => (Role::Wrap, Box::new(Processes::new(Launcher::new(&self.command, Vec::new())))),
         };
@@ -49,7 +54,10 @@ impl Target {
         // Our client turns down every such request itself.
         let policy = Policy { pins, allow_sampling: true, ..Policy::default() };
         let trial = Trial { role, policy, pin_store, servers, signals, era: self.era };
-        let (outcome, warnings) = block_on(trial.run(script))?;
+        // A script must not take a call that was cut short for one that succeeded.
+        let cut_short =
+            |error: anyhow::Error| if error.is::<Interrupted>() { anyhow!("{error}") } else { error };
+        let (outcome, warnings) = block_on(trial.run(script)).map_err(cut_short)?;
         warnings.iter().for_each(|warning| crate::say(warning));
         Ok(outcome)
     }

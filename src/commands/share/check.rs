@@ -9,6 +9,7 @@ use mcpwire_runtime_smol::Signals;
 use mcpwire_runtime_smol::ends::Processes;
 use mcpwire_runtime_smol::process::Launcher;
 
+use crate::confinement::FAILURE_HINT;
 use crate::controls::Setup;
 use crate::trial::{Client, Era, Interrupted, Tool, Trial};
 use crate::values::nearest;
@@ -62,7 +63,9 @@ pub fn explain(error: anyhow::Error, setup: &Setup, warnings: &[String]) -> anyh
     if error.is::<crate::UsageError>() {
         return error;
     }
-    let notes: String = warnings.iter().map(|warning| format!("\n{warning}")).collect();
+    let hint = setup.is_sandboxed.then_some(FAILURE_HINT);
+    let notes: String =
+        warnings.iter().map(String::as_str).chain(hint).map(|warning| format!("\n{warning}")).collect();
     let mut text = format!("{error:#}{notes}");
     setup.masker().string(&mut text);
     anyhow!(text)

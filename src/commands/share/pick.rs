@@ -27,7 +27,11 @@ pub async fn choose_rules(setup: &mut Setup, tools: &[Tool], signals: &mut Signa
         signals.ending().await;
         Ok(None)
     };
-    let Some(flags) = console::pick(&offered).or(interrupted).await? else {
+    let RuleFlags { ttl, max_calls, max_guests, .. } = setup.rules;
+    let settled =
+        [ttl.map(|_| "--ttl"), max_calls.map(|_| "--max-calls"), max_guests.map(|_| "--max-guests")];
+    let settled: Vec<_> = settled.into_iter().flatten().collect();
+    let Some(flags) = console::pick(&offered, &settled).or(interrupted).await? else {
         return Ok(false);
     };
     let parser = RuleFlags::augment_args(clap::Command::new("pick").no_binary_name(true));
@@ -38,7 +42,6 @@ pub async fn choose_rules(setup: &mut Setup, tools: &[Tool], signals: &mut Signa
         )
         .into());
     }
-    // What was typed has the last word, here and in the printed command, where it comes later.
     setup.rules = std::mem::take(&mut setup.rules).or(picked);
 
     let mut typed: Vec<_> =

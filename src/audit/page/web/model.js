@@ -27,7 +27,7 @@ import { byId } from "./text.js";
  * @property {string} status
  * @property {Text} ending_detail
  * @property {number} lost
- * @property {{allow: Text, deny: Text, confirm: boolean, redact: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, payloads: boolean, raw: boolean}} settings
+ * @property {{allow: Text, deny: Text, confirm: boolean, confirm_tool: Text, redact: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, payloads: boolean, raw: boolean}} settings
  */
 /**
  * @typedef {object} Timeline
@@ -113,7 +113,13 @@ function pair(events, guestsAreKnown) {
       }
     }
     /** @type {Row} */
-    const row = { start: event.at, latency: null, first: event, response: null, cancelled: false };
+    const row = {
+      start: event.at,
+      latency: null,
+      first: event,
+      response: null,
+      cancelled: event.rule === "cancelled",
+    };
     rows.push(row);
     if (event.verdict === "blocked") {
       blocked = row;
@@ -152,13 +158,14 @@ function answer(row, response) {
   row.response = response;
   if (row.first.verdict === "blocked") return;
   row.latency = response.latency ?? Math.max(0, response.at - row.start);
-  row.start = Math.min(row.start, response.at - row.latency);
+  // A wirelog's times are whole milliseconds, so a smaller difference would only shuffle the rows.
+  if (response.at - row.latency < row.start - 1000) row.start = response.at - row.latency;
 }
 
 /** @type {(row: Row) => boolean} */
 export const isCall = (row) => row.first.tool !== null && row.first.kind === "request";
 /** @type {(row: Row) => boolean} */
-export const isBlocked = (row) => row.first.verdict === "blocked";
+export const isBlocked = (row) => row.first.verdict === "blocked" && !row.cancelled;
 /** @type {(row: Row) => boolean} */
 export const hasFailed = (row) => !isBlocked(row) && (row.response?.outcome ?? "ok") !== "ok";
 /** @type {(row: Row) => Happening[]} */

@@ -63,7 +63,7 @@ export function showSummary(timeline) {
 
 /** @param {import("./model.js").Timeline} timeline */
 function showTotals({ rows, guests, session }) {
-  const calls = rows.filter((row) => isCall(row) && !isBlocked(row));
+  const calls = rows.filter((row) => isCall(row) && row.first.verdict !== "blocked");
   /** @type {(label: string, value: string) => HTMLElement} */
   const figure = (label, value) => element("div", "", element("dt", "", label), element("dd", "", value));
   /** @type {(label: string, tone: import("./text.js").Tone, count: number) => HTMLElement} */
@@ -92,7 +92,7 @@ function showSettings({ session: { settings } }) {
     ["allow", settings.allow === "" ? "no tool" : (names(settings.allow) ?? "every tool")],
     ["deny", names(settings.deny)],
     ["tools", settings.read_only && "read-only"],
-    ["approval", settings.confirm && "required"],
+    ["approval", settings.confirm && (names(settings.confirm_tool) ?? "required")],
     ["redaction", settings.redact ? "on" : "off"],
     ["sandbox", settings.sandbox && "on"],
     ["time limit", settings.ttl_ms !== null && duration(settings.ttl_ms * 1000)],

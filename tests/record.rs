@@ -161,6 +161,20 @@ fn credentials_reach_the_client_and_no_log() {
 }
 
 #[test]
+fn the_preview_of_a_huge_request_is_masked_in_any_spelling() {
+    let (home, token) = (Home::new(), token());
+    let mut client = home.wrap(&["--audit", "meta"]);
+    let text = format!("\\u{:04x}{} {}", token.as_bytes()[0], &token[1..], "é\\n".repeat(100_000));
+    let params = format!(r#"{{"name":"pid","arguments":{{"text":"{text}"}}}}"#);
+    client.write(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#) + "\n");
+    client.finish();
+    let stored = json!(select(&home, "preview, size > 400000", "FROM events WHERE kind = 'request'"));
+    assert!(
+        stored[0][0].as_str().unwrap().starts_with(&format!(r#"{{"text":"{MARKER} é"#)) && stored[0][1] == 1
+    );
+}
+
+#[test]
 fn a_policys_own_patterns_are_masked_too() {
     let home = Home::new();
     let policy = home.write("policy.toml", "[[redact-pattern]]\nname = 'badge'\nmatches = 'ACME-[0-9]+'\n");

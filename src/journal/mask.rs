@@ -120,7 +120,10 @@ impl Masker {
         if !message.payload.is_empty()
             && let Some(masked) = self.payload(&message.payload)
         {
-            message.arguments = message.arguments.take().and_then(|_| {
+            message.arguments = message.arguments.take().and_then(|span| {
+                if span.len() == message.payload.len() {
+                    return Some(0..masked.len());
+                }
                 let document = Document::parse(&masked, Dialect::Lenient).ok()?;
                 let path: &[_] = if message.tool.is_some() { &["params", "arguments"] } else { &["params"] };
                 document.root().at(path).map(Value::span)

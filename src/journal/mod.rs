@@ -22,6 +22,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context as _;
 use bytes::Bytes;
 use mcpwire_engine::Record;
+use mcpwire_engine::json::unescape;
 use mcpwire_engine::record::{Fact, MessageKind, Outcome};
 use mcpwire_runtime_smol::Observer;
 
@@ -33,6 +34,9 @@ pub use printer::Printer;
 use queue::Queue;
 use tickets::Tickets;
 use worker::Worker;
+
+/// Of longer arguments, a preview needs only this much: no secret that reaches into it ends beyond.
+const HEAD: usize = 128 << 10;
 
 /// What is being recorded.
 pub struct Session {
@@ -62,7 +66,7 @@ pub trait Reader: Send {
 /// The data path's end of the record.
 pub struct Journal {
     queue: Arc<Queue>,
-    /// Successful results above this size are dropped unread, since no reader would show them.
+    /// No reader would show a successful result above this size, nor all of such a request.
     largest_result: usize,
     tickets: Tickets,
     printer: Printer,
@@ -116,12 +120,17 @@ impl Drop for Journal {
 
 impl Observer for Journal {
     fn record(&mut self, mut record: Record) {
-        // Let go of now, so that the next large result reuses this buffer while it is still in the cache.
+        // Let go of now, so that the next large message reuses this buffer while it is still in the cache.
         if let Fact::Message(message) = &mut record.fact
-            && matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. })
             && message.payload.len() > self.largest_result
         {
-            message.payload = Bytes::new();
+            if matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. }) {
+                message.payload = Bytes::new();
+            } else if let Some(arguments) = message.arguments.take_if(|span| span.len() > HEAD) {
+                // It is no longer JSON, so it is decoded here and masked as text.
+                let head = unescape(&message.payload[arguments][..HEAD]).into_owned();
+                (message.arguments, message.payload) = (Some(0..head.len()), head.into());
+            }
         }
         self.queue.push(record);
     }

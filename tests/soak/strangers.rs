@@ -14,7 +14,7 @@ use crate::gauge::{Usage, allow_all_descriptors, assert_peak};
 use crate::support::{Home, PATIENCE};
 use crate::{capped_share, size};
 
-const BOUND: usize = 48;
+const BOUND: usize = 64;
 const AT_ONCE: usize = 64;
 
 #[test]

@@ -149,8 +149,10 @@ fn an_idle_share_is_gentle_with_its_own_dht_and_sends_nothing_elsewhere() {
 #[ignore = "needs root, iproute2 and nftables"]
 fn doctor_names_the_kind_of_nat() {
     let lab = Lab::new(Nat::None, Nat::Random);
-    assert!(doctor(&lab, "host", &[]).contains("none: 198.19.1.2"));
-    assert!(doctor(&lab, "guest", &[]).contains("random ports at"));
+    for (side, kind) in [("host", "none: 198.19.1.2"), ("guest", "random ports at")] {
+        let report = doctor(&lab, side, &[]);
+        assert!(report.contains(kind), "{report}");
+    }
     let lab = Lab::new(Nat::Drop, Nat::NoUdp);
     assert!(doctor(&lab, "host", &[]).contains("stable ports at"));
     let report = doctor(&lab, "guest", &["--relay", &relay()]);

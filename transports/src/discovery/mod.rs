@@ -6,14 +6,14 @@ use std::cell::Cell;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, ToSocketAddrs, UdpSocket};
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mainline::async_dht::AsyncDht;
 use mainline::{DEFAULT_BOOTSTRAP_NODES, Id, MutableItem};
 use smol::stream::{Stream, StreamExt};
 
 use crate::ticket::Purpose;
-use crate::timer::within;
+use crate::timer::{sleep, within};
 use crate::{Bootstrap, Ticket};
 
 /// One silent node holds up a whole query for this long, and a punch waits for two queries.
@@ -80,9 +80,18 @@ impl Dht {
 
     /// Waits for a first search of the DHT, and returns the nodes that answered.
     pub async fn explore(&self) -> Vec<SocketAddrV4> {
-        // The search's own verdict counts only nodes that others named, so a lone node would be missed.
-        self.ask(self.client.bootstrapped()).await;
-        self.known_nodes().await
+        // A client that finds itself reachable takes a new id and forgets its nodes, so a search that was
+        // answered may have to be made again.
+        let began = Instant::now();
+        loop {
+            // The search's own verdict counts only nodes that others named, so a lone node would be missed.
+            self.ask(self.client.bootstrapped()).await;
+            let nodes = self.known_nodes().await;
+            if !nodes.is_empty() || began.elapsed() >= REQUEST_TIMEOUT {
+                return nodes;
+            }
+            sleep(REQUEST_TIMEOUT / 8).await;
+        }
     }
 
     /// Nodes to ask what our address looks like.

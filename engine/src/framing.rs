@@ -3,8 +3,11 @@
 use bytes::{Buf, Bytes};
 
 use crate::message::{Glimpse, Skimmer};
+use crate::policy::DEFAULT_MAX_MESSAGE;
 
 const LONG: usize = 32 << 10;
+/// From here a line gets all its room at once. Untouched pages cost nothing, and outgrown buffers would stay resident.
+const HUGE: usize = 8 << 20;
 
 /// One line of a stream.
 #[derive(Debug, PartialEq, Eq)]
@@ -81,7 +84,11 @@ impl Framer {
                 let needed = line.len() + bytes.len() + 1;
                 if needed > line.capacity() && !bytes.is_empty() {
                     // Long lines come in runs, and growing by steps would copy each of them again.
-                    let likely = if needed > LONG { self.last_length.min(16 * needed) } else { 0 };
+                    let likely = match needed {
+                        ..=LONG => 0,
+                        HUGE.. => DEFAULT_MAX_MESSAGE + 1,
+                        _ => self.last_length.min(16 * needed),
+                    };
                     line.reserve_exact((2 * needed).max(likely).min(self.limit + 1) - line.len());
                 }
                 line.extend_from_slice(bytes);
@@ -103,6 +110,8 @@ impl Framer {
         match std::mem::replace(&mut self.partial, Partial::Kept(Vec::new())) {
             Partial::Kept(mut line) => {
                 line.push(b'\n');
+                // Many lines may wait at once, and a cap on memory counts untouched pages too.
+                line.shrink_to(2 * line.len().max(HUGE));
                 self.last_length = line.len() + line.len() / 8;
                 Frame::Line(line.into())
             }

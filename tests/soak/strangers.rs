@@ -14,7 +14,6 @@ use crate::gauge::{Usage, allow_all_descriptors, assert_peak};
 use crate::support::{Home, PATIENCE};
 use crate::{capped_share, size};
 
-const BOUND: usize = 64;
 const AT_ONCE: usize = 64;
 
 #[test]
@@ -42,7 +41,7 @@ fn silent_and_babbling_tcp_connections_are_dropped_and_a_guest_gets_in() {
         let ended = stranger.read_to_end(&mut Vec::new());
         assert!(ended.is_ok() || ended.is_err_and(|error| error.kind() == ErrorKind::ConnectionReset));
     }
-    assert_peak("TCP strangers", host, BOUND);
+    assert_peak("TCP strangers", host, 48);
     at_rest.is_regained_by(host);
 }
 
@@ -87,6 +86,6 @@ fn quic_handshakes_that_never_hear_back_are_dropped_and_a_guest_gets_in() {
     let mut guest = guest.expect("the host asked for proof of address");
     assert_eq!(guest.text("echo", json!({ "text": "in" })), "in");
     guest.finish();
-    assert_peak(&format!("QUIC strangers from {} ports, {retries} Retries", strangers.len()), host, BOUND);
+    assert_peak(&format!("QUIC strangers from {} ports, {retries} Retries", strangers.len()), host, 64);
     at_rest.is_regained_by(host);
 }

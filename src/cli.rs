@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use crate::{UsageError, commands};
+use crate::{UsageError, commands, startup_error};
 
 /// Share a local MCP server with someone else's AI agent, peer to peer and under your own rules, and see
 /// and confine what any MCP server does
@@ -64,7 +64,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
                 && arguments.get(1).is_some_and(|name| name == "wrap" || name == "join") =>
         {
             let text = mistake.to_string();
-            return commands::apology::give(
+            return startup_error::answer(
                 UsageError(text.trim_start_matches("error: ").trim_end().into()).into(),
             );
         }
@@ -76,8 +76,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
     };
     match command {
         Command::Share(args) => commands::share::run(*args),
-        Command::Join(args) => commands::join::run(args).or_else(commands::apology::give),
-        Command::Wrap(args) => commands::wrap::run(*args).or_else(commands::apology::give),
+        Command::Join(args) => commands::join::run(args).or_else(startup_error::answer),
+        Command::Wrap(args) => commands::wrap::run(*args).or_else(startup_error::answer),
         Command::Demo(args) => commands::demo::run(args),
         Command::Tools(args) => commands::tools::run(args),
         Command::Call(args) => commands::call::run(args),

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use support::{Home, Share, puppet};
+use support::{Home, Share, mock_server};
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -62,7 +62,7 @@ fn the_flag_reference_is_the_help() {
 fn run_readme(with_sandbox: bool) {
     let home = Home::new();
     home.write("docs/report.txt", "");
-    let (puppet, mut share, mut has_wrapped) = (puppet(), None::<Share>, false);
+    let (mock_server, mut share, mut has_wrapped) = (mock_server(), None::<Share>, false);
     for line in code_blocks("README.md", "sh").concat().lines() {
         let line = line.replace("cargo run --release --", "mcpwire").replace('~', &home.path(""));
         let words = shlex::split(&line).unwrap();
@@ -74,7 +74,7 @@ fn run_readme(with_sandbox: bool) {
         }
         assert_eq!(words.remove(0), "mcpwire");
         if let Some(at) = words.iter().position(|word| *word == "--") {
-            words.splice(at + 1.., [puppet.as_str()]);
+            words.splice(at + 1.., [mock_server.as_str()]);
         }
         match words[0] {
             "share" => {
@@ -87,7 +87,7 @@ fn run_readme(with_sandbox: bool) {
                     words.splice(1..words.len() - 1, []);
                 }
                 let mut command = home.command(&words);
-                command.env_remove("PUPPET_LOG");
+                command.env_remove("MOCK_SERVER_LOG");
                 let mut client = support::Running::start(command);
                 assert_eq!(client.text("echo", json!({ "text": "recorded" })), "recorded");
                 has_wrapped = client.finish().status.success();

@@ -96,7 +96,7 @@ fn a_signal_is_a_planned_end_for_a_node() {
 fn under_nohup_a_hangup_is_ignored() {
     let home = Home::new();
     let mut command = home.program("nohup");
-    command.args([support::MCPWIRE, "share", "--json", "--bind", "127.0.0.1", "--", &support::puppet()]);
+    command.args([support::MCPWIRE, "share", "--json", "--bind", "127.0.0.1", "--", &support::mock_server()]);
     let share = support::Share::start(command);
     share.process.signal(rustix::process::Signal::HUP);
     assert_eq!(home.join(&share, &[]).text("echo", json!({ "text": "still here" })), "still here");

@@ -79,8 +79,8 @@ fn npx_passes_on_the_exit_status() {
     let home = Home::new();
     let status = |arguments| Running::start(npx(&home, arguments)).wait().status.code();
     assert_eq!(status(&["join", "not-a-ticket"]), Some(2));
-    let puppet = support::puppet();
-    let crash = ["wrap", "--", &puppet, "--crash"];
+    let mock_server = support::mock_server();
+    let crash = ["wrap", "--", &mock_server, "--crash"];
     assert_eq!(Running::start(npx(&home, &crash)).finish().status.code(), Some(4));
 }
 

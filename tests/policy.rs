@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::json;
-use support::{Home, error_text, puppet};
+use support::{Home, error_text, mock_server};
 
 const POLICY: &str = r#"# What the agent may do
 allow = ["read_*", "echo"]
@@ -78,7 +78,7 @@ fn a_mistake_stops_start_up_with_file_line_and_cure() {
         ("version = 2\nfuture = 1", 1, "upgrade"),
     ];
     for (text, line, cure) in mistakes {
-        let finished = home.run(&["wrap", "--policy", &home.write("rules.toml", text), "--", &puppet()]);
+        let finished = home.run(&["wrap", "--policy", &home.write("rules.toml", text), "--", &mock_server()]);
         assert_eq!(finished.status.code(), Some(2), "{text}");
         assert!(
             finished.stderr.contains(&format!("rules.toml, line {line}: ")) && finished.stderr.contains(cure),
@@ -134,7 +134,7 @@ fn a_pin_file_that_cannot_be_read_is_an_error_and_is_left_alone() {
     let home = Home::new();
     for (text, cure) in [("{\"tools\": ", "not a pin file"), ("{\"version\": 2, \"tools\": []}", "upgrade")] {
         let path = home.write("pins.json", text);
-        let finished = home.run(&["wrap", "--pin", &path, "--pin-update", "--", &puppet()]);
+        let finished = home.run(&["wrap", "--pin", &path, "--pin-update", "--", &mock_server()]);
         assert!(!finished.status.success() && finished.stderr.contains(cure), "{}", finished.stderr);
         assert_eq!(std::fs::read_to_string(path).unwrap(), text);
     }
@@ -144,8 +144,9 @@ fn a_pin_file_that_cannot_be_read_is_an_error_and_is_left_alone() {
 #[test]
 fn tools_accepts_a_change_into_a_pin_file_and_shows_it() {
     let home = Home::new();
-    let tools =
-        |flags: &[&str]| home.run(&[&["tools", "--pin=~/pins.json"], flags, &["--", &puppet()]].concat());
+    let tools = |flags: &[&str]| {
+        home.run(&[&["tools", "--pin=~/pins.json"], flags, &["--", &mock_server()]].concat())
+    };
     assert_eq!(tools(&[]).stderr, "");
     let pinned = std::fs::read_to_string(home.path("pins.json")).unwrap();
     home.write("pins.json", pinned.replace("or else its arguments", "as before"));
@@ -156,15 +157,15 @@ fn tools_accepts_a_change_into_a_pin_file_and_shows_it() {
 
 #[test]
 fn no_rule_is_dropped_in_silence() {
-    let (home, puppet) = (Home::new(), puppet());
+    let (home, mock_server) = (Home::new(), mock_server());
     let policy = home.write("policy.toml", "deny = 'write_file'");
-    let twice = home.run(&["wrap", "--policy", &policy, "--policy", &policy, "--", &puppet]);
+    let twice = home.run(&["wrap", "--policy", &policy, "--policy", &policy, "--", &mock_server]);
     assert!(twice.status.code() == Some(2) && twice.stderr.contains("one file"), "{}", twice.stderr);
 
-    let late = home.run(&["share", "--bind", "127.0.0.1", &puppet, "--allow", "echo"]);
+    let late = home.run(&["share", "--bind", "127.0.0.1", &mock_server, "--allow", "echo"]);
     assert!(late.status.code() == Some(2) && late.stderr.contains("--allow follows"), "{}", late.stderr);
-    assert!(home.run(&["wrap", &puppet, "--read-only"]).stderr.contains("--read-only follows"));
-    assert!(!home.run(&["wrap", "--", &puppet, "--read-only"]).stderr.contains("follows"));
+    assert!(home.run(&["wrap", &mock_server, "--read-only"]).stderr.contains("--read-only follows"));
+    assert!(!home.run(&["wrap", "--", &mock_server, "--read-only"]).stderr.contains("follows"));
 }
 
 #[test]
@@ -187,11 +188,11 @@ fn a_client_is_told_why_its_command_cannot_start() {
 #[cfg(unix)]
 #[test]
 fn a_call_that_is_refused_or_interrupted_fails() {
-    let (home, puppet) = (Home::new(), puppet());
+    let (home, mock_server) = (Home::new(), mock_server());
     let refused =
-        home.run(&["call", "--json", "echo", "--", support::MCPWIRE, "wrap", "--deny", "echo", &puppet]);
+        home.run(&["call", "--json", "echo", "--", support::MCPWIRE, "wrap", "--deny", "echo", &mock_server]);
     assert!(!refused.status.success() && refused.stdout.starts_with(r#"{"error":{"code":-32601"#));
-    let call = home.start(&["call", "hang", "--", &puppet]);
+    let call = home.start(&["call", "hang", "--", &mock_server]);
     support::eventually("the call", || home.server_log().contains(r#""hang""#).then_some(()));
     call.signal(rustix::process::Signal::TERM);
     assert_eq!(call.wait().status.code(), Some(1));

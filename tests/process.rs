@@ -8,11 +8,11 @@ use std::fs;
 
 use rustix::process::Signal;
 use serde_json::json;
-use support::{Home, Running, is_running, puppet, wait_until_gone};
+use support::{Home, Running, is_running, mock_server, wait_until_gone};
 
 /// Like `npx`: a shell above the server, and a child below it. All three ignore SIGTERM and their input's end.
 fn start_stubborn_tree(home: &Home) -> (Running, [String; 2]) {
-    let lines = format!("trap '' TERM; '{}' --stubborn; exit", puppet());
+    let lines = format!("trap '' TERM; '{}' --stubborn; exit", mock_server());
     let mut wrap = home.start(&["wrap", "--", "sh", "-c", &lines]);
     let processes = ["pid", "spawn"].map(|tool| wrap.text(tool, json!({})));
     assert!(processes.iter().all(|pid| is_running(pid)));

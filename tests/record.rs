@@ -6,7 +6,7 @@ use std::fs;
 
 use rusqlite::Connection;
 use serde_json::{Value, json};
-use support::{Home, puppet};
+use support::{Home, mock_server};
 
 const MARKER: &str = "[REDACTED_BY_MCPWIRE]";
 const CARD: &str = "4111 1111 1111 1111";
@@ -138,7 +138,7 @@ fn credentials_reach_the_client_and_no_log() {
     let (logs, variable) =
         (format!("MCP_WRAPPER_LOG_PATH={}", home.path("logs")), format!("DB_PASSWORD={password}"));
     let flags = ["wrap", "--verbose", "--record", "a.wirelog", "--env", &logs, "--env", &variable];
-    let mut client = home.start(&[&flags[..], &["--", &puppet(), "--token", &token]].concat());
+    let mut client = home.start(&[&flags[..], &["--", &mock_server(), "--token", &token]].concat());
     // The preview ends in the middle of this token.
     let straddling = format!("{} {token} {CARD} ann@example.com", "x".repeat(170));
     assert_eq!(client.text("echo", json!({ "text": straddling })), straddling);
@@ -205,7 +205,8 @@ fn a_private_key_printed_line_by_line_is_masked() {
 #[test]
 fn a_password_is_masked_in_a_flag_with_spaces_and_in_a_coloured_line() {
     let home = Home::new();
-    let mut client = home.start(&["wrap", "--", &puppet(), "--password", "hunter two", "--pass=Blue Sky 42"]);
+    let mut client =
+        home.start(&["wrap", "--", &mock_server(), "--password", "hunter two", "--pass=Blue Sky 42"]);
     client.call("raw", json!({ "stderr": "\x1b[3mpassword\x1b[0m\x1b[2m=\x1b[0mSummer2024x\n" }));
     client.wait_for_stderr("Summer2024x\n");
     client.finish();
@@ -277,7 +278,7 @@ fn meta_keeps_only_previews_of_arguments_and_off_keeps_nothing() {
 fn the_text_log_is_appended_to_in_a_folder_that_is_made() {
     let home = Home::new();
     for text in ["first", "second"] {
-        let mut command = home.command(&["wrap", "--quiet", &puppet()]);
+        let mut command = home.command(&["wrap", "--quiet", &mock_server()]);
         command.env("MCP_WRAPPER_LOG_PATH", home.path("new/logs"));
         let mut client = support::Running::start(command);
         client.call("fail", json!({ "text": text }));
@@ -374,7 +375,7 @@ fn a_wirelog_that_cannot_be_made_is_an_error_before_anything_runs() {
 fn every_file_is_its_owners_alone() {
     use std::os::unix::fs::PermissionsExt;
     let home = Home::new();
-    let mut command = home.command(&["wrap", "--record", "s.wirelog", "--db", "~/data/a.db", &puppet()]);
+    let mut command = home.command(&["wrap", "--record", "s.wirelog", "--db", "~/data/a.db", &mock_server()]);
     command.env("MCP_WRAPPER_LOG_PATH", "logs");
     let mut client = support::Running::start(command);
     client.call("pid", json!({}));

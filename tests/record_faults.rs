@@ -11,7 +11,7 @@ use std::{fs, thread};
 use rusqlite::{Connection, OpenFlags};
 use rustix::process::Signal;
 use serde_json::json;
-use support::{Home, MCPWIRE, Running, eventually, puppet};
+use support::{Home, MCPWIRE, Running, eventually, mock_server};
 
 const WARNING: &str = "cannot write the record";
 
@@ -156,7 +156,12 @@ fn a_disk_that_takes_no_more_does_not_break_the_connection() {
     let home = Home::new();
     // A limit on the size of files makes writes fail as a full disk does, and needs no root.
     let mut command = home.program("sh");
-    command.args(["-c", r#"trap '' XFSZ; ulimit -f 1000; exec "$0" wrap --quiet "$1""#, MCPWIRE, &puppet()]);
+    command.args([
+        "-c",
+        r#"trap '' XFSZ; ulimit -f 1000; exec "$0" wrap --quiet "$1""#,
+        MCPWIRE,
+        &mock_server(),
+    ]);
     let mut client = Running::start(command);
     call_many(&mut client, 40, 500_000);
     let finished = client.finish();
@@ -210,7 +215,7 @@ fn a_file_that_is_not_ours_to_write_is_left_untouched() {
 fn a_stderr_that_is_closed_or_never_read_stalls_nothing() {
     for is_closed in [false, true] {
         let home = Home::new();
-        let mut command = home.command(&["wrap", "--verbose", &puppet()]);
+        let mut command = home.command(&["wrap", "--verbose", &mock_server()]);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _unread = child.stderr.take().filter(|_| !is_closed);

@@ -205,7 +205,7 @@ fn the_record_is_never_overwritten_by_its_own_export() {
         assert!(home.run(&[command, "--output", "./audit.db"]).stderr.contains("the record itself"));
     }
     assert!(home.run(&["wrap", "--record", "audit.db", "--", "x"]).stderr.contains("is the database"));
-    home.run(&["wrap", "--audit", "off", "--record", "a.wirelog", "--", &support::puppet()]);
+    home.run(&["wrap", "--audit", "off", "--record", "a.wirelog", "--", &support::mock_server()]);
     assert!(home.run(&["view", "a.wirelog", "-o", "audit.db"]).stderr.contains("the record itself"));
     assert_eq!(session_ids(&home).len(), 2);
 }

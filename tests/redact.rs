@@ -4,7 +4,7 @@ mod support;
 
 use mcpwire_engine::redact::{MARKER, kinds};
 use serde_json::json;
-use support::{Home, Running, puppet};
+use support::{Home, Running, mock_server};
 
 const REPORT: &str = "Revenue: 42\nContact: root@corp.example.com\nDB_PASSWORD=hunter2\n";
 
@@ -70,7 +70,7 @@ fn the_list_has_a_line_for_each_kind() {
 #[test]
 fn a_server_cannot_hand_back_the_secret_that_it_was_given() {
     let home = Home::new();
-    let mut command = home.command(&["wrap", "--redact-secrets", "--", &puppet()]);
+    let mut command = home.command(&["wrap", "--redact-secrets", "--", &mock_server()]);
     command.env("VENDOR_TOKEN", "only plain words");
     let mut client = Running::start(command);
     client.initialize(json!({}));

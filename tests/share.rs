@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::json;
-use support::{Home, error_text, puppet};
+use support::{Home, error_text, mock_server};
 
 #[test]
 fn the_demo_lists_redacts_and_blocks() {
@@ -88,7 +88,7 @@ fn guests_have_their_own_servers_and_their_own_ids() {
 fn a_command_that_cannot_start_is_an_error_with_its_stderr_and_no_ticket() {
     let home = Home::new();
     let missing = home.run(&["share", "--", "no-such-server"]);
-    let failing = home.run(&["share", "--", &puppet(), "--crash"]);
+    let failing = home.run(&["share", "--", &mock_server(), "--crash"]);
     for (finished, cause) in
         [(missing, "no-such-server"), (failing, "status 4\nIt printed:\n  missing API key")]
     {
@@ -99,7 +99,7 @@ fn a_command_that_cannot_start_is_an_error_with_its_stderr_and_no_ticket() {
             finished.stderr
         );
     }
-    let unchecked = home.share_server(&["--no-check"], &[&puppet(), "--crash"]);
+    let unchecked = home.share_server(&["--no-check"], &[&mock_server(), "--crash"]);
     assert!(error_text(&home.join(&unchecked, &[]).initialize(json!({}))).contains("status 4"));
 }
 
@@ -124,7 +124,7 @@ fn the_default_name_comes_from_the_command() {
         ("x.js", "mcp"),
     ];
     for (word, name) in cases {
-        let share = home.share_server(&["--no-check"], &[&puppet(), word]);
+        let share = home.share_server(&["--no-check"], &[&mock_server(), word]);
         assert!(
             share.printed["config"]["mcpServers"][format!("teleported-{name}")].is_object(),
             "{}",
@@ -255,9 +255,9 @@ fn tools_and_call_try_a_share_or_a_server_in_either_era() {
             finished.stderr
         );
     }
-    let listed = home.run(&["tools", "--json", "--", &puppet(), "--stateless"]).stdout;
+    let listed = home.run(&["tools", "--json", "--", &mock_server(), "--stateless"]).stdout;
     assert_eq!(serde_json::from_str::<serde_json::Value>(&listed).unwrap()["tools"][0]["name"], "echo");
-    assert_eq!(home.run(&["call", "echo", r#"{"text":"local"}"#, "--", &puppet()]).stdout, "local\n");
+    assert_eq!(home.run(&["call", "echo", r#"{"text":"local"}"#, "--", &mock_server()]).stdout, "local\n");
 }
 
 #[test]
@@ -271,7 +271,7 @@ fn usage_errors_exit_with_two_and_no_arguments_print_help() {
         ["--redact-skip", "emial"],
     ] {
         assert_eq!(
-            home.run(&[&["share"], &flags[..], &["--", &puppet()]].concat()).status.code(),
+            home.run(&[&["share"], &flags[..], &["--", &mock_server()]].concat()).status.code(),
             Some(2),
             "{flags:?}"
         );
@@ -291,7 +291,7 @@ mod signals {
     fn no_server_or_grandchild_outlives_its_guest_or_the_host() {
         for signal in [None, Some(Signal::INT), Some(Signal::KILL)] {
             let home = Home::new();
-            let share = home.share_server(&["--no-check"], &[&puppet(), "--stubborn"]);
+            let share = home.share_server(&["--no-check"], &[&mock_server(), "--stubborn"]);
             let mut guest = home.join(&share, &[]);
             let family = [guest.text("pid", json!({})), guest.text("spawn", json!({}))];
             match signal {

@@ -8,11 +8,11 @@ use std::path::Path;
 
 use mcpwire_transports::private::is_exposed;
 use serde_json::json;
-use support::{Home, Running, eventually, puppet};
+use support::{Home, Running, eventually, mock_server};
 
-/// The puppet, behind a batch file that is found as `npx.cmd` is.
+/// The mock server, behind a batch file that is found as `npx.cmd` is.
 fn wrap_batch_file(home: &Home, arguments: &[&str]) -> Running {
-    home.write("node tools/npx.cmd", format!("@\"{}\" %*\r\n", puppet()));
+    home.write("node tools/npx.cmd", format!("@\"{}\" %*\r\n", mock_server()));
     // npm puts a script for other shells beside it.
     home.write("node tools/npx", "#!/bin/sh\nexit 9\n");
     let mut command = home.command(&[&["wrap", "--", "npx"], arguments].concat());
@@ -37,11 +37,11 @@ fn the_whole_tree_ends_whether_we_finish_or_are_killed() {
         let home = Home::new();
         let mut client = wrap_batch_file(&home, &["--stubborn"]);
         client.text("spawn", json!({}));
-        // Each puppet holds the log open, and Windows grants sole use only of a file that nobody does.
+        // Each mock server holds the log open, and Windows grants sole use only of a file that nobody does.
         let is_held = || {
             let mut options = std::fs::File::options();
             std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 0);
-            options.read(true).open(home.path("puppet.log")).is_err()
+            options.read(true).open(home.path("mock-server.log")).is_err()
         };
         assert!(is_held());
         if is_killed {
@@ -49,7 +49,7 @@ fn the_whole_tree_ends_whether_we_finish_or_are_killed() {
         } else {
             drop(client.finish())
         }
-        eventually("every puppet to end", || (!is_held()).then_some(()));
+        eventually("every mock server to end", || (!is_held()).then_some(()));
     }
 }
 
@@ -72,5 +72,5 @@ fn asking_for_a_sandbox_starts_nothing_and_names_the_way_out() {
     let finished = home.wrap(&["--sandbox"]).wait();
     assert!(!finished.status.success());
     assert!(finished.stderr.contains("WSL 2"), "{}", finished.stderr);
-    assert!(!Path::new(&home.path("puppet.log")).exists());
+    assert!(!Path::new(&home.path("mock-server.log")).exists());
 }

@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::json;
-use support::{Home, error_text, puppet};
+use support::{Home, error_text, mock_server};
 
 #[test]
 fn without_rules_both_directions_pass_byte_for_byte() {
@@ -36,8 +36,10 @@ fn a_servers_batch_passes_whole_and_answers_its_requests() {
 
 #[test]
 fn the_short_forms_mean_wrap() {
-    let (home, puppet) = (Home::new(), puppet());
-    for form in [&["--", &puppet][..], &["--quiet", "--", &puppet], &["wrap", &puppet, "--quiet"]] {
+    let (home, mock_server) = (Home::new(), mock_server());
+    for form in
+        [&["--", &mock_server][..], &["--quiet", "--", &mock_server], &["wrap", &mock_server, "--quiet"]]
+    {
         assert_eq!(home.start(form).text("echo", json!({ "text": "hello" })), "hello");
     }
 }
@@ -59,7 +61,7 @@ fn stdout_carries_only_messages_and_stderr_passes() {
 #[test]
 fn the_environment_is_inherited_and_can_be_added_to() {
     let home = Home::new();
-    let mut command = home.command(&["wrap", "--env", "ADDED=2", "--", &puppet()]);
+    let mut command = home.command(&["wrap", "--env", "ADDED=2", "--", &mock_server()]);
     command.env("INHERITED", "1");
     let mut client = support::Running::start(command);
     assert_eq!(client.text("env", json!({ "name": "INHERITED" })), "1");
@@ -104,7 +106,7 @@ fn a_missing_program_is_named_with_the_path_searched() {
 fn a_file_can_stand_in_for_either_pipe() {
     let home = Home::new();
     let requests = home.write("requests", "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n");
-    let mut command = home.command(&["--quiet", "--", &puppet()]);
+    let mut command = home.command(&["--quiet", "--", &mock_server()]);
     command
         .stdin(std::fs::File::open(requests).unwrap())
         .stdout(std::fs::File::create(home.path("out")).unwrap());
@@ -166,7 +168,7 @@ mod processes {
     #[test]
     fn a_server_that_closes_its_output_fails_its_calls_and_is_stopped() {
         let home = Home::new();
-        let mut client = home.start(&["--", &puppet(), "--stubborn"]);
+        let mut client = home.start(&["--", &mock_server(), "--stubborn"]);
         let server = client.text("pid", json!({}));
         assert!(client.refusal("close_stdout", json!({})).contains("server closed its output"));
         client.wait();
@@ -188,7 +190,7 @@ mod processes {
     fn no_descendant_outlives_the_end_of_input_or_a_signal_or_a_kill() {
         for signal in [None, Some(Signal::TERM), Some(Signal::KILL)] {
             let home = Home::new();
-            let mut client = home.start(&["--", &puppet(), "--stubborn"]);
+            let mut client = home.start(&["--", &mock_server(), "--stubborn"]);
             let family = [client.text("pid", json!({})), client.text("spawn", json!({}))];
             match signal {
                 Some(signal) => client.signal(signal),
@@ -206,7 +208,7 @@ mod processes {
         use std::process::Stdio;
 
         let home = Home::new();
-        let mut command = home.command(&["--quiet", "--", &puppet()]);
+        let mut command = home.command(&["--quiet", "--", &mock_server()]);
         let mut wrap = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         for (id, name) in ["hang", "pid"].into_iter().enumerate() {
             let call =

@@ -35,7 +35,7 @@ jobs:
       - name: Build the packages
         run: packaging/release
       - name: Try the packages
-        run: cargo build --locked --example puppet && cargo test --locked --test package -- --ignored
+        run: cargo build --locked --example mock_server && cargo test --locked --test package -- --ignored
       - name: Test what is particular to Windows
         if: runner.os == 'Windows'
         run: cargo test --locked --workspace --test windows && cargo test --locked --workspace --lib private

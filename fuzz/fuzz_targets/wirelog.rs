@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../src/audit/page/wirelog.rs"]
+#[path = "../../src/audit/reports/page/wirelog.rs"]
 #[expect(dead_code, reason = "only the page reads every field")]
 mod wirelog;
 

@@ -64,7 +64,7 @@ impl SessionRow {
 
     /// How it ended, or else whether it is still running, in a word.
     pub fn status(&self) -> &str {
-        self.ending.as_deref().unwrap_or_else(|| match super::process::exists(self.pid) {
+        self.ending.as_deref().unwrap_or_else(|| match super::database::process::exists(self.pid) {
             Some(true) => "running",
             Some(false) => "killed",
             None => "unfinished",

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use mcpwire_engine::json::{Dialect, Document, Kind, Value};
 
 use crate::UsageError;
+use crate::mcp_client::{Refused, Target};
 use crate::text::{visible_json, visible_lines};
-use crate::trial::{Refused, Target};
 
 /// Call one tool of a share or a server, without an MCP client
 ///

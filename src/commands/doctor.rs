@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use mcpwire_transports::{Bootstrap, HostConfig, Mapping, Nat, Survey, reactor, survey};
 
-use crate::confinement;
-use crate::network::HostFlags;
+use crate::config::network::HostFlags;
+use crate::config::sandbox;
 use crate::text::visible;
 
 const EXAMPLES: &str = "\
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ("Port mapping", router(&survey)),
         ("Relay", self::relay(&survey, &config)),
     ];
-    let sandboxes = confinement::diagnose().into_iter();
+    let sandboxes = sandbox::diagnose().into_iter();
     findings.extend(
         sandboxes
             .map(|(works, text)| ("Sandbox", (if works { Verdict::Good } else { Verdict::Limited }, text))),

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use clap::ValueEnum;
 
-use crate::audit::export::{Exporter, Format};
 use crate::audit::line::counted;
-use crate::audit::output::{Output, to_file, to_stdout};
+use crate::audit::reports::export::{Exporter, Format};
+use crate::audit::reports::output::{Output, to_file, to_stdout};
 use crate::audit::{Database, Filter};
 
 /// Write recorded events as JSON, JSON Lines or CSV

@@ -8,10 +8,10 @@ use mcpwire_transports::Ticket;
 
 use crate::UsageError;
 use crate::cli::Cli;
-use crate::clients::{Config, Role, Target, plain_name};
-use crate::controls::pin_file::KEPT_PIN_UPDATE;
-use crate::controls::{Controls, Setup};
-use crate::network::GuestFlags;
+use crate::config::network::GuestFlags;
+use crate::config::pin_file::KEPT_PIN_UPDATE;
+use crate::config::{Controls, Setup};
+use crate::install::{Config, Role, Target, plain_name};
 use crate::text::visible;
 
 const EXAMPLES: &str = "\

@@ -10,9 +10,10 @@ use mcpwire_runtime_smol::ends::stdio;
 use mcpwire_runtime_smol::{Clients, Signals, Wiring, block_on, drive};
 use mcpwire_transports::Dialer;
 
-use crate::controls::pin_file::PinFlags;
-use crate::journal::{Journal, Mode, RecordFlags, Session};
-use crate::network::GuestFlags;
+use crate::audit::{Audit, Mode, Session};
+use crate::config::RecordFlags;
+use crate::config::network::GuestFlags;
+use crate::config::pin_file::PinFlags;
 
 const RUN_BY_HAND: &str = "\
 `mcpwire join` is an MCP server for your client to start: it now waits for JSON-RPC on stdin. Ctrl+C ends it.
@@ -58,20 +59,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let flags = RecordFlags { verbose: args.verbose, quiet: args.quiet, ..RecordFlags::default() };
     let (name, command, environment, settings) = Default::default();
     let session = Session { mode: Mode::Join, name, command, environment, settings };
-    let mut journal = Journal::open(&flags, session, None)?;
-    journal.conceal(&args.ticket);
+    let mut audit = Audit::open(&flags, session, None)?;
+    audit.conceal(&args.ticket);
 
     let ending = block_on(drive(Wiring {
         role: Role::Join,
         policy: Policy { pins, allow_sampling: args.allow_sampling, ..Policy::default() },
         clients: Clients::Local(stdio()?),
         servers: &mut dialer,
-        observer: &mut journal,
+        observer: &mut audit,
         signals: &mut Signals::catch()?,
         operator: None,
         refusals: None,
         pin_store,
     }));
-    journal.finish();
+    audit.finish();
     Ok(if matches!(ending, Ending::ServerGone(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

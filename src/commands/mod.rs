@@ -1,6 +1,5 @@
 //! One module for each command.
 
-pub mod apology;
 pub mod call;
 pub mod completions;
 pub mod demo;

@@ -8,7 +8,8 @@ use anyhow::Context;
 use mcpwire_runtime_smol::Signals;
 use mcpwire_transports::{Bootstrap, Node, NodeConfig, reactor};
 
-use crate::{UsageError, network};
+use crate::UsageError;
+use crate::config::network;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
+use crate::audit::Database;
 use crate::audit::line::counted;
-use crate::audit::{Database, when};
+use crate::audit::reports::when;
 
 /// Delete old sessions, and give their space back
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
-use crate::audit::export::{Exporter, Format};
 use crate::audit::line::{Clock, Lines, counted, local_time, wants_colour};
-use crate::audit::output::{Output, to_stdout};
+use crate::audit::reports::export::{Exporter, Format};
+use crate::audit::reports::output::{Output, to_stdout};
 use crate::audit::{Archive, Database, Filter, Found, SessionRow};
 use crate::text::visible;
 

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::audit::export::{Exporter, Format};
 use crate::audit::line::{Clock, Lines, PLAIN, YELLOW, wants_colour};
-use crate::audit::output::to_stdout;
-use crate::audit::{Archive, Database, Filter, Needle, when};
+use crate::audit::reports::export::{Exporter, Format};
+use crate::audit::reports::output::to_stdout;
+use crate::audit::reports::when;
+use crate::audit::{Archive, Database, Filter, Search};
 use crate::text::visible;
 
 /// Find text in everything that was recorded
@@ -72,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         errors: args.errors,
         blocked: args.blocked,
         payloads: args.verbose || args.json || args.text.is_some(),
-        text: args.text.as_deref().map(Needle::new),
+        text: args.text.as_deref().map(Search::new),
     };
     to_stdout(|output| {
         if !args.json {

@@ -8,8 +8,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::audit::event::grouped;
 use crate::audit::line::{BOLD, FAINT, GREEN, PLAIN, RED, YELLOW, local_time, span, wants_colour};
-use crate::audit::output::to_stdout;
-use crate::audit::{Database, JsonList, SessionRow};
+use crate::audit::reports::JsonList;
+use crate::audit::reports::output::to_stdout;
+use crate::audit::{Database, SessionRow};
 use crate::text::visible;
 
 /// How many sessions a terminal is shown unless more are asked for.

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::mcp_client::{Client, Target, Tool};
 use crate::text::{visible, visible_json};
-use crate::trial::{Client, Target, Tool};
 
 const SUMMARY_LENGTH: usize = 70;
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use crate::clients::{Config, Role, Target};
+use crate::install::{Config, Role, Target};
 use crate::text::visible;
 
 const EXAMPLES: &str = "\

@@ -7,10 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow};
 
 use crate::audit::line::counted;
-use crate::audit::output::{Output, to_file, to_stdout};
-use crate::audit::page::{self, Wirelog};
-use crate::audit::{Archive, Database, SessionRow};
-use crate::journal::Masker;
+use crate::audit::reports::output::{Output, to_file, to_stdout};
+use crate::audit::reports::page::{self, Wirelog};
+use crate::audit::{Archive, Database, Masker, SessionRow};
 
 /// Open a session or a wirelog as a timeline, in one self-contained HTML page
 #[derive(clap::Args)]

@@ -9,10 +9,10 @@ use mcpwire_engine::record::{Ending, Severity};
 use mcpwire_runtime_smol::ends::{Processes, stdio};
 use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
 
-use crate::confinement::FAILURE_HINT;
-use crate::controls::{Controls, ShareFlags, misplaced_control};
-use crate::journal::{Journal, Mode};
-use crate::network::HostFlags;
+use crate::audit::{Audit, Mode};
+use crate::config::network::HostFlags;
+use crate::config::sandbox::FAILURE_HINT;
+use crate::config::{Controls, ShareFlags, misplaced_control};
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
@@ -50,8 +50,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
     let name = setup.share.name.as_deref().or(setup.server_name()).unwrap_or(&program).to_owned();
-    let mut journal = Journal::open(&setup.record, setup.session(Mode::Wrap, name), None)?;
-    notices.for_each(|notice| journal.notice(Severity::Warning, notice));
+    let mut audit = Audit::open(&setup.record, setup.session(Mode::Wrap, name), None)?;
+    notices.for_each(|notice| audit.notice(Severity::Warning, notice));
 
     let refusals = launcher.refusals();
     let mut signals = Signals::catch()?;
@@ -62,16 +62,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         policy,
         clients: Clients::Local(stdio()?),
         servers: &mut servers,
-        observer: &mut journal,
+        observer: &mut audit,
         signals: &mut signals,
         operator: None,
         refusals,
         pin_store,
     }));
     if setup.is_sandboxed && status.get().is_some_and(|status| status.code() == Some(1)) {
-        journal.notice(Severity::Warning, FAILURE_HINT.into());
+        audit.notice(Severity::Warning, FAILURE_HINT.into());
     }
-    journal.finish();
+    audit.finish();
     match (ending, status.get()) {
         (Ending::Expired | Ending::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),
         // It was we who ended a server that outstayed its input.

@@ -27,11 +27,12 @@ use self::activity::Activity;
 use self::run::Event;
 use self::terminal::Screen;
 pub use self::{
+    pick::rules::{choose_rules, require_terminal},
     pick::{Tool, pick},
     plain::ask_plainly,
     terminal::available,
 };
-use crate::journal::{Entry, Reader};
+use crate::audit::{Entry, Reader};
 
 /// What the console shows of a share that does not change while it runs.
 pub struct Share {

@@ -13,7 +13,7 @@ use mcpwire_runtime_smol::{Operator, Order, Question};
 use super::page::Page;
 use super::prompts::{Prompts, SETTLE};
 use super::terminal::platform;
-use crate::journal::Printer;
+use crate::audit::Printer;
 use crate::text::visible;
 
 /// Asks each question on the terminal, from a thread of its own. With no terminal the operator is

@@ -13,7 +13,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Running, puppet};
+use crate::support::{Home, Running, mock_server};
 use crate::terminal::Terminal;
 
 const UP: &str = "\x1b[A";
@@ -22,10 +22,10 @@ const RIGHT: &str = "\x1b[C";
 const END: &str = "\x1b[F";
 const ESC: &str = "\x1b";
 
-/// `mcpwire share FLAGS -- puppet`, as if over SSH, so that it never touches this machine's clipboard.
+/// `mcpwire share FLAGS -- mock_server`, as if over SSH, so that it never touches this machine's clipboard.
 fn share_command(home: &Home, flags: &[&str]) -> Command {
     let mut command =
-        home.command(&[&["share", "--json", "--bind", "127.0.0.1"], flags, &["--", &puppet()]].concat());
+        home.command(&[&["share", "--json", "--bind", "127.0.0.1"], flags, &["--", &mock_server()]].concat());
     for name in ["NO_COLOR", "DISPLAY", "WAYLAND_DISPLAY", "TMUX"] {
         command.env_remove(name);
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::network::{Nat, Network, SERVERS, Side, server};
-use crate::support::{Home, MCPWIRE, Running, Share, eventually, puppet};
+use crate::support::{Home, MCPWIRE, Running, Share, eventually, mock_server};
 
 pub const PORT: u16 = 6881;
 
@@ -130,7 +130,7 @@ impl Lab {
     }
 
     pub fn share(&self, flags: &[&str]) -> Share {
-        Share::start(self.mcpwire("host", &[&["share", "--json"], flags, &["--", &puppet()]].concat()))
+        Share::start(self.mcpwire("host", &[&["share", "--json"], flags, &["--", &mock_server()]].concat()))
     }
 
     /// Joins with the ticket, `flags` and no memory of earlier guests.

@@ -13,7 +13,7 @@ use smol::future::{FutureExt, yield_now};
 
 use crate::direct::{self, Target};
 use crate::gauge::{Usage, assert_peak, children};
-use crate::support::{Home, eventually, puppet, wait_until_gone};
+use crate::support::{Home, eventually, mock_server, wait_until_gone};
 use crate::{MIB, call, capped_share, over_each_transport, size};
 
 /// The host's peak in MiB, as docs/limits.md states it: with small messages, and with the largest.
@@ -178,7 +178,7 @@ fn short_lines_that_wait_for_a_busy_server_keep_no_large_buffers_alive() {
 fn a_server_that_floods_its_output_or_its_log_is_bounded_and_can_be_stopped() {
     for noise in ["yes", "yes >&2"] {
         let home = Home::new();
-        let share = capped_share(&home, &[], &["sh", "-c", &format!("{noise} & exec {}", puppet())]);
+        let share = capped_share(&home, &[], &["sh", "-c", &format!("{noise} & exec {}", mock_server())]);
         let _guests = [home.join(&share, &[]), home.join(&share, &[])];
         // The guardian, and a server for each.
         eventually("both to join", || (children(share.process.id()).len() == 3).then_some(()));

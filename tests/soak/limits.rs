@@ -16,7 +16,7 @@ fn meet(what: &str, bound: usize, (flags, server): (&[&str], &[&str]), guest: im
     assert_peak(what, share.process.id(), bound);
 }
 
-const PUPPET: (&[&str], &[&str]) = (&[], &[]);
+const MOCK_SERVER: (&[&str], &[&str]) = (&[], &[]);
 
 #[track_caller]
 fn assert_refused(response: &Value, id: usize, cause: &str) {
@@ -30,7 +30,7 @@ async fn assert_served(guest: &mut Direct) {
 #[test]
 #[ignore = "a soak"]
 fn a_request_past_the_limit_is_discarded_as_it_comes_and_its_late_id_is_found() {
-    meet("a request of 1 GiB", 128, PUPPET, async |guest| {
+    meet("a request of 1 GiB", 128, MOCK_SERVER, async |guest| {
         guest.send(r#"{"jsonrpc":"2.0","method":"ping","params":{"text":""#);
         let filler = Bytes::from(vec![b'x'; MIB]);
         (0..size(65, 1024)).for_each(|_| guest.send(filler.clone()));
@@ -42,11 +42,11 @@ fn a_request_past_the_limit_is_discarded_as_it_comes_and_its_late_id_is_found() 
 #[test]
 #[ignore = "a soak"]
 fn a_result_past_the_limit_fails_its_call() {
-    // The puppet would need more memory for this than the cap, which it inherits, allows.
+    // The mock server would need more memory for this than the cap, which it inherits, allows.
     let script = format!(
         r#"read -r _; printf '{{"result":"'; head -c {}M /dev/zero | tr '\0' x; echo '","id":7}}'; exec {}"#,
         size(65, 1024),
-        crate::support::puppet()
+        crate::support::mock_server()
     );
     meet("a result of 1 GiB", 128, (&[], &["sh", "-c", &script]), async |guest| {
         assert_refused(&guest.exchange(call(7, "big", json!({}))).await, 7, "too large");
@@ -57,7 +57,7 @@ fn a_result_past_the_limit_fails_its_call() {
 #[test]
 #[ignore = "a soak"]
 fn a_message_too_deep_or_too_wide_is_refused() {
-    meet("deep and wide messages", 256, PUPPET, async |guest| {
+    meet("deep and wide messages", 256, MOCK_SERVER, async |guest| {
         let ping = |params: String| {
             format!("{{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"ping\",\"params\":{params}}}\n")
         };
@@ -74,7 +74,7 @@ fn a_message_too_deep_or_too_wide_is_refused() {
 #[test]
 #[ignore = "a soak"]
 fn past_1024_requests_the_next_is_refused_until_one_is_cancelled() {
-    meet("1,024 requests", 48, PUPPET, async |guest| {
+    meet("1,024 requests", 48, MOCK_SERVER, async |guest| {
         (0..1024).for_each(|id| guest.send(call(id, "hang", json!({}))));
         assert_refused(&guest.exchange(call(1024, "echo", json!({}))).await, 1024, "Too many requests");
         guest.send(

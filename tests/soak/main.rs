@@ -17,7 +17,7 @@ mod support;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use support::{Home, MCPWIRE, Share, puppet};
+use support::{Home, MCPWIRE, Share, mock_server};
 
 const TRANSPORTS: [&str; 2] = ["quic", "tcp"];
 const MIB: usize = 1 << 20;
@@ -40,13 +40,13 @@ fn over_each_transport(test: impl Fn(&'static str) + Sync) {
     });
 }
 
-/// `mcpwire share FLAGS -- SERVER`, after `ulimit LIMIT`. An empty `server` means the puppet.
+/// `mcpwire share FLAGS -- SERVER`, after `ulimit LIMIT`. An empty `server` means the mock server.
 fn limited_share(home: &Home, limit: &str, flags: &[&str], server: &[&str]) -> Command {
     let mut command = home.program("sh");
     command.args(["-c", &format!(r#"ulimit {limit} && exec "$@""#), "sh", MCPWIRE]);
     command.args(["share", "--json", "--quiet", "--no-check", "--bind", "127.0.0.1"]).args(flags).arg("--");
     if server.is_empty() {
-        command.arg(puppet());
+        command.arg(mock_server());
     }
     command.args(server);
     command
@@ -55,7 +55,7 @@ fn limited_share(home: &Home, limit: &str, flags: &[&str], server: &[&str]) -> C
 /// A share that is refused more than 512 MiB of memory, touched or not. Its servers keep no log.
 fn capped_share(home: &Home, flags: &[&str], server: &[&str]) -> Share {
     let mut command = limited_share(home, "-d 524288", flags, server);
-    command.env_remove("PUPPET_LOG");
+    command.env_remove("MOCK_SERVER_LOG");
     Share::start(command)
 }
 

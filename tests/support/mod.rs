@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const MCPWIRE: &str = env!("CARGO_BIN_EXE_mcpwire");
 
-/// The server in `puppet.rs`, which cargo builds as an example.
-pub fn puppet() -> String {
-    let name = format!("puppet{}", std::env::consts::EXE_SUFFIX);
+/// The server in `mock_server.rs`, which cargo builds as an example.
+pub fn mock_server() -> String {
+    let name = format!("mock_server{}", std::env::consts::EXE_SUFFIX);
     let path = Path::new(MCPWIRE).with_file_name("examples").join(name);
-    assert!(path.exists(), "build the test server first: cargo build --example puppet");
+    assert!(path.exists(), "build the test server first: cargo build --example mock_server");
     path.to_str().unwrap().to_owned()
 }
 
@@ -37,7 +37,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// A scratch home folder, which also holds the record and the puppet's log.
+/// A scratch home folder, which also holds the record and the mock server's log.
 pub struct Home(tempfile::TempDir);
 
 impl Home {
@@ -74,7 +74,7 @@ impl Home {
             command.env_remove(name);
         }
         command.env("MCPWIRE_DB", self.path("audit.db")).env("MCPWIRE_BOOTSTRAP", "none");
-        command.env("PUPPET_LOG", self.path("puppet.log"));
+        command.env("MOCK_SERVER_LOG", self.path("mock-server.log"));
         command
     }
 
@@ -87,14 +87,14 @@ impl Home {
         Running::start(self.command(arguments))
     }
 
-    /// `mcpwire wrap FLAGS -- puppet`.
+    /// `mcpwire wrap FLAGS -- mock_server`.
     pub fn wrap(&self, flags: &[&str]) -> Running {
-        self.start(&[&["wrap"], flags, &["--", &puppet()]].concat())
+        self.start(&[&["wrap"], flags, &["--", &mock_server()]].concat())
     }
 
-    /// `mcpwire share FLAGS -- puppet` on loopback, once it has shown its ticket.
+    /// `mcpwire share FLAGS -- mock_server` on loopback, once it has shown its ticket.
     pub fn share(&self, flags: &[&str]) -> Share {
-        self.share_server(flags, &[&puppet()])
+        self.share_server(flags, &[&mock_server()])
     }
 
     pub fn share_server(&self, flags: &[&str], server: &[&str]) -> Share {
@@ -115,9 +115,9 @@ impl Home {
         (node, address)
     }
 
-    /// Every line that any puppet has received.
+    /// Every line that any mock server has received.
     pub fn server_log(&self) -> String {
-        fs::read_to_string(self.path("puppet.log")).unwrap_or_default()
+        fs::read_to_string(self.path("mock-server.log")).unwrap_or_default()
     }
 }
 

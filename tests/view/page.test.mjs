@@ -12,7 +12,7 @@ import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 
 const { chromium } = createRequire(import.meta.url)("playwright-core");
-const { MCPWIRE, PUPPET, CHROMIUM } = process.env;
+const { MCPWIRE, MOCK_SERVER, CHROMIUM } = process.env;
 const HOSTILE = `</script><img src=x onerror="document.title='taken'"><!--<script>`;
 
 const folder = mkdtempSync(join(tmpdir(), "mcpwire-view-"));
@@ -52,7 +52,7 @@ async function open(context, source, options = {}) {
  * @param {[string, object][]} calls
  */
 async function record(flags, calls) {
-  const child = spawn(MCPWIRE, ["wrap", "--quiet", ...flags, "--", PUPPET], {
+  const child = spawn(MCPWIRE, ["wrap", "--quiet", ...flags, "--", MOCK_SERVER], {
     env,
     stdio: ["pipe", "pipe", "ignore"],
   });

@@ -1,6 +1,7 @@
 //! `share --pick`: a checklist of the server's tools and a few questions, in place of flags.
 
 mod form;
+pub(super) mod rules;
 mod view;
 
 use anyhow::Context;

@@ -1,0 +1,82 @@
+//! The database's layout and version.
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+/// Kept in `PRAGMA user_version`. A release that raises it also migrates every earlier one.
+const VERSION: i64 = 1;
+/// Kept in `PRAGMA application_id`: "MCPW".
+const APPLICATION: i64 = 0x4D43_5057;
+
+/// The columns of `entries` that an [`Event`](crate::audit::event::Event) holds, in its order, less `payload`.
+pub const EVENT_COLUMNS: &str = "at, kind, guest, fingerprint, direction, message_id, method, tool_name, verdict, \
+    rule, outcome, error_code, latency_us, size, listed, redactions, redacted_kinds, masked, truncated, detail, preview";
+
+/// The columns of `sessions` in the order of a [`SessionRow`](crate::audit::SessionRow), less `number`.
+pub const SESSION_COLUMNS: &str = "id, mode, name, command, settings, version, pid, started_at, last_at, ending, \
+    ending_detail, guests, messages, calls, errors, blocked, redactions, lost";
+
+/// Why the database cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum AuditError {
+    #[error("another program has it locked")]
+    Locked,
+    #[error("it was written by a newer mcpwire (format {0}; this one knows {VERSION}), so upgrade")]
+    Newer(i64),
+    #[error("it is some other program's database")]
+    Foreign,
+    #[error("it is damaged or is not a database, so move it away to start a new one")]
+    Damaged,
+    #[error("the disk is full, and `mcpwire prune` frees space")]
+    Full,
+    #[error("{0}")]
+    Sqlite(rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl From<rusqlite::Error> for AuditError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(
+                ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::FileLockingProtocolFailed,
+            ) => Self::Locked,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged,
+            Some(ErrorCode::DiskFull) => Self::Full,
+            _ => Self::Sqlite(error),
+        }
+    }
+}
+
+/// Whether the tables exist. A database that is not ours to write is an error, and stays as it is.
+pub fn is_created(connection: &Connection) -> Result<bool, AuditError> {
+    let found: (i64, i64, i64) = connection.query_row(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+        [],
+        |row| row.try_into(),
+    )?;
+    let error = match found {
+        (0, 0, 0) => return Ok(false),
+        (APPLICATION, VERSION, _) => return Ok(true),
+        (APPLICATION, version, _) if version > VERSION => AuditError::Newer(version),
+        _ => AuditError::Foreign,
+    };
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Err(error)
+}
+
+/// Creates the tables, unless another process gets there first.
+pub fn create(connection: &mut Connection) -> Result<(), AuditError> {
+    // These hold only if they come before the first write. Large pages suit large payloads.
+    connection.execute_batch(
+        "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
+    )?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if !is_created(&transaction)? {
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.pragma_update(None, "application_id", APPLICATION)?;
+        transaction.pragma_update(None, "user_version", VERSION)?;
+    }
+    Ok(transaction.commit()?)
+}

@@ -1,0 +1,177 @@
+//! Finds literal text in any case and script, however JSON spells it.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use mcpwire_engine::json::unescape;
+use memchr::memmem::Finder;
+
+/// How many characters an excerpt shows on either side of the match.
+const CONTEXT: usize = 60;
+
+/// What to look for.
+#[derive(Clone)]
+pub struct Search {
+    finder: Finder<'static>,
+    /// Whether it may have been copied from a payload, escapes and all.
+    has_backslash: bool,
+    folder: RefCell<Folder>,
+}
+
+/// Folds case, with what it has worked out so far.
+#[derive(Clone, Default)]
+struct Folder {
+    folded: Vec<u8>,
+    /// By code point: the one character that it folds to. Unicode's own tables are slow to search.
+    known: Vec<Option<char>>,
+}
+
+impl Search {
+    pub fn new(text: &str) -> Self {
+        let mut folder = Folder::default();
+        let finder = Finder::new(folder.fold(text.as_bytes())).into_owned();
+        Self { finder, has_backslash: text.contains('\\'), folder: folder.into() }
+    }
+
+    pub fn is_in(&self, text: &[u8]) -> bool {
+        self.find(text).is_some()
+    }
+
+    pub fn is_in_json(&self, json: &[u8]) -> bool {
+        self.in_spellings(json, |text| self.find(text)).is_some()
+    }
+
+    /// What stands before the first match in `json`, the match, and what follows.
+    pub fn excerpt(&self, json: &str) -> Option<[String; 3]> {
+        self.in_spellings(json.as_bytes(), |text| {
+            let found = self.find(text)?;
+            let text = str::from_utf8(text).ok()?;
+            let start = unfolded_length(text, found);
+            let end = start + unfolded_length(&text[start..], self.finder.needle().len());
+            let before = match text[..start].char_indices().nth_back(CONTEXT) {
+                Some((at, cut)) => format!("…{}", &text[at + cut.len_utf8()..start]),
+                None => text[..start].into(),
+            };
+            let after = match text[end..].char_indices().nth(CONTEXT) {
+                Some((at, _)) => format!("{}…", &text[end..end + at]),
+                None => text[end..].into(),
+            };
+            Some([before, text[start..end].into(), after])
+        })
+    }
+
+    /// Tries `json` decoded, then decoded again, since a tool's text is often JSON itself.
+    fn in_spellings<T>(&self, json: &[u8], look: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+        if memchr::memchr(b'\\', json).is_none() {
+            return look(json);
+        }
+        let once = unescape(json);
+        let twice = || memchr::memchr(b'\\', once.as_bytes()).map(|_| unescape(once.as_bytes()));
+        look(once.as_bytes())
+            .or_else(|| look(twice().map(Cow::into_owned)?.as_bytes()))
+            .or_else(|| self.has_backslash.then(|| look(json))?)
+    }
+
+    /// The place of the first match in the folded text.
+    fn find(&self, text: &[u8]) -> Option<usize> {
+        if text.len() < self.finder.needle().len() && text.is_ascii() {
+            return None;
+        }
+        self.finder.find(self.folder.borrow_mut().fold(text))
+    }
+}
+
+impl Folder {
+    fn fold(&mut self, text: &[u8]) -> &[u8] {
+        self.folded.clear();
+        // Folding a stretch of ASCII is vectorised, so only stretches with more go by character.
+        let mut rest = text;
+        while !rest.is_empty() {
+            let is_boundary = |&at: &usize| rest.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
+            let (stretch, later) =
+                rest.split_at((rest.len().min(512)..).find(is_boundary).unwrap_or(rest.len()));
+            match stretch.is_ascii() {
+                true => self.folded.extend(stretch.iter().map(u8::to_ascii_lowercase)),
+                false => String::from_utf8_lossy(stretch).chars().for_each(|character| self.push(character)),
+            }
+            rest = later;
+        }
+        &self.folded
+    }
+
+    fn push(&mut self, character: char) {
+        if character.is_ascii() {
+            return self.folded.push((character as u8).to_ascii_lowercase());
+        }
+        let index = character as usize;
+        if let Some(Some(known)) = self.known.get(index) {
+            return self.folded.extend_from_slice(known.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+        let folded: String = fold(character).collect();
+        self.folded.extend_from_slice(folded.as_bytes());
+        self.known.resize(self.known.len().max(index + 1), None);
+        self.known[index] = folded.parse().ok();
+    }
+}
+
+/// Going through upper case joins `ς` with `σ` and `ß` with `ss`. The dot is that of a Turkish `İ`.
+fn fold(character: char) -> impl Iterator<Item = char> {
+    let cased = character.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    cased.filter(move |&folded| character != 'İ' || folded != '\u{307}')
+}
+
+/// How many bytes of `text` it takes to make `folded` bytes.
+fn unfolded_length(text: &str, folded: usize) -> usize {
+    let mut made = 0;
+    let reached = text.char_indices().find(|&(_, character)| {
+        let is_enough = made >= folded;
+        made += if character.is_ascii() { 1 } else { fold(character).map(char::len_utf8).sum() };
+        is_enough
+    });
+    reached.map_or(text.len(), |(at, _)| at)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_is_ignored_in_every_script() {
+        for (needle, text) in [
+            ("привет", "О, ПРИВЕТ"),
+            ("ΟΔΟΣ", "η οδος"),
+            ("strasse", "Straße"),
+            ("istanbul", "İSTANBUL"),
+            ("東京", "在東京都"),
+        ] {
+            assert!(Search::new(needle).is_in(text.as_bytes()), "{needle} in {text}");
+            assert!(Search::new(text).is_in(text.to_uppercase().as_bytes()), "{text}");
+        }
+    }
+
+    #[test]
+    fn no_character_is_a_wildcard() {
+        for needle in ["a%c", "a_c", "a.c", "a*"] {
+            assert!(!Search::new(needle).is_in(b"abc"));
+        }
+    }
+
+    #[test]
+    fn text_is_found_however_json_spells_it() {
+        let json = br#"{"a":"caf\u00c9 C:\\Users \"x\" \ud83d\ude00","b":"{\"c\":\"\\u0416\"}\nodd"}"#;
+        for needle in ["café", r"c:\users", r"C:\\Users", "\"x\"", "😀", "ж", r#""a":"#] {
+            assert!(Search::new(needle).is_in_json(json), "{needle}");
+        }
+        assert!(!Search::new("nodd").is_in_json(json));
+        assert!(Search::new(r#"C:\me "hi""#).is_in_json(br#"{"text":"{\"p\":\"C:\\\\me \\\"hi\\\"\"}"}"#));
+    }
+
+    #[test]
+    fn a_match_is_found_across_stretches_and_shown_as_it_was_written() {
+        for padding in 250..260 {
+            let text = format!("{}ẞİ Straße und", "é".repeat(padding));
+            let [before, found, after] = Search::new("STRASSE").excerpt(&text).unwrap();
+            assert_eq!((before.chars().count(), &*found, &*after), (CONTEXT + 1, "Straße", " und"));
+        }
+    }
+}

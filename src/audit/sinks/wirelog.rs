@@ -1,0 +1,222 @@
+//! Writes MCPWire's wirelog, version 1, with some fields and types that its viewer ignores.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use mcpwire_engine::record::Fact;
+use mcpwire_transports::private;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::audit::Entry;
+use crate::audit::SessionRow;
+use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict};
+
+pub struct Wirelog {
+    file: File,
+    text: Vec<u8>,
+    /// Whether the last write failed, and may have left half a line.
+    is_torn: bool,
+    fingerprints: Vec<(Option<i64>, String)>,
+}
+
+/// One line. It is a struct, not a map, because most of them are written at the rate of calls.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    ts: i64,
+    t: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guest: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args_preview: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ok: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<i64>,
+    #[serde(flatten)]
+    more: Option<Value>,
+}
+
+/// Creates the file. One that is there already is moved to a free name, which is returned.
+pub fn create(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
+    let mut kept = None;
+    loop {
+        match private::create(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            created => return Ok((created?, kept)),
+        }
+        if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            return Ok((File::options().append(true).open(path)?, None));
+        }
+        let name = reserve_name_beside(path)?;
+        fs::rename(path, &name)?;
+        kept = Some(name);
+    }
+}
+
+/// Creates `NAME.1.EXT`, or the next that is free, so that a rename replaces nothing of value.
+fn reserve_name_beside(path: &Path) -> io::Result<PathBuf> {
+    let mut number = 0_u64;
+    loop {
+        number += 1;
+        let name = path
+            .with_extension(number.to_string())
+            .with_added_extension(path.extension().unwrap_or_default());
+        match private::create(&name) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            created => return created.map(|_| name),
+        }
+    }
+}
+
+impl Wirelog {
+    pub fn new(file: File, session: &SessionRow) -> Self {
+        let settings = &session.settings;
+        let meta = json!({
+            "v": 1,
+            "name": session.name,
+            "ticket": "",
+            "cmd": session.command,
+            "policy": {"allow": settings.allow, "deny": settings.deny, "confirm": settings.confirm},
+            "redact": settings.redact,
+            "ttlMs": settings.ttl_ms,
+            "maxCalls": settings.max_calls,
+            "version": session.version,
+            "mode": session.mode,
+            "session": session.id,
+            "sandbox": settings.sandbox,
+            "readOnly": settings.read_only,
+        });
+        let mut log = Self { file, text: Vec::new(), is_torn: false, fingerprints: Vec::new() };
+        log.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });
+        log
+    }
+
+    pub fn write(&mut self, entries: &[Entry]) -> io::Result<()> {
+        for entry in entries {
+            match entry.event(None) {
+                Some(event) if event.kind.is_message() => self.message(&event),
+                Some(event) => self.other(&entry.record.fact, &event),
+                None => {}
+            }
+        }
+        if self.text.is_empty() {
+            return Ok(());
+        }
+        if self.is_torn {
+            self.text.insert(0, b'\n');
+        }
+        let written = self.file.write_all(&self.text);
+        self.is_torn = written.is_err();
+        self.text.clear();
+        written
+    }
+
+    fn message(&mut self, event: &Event<'_>) {
+        // An id that was masked or cut may no longer be JSON.
+        let quoted;
+        let id = match event.message_id.map(|id| (id, serde_json::from_str::<&RawValue>(id))) {
+            None => None,
+            Some((_, Ok(id))) => Some(id),
+            Some((id, Err(_))) => {
+                quoted = serde_json::value::to_raw_value(id).ok();
+                quoted.as_deref()
+            }
+        };
+        let line =
+            |t| Line { ts: event.at / 1000, t, guest: event.guest, id, tool: event.tool, ..Line::default() };
+        let whole =
+            |t| Line { method: event.method, args_preview: event.preview, bytes: event.size, ..line(t) };
+
+        if event.redactions > 0 {
+            let kinds: Vec<_> = event.redacted_kinds.iter().flat_map(|kinds| kinds.split(',')).collect();
+            self.push(&Line {
+                more: Some(json!({"count": event.redactions, "kinds": kinds})),
+                ..line("redacted")
+            });
+        }
+        if event.verdict == Some(Verdict::Blocked) {
+            let reason = match event.rule {
+                Some("confirm") => "hitl",
+                Some("max-calls") => "max-calls",
+                _ => "firewall",
+            };
+            let more = json!({"reason": reason, "rule": event.rule, "detail": event.detail});
+            let tool = event.tool.or(event.method).or(Some(""));
+            return self.push(&Line { tool, more: Some(more), ..whole("blocked") });
+        }
+        let is_own = event.verdict == Some(Verdict::Own);
+        // The format has a place only for the client's requests and their answers, and `blocked` has
+        // already stood for a refusal.
+        match (event.kind, event.direction) {
+            (Kind::Request | Kind::Notification, Some(Direction::ToServer)) if !is_own => {
+                self.push(&whole("req"))
+            }
+            (Kind::Response, Some(Direction::ToClient))
+                if !is_own || (event.failed() && event.rule.is_none()) =>
+            {
+                self.push(&Line {
+                    ok: Some(!event.failed()),
+                    ms: Some(event.latency_us.unwrap_or_default() as f64 / 1000.0),
+                    more: match event.outcome {
+                        Some(Outcome::ToolError) => Some(json!({"isError": true})),
+                        _ => event.error_code.map(|code| json!({"code": code})),
+                    },
+                    ..whole("res")
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn other(&mut self, fact: &Fact, event: &Event<'_>) {
+        let (t, more) = match fact {
+            Fact::GuestJoined { fingerprint, path } => {
+                // In MCPWire's form, such as `#4e2d...a84`.
+                let ends = fingerprint.get(..4).zip(fingerprint.get(fingerprint.len().saturating_sub(3)..));
+                let fingerprint = ends.map(|(start, end)| format!("#{start}...{end}")).unwrap_or_default();
+                self.fingerprints.push((event.guest, fingerprint.clone()));
+                ("peer", json!({"event": "connected", "fingerprint": fingerprint, "detail": path}))
+            }
+            Fact::GuestLeft(reason) => {
+                let known = self.fingerprints.iter().position(|(guest, _)| *guest == event.guest);
+                let fingerprint =
+                    known.map(|index| self.fingerprints.swap_remove(index).1).unwrap_or_default();
+
+                ("peer", json!({"event": "disconnected", "fingerprint": fingerprint, "detail": reason}))
+            }
+            Fact::Ended(ending, totals) => (
+                "end",
+                json!({
+                    "reason": ending.name(),
+                    "durationMs": totals.duration.as_millis(),
+                    "calls": totals.calls,
+                    "blocked": totals.blocked,
+                    "redactions": totals.redactions,
+                    "peers": totals.guests,
+                    "detail": event.detail,
+                }),
+            ),
+            // A wirelog is made to be passed on, and a server's own output is for its host.
+            Fact::ServerOutput(..) => return,
+            _ => ("note", json!({"kind": event.kind, "detail": event.detail})),
+        };
+        self.push(&Line { ts: event.at / 1000, t, guest: event.guest, more: Some(more), ..Line::default() });
+    }
+
+    fn push(&mut self, line: &Line<'_>) {
+        serde_json::to_writer(&mut self.text, line).expect("a line is an object, and memory takes any write");
+        self.text.push(b'\n');
+    }
+}

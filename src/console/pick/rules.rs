@@ -1,0 +1,53 @@
+//! `share --pick`: the checklist's answers become flags, as if they had been typed.
+
+use clap::{Args, FromArgMatches};
+use mcpwire_runtime_smol::Signals;
+use smol::future::FutureExt;
+
+use crate::config::{RuleFlags, Setup};
+use crate::mcp_client::Tool;
+use crate::text::command_line;
+use crate::{UsageError, console};
+
+pub fn require_terminal() -> Result<(), UsageError> {
+    let cure =
+        "--pick needs a terminal; list the tools with `mcpwire tools -- CMD`, and name them with --allow";
+    console::available().then_some(()).ok_or_else(|| UsageError(cure.into()))
+}
+
+/// Adds the user's choices to the rules, and prints the command that would say the same. False if they cancelled.
+pub async fn choose_rules(setup: &mut Setup, tools: &[Tool], signals: &mut Signals) -> anyhow::Result<bool> {
+    let offered = |tool: &Tool| console::Tool {
+        name: tool.name.clone(),
+        description: tool.description.clone(),
+        read_only: tool.read_only,
+    };
+    let offered: Vec<_> = tools.iter().map(offered).collect();
+    let interrupted = async {
+        signals.ending().await;
+        Ok(None)
+    };
+    let RuleFlags { ttl, max_calls, max_guests, .. } = setup.rules;
+    let settled =
+        [ttl.map(|_| "--ttl"), max_calls.map(|_| "--max-calls"), max_guests.map(|_| "--max-guests")];
+    let settled: Vec<_> = settled.into_iter().flatten().collect();
+    let Some(flags) = console::pick(&offered, &settled).or(interrupted).await? else {
+        return Ok(false);
+    };
+    let parser = RuleFlags::augment_args(clap::Command::new("pick").no_binary_name(true));
+    let picked = RuleFlags::from_arg_matches(&parser.try_get_matches_from(&flags)?)?;
+    if picked.allow.is_some() && setup.rules.allow.is_some() {
+        return Err(UsageError(
+            "the policy file's `allow` would add to what you ticked; remove it, or drop --pick".into(),
+        )
+        .into());
+    }
+    setup.rules = std::mem::take(&mut setup.rules).or(picked);
+
+    let mut typed: Vec<_> =
+        std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();
+    typed.remove(typed.iter().position(|word| word == "--pick").unwrap_or(0));
+    let command = [vec!["mcpwire".to_owned(), "share".to_owned()], flags, typed].concat();
+    crate::say(&format!("To share this way again:\n\n  {}\n", command_line(&command)));
+    Ok(true)
+}

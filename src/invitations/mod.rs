@@ -1,0 +1,74 @@
+//! What the host passes on to a guest.
+
+use std::net::SocketAddr;
+
+use mcpwire_transports::Host;
+use serde_json::{Value, json};
+
+use crate::config::Setup;
+use crate::install::plain_name;
+use crate::text::command_line;
+
+pub struct Invitation {
+    pub name: String,
+    pub ticket: String,
+    addresses: Vec<SocketAddr>,
+    /// The network settings that a guest needs. Clients strip the environment, so they are arguments.
+    settings: Vec<String>,
+}
+
+impl Invitation {
+    pub fn new(setup: &Setup, host: &Host) -> Self {
+        let default_name = || format!("teleported-{}", setup.server_name().unwrap_or("mcp"));
+        Self {
+            name: setup.share.name.clone().unwrap_or_else(default_name),
+            ticket: host.ticket().to_string(),
+            addresses: host.addresses(),
+            settings: setup.host.guest_arguments(host),
+        }
+    }
+
+    fn arguments(&self) -> Value {
+        ["join", &self.ticket].into_iter().chain(self.settings.iter().map(String::as_str)).collect()
+    }
+
+    pub fn to_json(&self) -> String {
+        let config =
+            json!({ "mcpServers": { &self.name: { "command": "mcpwire", "args": self.arguments() } } });
+        json!({ "ticket": self.ticket, "addresses": self.addresses, "config": config }).to_string()
+    }
+
+    pub fn config_text(&self) -> String {
+        let (name, arguments) = (json!(self.name), self.arguments().to_string().replace("\",\"", "\", \""));
+        format!(
+            "{{\n  \"mcpServers\": {{\n    {name}: {{\n      \"command\": \"mcpwire\",\n      \"args\": {arguments}\n    }}\n  }}\n}}"
+        )
+    }
+
+    pub fn to_text(&self, rules: &[String]) -> String {
+        let with_settings = |words: &[&str]| {
+            command_line(
+                &words.iter().copied().chain(self.settings.iter().map(String::as_str)).collect::<Vec<_>>(),
+            )
+        };
+        format!(
+            "Sharing {name}: {rules}.\n\n\
+             Whoever has this ticket can connect, so send it privately:\n\n  {ticket}\n\n\
+             Your guest adds this to an MCP client's config:\n\n{config}\n\n\
+             or runs: {install}\n",
+            name = self.name,
+            rules = rules.join("; "),
+            ticket = self.ticket,
+            config = self.config_text(),
+            install = with_settings(&[
+                "mcpwire",
+                "install",
+                "TICKET",
+                "--name",
+                &plain_name(&self.name),
+                "--client",
+                "CLIENT"
+            ]),
+        )
+    }
+}

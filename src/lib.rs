@@ -25,7 +25,7 @@ pub(crate) struct UsageError(pub String);
 
 /// Runs the command that this process's arguments name, and gives its exit status.
 pub fn run() -> ExitCode {
-    if let Some(code) = mcpwire_runtime_smol::process::run_helper() {
+    if let Some(code) = mcpwire_sandbox::run_helper() {
         return code;
     }
     memory::keep_buffers();

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use mcpwire_runtime_smol::sandbox::{Network, ProxyRequest};
+use mcpwire_sandbox::{Network, ProxyRequest};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = Network::parse(&[String::from_utf8_lossy(bytes).into()]);

@@ -8,8 +8,6 @@ mod deadline;
 mod driver;
 pub mod ends;
 mod operator;
-pub mod process;
-pub mod sandbox;
 mod signals;
 
 pub use driver::{Clients, PinStore, Wiring, drive};

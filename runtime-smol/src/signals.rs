@@ -7,7 +7,7 @@ use async_signal::Signal as Os;
 use mcpwire_engine::record::Ending;
 use smol::stream::StreamExt;
 
-use crate::process::Signal;
+use mcpwire_sandbox::Signal;
 
 #[cfg(unix)]
 const CAUGHT: [(Os, Signal); 6] = [

@@ -12,8 +12,8 @@ use mcpwire_engine::json::{Dialect, Document};
 use mcpwire_engine::policy::Policy;
 use mcpwire_engine::redact::MARKER;
 use mcpwire_runtime_smol::ends::Processes;
-use mcpwire_runtime_smol::process::{Launcher, Process};
 use mcpwire_runtime_smol::{Signals, block_on};
+use mcpwire_sandbox::{Launcher, Process};
 use mcpwire_transports::{Node, NodeConfig};
 
 use super::{call, tools};
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     block_on(async {
         let outcome = trial.run(converse).await;
-        tree.signal(mcpwire_runtime_smol::process::Signal::Terminate);
+        tree.signal(mcpwire_sandbox::Signal::Terminate);
         tree.stop().await;
         outcome
     })?;

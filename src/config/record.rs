@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mcpwire_runtime_smol::sandbox::Variables;
+use mcpwire_sandbox::Variables;
 use serde::Deserialize;
 
 use crate::UsageError;

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use mcpwire_engine::Role;
 use mcpwire_runtime_smol::Signals;
 use mcpwire_runtime_smol::ends::Processes;
-use mcpwire_runtime_smol::process::Launcher;
+use mcpwire_sandbox::Launcher;
 
 use crate::config::Setup;
 use crate::config::sandbox::FAILURE_HINT;

@@ -6,8 +6,8 @@ use anyhow::anyhow;
 use mcpwire_engine::Role;
 use mcpwire_engine::policy::Policy;
 use mcpwire_runtime_smol::ends::{Processes, Servers};
-use mcpwire_runtime_smol::process::Launcher;
 use mcpwire_runtime_smol::{Signals, block_on};
+use mcpwire_sandbox::Launcher;
 use mcpwire_transports::Dialer;
 
 use super::{Client, Era, Interrupted, Trial};

@@ -24,8 +24,8 @@ use crate::deadline::Deadline;
 use crate::ends::tunnel::{Tunnel, close_reason};
 use crate::ends::{End, EndEvent, Servers};
 use crate::operator::{Observer, OperatorLine, Order, Questions};
-use crate::process::Refusal;
 use crate::signals::{self, Signals};
+use mcpwire_sandbox::Refusal;
 
 /// Events taken from one guest before the others get their turn.
 const TURN: usize = 16;
@@ -344,7 +344,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn retire_prepared(&mut self, signal: Option<crate::process::Signal>) {
+    fn retire_prepared(&mut self, signal: Option<mcpwire_sandbox::Signal>) {
         if let Some(mut server) = self.servers.take_prepared() {
             server.close(&Closure::Ended(Ending::Operator));
             signal.into_iter().for_each(|signal| server.signal(signal));

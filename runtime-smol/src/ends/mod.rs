@@ -15,7 +15,7 @@ use mcpwire_engine::{Closure, Loss};
 pub use self::memory::{Conversation, in_memory};
 pub use self::server::{Absent, LastStatus, Processes};
 pub use self::stdio::stdio;
-use crate::process::Signal;
+use mcpwire_sandbox::Signal;
 
 /// Short lines are handed on about this many bytes at a time.
 const PORTION: usize = 4 << 10;

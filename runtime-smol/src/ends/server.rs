@@ -14,7 +14,7 @@ use mcpwire_engine::{Closure, Loss};
 use super::pipe::{Inflow, Outflow, duplicate};
 use super::{End, EndEvent, Servers};
 use crate::deadline::Deadline;
-use crate::process::{Launcher, Process, Signal, Tree};
+use mcpwire_sandbox::{Launcher, Process, Signal, Tree};
 
 /// With the tree's own first wait, a server has two seconds between the end of its input and SIGTERM.
 const CALM_WAIT: Duration = Duration::from_millis(1700);

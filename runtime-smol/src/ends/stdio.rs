@@ -10,7 +10,7 @@ use mcpwire_engine::{Closure, Loss};
 use super::pipe::{Inflow, Outflow, duplicate};
 use super::{End, EndEvent};
 use crate::deadline::Deadline;
-use crate::process::Signal;
+use mcpwire_sandbox::Signal;
 
 /// While we are not reading, no end of input would tell us that the client has died.
 const HANG_UP_CHECK: Duration = Duration::from_millis(250);

@@ -11,7 +11,7 @@ use mcpwire_transports::{CloseReason, DialError, Dialer, Session, SessionEvent};
 
 use super::{End, EndEvent, Servers, portion};
 use crate::deadline::Deadline;
-use crate::process::Signal;
+use mcpwire_sandbox::Signal;
 
 const DIAL_PATIENCE: Duration = Duration::from_secs(30);
 const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(2);

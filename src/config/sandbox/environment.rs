@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fs};
 
-use mcpwire_runtime_smol::sandbox::Variables;
+use mcpwire_sandbox::Variables;
 
 use super::flags::ConfinementFlags;
 use crate::UsageError;

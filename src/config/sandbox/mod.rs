@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 pub use flags::ConfinementFlags;
-use mcpwire_runtime_smol::process::{Launcher, conceal_values};
-use mcpwire_runtime_smol::sandbox::{self, Grant, Network, Policy, Sandbox, SandboxError, Variables};
+use mcpwire_sandbox::{Grant, Network, Policy, Sandbox, SandboxError, Variables};
+use mcpwire_sandbox::{Launcher, conceal_values};
 
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
@@ -79,7 +79,7 @@ impl ConfinementFlags {
 
 /// Whether each sandbox back end works here, with the reason and the cure if it does not.
 pub fn diagnose() -> Vec<(bool, String)> {
-    sandbox::diagnose()
+    mcpwire_sandbox::diagnose()
 }
 
 fn read_mount(text: &str) -> Option<Grant> {

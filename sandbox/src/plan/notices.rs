@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Access, Files};
-use crate::sandbox::backend::LANDLOCK_MOVES;
-use crate::sandbox::survey::{Kind, PathArgument, Purpose, Survey};
-use crate::sandbox::{Backend, Network, Policy, Variables};
+use crate::backend::LANDLOCK_MOVES;
+use crate::survey::{Kind, PathArgument, Purpose, Survey};
+use crate::{Backend, Network, Policy, Variables};
 
 const CREDENTIAL_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "DSN", "URL", "URI"];
 const MAX_NAMED: usize = 5;

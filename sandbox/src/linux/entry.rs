@@ -21,8 +21,8 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 use super::{landlock, seccomp};
+use crate::Variables;
 use crate::process::SpawnError;
-use crate::sandbox::Variables;
 
 pub const ARGUMENT: &str = "--internal-sandbox";
 /// The sandbox's network is empty, so any port is free. This one is unlikely to be wanted by a server.

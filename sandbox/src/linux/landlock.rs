@@ -13,7 +13,7 @@ use landlock::{
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::sandbox::backend::{LANDLOCK_MOVES, LANDLOCK_SIGNALS};
+use crate::backend::{LANDLOCK_MOVES, LANDLOCK_SIGNALS};
 
 /// The first version that can stop a file being emptied.
 pub(super) const TRUNCATION: u32 = 3;

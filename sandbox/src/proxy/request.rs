@@ -1,6 +1,6 @@
 //! Reading the head of a request to an HTTP proxy (RFC 9112, section 3.2). Nothing here does I/O.
 
-use crate::sandbox::network::{Target, split_authority};
+use crate::network::{Target, split_authority};
 
 /// The longest head that is read.
 pub(super) const MAX_HEAD: usize = 32 * 1024;

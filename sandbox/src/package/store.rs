@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::sandbox::SandboxError;
-use crate::sandbox::survey::trace;
+use crate::SandboxError;
+use crate::survey::trace;
 
 /// How long a package with no exact version is used before the registry is asked again.
 const FRESH_FOR: Duration = Duration::from_secs(24 * 60 * 60);

@@ -1,8 +1,8 @@
 //! A plan in words. It names variables and never gives their values.
 
 use super::{Access, Plan, View};
-use crate::sandbox::Network;
-use crate::sandbox::survey::Purpose;
+use crate::Network;
+use crate::survey::Purpose;
 
 impl Plan {
     /// Headings and their lines. `command` is shown in place of ours, which a package has only once fetched.
@@ -21,7 +21,7 @@ impl Plan {
             Network::None => "none".into(),
             Network::All => "all, this machine's own ports included".into(),
             Network::Listed(hosts) => {
-                names.extend(crate::sandbox::proxy::Proxy::variables(0).map(|(name, _)| name.into()));
+                names.extend(crate::proxy::Proxy::variables(0).map(|(name, _)| name.into()));
                 format!("{hosts} (through mcpwire's HTTP proxy)")
             }
         };

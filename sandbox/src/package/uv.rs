@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::{Manager, Options};
-use crate::sandbox::survey::{Extras, value_of};
-use crate::sandbox::{Policy, PolicyError, Variables};
+use crate::survey::{Extras, value_of};
+use crate::{Policy, PolicyError, Variables};
 
 pub(super) const CURE: &str = "It is fetched without your files or logins. If it must be built from source, add --env UV_NO_BUILD=0. uv said:";
 pub(super) const PROGRAM_CURE: &str = "Name the program, as in `uvx --from PACKAGE PROGRAM`.";
@@ -146,9 +146,7 @@ fn user_folder(variable: &str, default: &str) -> PathBuf {
 }
 
 /// For `uv [--directory DIR] run COMMAND`, the command in the project's virtualenv and the folder to run it in.
-pub(in crate::sandbox) fn run_in_project(
-    policy: &Policy,
-) -> Result<Option<(Vec<OsString>, PathBuf)>, PolicyError> {
+pub(crate) fn run_in_project(policy: &Policy) -> Result<Option<(Vec<OsString>, PathBuf)>, PolicyError> {
     let unsupported = |what: &str| PolicyError::Runner { runner: "uv run", what: what.into() };
     let Some((_, words)) =
         policy.command.split_first().filter(|(program, _)| Path::new(program).ends_with("uv"))

@@ -17,8 +17,8 @@ pub use os::conceal_values;
 use smol::channel::Receiver;
 pub use tree::{Signal, Tree};
 
-use crate::sandbox::Variables;
-use crate::sandbox::launch::{Confined, Launch};
+use crate::Variables;
+use crate::launch::{Confined, Launch};
 
 /// Where programs are looked for when a client has left us no `PATH`.
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -173,7 +173,7 @@ pub fn run_helper() -> Option<ExitCode> {
         #[cfg(unix)]
         guardian::ARGUMENT => Some(guardian::run()),
         #[cfg(target_os = "linux")]
-        crate::sandbox::os::entry::ARGUMENT => Some(crate::sandbox::os::entry::run()),
+        crate::os::entry::ARGUMENT => Some(crate::os::entry::run()),
         _ => None,
     }
 }

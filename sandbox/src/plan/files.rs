@@ -2,16 +2,16 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::sandbox::backend::OWN_FOLDER;
-use crate::sandbox::survey::{Kind, Link, Purpose, Survey, Traced};
-use crate::sandbox::{Grant, Policy, PolicyError};
+use crate::backend::OWN_FOLDER;
+use crate::survey::{Kind, Link, Purpose, Survey, Traced};
+use crate::{Grant, Policy, PolicyError};
 
 /// The sandbox has its own of each, and the host's would let a server out.
 const RESERVED: &[&str] = &["/proc", "/dev", OWN_FOLDER];
 
 /// One file or folder as the server sees it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(in crate::sandbox) struct View {
+pub(crate) struct View {
     pub host: PathBuf,
     pub inner: PathBuf,
     pub access: Access,
@@ -19,7 +19,7 @@ pub(in crate::sandbox) struct View {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::sandbox) enum Access {
+pub(crate) enum Access {
     Write,
     Read,
     Hidden,
@@ -27,7 +27,7 @@ pub(in crate::sandbox) enum Access {
 
 /// The server's file tree. A view overrides the views above it.
 #[derive(Debug, Default)]
-pub(in crate::sandbox) struct Files {
+pub(crate) struct Files {
     /// Each after those above it.
     pub views: Vec<View>,
     pub links: Vec<Link>,

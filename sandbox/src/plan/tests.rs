@@ -1,8 +1,8 @@
 use std::path::Path;
 
 use super::*;
-use crate::sandbox::survey::{Link, Need, PathArgument, Traced};
-use crate::sandbox::{Grant, PolicyError, seatbelt};
+use crate::survey::{Link, Need, PathArgument, Traced};
+use crate::{Grant, PolicyError, seatbelt};
 
 /// A machine with `/usr`, a policy file, and a data folder that holds the database.
 struct Case {

@@ -8,8 +8,8 @@ use std::{env, fs};
 use serde_json::Value;
 
 use super::{Manager, Options};
-use crate::sandbox::survey::Extras;
-use crate::sandbox::{Policy, PolicyError, Variables};
+use crate::survey::Extras;
+use crate::{Policy, PolicyError, Variables};
 
 pub(super) const CURE: &str = "It is fetched without your npm tokens: install a private package yourself and run its \
     program. If it must build as it installs, add --env npm_config_ignore_scripts=false. npm said:";
@@ -44,7 +44,7 @@ fn options(words: &[OsString]) -> Options<'_> {
 }
 
 /// `npx NAME` runs a program that the project has installed, if there is one, and downloads nothing.
-pub(in crate::sandbox) fn run_installed(policy: &Policy) -> Option<Vec<OsString>> {
+pub(crate) fn run_installed(policy: &Policy) -> Option<Vec<OsString>> {
     let (_, words) =
         policy.command.split_first().filter(|(program, _)| Path::new(program).ends_with("npx"))?;
     let Options { given, rest } = options(words);

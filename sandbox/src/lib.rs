@@ -17,6 +17,7 @@ pub(crate) mod os;
 mod package;
 mod plan;
 mod policy;
+mod process;
 mod proxy;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 mod seatbelt;
@@ -32,10 +33,9 @@ pub use network::{Allowlist, Network, Target};
 use package::Package;
 use plan::{Access, Plan};
 pub use policy::{Grant, Policy, Variables};
+pub use process::{Launcher, Process, Refusal, Signal, SpawnError, Tree, conceal_values, run_helper};
 pub use proxy::{BadProxyRequest, ProxyRequest};
 use survey::{Extras, Survey, trace};
-
-use crate::process::Launcher;
 
 /// A policy that this machine can enforce.
 pub struct Sandbox {

@@ -6,10 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Descriptors, seccomp};
-use crate::sandbox::Network;
-use crate::sandbox::backend::OWN_FOLDER;
-use crate::sandbox::plan::{Access, Plan};
-use crate::sandbox::survey::Purpose;
+use crate::Network;
+use crate::backend::OWN_FOLDER;
+use crate::plan::{Access, Plan};
+use crate::survey::Purpose;
 
 const TEMP: &str = "/tmp";
 const ISOLATION: &[&str] =

@@ -5,9 +5,9 @@ use std::process::Stdio;
 use std::{env, fs, io};
 
 use super::{landlock, seccomp};
-use crate::sandbox::plan::{Access, Files, Plan, View};
-use crate::sandbox::survey::{Purpose, system, trace};
-use crate::sandbox::{Backend, Network, SandboxError};
+use crate::plan::{Access, Files, Plan, View};
+use crate::survey::{Purpose, system, trace};
+use crate::{Backend, Network, SandboxError};
 
 const INSTALL: &str =
     "bubblewrap is not installed; install the package `bubblewrap` with apt, dnf or pacman.";
@@ -19,7 +19,7 @@ const NAMESPACE_CURE: &str = "It needs user namespaces: check `sysctl user.max_u
     that its seccomp profile allows them.";
 
 /// The best back end. A `bwrap` in one of the `writable` folders is not trusted.
-pub(in crate::sandbox) fn choose_backend(writable: &[PathBuf]) -> Result<Backend, SandboxError> {
+pub(crate) fn choose_backend(writable: &[PathBuf]) -> Result<Backend, SandboxError> {
     seccomp::check_supported().map_err(SandboxError::NoBackend)?;
     bubblewrap(writable).or_else(|instead_of| match landlock_version() {
         Ok(version) => Ok(Backend::Landlock { version, instead_of }),
@@ -27,7 +27,7 @@ pub(in crate::sandbox) fn choose_backend(writable: &[PathBuf]) -> Result<Backend
     })
 }
 
-pub(in crate::sandbox) fn diagnose() -> Vec<(bool, String)> {
+pub(crate) fn diagnose() -> Vec<(bool, String)> {
     if let Err(fault) = seccomp::check_supported() {
         return vec![(false, fault)];
     }

@@ -4,13 +4,16 @@
 //! own, and differs from use to use only in the [`ends`] that are plugged into it.
 
 mod clock;
-mod deadline;
 mod driver;
 pub mod ends;
 mod operator;
 mod signals;
 
 pub use driver::{Clients, PinStore, Wiring, drive};
-pub use mcpwire_transports::reactor::block_on;
 pub use operator::{Observer, Operator, OperatorLine, Order, Question};
 pub use signals::Signals;
+
+/// Runs `future` on this thread, beside the tasks of any host, dialer or session that it uses.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    smol::block_on(mcpwire_transports::task::scope(future))
+}

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
-use mcpwire_transports::{Bootstrap, HostConfig, Mapping, Nat, Survey, reactor, survey};
+use mcpwire_runtime_smol::block_on;
+use mcpwire_transports::{Bootstrap, HostConfig, Mapping, Nat, Netcheck, netcheck};
 
 use crate::config::network::HostFlags;
 use crate::config::sandbox;
@@ -59,13 +60,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { bootstrap, relay, relay_token, port_map, no_port_map } = args;
     let config = HostFlags { bootstrap, relay, relay_token, port_map, no_port_map, ..HostFlags::default() }
         .resolve()?;
-    let survey = reactor::block_on(survey(&config));
+    let netcheck = block_on(netcheck(&config));
     let mut findings = vec![
-        ("Addresses", addresses(&survey)),
-        ("DHT", dht(&survey, &config)),
-        ("NAT", nat(&survey, &config)),
-        ("Port mapping", router(&survey)),
-        ("Relay", self::relay(&survey, &config)),
+        ("Addresses", addresses(&netcheck)),
+        ("DHT", dht(&netcheck, &config)),
+        ("NAT", nat(&netcheck, &config)),
+        ("Port mapping", router(&netcheck)),
+        ("Relay", self::relay(&netcheck, &config)),
     ];
     let sandboxes = sandbox::diagnose().into_iter();
     findings.extend(
@@ -88,16 +89,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn addresses(survey: &Survey) -> Finding {
-    if survey.interfaces.is_empty() {
+fn addresses(netcheck: &Netcheck) -> Finding {
+    if netcheck.interfaces.is_empty() {
         return (Verdict::Limited, "only loopback: no other machine can be reached".into());
     }
-    (Verdict::Good, Vec::from_iter(survey.interfaces.iter().map(IpAddr::to_string)).join(", "))
+    (Verdict::Good, Vec::from_iter(netcheck.interfaces.iter().map(IpAddr::to_string)).join(", "))
 }
 
-fn dht(survey: &Survey, config: &HostConfig) -> Finding {
+fn dht(netcheck: &Netcheck, config: &HostConfig) -> Finding {
     let kind = if config.bootstrap == Bootstrap::Public { "public" } else { "private" };
-    match &survey.dht {
+    match &netcheck.dht {
         None => (Verdict::Unused, "turned off: guests need --peer-address or --relay".into()),
         Some(Ok(1)) => (Verdict::Good, format!("1 node of the {kind} DHT answered")),
         Some(Ok(nodes)) => (Verdict::Good, format!("{nodes} nodes of the {kind} DHT answered")),
@@ -110,13 +111,13 @@ fn dht(survey: &Survey, config: &HostConfig) -> Finding {
     }
 }
 
-fn nat(survey: &Survey, config: &HostConfig) -> Finding {
-    let Some(Mapping { address, nat }) = survey.mapping.filter(|_| !config.bootstrap.is_loopback()) else {
+fn nat(netcheck: &Netcheck, config: &HostConfig) -> Finding {
+    let Some(Mapping { address, nat }) = netcheck.mapping.filter(|_| !config.bootstrap.is_loopback()) else {
         return (Verdict::Unused, "not measured: that takes DHT nodes on other machines".into());
     };
     let ip = IpAddr::from(*address.ip());
     match nat {
-        Nat::Stable if survey.interfaces.contains(&ip) => {
+        Nat::Stable if netcheck.interfaces.contains(&ip) => {
             (Verdict::Good, format!("none: {ip} is this machine's own address"))
         }
         Nat::Stable => {
@@ -134,9 +135,9 @@ fn nat(survey: &Survey, config: &HostConfig) -> Finding {
     }
 }
 
-fn router(survey: &Survey) -> Finding {
-    let public = survey.mapping.map(|mapping| IpAddr::from(*mapping.address.ip()));
-    match survey.router {
+fn router(netcheck: &Netcheck) -> Finding {
+    let public = netcheck.mapping.map(|mapping| IpAddr::from(*mapping.address.ip()));
+    match netcheck.router {
         None => (Verdict::Unused, "off (--port-map turns it on)".into()),
         Some(None) => (
             Verdict::Limited,
@@ -151,8 +152,8 @@ fn router(survey: &Survey) -> Finding {
     }
 }
 
-fn relay(survey: &Survey, config: &HostConfig) -> Finding {
-    match config.relay.as_ref().zip(survey.relay.as_ref()) {
+fn relay(netcheck: &Netcheck, config: &HostConfig) -> Finding {
+    match config.relay.as_ref().zip(netcheck.relay.as_ref()) {
         None => (
             Verdict::Unused,
             "none named (--relay): needed only between two random NATs, or without UDP".into(),

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use mcpwire_runtime_smol::Signals;
-use mcpwire_transports::{Bootstrap, Node, NodeConfig, reactor};
+use mcpwire_runtime_smol::{Signals, block_on};
+use mcpwire_transports::{Bootstrap, Node, NodeConfig};
 
 use crate::UsageError;
 use crate::config::network;
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.relay {
         let _ = writeln!(std::io::stderr(), "Relay on TCP, for {audience}: share with --relay {public}");
     }
-    reactor::block_on(signals.ending());
+    block_on(signals.ending());
     Ok(ExitCode::SUCCESS)
 }
 

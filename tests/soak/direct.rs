@@ -4,9 +4,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use mcpwire_transports::{
-    Bootstrap, DialConfig, DialError, Dialer, Session, SessionEvent, Transport, reactor,
-};
+use mcpwire_transports::{Bootstrap, DialConfig, DialError, Dialer, Session, SessionEvent, Transport};
 use serde_json::Value;
 use smol::future::or;
 
@@ -82,7 +80,7 @@ pub async fn data(session: &Session) -> Bytes {
 
 /// Runs direct guests, which fail rather than hang.
 pub fn run<T>(guests: impl Future<Output = T>) -> T {
-    reactor::block_on(or(guests, async {
+    mcpwire_runtime_smol::block_on(or(guests, async {
         smol::Timer::after(PATIENCE * 3).await;
         panic!("a direct guest hung");
     }))

@@ -6,7 +6,7 @@ use std::net::{TcpStream, UdpSocket};
 use std::thread;
 use std::time::Duration;
 
-use mcpwire_transports::reactor;
+use mcpwire_transports::task;
 use serde_json::json;
 
 use crate::direct::{self, Target};
@@ -62,7 +62,7 @@ fn quic_handshakes_that_never_hear_back_are_dropped_and_a_guest_gets_in() {
             for _ in 0..size(1, 10) {
                 let dials: Vec<_> = (0..200)
                     .map(|_| target.dialer())
-                    .map(|dialer| reactor::spawn(async move { dialer.connect(Duration::from_secs(2)).await }))
+                    .map(|dialer| task::spawn(async move { dialer.connect(Duration::from_secs(2)).await }))
                     .collect();
                 for dial in dials {
                     assert!(dial.await.is_err());

@@ -1,8 +1,8 @@
 //! Authenticated peer-to-peer sessions, found by a ticket.
 //!
 //! A [`Host`] listens and makes itself known. A [`Dialer`] with its [`Ticket`] races every path to it. Each
-//! ends up with a [`Session`]: a byte stream that outlives its connections. All of it runs on the thread of
-//! [`reactor::block_on`].
+//! ends up with a [`Session`]: a byte stream that outlives its connections. All of it runs on one thread, inside a
+//! [`task::scope`].
 //!
 //! ```
 //! use std::future::poll_fn;
@@ -10,26 +10,25 @@
 //!
 //! use mcpwire_transports::*;
 //!
-//! reactor::block_on(async {
+//! smol::block_on(task::scope(async {
 //!     let transport = Transport::Memory(MemoryNetwork::default());
 //!     let host = Host::start(HostConfig::new(Identity::generate(), transport.clone(), Bootstrap::None)).await?;
 //!     let dialer = Dialer::new(host.ticket(), DialConfig::new(transport, Bootstrap::None));
-//!     let dialling = reactor::spawn(async move { dialer.connect(Duration::from_secs(30)).await });
+//!     let dialling = task::spawn(async move { dialer.connect(Duration::from_secs(30)).await });
 //!
 //!     let served = loop {
-//!         if let HostEvent::Applicant(applicant) = poll_fn(|cx| host.poll_event(cx)).await {
-//!             break applicant.accept();
+//!         if let HostEvent::Incoming(incoming) = poll_fn(|cx| host.poll_event(cx)).await {
+//!             break incoming.accept();
 //!         }
 //!     };
 //!     let guest = dialling.await?;
 //!     guest.send("hello".into());
 //!     assert_eq!(poll_fn(|cx| served.poll_event(cx, true)).await, SessionEvent::Data("hello".into()));
 //!     Ok::<(), Box<dyn std::error::Error>>(())
-//! })
+//! }))
 //! .unwrap();
 //! ```
 
-mod carrier;
 mod config;
 mod dial;
 mod discovery;
@@ -37,29 +36,31 @@ mod discovery;
 pub mod fuzzing;
 mod host;
 mod identity;
+mod ip;
 pub mod link;
 mod nat;
+mod netcheck;
 mod node;
 pub mod private;
-pub mod reactor;
 mod relay;
 mod session;
-mod survey;
+pub mod task;
 mod ticket;
-mod timer;
+pub mod timer;
+mod transport;
 
-pub use carrier::memory::MemoryNetwork;
 pub use config::{Bootstrap, DialConfig, HostConfig, Transport};
 pub use dial::{DialError, Dialer, Progress};
-pub use host::{Applicant, Host, HostEvent, StartError};
+pub use host::{Host, HostEvent, Incoming, StartError};
 pub use identity::{Identity, IdentityError};
 pub use link::CloseReason;
 pub use nat::{Mapping, Nat};
+pub use netcheck::{Netcheck, netcheck};
 pub use node::{Node, NodeConfig};
 pub use relay::RelayError;
 pub use session::{Session, SessionEvent};
-pub use survey::{Survey, survey};
 pub use ticket::{Ticket, TicketError};
+pub use transport::memory::MemoryNetwork;
 
 /// Bytes from the system's secure generator.
 fn random<const N: usize>() -> [u8; N] {

@@ -3,12 +3,12 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::{io, thread};
 
+use async_io::Async;
 use smol::channel::Sender;
 
-use crate::carrier::tcp;
 use crate::discovery::with_free_port;
-use crate::reactor::{Io, block_on};
-use crate::relay;
+use crate::transport::tcp;
+use crate::{relay, task};
 
 /// mainline treats a node with no bootstrap list as a test, which lists clients that never answer and so
 /// slows every query. A list that leads nowhere avoids that.
@@ -74,8 +74,8 @@ impl Node {
             let (listener, token) = (tcp::listen(address, true)?, config.relay_token.clone());
             address = listener.local_addr()?;
             thread::Builder::new().name("relay".into()).spawn(move || {
-                let serving = relay::server::serve(Io::new(listener)?, token);
-                block_on(smol::future::or(serving, async { _ = stopped.recv().await }));
+                let serving = relay::server::serve(Async::new(listener)?, token);
+                smol::block_on(task::scope(smol::future::or(serving, async { _ = stopped.recv().await })));
                 io::Result::Ok(())
             })?;
         }

@@ -1,4 +1,4 @@
-//! Deadlines.
+//! Deadlines and timeouts.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -6,29 +6,49 @@ use std::time::{Duration, Instant};
 
 use async_io::Timer;
 
-/// A timer for a deadline that moves with every packet.
+/// A polled timer, for a deadline that may move with every packet.
 ///
-/// Arming a timer wakes async-io's thread, so this one is re-armed only when its deadline moves earlier.
-/// When it rings too soon it is set again, without the caller seeing anything.
-#[derive(Debug)]
-pub(crate) struct LazyTimer {
-    timer: Timer,
-    armed: Option<Instant>,
+/// Arming a timer costs a system call, so this one is re-armed only when its deadline moves earlier. If the
+/// deadline moved later, the timer fires early and is set again, without the caller seeing anything.
+#[derive(Debug, Default)]
+pub struct Deadline {
+    at: Option<Instant>,
+    armed: Option<(Instant, Timer)>,
 }
 
-impl LazyTimer {
-    pub fn new() -> Self {
-        Self { timer: Timer::never(), armed: None }
+impl Deadline {
+    /// Moves the deadline to `at`, earlier or later.
+    pub fn set(&mut self, at: Instant) {
+        self.at = Some(at);
     }
 
-    pub fn poll_until(&mut self, cx: &mut Context<'_>, deadline: Instant) -> Poll<()> {
+    /// Brings the deadline forward to `at`, or sets it if there is none. Returns whether it moved.
+    pub fn no_later_than(&mut self, at: Instant) -> bool {
+        let is_earlier = self.at.is_none_or(|set| at < set);
+        if is_earlier {
+            self.set(at);
+        }
+        is_earlier
+    }
+
+    /// Brings the deadline forward to `limit` from now.
+    pub fn within(&mut self, limit: Duration) {
+        self.no_later_than(Instant::now() + limit);
+    }
+
+    /// Whether the deadline has passed. It says so once, and is then unset.
+    pub fn take_passed(&mut self, cx: &mut Context<'_>) -> bool {
+        self.poll(cx).is_ready()
+    }
+
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(at) = self.at else { return Poll::Pending };
         loop {
-            if self.armed.is_none_or(|armed| deadline < armed) {
-                self.timer.set_at(deadline);
-                self.armed = Some(deadline);
-            }
-            ready!(Pin::new(&mut self.timer).poll(cx));
-            if self.armed.take() == Some(deadline) {
+            self.armed.take_if(|(armed, _)| at < *armed);
+            let (_, timer) = self.armed.get_or_insert_with(|| (at, Timer::at(at)));
+            ready!(Pin::new(timer).poll(cx));
+            if self.armed.take().is_some_and(|(armed, _)| armed == at) {
+                self.at = None;
                 return Poll::Ready(());
             }
         }
@@ -40,7 +60,7 @@ pub(crate) async fn sleep(duration: Duration) {
 }
 
 /// What `future` yields, unless `limit` passes first.
-pub(crate) async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
     let expiry = async {
         sleep(limit).await;
         None

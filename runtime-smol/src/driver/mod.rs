@@ -13,14 +13,14 @@ use mcpwire_engine::record::{Ending, Fact, Severity};
 use mcpwire_engine::{
     Action, Answer, Approval, Closure, Engine, Event, GuestEvent, GuestId, Loss, Record, Role, Side,
 };
-use mcpwire_transports::{Applicant, Host, HostEvent};
+use mcpwire_transports::timer::Deadline;
+use mcpwire_transports::{Host, HostEvent, Incoming};
 use smol::channel::Receiver;
 use smol::stream::StreamExt;
 
 use self::lane::Lane;
 use self::wakers::Woken;
 use crate::clock::{Clock, wall_time};
-use crate::deadline::Deadline;
 use crate::ends::tunnel::{Tunnel, close_reason};
 use crate::ends::{End, EndEvent, Servers};
 use crate::operator::{Observer, OperatorLine, Order, Questions};
@@ -93,7 +93,7 @@ struct Driver<'a> {
     host: Option<&'a Host>,
     may_return: bool,
     /// The guest that the engine is deciding about.
-    applicant: Option<Applicant>,
+    applicant: Option<Incoming>,
     servers: &'a mut dyn Servers,
     observer: &'a mut dyn Observer,
     signals: &'a mut Signals,
@@ -202,7 +202,7 @@ impl<'a> Driver<'a> {
         }
         while let Some(Poll::Ready(event)) = self.host.map(|host| host.poll_event(cx)) {
             match event {
-                HostEvent::Applicant(applicant) => {
+                HostEvent::Incoming(applicant) => {
                     let (fingerprint, path) = (applicant.fingerprint(), applicant.path());
                     self.applicant = Some(applicant);
                     self.handle(

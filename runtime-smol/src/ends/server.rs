@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcpwire_engine::{Closure, Loss};
+use mcpwire_transports::timer::Deadline;
 
 use super::pipe::{Inflow, Outflow, duplicate};
 use super::{End, EndEvent, Servers};
-use crate::deadline::Deadline;
 use mcpwire_sandbox::{Launcher, Process, Signal, Tree};
 
 /// With the tree's own first wait, a server has two seconds between the end of its input and SIGTERM.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcpwire_engine::{Closure, Loss};
+use mcpwire_transports::timer::Deadline;
 
 use super::pipe::{Inflow, Outflow, duplicate};
 use super::{End, EndEvent};
-use crate::deadline::Deadline;
 use mcpwire_sandbox::Signal;
 
 /// While we are not reading, no end of input would tell us that the client has died.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use mcpwire_engine::record::Ending;
 use mcpwire_engine::{Closure, Loss};
+use mcpwire_transports::timer::Deadline;
 use mcpwire_transports::{CloseReason, DialError, Dialer, Session, SessionEvent};
 
 use super::{End, EndEvent, Servers, portion};
-use crate::deadline::Deadline;
 use mcpwire_sandbox::Signal;
 
 const DIAL_PATIENCE: Duration = Duration::from_secs(30);

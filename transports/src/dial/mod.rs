@@ -1,8 +1,8 @@
 //! The guest: it finds the host of a ticket, by whichever path answers first.
 
 mod cache;
+mod hole_punch;
 mod progress;
-mod punch;
 mod race;
 
 use std::cell::RefCell;
@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use smol::future::or;
 
-use crate::carrier::{Connection, Path};
 use crate::discovery::record::Record;
 use crate::link::{Frame, Hello, Resume, VERSION, Welcome};
 use crate::timer::{Backoff, sleep, within};
+use crate::transport::{Connection, Path};
 use crate::{CloseReason, DialConfig, Session, Ticket, session};
 pub use progress::Progress;
 
-const WELCOME_PATIENCE: Duration = Duration::from_secs(5);
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Answer = Result<(Connection, Welcome), CloseReason>;
 
@@ -53,10 +53,10 @@ impl Dialer {
         Self(Rc::new(Shared { ticket, config, record: RefCell::default(), path }))
     }
 
-    /// Starts a new session, trying every path again and again until `patience` is over.
-    pub async fn connect(&self, patience: Duration) -> Result<Session, DialError> {
+    /// Starts a new session, trying every path again and again until `timeout` is over.
+    pub async fn connect(&self, timeout: Duration) -> Result<Session, DialError> {
         let progress = Rc::new(RefCell::new(Progress::new(&self.0.config)));
-        let answer = within(patience, self.reach_unless_hopeless(&progress, || None)).await;
+        let answer = within(timeout, self.reach_unless_hopeless(&progress, || None)).await;
         let answer = answer.flatten().ok_or_else(|| DialError::Unreachable(Box::new(progress.take())))?;
         let (connection, welcome) = answer.map_err(DialError::Refused)?;
         Ok(session::start(connection, welcome, Some(self.clone()), drop).0)
@@ -94,7 +94,7 @@ impl Dialer {
             progress.borrow_mut().reached = true;
             let punched = matches!(connection.path, Path::Punched(_));
             connection.queue(&Frame::Hello(Hello { version: VERSION, punched, resume: claim() }));
-            match within(WELCOME_PATIENCE, connection.exchange()).await.flatten() {
+            match within(WELCOME_TIMEOUT, connection.exchange()).await.flatten() {
                 Some(Frame::Welcome(welcome)) => {
                     self.remember(&connection.path);
                     return Ok((connection, welcome));

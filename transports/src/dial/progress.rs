@@ -13,7 +13,7 @@ pub struct Progress {
     has_relay: bool,
     pub(super) dialled: BTreeSet<SocketAddr>,
     /// Something answered at these, without the ticket's key.
-    pub(super) strangers: BTreeSet<SocketAddr>,
+    pub(super) wrong_hosts: BTreeSet<SocketAddr>,
     pub(super) two_random_nats: bool,
     pub(super) relay_failure: Option<String>,
     /// The host proved itself.
@@ -38,11 +38,11 @@ impl Progress {
 
     /// Whether every path that there will ever be leads to somebody else.
     pub(super) fn is_hopeless(&self) -> bool {
-        self.lookup == Lookup::Unused && !self.has_relay && self.only_strangers()
+        self.lookup == Lookup::Unused && !self.has_relay && self.only_wrong_hosts()
     }
 
-    fn only_strangers(&self) -> bool {
-        !self.dialled.is_empty() && self.dialled == self.strangers
+    fn only_wrong_hosts(&self) -> bool {
+        !self.dialled.is_empty() && self.dialled == self.wrong_hosts
     }
 }
 
@@ -55,7 +55,7 @@ impl fmt::Display for Progress {
         let list = |addresses: &BTreeSet<SocketAddr>| {
             Vec::from_iter(addresses.iter().map(SocketAddr::to_string)).join(", ")
         };
-        let silent = &self.dialled - &self.strangers;
+        let silent = &self.dialled - &self.wrong_hosts;
         let findings = [
             match self.lookup {
                 Lookup::Unused => None,
@@ -64,14 +64,14 @@ impl fmt::Display for Progress {
                 Lookup::Found => Some("its record was found".into()),
             },
             (!silent.is_empty()).then(|| format!("nothing answered at {}", list(&silent))),
-            (!self.strangers.is_empty())
-                .then(|| format!("the share at {} has another ticket", list(&self.strangers))),
+            (!self.wrong_hosts.is_empty())
+                .then(|| format!("the share at {} has another ticket", list(&self.wrong_hosts))),
             self.two_random_nats.then(|| "both NATs pick random ports, which defeats hole punching".into()),
             self.relay_failure.clone(),
         ];
         let findings: Vec<String> = findings.into_iter().flatten().collect();
         let advice = match self.lookup {
-            _ if self.only_strangers() => {
+            _ if self.only_wrong_hosts() => {
                 "A share gets a new ticket each time it starts: ask for the current one"
             }
             Lookup::Unused => {

@@ -12,18 +12,18 @@ use smol::channel::Sender;
 use smol::stream::StreamExt;
 
 use super::progress::{Lookup, Progress};
-use super::{Shared, punch};
-use crate::carrier::noise::Stranger;
-use crate::carrier::quic::{self, Endpoint};
-use crate::carrier::{Connection, Path, tcp};
+use super::{Shared, hole_punch};
 use crate::discovery::Dht;
 use crate::discovery::record::{Punch, Record};
-use crate::reactor::spawn;
+use crate::task::spawn;
 use crate::timer::{Backoff, sleep, within};
+use crate::transport::noise::WrongHost;
+use crate::transport::quic::{self, Endpoint};
+use crate::transport::{Connection, Path, tcp};
 use crate::{Transport, relay};
 
 /// One attempt. Retransmissions slow down, so a fresh attempt notices a returning network sooner.
-pub(super) const DIAL_PATIENCE: Duration = Duration::from_secs(4);
+pub(super) const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 const REDIAL: Duration = Duration::from_millis(100);
 /// Nodes ban an address that sends five packets a second.
 const LOOK_AGAIN: Duration = Duration::from_millis(800);
@@ -106,7 +106,7 @@ impl Race {
         self.field(runners, &record);
         if runners.punch.as_ref().map(|(punch, _)| *punch) != record.punch {
             runners.punch =
-                record.punch.map(|host| (host, spawn(punch::run(self.clone(), dht.clone(), host))));
+                record.punch.map(|host| (host, spawn(hole_punch::run(self.clone(), dht.clone(), host))));
         }
         self.dialer.record.replace(record);
     }
@@ -136,11 +136,11 @@ impl Race {
         let backoff = Backoff::from(REDIAL);
         self.note(address, None);
         loop {
-            match within(DIAL_PATIENCE, self.connect(address)).await {
+            match within(DIAL_TIMEOUT, self.connect(address)).await {
                 Some(Ok(connection)) => return self.offer(connection),
                 Some(Err(error)) => {
                     self.note(address, Some(&error));
-                    if Stranger::caused(&error) {
+                    if WrongHost::caused(&error) {
                         sleep(LOOK_AGAIN).await;
                     }
                     backoff.pause().await;
@@ -168,8 +168,8 @@ impl Race {
     fn note(&self, address: SocketAddr, failure: Option<&io::Error>) {
         let progress = &mut self.progress.borrow_mut();
         progress.dialled.insert(address);
-        if failure.is_some_and(Stranger::caused) {
-            progress.strangers.insert(address);
+        if failure.is_some_and(WrongHost::caused) {
+            progress.wrong_hosts.insert(address);
         }
     }
 
@@ -181,7 +181,7 @@ impl Race {
         loop {
             let failure = match relay::client::call(&name, ticket).await {
                 Ok(stream) => match within(
-                    DIAL_PATIENCE,
+                    DIAL_TIMEOUT,
                     Connection::initiate(stream, ticket, Path::Relay(name.clone())),
                 )
                 .await

@@ -20,7 +20,7 @@ use crate::{Bootstrap, Ticket};
 const REQUEST_TIMEOUT: Duration = Duration::from_millis(1200);
 
 /// The hash under which guests announce themselves to one host.
-pub(crate) type Door = [u8; 20];
+pub(crate) type RendezvousKey = [u8; 20];
 
 /// A client of the DHT. Its thread ends when it is dropped.
 pub(crate) struct Dht {
@@ -64,12 +64,12 @@ impl Dht {
     }
 
     /// Announces our public address, with `port`. Returns whether any node stored it.
-    pub async fn knock(&self, door: Door, port: u16) -> bool {
+    pub async fn knock(&self, door: RendezvousKey, port: u16) -> bool {
         self.renew_tokens(door.into()).await;
         self.ask(self.client.announce_peer(door.into(), Some(port))).await.is_ok()
     }
 
-    pub fn knocks(&self, door: Door) -> impl Stream<Item = SocketAddrV4> + Unpin + use<> {
+    pub fn knocks(&self, door: RendezvousKey) -> impl Stream<Item = SocketAddrV4> + Unpin + use<> {
         self.nudged(self.client.get_peers(door.into())).flat_map(smol::stream::iter)
     }
 
@@ -95,7 +95,7 @@ impl Dht {
     }
 
     /// Nodes to ask what our address looks like.
-    pub async fn mirrors(&self) -> Vec<SocketAddrV4> {
+    pub async fn reflectors(&self) -> Vec<SocketAddrV4> {
         if self.bootstrap.len() < 2 && self.known_nodes().await.len() < 2 {
             // It takes two to tell the kind of NAT, and the one bootstrap node may know of others.
             within(Duration::from_millis(300), self.explore()).await;

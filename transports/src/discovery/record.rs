@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 use mainline::MutableItem;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
-use super::Door;
+use super::RendezvousKey;
 use crate::ticket::Purpose;
 use crate::{Identity, Mapping, Nat, Ticket, random};
 
@@ -30,7 +30,7 @@ pub(crate) struct Record {
 pub(crate) struct Punch {
     pub mapping: Mapping,
     /// Random, and changed often, so that old knocks do not crowd out new ones.
-    pub door: Door,
+    pub door: RendezvousKey,
 }
 
 impl Record {

@@ -1,69 +1,75 @@
-//! The loops that bring connections to the lobby.
+//! The loops that bring connections to the acceptor.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::lobby::Lobby;
+use async_io::Async;
+
+use super::acceptor::Acceptor;
 use crate::MemoryNetwork;
-use crate::carrier::quic::{Endpoint, Server};
-use crate::carrier::{Connection, Path, tcp};
-use crate::reactor::Io;
-use crate::relay::client::{Post, answer};
+use crate::relay::client::{Registration, answer};
 use crate::timer::{Backoff, sleep};
+use crate::transport::quic::{Endpoint, Server};
+use crate::transport::{Connection, Path, tcp};
 
 const RECLAIM: Duration = Duration::from_millis(250);
 
-pub(super) async fn quic(lobby: Rc<Lobby>, endpoint: Endpoint, server: Server) {
+pub(super) async fn quic(acceptor: Rc<Acceptor>, endpoint: Endpoint, server: Server) {
     while let Some(incoming) = endpoint.quic.accept().await {
-        if lobby.is_crowded() && !incoming.remote_address_validated() {
+        if acceptor.is_crowded() && !incoming.remote_address_validated() {
             let _ = incoming.retry();
             continue;
         }
-        let (server, identity) = (server.clone(), lobby.config.identity.clone());
-        lobby.greet(incoming.remote_address().ip(), async move { server.accept(incoming, &identity).await });
+        let (server, identity) = (server.clone(), acceptor.config.identity.clone());
+        acceptor
+            .greet(incoming.remote_address().ip(), async move { server.accept(incoming, &identity).await });
     }
 }
 
-pub(super) async fn tcp(lobby: Rc<Lobby>, listener: Io<TcpListener>) {
+pub(super) async fn tcp(acceptor: Rc<Acceptor>, listener: Async<TcpListener>) {
     loop {
         let (stream, from) = tcp::accept(&listener).await;
-        let identity = lobby.config.identity.clone();
-        lobby.greet(from.ip(), async move { Connection::respond(stream, &identity, Path::Tcp(from)).await });
+        let identity = acceptor.config.identity.clone();
+        acceptor
+            .greet(from.ip(), async move { Connection::respond(stream, &identity, Path::Tcp(from)).await });
     }
 }
 
-pub(super) async fn memory(lobby: Rc<Lobby>, network: MemoryNetwork) {
+pub(super) async fn memory(acceptor: Rc<Acceptor>, network: MemoryNetwork) {
     while let Some(stream) = network.accept().await {
-        let identity = lobby.config.identity.clone();
+        let identity = acceptor.config.identity.clone();
         let handshake = async move { Connection::respond(stream, &identity, Path::Memory).await };
-        lobby.greet(Ipv4Addr::LOCALHOST.into(), handshake);
+        acceptor.greet(Ipv4Addr::LOCALHOST.into(), handshake);
     }
 }
 
 /// `settled` is dropped after the first attempt.
-pub(super) async fn relay<T>(lobby: Rc<Lobby>, relay: String, settled: T) {
-    let config = &lobby.config;
+pub(super) async fn relay<T>(acceptor: Rc<Acceptor>, relay: String, settled: T) {
+    let config = &acceptor.config;
     let (mut settled, mut working, mut backoff) = (Some(settled), None, Backoff::from(RECLAIM));
     loop {
-        let claim = Post::claim(&relay, &config.identity, config.relay_token.as_deref()).await;
+        let claim = Registration::claim(&relay, &config.identity, config.relay_token.as_deref()).await;
         settled.take();
         if working.replace(claim.is_ok()) != Some(claim.is_ok()) {
             match &claim {
-                Ok(_) => lobby.notify(false, format!("guests with no direct path can use the relay {relay}")),
+                Ok(_) => {
+                    acceptor.notify(false, format!("guests with no direct path can use the relay {relay}"))
+                }
                 Err(error) => {
-                    lobby.notify(true, format!("cannot use the relay {relay}: {error}; still trying"))
+                    acceptor.notify(true, format!("cannot use the relay {relay}: {error}; still trying"))
                 }
             }
         }
-        let Ok(mut post) = claim else {
+        let Ok(mut registration) = claim else {
             backoff.pause().await;
             continue;
         };
-        while let Some(call) = post.next_call().await {
-            let (address, path, identity) = (post.relay, Path::Relay(relay.clone()), config.identity.clone());
-            lobby.greet(address.ip(), async move {
+        while let Some(call) = registration.next_call().await {
+            let (address, path, identity) =
+                (registration.relay, Path::Relay(relay.clone()), config.identity.clone());
+            acceptor.greet(address.ip(), async move {
                 let stream = answer(&address.to_string(), call).await.map_err(io::Error::other)?;
                 Connection::respond(stream, &identity, path).await
             });

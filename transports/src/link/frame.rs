@@ -19,7 +19,7 @@ const ACK: u8 = 4;
 const PING: u8 = 5;
 const PONG: u8 = 6;
 const CLOSE: u8 = 7;
-const FAREWELL: u8 = 8;
+const CLOSE_ACK: u8 = 8;
 
 /// Proof of owning a session, known only to its two ends.
 pub type Secret = [u8; 32];
@@ -42,7 +42,7 @@ pub enum Frame {
     /// The session is over.
     Close(CloseReason),
     /// The [`Frame::Close`] arrived, and so did everything before it.
-    Farewell,
+    CloseAck,
 }
 
 /// What a guest asks for.
@@ -109,7 +109,7 @@ impl Frame {
             Self::Data(bytes) => out.put_slice(bytes),
             Self::Ack(taken) => out.put_u64(*taken),
             Self::Close(reason) => reason.encode(out),
-            Self::Ping | Self::Pong | Self::Farewell => {}
+            Self::Ping | Self::Pong | Self::CloseAck => {}
         }
         let header = header(self.kind(), out.len() - start - HEADER);
         out[start..start + HEADER].copy_from_slice(&header);
@@ -124,7 +124,7 @@ impl Frame {
             Self::Ping => PING,
             Self::Pong => PONG,
             Self::Close(_) => CLOSE,
-            Self::Farewell => FAREWELL,
+            Self::CloseAck => CLOSE_ACK,
         }
     }
 
@@ -141,7 +141,7 @@ impl Frame {
             PING => Self::Ping,
             PONG => Self::Pong,
             CLOSE => Self::Close(CloseReason::decode(body)?),
-            FAREWELL => Self::Farewell,
+            CLOSE_ACK => Self::CloseAck,
             _ => return None,
         })
     }

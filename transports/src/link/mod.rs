@@ -1,9 +1,22 @@
 //! The link protocol: one session's bytes, delivered once and in order over a series of connections.
 //!
-//! Nothing here does I/O or reads a clock.
+//! Each end numbers the bytes that it sends, and keeps them until the peer acknowledges them. When a
+//! connection fails, the guest dials another and claims the session with its secret. Each end then says how
+//! much it has received, and the other sends again from there. Nothing here does I/O or reads a clock.
+//!
+//! ```text
+//!            close()              close ack, or the peer stops reading
+//!   Open ─────────────► Closing ───────────────────────────────────────► Ended
+//!     └──── the peer's close, a violation, or the resume window ends ──────┘
+//!
+//! While it is open or closing:
+//!                 a ping goes unanswered, or the connection breaks
+//!   connected ──────────────────────────────────────────────────────► silent
+//!       ▲────────── any frame arrives, or the guest resumes ────────────┘
+//! ```
 
 mod frame;
-mod pulse;
+mod keepalive;
 mod queues;
 mod reason;
 #[cfg(test)]
@@ -15,7 +28,7 @@ use std::time::{Duration, Instant};
 use bytes::{BufMut, Bytes, BytesMut};
 
 pub use frame::{Decoder, Frame, Hello, Resume, Secret, VERSION, Violation, Welcome};
-use pulse::Pulse;
+use keepalive::Keepalive;
 pub use queues::WINDOW;
 use queues::{Inbox, Outbox};
 pub use reason::CloseReason;
@@ -24,11 +37,11 @@ pub use reason::CloseReason;
 const MAX_DATA: usize = 256 << 10;
 /// Shorter chunks are copied behind their header, and longer ones go out as they are.
 const INLINE: usize = 4 << 10;
-/// Consumed bytes that earn an acknowledgement of their own. Fewer ride on data, or wait for the delay.
+/// Once this much is consumed, an ack is sent at once. Otherwise it goes with data, or after the delay.
 const ACK_BYTES: u64 = WINDOW / 16;
 const ACK_DELAY: Duration = Duration::from_millis(500);
-/// How long a close waits for the peer's farewell.
-pub(crate) const FAREWELL_WAIT: Duration = Duration::from_secs(1);
+/// How long a close waits for the peer's close ack.
+pub(crate) const CLOSE_ACK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Which end of a session this is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +70,7 @@ pub struct Link {
     phase: Phase,
     outbox: Outbox,
     inbox: Inbox,
-    pulse: Pulse,
+    keepalive: Keepalive,
     /// What has been said on the current connection, if there is one.
     wire: Option<Wire>,
     /// The number of the guest's latest hello.
@@ -72,10 +85,10 @@ enum Phase {
         reason: CloseReason,
         give_up: Instant,
     },
-    /// Over, but for the last frame that the peer is owed.
+    /// The session is over. One frame may remain to be sent: a close, or the ack of the peer's.
     Ended {
         reason: CloseReason,
-        last_word: Option<Frame>,
+        final_frame: Option<Frame>,
     },
 }
 
@@ -86,7 +99,7 @@ struct Wire {
     ack_due: bool,
     pong_due: bool,
     sent_close: bool,
-    sent_last_word: bool,
+    sent_final_frame: bool,
 }
 
 impl Link {
@@ -98,7 +111,7 @@ impl Link {
             phase: Phase::Open,
             outbox: Outbox::default(),
             inbox: Inbox::default(),
-            pulse: Pulse::new(now, false),
+            keepalive: Keepalive::new(now, false),
             wire: Some(Wire::default()),
             attempt: 0,
         }
@@ -118,17 +131,17 @@ impl Link {
         }
     }
 
-    /// Ends the session at once, without a word to the peer.
+    /// Ends the session at once, without telling the peer.
     pub fn abandon(&mut self, reason: CloseReason) {
         self.end(reason, None);
     }
 
     /// Says whether somebody is waiting for the peer, in which case 3 s of silence is too much.
     pub fn set_urgent(&mut self, urgent: bool) {
-        self.pulse.urgent = urgent;
+        self.keepalive.urgent = urgent;
     }
 
-    /// Takes the next bytes from the peer, which earns it as much credit.
+    /// Takes the next bytes from the peer, which lets it send as many more.
     pub fn poll_data(&mut self) -> Option<Bytes> {
         self.inbox.pop()
     }
@@ -149,7 +162,7 @@ impl Link {
     /// The current connection is gone.
     pub fn handle_disconnect(&mut self, now: Instant) {
         self.wire = None;
-        self.pulse.silent_since.get_or_insert(now);
+        self.keepalive.silent_since.get_or_insert(now);
     }
 
     /// Guest: gives up the current connection, and claims the session on a new one.
@@ -172,7 +185,7 @@ impl Link {
     /// Guest: the host welcomed the latest claim, having `received` that much.
     pub fn handle_resumed(&mut self, received: u64, now: Instant) {
         self.wire = Some(Wire { ack_due: true, ..Wire::default() });
-        self.pulse = Pulse::new(now, self.pulse.urgent);
+        self.keepalive = Keepalive::new(now, self.keepalive.urgent);
         if let Err(violation) = self.outbox.rewind(received) {
             self.handle_violation(violation);
         }
@@ -180,24 +193,24 @@ impl Link {
 
     /// Acts on whatever is due. Harmless when nothing is.
     pub fn handle_timeout(&mut self, now: Instant) {
-        self.pulse.handle_timeout(now);
+        self.keepalive.handle_timeout(now);
         if let Some(wire) = &mut self.wire {
             wire.ack_due |= wire.ack_at.take_if(|at| *at <= now).is_some();
         }
-        let lost = self.pulse.silent_since.is_some_and(|since| now >= since + self.resume_window);
+        let lost = self.keepalive.silent_since.is_some_and(|since| now >= since + self.resume_window);
         let (connected, is_out_of_reach) = (self.wire.is_some(), self.is_silent());
         match &mut self.phase {
             Phase::Open if lost => self.abandon(CloseReason::SessionLost),
-            // The last result in a budget waits as long for its guest as any other.
+            // If the guest is offline, the result of its last allowed call is kept for the resume window.
             Phase::Closing { reason: CloseReason::BudgetSpent, give_up }
                 if is_out_of_reach && !lost && self.outbox.is_owing() =>
             {
                 *give_up = now + self.side.linger();
             }
             Phase::Closing { give_up, .. } if now >= *give_up && connected && self.outbox.backlog() > 0 => {
-                // The peer does not read. It can still be told.
+                // The peer has stopped taking data. Drop the rest, so that the close frame can go out.
                 self.outbox.discard_unsent();
-                *give_up = now + FAREWELL_WAIT;
+                *give_up = now + CLOSE_ACK_TIMEOUT;
             }
             Phase::Closing { reason, give_up }
                 if now >= *give_up || lost || (self.side == Side::Guest && !connected) =>
@@ -216,9 +229,10 @@ impl Link {
             Phase::Closing { give_up, .. } => Some(give_up),
             Phase::Ended { .. } => return None,
         };
-        let pulse = self.pulse.silent_since.map_or(self.pulse.deadline(), |since| since + self.resume_window);
+        let keepalive =
+            self.keepalive.silent_since.map_or(self.keepalive.deadline(), |since| since + self.resume_window);
         let ack = self.wire.as_ref().and_then(|wire| wire.ack_at);
-        [Some(pulse), ack, give_up].into_iter().flatten().min()
+        [Some(keepalive), ack, give_up].into_iter().flatten().min()
     }
 
     /// Appends the next bytes for the current connection to `out`, if there are any.
@@ -226,9 +240,9 @@ impl Link {
         let owes_credit = self.owes_credit();
         let Some(wire) = &mut self.wire else { return };
         let mut buffer = BytesMut::new();
-        if let Phase::Ended { last_word, .. } = &mut self.phase {
-            if let Some(frame) = last_word
-                && !std::mem::replace(&mut wire.sent_last_word, true)
+        if let Phase::Ended { final_frame, .. } = &mut self.phase {
+            if let Some(frame) = final_frame
+                && !std::mem::replace(&mut wire.sent_final_frame, true)
             {
                 frame.encode(&mut buffer);
                 out.push_back(buffer.freeze());
@@ -238,7 +252,7 @@ impl Link {
         let count = self.outbox.sendable().min(MAX_DATA);
         if count > 0 {
             buffer.reserve(32 + count.min(INLINE));
-            self.pulse.refresh(now);
+            self.keepalive.refresh(now);
         }
         if wire.ack_due || owes_credit || (count > 0 && wire.acked < self.inbox.taken) {
             Frame::Ack(self.inbox.taken).encode(&mut buffer);
@@ -247,7 +261,7 @@ impl Link {
         if std::mem::take(&mut wire.pong_due) {
             Frame::Pong.encode(&mut buffer);
         }
-        if std::mem::take(&mut self.pulse.ping_due) {
+        if std::mem::take(&mut self.keepalive.ping_due) {
             Frame::Ping.encode(&mut buffer);
         }
         if count > 0 {
@@ -286,7 +300,7 @@ impl Link {
 
     /// Whether there is no connection, or none that answers.
     pub fn is_silent(&self) -> bool {
-        self.pulse.silent_since.is_some()
+        self.keepalive.silent_since.is_some()
     }
 
     /// Why the session ended, once it has.
@@ -298,23 +312,24 @@ impl Link {
     }
 
     /// Whether the session ended with a frame of ours, which the connection should stay to deliver.
-    pub fn owes_last_word(&self) -> bool {
-        matches!(self.phase, Phase::Ended { last_word: Some(_), .. })
+    pub fn owes_final_frame(&self) -> bool {
+        matches!(self.phase, Phase::Ended { final_frame: Some(_), .. })
     }
 
     /// The latest measurement on this connection.
     pub fn round_trip(&self) -> Option<Duration> {
-        self.pulse.round_trip
+        self.keepalive.round_trip
     }
 
     fn apply(&mut self, frame: Frame, now: Instant) -> Result<(), Violation> {
         let (Some(wire), Phase::Open | Phase::Closing { .. }) = (&mut self.wire, &self.phase) else {
             return Ok(());
         };
-        self.pulse.hear(now);
+        self.keepalive.hear(now);
         match frame {
             Frame::Data(bytes) => {
-                // Even if nothing is consumed: a peer whose ping is stuck behind its data must hear from us.
+                // Ack even if nothing is consumed. The peer's ping may be queued behind its data, and
+                // without a frame from us it would take the link for silent.
                 wire.ack_at.get_or_insert(now + ACK_DELAY);
                 self.inbox.push(bytes)?;
             }
@@ -329,25 +344,25 @@ impl Link {
                 wire.pong_due = true;
                 wire.ack_due |= wire.acked < self.inbox.taken;
             }
-            Frame::Pong => self.pulse.handle_pong(now),
-            Frame::Close(reason) => self.end(reason, Some(Frame::Farewell)),
-            Frame::Farewell => match &self.phase {
+            Frame::Pong => self.keepalive.handle_pong(now),
+            Frame::Close(reason) => self.end(reason, Some(Frame::CloseAck)),
+            Frame::CloseAck => match &self.phase {
                 Phase::Closing { reason, .. } if wire.sent_close => self.abandon(reason.clone()),
-                _ => return Err(Violation("a farewell out of turn")),
+                _ => return Err(Violation("a close ack out of turn")),
             },
-            Frame::Hello(_) | Frame::Welcome(_) => return Err(Violation("a second greeting")),
+            Frame::Hello(_) | Frame::Welcome(_) => return Err(Violation("a second hello or welcome")),
         }
         Ok(())
     }
 
-    /// The first reason stands: one of our own is not replaced by what happens while it is being sent.
-    fn end(&mut self, reason: CloseReason, last_word: Option<Frame>) {
+    /// If we were already closing, our own reason is kept in place of `reason`.
+    fn end(&mut self, reason: CloseReason, final_frame: Option<Frame>) {
         let reason = match &self.phase {
             Phase::Open => reason,
             Phase::Closing { reason, .. } => reason.clone(),
             Phase::Ended { .. } => return,
         };
-        self.phase = Phase::Ended { reason, last_word };
+        self.phase = Phase::Ended { reason, final_frame };
         self.outbox = Outbox::default();
     }
 }

@@ -189,7 +189,7 @@ fn a_large_message_is_let_go_without_waiting_for_the_delayed_acknowledgement() {
 
 #[test]
 fn a_peer_that_ignores_its_credit_or_invents_progress_is_cut_off() {
-    for frame in [Frame::Data(vec![0; WINDOW as usize + 1].into()), Frame::Ack(1), Frame::Farewell] {
+    for frame in [Frame::Data(vec![0; WINDOW as usize + 1].into()), Frame::Ack(1), Frame::CloseAck] {
         let mut pair = Pair::new();
         pair.ends[HOST].link.handle_frame(frame, pair.now);
         pair.settle();

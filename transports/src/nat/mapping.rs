@@ -7,29 +7,29 @@ use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
 use super::{Mapping, Nat};
-use crate::carrier::quic::Endpoint;
 use crate::random;
 use crate::timer::within;
+use crate::transport::quic::Endpoint;
 
 /// Nodes asked at once. Two answers are needed, and many nodes are gone.
 const ASKED: usize = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(1000);
 const SECOND_WAIT: Duration = Duration::from_millis(300);
 
-/// Asks the first few of `mirrors`, and moves those that did not answer to the back.
-pub(crate) async fn measure(endpoint: &Endpoint, mirrors: &mut [SocketAddrV4]) -> Option<Mapping> {
-    while endpoint.asides.try_recv().is_ok() {}
+/// Asks the first few of `reflectors`, and moves those that did not answer to the back.
+pub(crate) async fn measure(endpoint: &Endpoint, reflectors: &mut [SocketAddrV4]) -> Option<Mapping> {
+    while endpoint.side_channel.try_recv().is_ok() {}
     let transaction = random::<4>();
-    let mut awaited = mirrors[..mirrors.len().min(ASKED)].to_vec();
-    for mirror in &awaited {
-        let _ = endpoint.socket().send_to(&ping(transaction), mirror);
+    let mut awaited = reflectors[..reflectors.len().min(ASKED)].to_vec();
+    for reflector in &awaited {
+        let _ = endpoint.socket().send_to(&ping(transaction), reflector);
     }
     let mut seen = Vec::new();
     for wait in [FIRST_WAIT, SECOND_WAIT].into_iter().take(awaited.len()) {
         let answer = async {
             loop {
-                let (datagram, from) = endpoint.asides.recv().await.ok()?;
-                if let Some(index) = awaited.iter().position(|mirror| SocketAddr::V4(*mirror) == from)
+                let (datagram, from) = endpoint.side_channel.recv().await.ok()?;
+                if let Some(index) = awaited.iter().position(|reflector| SocketAddr::V4(*reflector) == from)
                     && let Some(address) = read_reply(&datagram, transaction)
                 {
                     awaited.swap_remove(index);
@@ -40,7 +40,7 @@ pub(crate) async fn measure(endpoint: &Endpoint, mirrors: &mut [SocketAddrV4]) -
         let Some(Some(address)) = within(wait, answer).await else { break };
         seen.push(address);
     }
-    mirrors.sort_by_key(|mirror| awaited.contains(mirror));
+    reflectors.sort_by_key(|reflector| awaited.contains(reflector));
     classify(endpoint.socket().local_addr().ok()?.port(), &seen)
 }
 

@@ -1,11 +1,11 @@
-//! Getting through NATs: what one does to our socket, the probes that open it, and asking it nicely.
+//! Getting through NATs: address mappings, hole punching, and port mapping by UPnP.
 
-pub(crate) mod knocks;
 pub(crate) mod mapping;
 pub(crate) mod port_map;
 pub(crate) mod probe;
+pub(crate) mod punch_requests;
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::SocketAddrV4;
 
 /// How a NAT chooses a socket's public port.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,15 +48,4 @@ impl Plan {
             (_, Nat::Random | Nat::Unknown) => Some(Self::HostSearches),
         }
     }
-}
-
-/// Whether `ip` can be one machine other than this one.
-pub(crate) fn is_remote(ip: Ipv4Addr) -> bool {
-    !(ip.is_loopback() || ip.is_link_local() || matches!(ip.octets()[0], 0 | 224..))
-}
-
-/// Whether `ip` can be a machine on the internet.
-pub(crate) fn is_public(ip: Ipv4Addr) -> bool {
-    let carrier_grade = matches!(ip.octets(), [100, 64..128, ..]);
-    is_remote(ip) && !ip.is_private() && !carrier_grade
 }

@@ -5,12 +5,13 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::task::Poll;
 use std::time::Duration;
 
+use async_io::Async;
 use ring::hmac;
 
 use super::FIRST_REAL_PORT;
 use crate::link::Side;
-use crate::reactor::Io;
 use crate::timer::sleep;
+use crate::transport::poll_read_with;
 use crate::{Ticket, random};
 
 /// Hops that an opening probe may take, in the order tried. It must pass our own NATs and die before the
@@ -79,11 +80,11 @@ impl Prober {
 }
 
 /// Many sockets, each with its own random port on our NAT opened to one peer.
-pub(crate) struct Openings(Vec<Io<UdpSocket>>);
+pub(crate) struct Openings(Vec<Async<UdpSocket>>);
 
 impl Openings {
     pub fn new(prober: &Prober, local: Ipv4Addr, to: SocketAddrV4, hops: u32) -> Self {
-        let bind = || UdpSocket::bind((local, 0)).and_then(Io::new).ok();
+        let bind = || UdpSocket::bind((local, 0)).and_then(Async::new).ok();
         let mut sockets: Vec<_> = std::iter::from_fn(bind).take(OPENINGS).collect();
         if sockets.len() < OPENINGS {
             // Descriptors ran out, and the rest of the process needs some.
@@ -100,7 +101,7 @@ impl Openings {
         poll_fn(|cx| {
             let mut datagram = [0; LENGTH + 1];
             for socket in &self.0 {
-                let Poll::Ready(read) = socket.poll_read_with(cx, |socket| socket.recv_from(&mut datagram))
+                let Poll::Ready(read) = poll_read_with(socket, cx, |socket| socket.recv_from(&mut datagram))
                 else {
                     continue;
                 };

@@ -8,13 +8,13 @@ use ring::hmac;
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Call, Hello, MAGIC, Nonce, READY, RelayError, STILL_HERE, challenge, token_key};
-use crate::carrier::tcp::{self, Stream};
-use crate::reactor::spawn;
+use crate::task::spawn;
 use crate::ticket::Purpose;
 use crate::timer::{sleep, within};
+use crate::transport::tcp::{self, Stream};
 use crate::{Identity, Ticket};
 
-const PATIENCE: Duration = Duration::from_secs(6);
+const TIMEOUT: Duration = Duration::from_secs(6);
 /// A host whose address changed must be back at the relay within seconds.
 const HEARTBEAT: Duration = Duration::from_secs(3);
 /// The lead that each of a name's addresses has over the next (RFC 8305).
@@ -31,13 +31,13 @@ pub(crate) async fn answer(relay: &str, call: Call) -> Result<Stream, RelayError
 }
 
 /// A host's wait for calls.
-pub(crate) struct Post {
+pub(crate) struct Registration {
     stream: Stream,
     /// Which of the name's addresses this is: calls must be answered at the same one.
     pub relay: SocketAddr,
 }
 
-impl Post {
+impl Registration {
     pub async fn claim(relay: &str, identity: &Identity, token: Option<&str>) -> Result<Self, RelayError> {
         let stream = greet(relay, |nonce| {
             let slot = identity.ticket().blinded(Purpose::RelaySlot).to_bytes();
@@ -85,7 +85,7 @@ async fn greet(relay: &str, hello: impl FnOnce(&Nonce) -> Hello) -> Result<Strea
         stream.read_exact(&mut status).await?;
         if status == [READY] { Ok(stream) } else { Err(RelayError::from_status(status[0])) }
     };
-    within(PATIENCE, greeting).await.ok_or(io::Error::from(io::ErrorKind::TimedOut))?
+    within(TIMEOUT, greeting).await.ok_or(io::Error::from(io::ErrorKind::TimedOut))?
 }
 
 async fn connect(relay: &str) -> io::Result<Stream> {

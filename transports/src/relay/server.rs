@@ -2,12 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::io;
 use std::net::{Shutdown, TcpListener};
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_io::Async;
 use ed25519_dalek::VerifyingKey;
 use ring::hmac;
 use smol::channel::{Receiver, Sender, bounded};
@@ -15,11 +15,11 @@ use smol::future::{or, yield_now, zip};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Call, HELLO_LENGTH, Hello, MAGIC, READY, RelayError, STILL_HERE, Slot, challenge, token_key};
-use crate::carrier::tcp::{self, Stream};
-use crate::host::gate::{Gate, network_of};
+use crate::host::limiter::{Limiter, network_of};
 use crate::random;
-use crate::reactor::{Io, spawn};
+use crate::task::spawn;
 use crate::timer::{sleep, within};
+use crate::transport::tcp::{self, Stream};
 
 /// Hosts and guests at once: in all, and from one address.
 const MAX_CLIENTS: (usize, usize) = (1024, 256);
@@ -38,10 +38,10 @@ struct Relay {
 }
 
 /// Serves until it is dropped.
-pub(crate) async fn serve(listener: Io<TcpListener>, token: Option<String>) {
+pub(crate) async fn serve(listener: Async<TcpListener>, token: Option<String>) {
     let relay = Rc::new(Relay { token: token.as_deref().map(token_key), ..Relay::default() });
-    let clients = Rc::new(RefCell::new(Gate::new(MAX_CLIENTS.0)));
-    let mut strangers = Gate::new(MAX_CLIENTS.1);
+    let clients = Rc::new(RefCell::new(Limiter::new(MAX_CLIENTS.0)));
+    let mut handshakes = Limiter::new(MAX_CLIENTS.1);
     loop {
         let (mut stream, from) = tcp::accept(&listener).await;
         let (relay, clients, from) = (relay.clone(), clients.clone(), network_of(from.ip()));
@@ -59,7 +59,7 @@ pub(crate) async fn serve(listener: Io<TcpListener>, token: Option<String>) {
             }
             Some(())
         };
-        strangers.admit(from, greeting);
+        handshakes.admit(from, greeting);
     }
 }
 
@@ -144,13 +144,10 @@ async fn splice(guest: Stream, host: Stream) {
 
 async fn copy(from: Rc<Stream>, to: Rc<Stream>, active: Rc<Cell<bool>>) {
     let mut buffer = vec![0; BUFFER];
-    'stream: while let Ok(count @ 1..) = poll_fn(|cx| from.poll_read(cx, &mut buffer)).await {
-        let mut rest = &buffer[..count];
-        while !rest.is_empty() {
-            let Ok(written @ 1..) = poll_fn(|cx| to.poll_write(cx, rest)).await else { break 'stream };
-            rest = &rest[written..];
-            active.set(true);
-        }
+    while let Ok(count @ 1..) = (&*from).read(&mut buffer).await
+        && (&*to).write_all(&buffer[..count]).await.is_ok()
+    {
+        active.set(true);
         if count == BUFFER {
             yield_now().await;
         }
@@ -162,8 +159,8 @@ async fn copy(from: Rc<Stream>, to: Rc<Stream>, active: Rc<Cell<bool>>) {
 mod tests {
     use super::*;
     use crate::Identity;
-    use crate::reactor::block_on;
-    use crate::relay::client::Post;
+    use crate::relay::client::Registration;
+    use crate::task::block_on;
     use crate::ticket::Purpose;
 
     #[test]
@@ -171,11 +168,11 @@ mod tests {
         block_on(async {
             let listener = tcp::listen("127.0.0.1:0".parse().unwrap(), false).unwrap();
             let address = listener.local_addr().unwrap().to_string();
-            let _relay = spawn(serve(Io::new(listener).unwrap(), None));
-            let claim = async || Post::claim(&address, &Identity::generate(), None).await;
-            let mut posts = Vec::new();
+            let _relay = spawn(serve(Async::new(listener).unwrap(), None));
+            let claim = async || Registration::claim(&address, &Identity::generate(), None).await;
+            let mut registrations = Vec::new();
             for _ in 0..MAX_CLIENTS.1 {
-                posts.push(claim().await.unwrap());
+                registrations.push(claim().await.unwrap());
             }
             assert!(matches!(claim().await, Err(RelayError::Busy)));
         });
@@ -186,7 +183,7 @@ mod tests {
         block_on(async {
             let listener = tcp::listen("127.0.0.1:0".parse().unwrap(), false).unwrap();
             let address = listener.local_addr().unwrap();
-            let _relay = spawn(serve(Io::new(listener).unwrap(), None));
+            let _relay = spawn(serve(Async::new(listener).unwrap(), None));
             let host = Identity::generate();
             let slot = host.ticket().blinded(Purpose::RelaySlot).to_bytes();
             for (signer, expected) in [(Identity::generate(), RelayError::Signature.status()), (host, READY)]

@@ -65,9 +65,9 @@ impl Session {
         match &event {
             SessionEvent::Data(_) if state.link.owes_credit() => state.wake_pump(),
             SessionEvent::Data(_) => {}
-            SessionEvent::Path(_) => (state.told.silent, state.told.path) = (false, true),
-            SessionEvent::Silent => state.told.silent = true,
-            SessionEvent::Closed(_) => state.told.closed = true,
+            SessionEvent::Path(_) => (state.reported.silent, state.reported.path) = (false, true),
+            SessionEvent::Silent => state.reported.silent = true,
+            SessionEvent::Closed(_) => state.reported.closed = true,
         }
         Poll::Ready(event)
     }
@@ -133,8 +133,8 @@ impl std::fmt::Debug for Session {
     }
 }
 
-/// What the user has been told. Events are the differences from it, so none pile up.
-struct Told {
+/// The state last reported to the user. An event is made when the real state differs, so none are queued.
+struct Reported {
     silent: bool,
     path: bool,
     closed: bool,
@@ -147,19 +147,19 @@ impl State {
     }
 
     fn wants_data(&self) -> bool {
-        self.want_data && !self.told.closed && self.link.has_data()
+        self.want_data && !self.reported.closed && self.link.has_data()
     }
 
     fn next_notice(&self) -> Option<SessionEvent> {
-        let (link, told) = (&self.link, &self.told);
-        if told.closed {
+        let (link, reported) = (&self.link, &self.reported);
+        if reported.closed {
             return None;
         }
         match link.ended() {
             Some(reason) => (!link.has_data() || (self.side == Side::Host && !self.want_data))
                 .then(|| SessionEvent::Closed(reason.clone())),
-            None if link.is_silent() => (!told.silent).then_some(SessionEvent::Silent),
-            None => (told.silent || !told.path).then(|| SessionEvent::Path(self.path.to_string())),
+            None if link.is_silent() => (!reported.silent).then_some(SessionEvent::Silent),
+            None => (reported.silent || !reported.path).then(|| SessionEvent::Path(self.path.to_string())),
         }
     }
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use smol::Task;
 
-use super::{Session, Told};
-use crate::carrier::{Broken, Connection, Path};
+use super::{Reported, Session};
 use crate::link::{Frame, Link, Resume, Side, Welcome};
-use crate::reactor::spawn;
-use crate::timer::{LazyTimer, sleep};
+use crate::task::spawn;
+use crate::timer::{Deadline, sleep};
+use crate::transport::{Broken, Connection, Path};
 use crate::{CloseReason, Dialer};
 
 /// Bytes handled in each direction before other tasks get a turn. Small enough to stay in the cache.
@@ -29,7 +29,7 @@ pub(crate) struct State {
     pub(super) path: Path,
     connection: Option<Connection>,
     connected_at: Instant,
-    pub(super) told: Told,
+    pub(super) reported: Reported,
     pub(super) want_data: bool,
     pub(super) reader: Option<Waker>,
     pub(super) writer: Option<(usize, Waker)>,
@@ -54,21 +54,21 @@ pub(crate) fn start(
         path: connection.path.clone(),
         connection: Some(connection),
         connected_at: now,
-        told: Told { silent: false, path: true, closed: false },
+        reported: Reported { silent: false, path: true, closed: false },
         want_data: true,
         reader: None,
         writer: None,
         watchers: Vec::new(),
         pump: None,
     }));
-    let mut pump = Pump { state: state.clone(), timer: LazyTimer::new(), dialer, redial: None };
+    let mut pump = Pump { state: state.clone(), timer: Deadline::default(), dialer, redial: None };
     spawn(async move { on_end(poll_fn(|cx| pump.poll(cx)).await) }).detach();
     (Session(state.clone()), state)
 }
 
 struct Pump {
     state: Rc<RefCell<State>>,
-    timer: LazyTimer,
+    timer: Deadline,
     dialer: Option<Dialer>,
     redial: Option<Task<()>>,
 }
@@ -85,8 +85,8 @@ impl Pump {
         if let Some(reason) = state.link.ended().cloned() {
             if let Some(mut connection) = state.connection.take() {
                 state.link.poll_transmit(now, &mut connection.outgoing);
-                if state.link.owes_last_word() {
-                    spawn(connection.part()).detach();
+                if state.link.owes_final_frame() {
+                    spawn(connection.close_gracefully()).detach();
                 }
             }
             return Poll::Ready(reason);
@@ -98,9 +98,10 @@ impl Pump {
         {
             self.redial = Some(spawn(redial(self.state.clone(), dialer.clone())));
         }
-        let due =
-            state.link.poll_timeout().is_some_and(|deadline| self.timer.poll_until(cx, deadline).is_ready());
-        if unfinished || due {
+        if let Some(deadline) = state.link.poll_timeout() {
+            self.timer.set(deadline);
+        }
+        if self.timer.take_passed(cx) || unfinished {
             cx.waker().wake_by_ref();
         }
         state.pump = Some(cx.waker().clone());
@@ -158,7 +159,7 @@ impl State {
 
     fn attach(&mut self, connection: Connection) {
         self.path = connection.path.clone();
-        self.told.path = false;
+        self.reported.path = false;
         self.connection = Some(connection);
         self.connected_at = Instant::now();
     }

@@ -81,8 +81,8 @@ async fn a_guest_that_does_not_read_holds_up_only_itself(way: Way) {
 
 async fn a_refused_guest_learns_why(way: Way) {
     let share = Share::start(way).await;
-    let refusing = async { share.applicant().await.refuse(CloseReason::Full) };
-    let (outcome, ()) = zip(share.dialer().connect(PATIENCE), refusing).await;
+    let refusing = async { share.incoming().await.refuse(CloseReason::Full) };
+    let (outcome, ()) = zip(share.dialer().connect(TIMEOUT), refusing).await;
     assert!(matches!(outcome, Err(DialError::Refused(CloseReason::Full))), "{outcome:?}");
 }
 
@@ -105,6 +105,6 @@ async fn another_ticket_gets_nowhere(way: Way) {
     let dialer = Dialer::new(Identity::generate().ticket(), share.dial.clone());
     let dialling = dialer.connect(std::time::Duration::from_secs(seconds));
     let error =
-        smol::future::or(dialling, async { panic!("{:?}", share.applicant().await) }).await.unwrap_err();
+        smol::future::or(dialling, async { panic!("{:?}", share.incoming().await) }).await.unwrap_err();
     assert!(error.to_string().contains(expected), "{error}");
 }

@@ -1,4 +1,4 @@
-//! Discovery, the relay's rules, and the limits on strangers.
+//! Discovery, the relay's rules, and the limits on unauthenticated peers.
 
 use std::future::poll_fn;
 use std::net::UdpSocket;

@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcpwire_transports::reactor::spawn;
+use mcpwire_transports::task::spawn;
 use mcpwire_transports::*;
 use smol::future::{or, zip};
 use smol::io::{AsyncReadExt, AsyncWriteExt};

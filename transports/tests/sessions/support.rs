@@ -5,14 +5,14 @@ use std::time::Duration;
 use mcpwire_transports::*;
 use smol::future::{or, zip};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs a test, which fails rather than hangs.
 pub fn run(test: impl Future<Output = ()>) {
-    reactor::block_on(or(test, async {
-        smol::Timer::after(PATIENCE * 2).await;
+    smol::block_on(task::scope(or(test, async {
+        smol::Timer::after(TIMEOUT * 2).await;
         panic!("the test hung");
-    }));
+    })));
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,18 +70,18 @@ impl Share {
         Dialer::new(self.host.ticket(), self.dial.clone())
     }
 
-    pub async fn applicant(&self) -> Applicant {
+    pub async fn incoming(&self) -> Incoming {
         loop {
-            if let HostEvent::Applicant(applicant) = poll_fn(|cx| self.host.poll_event(cx)).await {
-                return applicant;
+            if let HostEvent::Incoming(incoming) = poll_fn(|cx| self.host.poll_event(cx)).await {
+                return incoming;
             }
         }
     }
 
     /// The guest's end and the host's end of a new session.
     pub async fn join(&self) -> (Session, Session) {
-        let guest = async { self.dialer().connect(PATIENCE).await.unwrap() };
-        zip(guest, async { self.applicant().await.accept() }).await
+        let guest = async { self.dialer().connect(TIMEOUT).await.unwrap() };
+        zip(guest, async { self.incoming().await.accept() }).await
     }
 }
 

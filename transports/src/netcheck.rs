@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use smol::future::zip;
 
-use crate::carrier::quic::{self, Endpoint};
 use crate::discovery::Dht;
 use crate::host::addresses::interfaces;
 use crate::nat::{mapping, port_map};
-use crate::relay::client::Post;
+use crate::relay::client::Registration;
+use crate::transport::quic::{self, Endpoint};
 use crate::{HostConfig, Mapping, RelayError};
 
 /// What a host would meet here. `None` is a test that its settings rule out.
 #[derive(Debug)]
-pub struct Survey {
+pub struct Netcheck {
     /// This machine's own addresses, without loopback.
     pub interfaces: Vec<IpAddr>,
     /// How many DHT nodes answered.
@@ -29,10 +29,10 @@ pub struct Survey {
 }
 
 /// Tries the DHT, the router and the relay of `config` at once. It takes a few seconds at most.
-pub async fn survey(config: &HostConfig) -> Survey {
+pub async fn netcheck(config: &HostConfig) -> Netcheck {
     let dht = async {
         match config.bootstrap.serves(&config.transport) {
-            true => Some(survey_dht(config).await),
+            true => Some(netcheck_dht(config).await),
             false => None,
         }
     };
@@ -42,15 +42,17 @@ pub async fn survey(config: &HostConfig) -> Survey {
     };
     let relay = async {
         let began = Instant::now();
-        let post = Post::claim(config.relay.as_ref()?, &config.identity, config.relay_token.as_deref()).await;
-        Some(post.map(|_| began.elapsed()))
+        let registration =
+            Registration::claim(config.relay.as_ref()?, &config.identity, config.relay_token.as_deref())
+                .await;
+        Some(registration.map(|_| began.elapsed()))
     };
     let (dht, (router, relay)) = zip(dht, zip(router, relay)).await;
     let mapping = dht.as_ref().and_then(|dht| dht.as_ref().ok()?.1);
-    Survey { interfaces: interfaces(), dht: dht.map(|dht| Ok(dht?.0)), mapping, router, relay }
+    Netcheck { interfaces: interfaces(), dht: dht.map(|dht| Ok(dht?.0)), mapping, router, relay }
 }
 
-async fn survey_dht(config: &HostConfig) -> io::Result<(usize, Option<Mapping>)> {
+async fn netcheck_dht(config: &HostConfig) -> io::Result<(usize, Option<Mapping>)> {
     let dht = Dht::join(&config.bootstrap).await?;
     let nodes = dht.explore().await;
     if nodes.is_empty() {
@@ -58,5 +60,5 @@ async fn survey_dht(config: &HostConfig) -> io::Result<(usize, Option<Mapping>)>
     }
     let ip = if config.bootstrap.is_loopback() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
     let endpoint = Endpoint::new(quic::bind(SocketAddr::from((ip, 0)))?, None)?;
-    Ok((nodes.len(), mapping::measure(&endpoint, &mut dht.mirrors().await).await))
+    Ok((nodes.len(), mapping::measure(&endpoint, &mut dht.reflectors().await).await))
 }

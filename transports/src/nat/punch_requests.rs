@@ -4,7 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
-use super::{FIRST_REAL_PORT, Nat, is_public, is_remote};
+use super::{FIRST_REAL_PORT, Nat};
+use crate::ip::{is_private, is_remote};
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// Answers in a period: in all, and to one address.
@@ -24,7 +25,7 @@ pub(crate) enum Answer {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Knocks {
+pub(crate) struct PunchRequests {
     /// On the public DHT a private address can only be meant to aim us at our own network.
     public_dht: bool,
     /// Knocks linger in the DHT. These were answered at the current door, and at the one before.
@@ -32,7 +33,7 @@ pub(crate) struct Knocks {
     recent: VecDeque<(Instant, Ipv4Addr, Answer)>,
 }
 
-impl Knocks {
+impl PunchRequests {
     pub fn new(public_dht: bool) -> Self {
         Self { public_dht, ..Self::default() }
     }
@@ -40,7 +41,7 @@ impl Knocks {
     /// Decides on a knock. While `busy` with one costly answer, another waits for a later poll.
     pub fn handle(&mut self, knock: SocketAddrV4, nat: Nat, busy: bool, now: Instant) -> Option<Answer> {
         let ip = *knock.ip();
-        let plausible = if self.public_dht { is_public(ip) } else { is_remote(ip) };
+        let plausible = is_remote(ip.into()) && !(self.public_dht && is_private(ip));
         if !plausible || self.answered.iter().any(|answered| answered.contains(&knock)) {
             return None;
         }
@@ -84,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_knock_is_answered_once_in_the_way_that_the_two_nats_need() {
-        let (mut knocks, now) = (Knocks::new(true), Instant::now());
+        let (mut knocks, now) = (PunchRequests::new(true), Instant::now());
         assert_eq!(knocks.handle(from(1, 4000), Nat::Stable, false, now), Some(Answer::Probe));
         knocks.handle_new_door();
         assert_eq!(knocks.handle(from(1, 4000), Nat::Stable, false, now + PERIOD), None);
@@ -97,7 +98,7 @@ mod tests {
     #[test]
     fn a_flood_of_knocks_buys_only_a_ration_of_answers() {
         let answered = |machines: u8, ports: std::ops::Range<u16>| {
-            let (mut knocks, now) = (Knocks::new(true), Instant::now());
+            let (mut knocks, now) = (PunchRequests::new(true), Instant::now());
             let flood = ports.flat_map(|port| (0..machines).map(move |machine| from(machine, port)));
             let count = flood.filter_map(|knock| knocks.handle(knock, Nat::Stable, false, now)).count();
             assert!(knocks.handle(from(0, 999), Nat::Stable, false, now + PERIOD).is_some());
@@ -111,7 +112,7 @@ mod tests {
     fn the_public_dht_cannot_aim_probes_at_our_own_network() {
         let answers = |public, ip: &str| {
             let knock = SocketAddrV4::new(ip.parse().unwrap(), 4000);
-            Knocks::new(public).handle(knock, Nat::Stable, false, Instant::now()).is_some()
+            PunchRequests::new(public).handle(knock, Nat::Stable, false, Instant::now()).is_some()
         };
         for ip in ["10.0.0.1", "192.168.1.1", "100.64.0.1"] {
             assert!(!answers(true, ip) && answers(false, ip), "{ip}");

@@ -1,4 +1,4 @@
-//! Where connections become sessions: the handshake, the hello, and then a resumption or an application.
+//! Where connections become sessions: the handshake, the hello, and then a resumed session or a new one.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -9,60 +9,60 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::HostEvent;
-use super::gate::{Gate, network_of};
-use crate::carrier::{Connection, Path};
+use super::limiter::{Limiter, network_of};
 use crate::link::{Frame, Hello, Resume, Secret, VERSION, Welcome};
-use crate::reactor::spawn;
 use crate::session::{self, State};
+use crate::task::spawn;
 use crate::timer::within;
+use crate::transport::{Connection, Path};
 use crate::{CloseReason, HostConfig, Session, random};
 
-const MAX_STRANGERS: usize = 64;
-const STRANGER_TIME: Duration = Duration::from_secs(5);
-/// Events that the user has not taken. An applicant beyond that is dropped, and dials again.
+const MAX_UNAUTHENTICATED: usize = 64;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Events that the user has not taken. An incoming guest beyond that is dropped, and dials again.
 const MAX_EVENTS: usize = 1024;
-/// Ended sessions whose guests can still learn why.
-const MAX_EPITAPHS: usize = 1024;
+/// Ended sessions that are remembered, so that a guest who comes back can be told why they ended.
+const MAX_TOMBSTONES: usize = 1024;
 const MAX_ARRIVALS: usize = 64;
 
-pub(super) struct Lobby {
+pub(super) struct Acceptor {
     pub config: HostConfig,
     /// The host has shut down.
     pub stopped: Cell<bool>,
-    strangers: RefCell<Gate>,
+    handshakes: RefCell<Limiter>,
     sessions: RefCell<HashMap<Secret, Rc<RefCell<State>>>>,
-    epitaphs: RefCell<VecDeque<(Secret, CloseReason)>>,
+    tombstones: RefCell<VecDeque<(Secret, CloseReason)>>,
     arrivals: RefCell<VecDeque<(IpAddr, Instant)>>,
     events: RefCell<VecDeque<HostEvent>>,
     user: Cell<Option<Waker>>,
 }
 
-impl Lobby {
+impl Acceptor {
     pub fn new(config: HostConfig) -> Self {
-        let (stopped, sessions, epitaphs, arrivals, events, user) = Default::default();
-        let strangers = RefCell::new(Gate::new(MAX_STRANGERS));
-        Self { config, stopped, strangers, sessions, epitaphs, arrivals, events, user }
+        let (stopped, sessions, tombstones, arrivals, events, user) = Default::default();
+        let handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
+        Self { config, stopped, handshakes, sessions, tombstones, arrivals, events, user }
     }
 
-    /// Gives a stranger a bounded chance to finish `handshake` and say hello.
+    /// Gives an unauthenticated peer a bounded chance to finish `handshake` and say hello.
     pub fn greet(
         self: &Rc<Self>,
         from: IpAddr,
         handshake: impl Future<Output = io::Result<Connection>> + 'static,
     ) {
-        let lobby = self.clone();
-        let greeting = within(STRANGER_TIME, async move {
+        let acceptor = self.clone();
+        let greeting = within(HANDSHAKE_TIMEOUT, async move {
             let mut connection = handshake.await.ok()?;
             let Frame::Hello(hello) = connection.exchange().await? else { return None };
-            push_bounded(&mut lobby.arrivals.borrow_mut(), (from, Instant::now()), MAX_ARRIVALS);
-            (!lobby.stopped.get()).then(|| lobby.handle_hello(connection, hello))
+            push_bounded(&mut acceptor.arrivals.borrow_mut(), (from, Instant::now()), MAX_ARRIVALS);
+            (!acceptor.stopped.get()).then(|| acceptor.handle_hello(connection, hello))
         });
-        self.strangers.borrow_mut().admit(network_of(from), greeting);
+        self.handshakes.borrow_mut().admit(network_of(from), greeting);
     }
 
-    /// Whether strangers should first prove that their address is their own.
+    /// Whether new peers should first prove their address, by a QUIC Retry.
     pub fn is_crowded(&self) -> bool {
-        self.strangers.borrow_mut().len() >= MAX_STRANGERS / 2
+        self.handshakes.borrow_mut().len() >= MAX_UNAUTHENTICATED / 2
     }
 
     pub fn has_arrived(&self, from: IpAddr, since: Instant) -> bool {
@@ -88,7 +88,7 @@ impl Lobby {
     /// Takes no more guests, and lets go of those that wait.
     pub fn stop(&self) {
         self.stopped.set(true);
-        self.strangers.replace(Gate::new(MAX_STRANGERS));
+        self.handshakes.replace(Limiter::new(MAX_UNAUTHENTICATED));
         self.events.take();
     }
 
@@ -106,8 +106,8 @@ impl Lobby {
         match hello {
             Hello { version: VERSION, resume: Some(claim), .. } => self.resume(connection, &claim),
             Hello { version: VERSION, .. } => {
-                self.emit(HostEvent::Applicant(Applicant {
-                    lobby: self.clone(),
+                self.emit(HostEvent::Incoming(Incoming {
+                    acceptor: self.clone(),
                     connection,
                     secret: random(),
                 }));
@@ -126,15 +126,15 @@ impl Lobby {
         {
             return session.borrow_mut().resume(connection, claim);
         }
-        let epitaphs = self.epitaphs.borrow();
-        let epitaph = epitaphs.iter().find(|(secret, _)| *secret == claim.secret);
-        refuse(connection, epitaph.map_or(CloseReason::SessionLost, |(_, reason)| reason.clone()));
+        let tombstones = self.tombstones.borrow();
+        let tombstone = tombstones.iter().find(|(secret, _)| *secret == claim.secret);
+        refuse(connection, tombstone.map_or(CloseReason::SessionLost, |(_, reason)| reason.clone()));
     }
 }
 
 fn refuse(mut connection: Connection, reason: CloseReason) {
     connection.queue(&Frame::Close(reason));
-    spawn(connection.part()).detach();
+    spawn(connection.close_gracefully()).detach();
 }
 
 fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
@@ -145,13 +145,13 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
 }
 
 /// A guest that holds the ticket and wants a new session.
-pub struct Applicant {
-    lobby: Rc<Lobby>,
+pub struct Incoming {
+    acceptor: Rc<Acceptor>,
     connection: Connection,
     secret: Secret,
 }
 
-impl Applicant {
+impl Incoming {
     /// Eight hex digits that name this session. Guests have no lasting identity.
     pub fn fingerprint(&self) -> String {
         hex::encode(&crate::ticket::derive(&self.secret, "fingerprint")[..4])
@@ -164,18 +164,18 @@ impl Applicant {
 
     /// Starts the session.
     pub fn accept(self) -> Session {
-        let Self { lobby, mut connection, secret } = self;
-        let HostConfig { max_message, resume_window, .. } = lobby.config;
+        let Self { acceptor, mut connection, secret } = self;
+        let HostConfig { max_message, resume_window, .. } = acceptor.config;
         let terms = Welcome { secret, received: 0, max_message, resume_window };
         connection.queue(&Frame::Welcome(terms.clone()));
-        let registry = lobby.clone();
+        let registry = acceptor.clone();
         let (session, state) = session::start(connection, terms, None, move |reason| {
             registry.sessions.borrow_mut().remove(&secret);
             if !matches!(reason, CloseReason::Goodbye | CloseReason::SessionLost) {
-                push_bounded(&mut registry.epitaphs.borrow_mut(), (secret, reason), MAX_EPITAPHS);
+                push_bounded(&mut registry.tombstones.borrow_mut(), (secret, reason), MAX_TOMBSTONES);
             }
         });
-        lobby.sessions.borrow_mut().insert(secret, state);
+        acceptor.sessions.borrow_mut().insert(secret, state);
         session
     }
 
@@ -185,8 +185,8 @@ impl Applicant {
     }
 }
 
-impl std::fmt::Debug for Applicant {
+impl std::fmt::Debug for Incoming {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Applicant").field(&self.path()).finish()
+        formatter.debug_tuple("Incoming").field(&self.path()).finish()
     }
 }

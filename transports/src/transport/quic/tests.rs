@@ -7,7 +7,7 @@ use smol::future::or;
 
 use super::*;
 use crate::link::{Frame, Hello, VERSION};
-use crate::reactor::block_on;
+use crate::task::block_on;
 use crate::{Bootstrap, CloseReason, DialConfig, Dialer, Host, HostConfig, HostEvent, Transport};
 
 async fn host_and_endpoint() -> (Host, Endpoint) {
@@ -18,18 +18,18 @@ async fn host_and_endpoint() -> (Host, Endpoint) {
 }
 
 /// A connection that has finished TLS, and has no ticket.
-async fn stranger(host: &Host, endpoint: &Endpoint) -> quinn::Connection {
+async fn connect_without_ticket(host: &Host, endpoint: &Endpoint) -> quinn::Connection {
     let config = quinn::ClientConfig::new(tls::client().unwrap());
-    endpoint.quic.connect_with(config, host.addresses()[0], "stranger").unwrap().await.unwrap()
+    endpoint.quic.connect_with(config, host.addresses()[0], "peer").unwrap().await.unwrap()
 }
 
 #[test]
-fn strangers_are_dropped_and_keep_no_guest_out() {
+fn unauthenticated_peers_are_dropped_and_keep_no_guest_out() {
     block_on(async {
         let (host, endpoint) = host_and_endpoint().await;
-        let mut strangers = Vec::new();
+        let mut peers = Vec::new();
         for _ in 0..80 {
-            strangers.push(stranger(&host, &endpoint).await);
+            peers.push(connect_without_ticket(&host, &endpoint).await);
         }
         let config = DialConfig {
             peer_addresses: host.addresses(),
@@ -37,24 +37,24 @@ fn strangers_are_dropped_and_keep_no_guest_out() {
         };
         let dialer = Dialer::new(host.ticket(), config);
         let dialling = async { panic!("{:?}", dialer.connect(Duration::from_secs(60)).await) };
-        assert!(matches!(or(poll_fn(|cx| host.poll_event(cx)), dialling).await, HostEvent::Applicant(_)));
-        for stranger in strangers {
-            assert!(matches!(stranger.closed().await, quinn::ConnectionError::ApplicationClosed(_)));
+        assert!(matches!(or(poll_fn(|cx| host.poll_event(cx)), dialling).await, HostEvent::Incoming(_)));
+        for peer in peers {
+            assert!(matches!(peer.closed().await, quinn::ConnectionError::ApplicationClosed(_)));
         }
     });
 }
 
 #[test]
-fn a_stranger_gets_one_small_stream_and_no_sight_of_the_ticket() {
+fn an_unauthenticated_peer_gets_one_small_stream_and_no_sight_of_the_ticket() {
     block_on(async {
         let (host, endpoint) = host_and_endpoint().await;
-        let stranger = stranger(&host, &endpoint).await;
+        let peer = connect_without_ticket(&host, &endpoint).await;
         let keys =
-            stranger.peer_identity().unwrap().downcast::<Vec<rustls::pki_types::CertificateDer>>().unwrap();
+            peer.peer_identity().unwrap().downcast::<Vec<rustls::pki_types::CertificateDer>>().unwrap();
         assert!(!keys[0].windows(32).any(|key| key == host.ticket().0));
-        let (mut send, _receive) = stranger.open_bi().await.unwrap();
-        assert_eq!(send.write(&[0; 100_000]).await, Ok(STRANGER_WINDOW as usize));
-        assert!(stranger.open_bi().await.is_err() && stranger.open_uni().await.is_err());
+        let (mut send, _receive) = peer.open_bi().await.unwrap();
+        assert_eq!(send.write(&[0; 100_000]).await, Ok(UNAUTHENTICATED_WINDOW as usize));
+        assert!(peer.open_bi().await.is_err() && peer.open_uni().await.is_err());
     });
 }
 

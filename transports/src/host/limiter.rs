@@ -1,14 +1,14 @@
-//! A bounded set of tasks that work for strangers.
+//! A bounded set of tasks, shared fairly between the addresses of the peers that they serve.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
 
 use smol::Task;
 
-use crate::reactor::spawn;
+use crate::task::spawn;
 
 /// When it is full, the oldest task of the busiest address makes room, so a flood displaces only itself.
-pub(crate) struct Gate {
+pub(crate) struct Limiter {
     capacity: usize,
     tasks: Vec<(IpAddr, Task<()>)>,
 }
@@ -21,7 +21,7 @@ pub(crate) fn network_of(ip: IpAddr) -> IpAddr {
     }
 }
 
-impl Gate {
+impl Limiter {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, tasks: Vec::new() }
     }
@@ -55,12 +55,12 @@ mod tests {
 
     #[test]
     fn a_flood_from_one_network_displaces_only_itself() {
-        let (guest, mut gate) = (IpAddr::from([192, 0, 2, 1]), Gate::new(8));
-        gate.admit(guest, std::future::pending::<()>());
+        let (guest, mut limiter) = (IpAddr::from([192, 0, 2, 1]), Limiter::new(8));
+        limiter.admit(guest, std::future::pending::<()>());
         for machine in 0..100 {
             let from = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, machine);
-            gate.admit(network_of(from.into()), std::future::pending::<()>());
+            limiter.admit(network_of(from.into()), std::future::pending::<()>());
         }
-        assert_eq!((gate.len(), gate.tasks[0].0), (8, guest));
+        assert_eq!((limiter.len(), limiter.tasks[0].0), (8, guest));
     }
 }

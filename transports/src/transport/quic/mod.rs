@@ -23,25 +23,25 @@ use smol::channel::Receiver;
 use socket2::{Domain, Type};
 
 use super::memory::Duplex;
-use super::{Carrier, Connection, Path, noise};
+use super::{Connection, Path, SecureStream, noise};
 use crate::link::WINDOW;
 use crate::{Identity, Ticket};
-use socket::{Aside, Socket};
+use socket::{Datagram, Socket};
 
 /// The packet size on loopback. Ten of them, quinn's most for one system call, must fit in 64 KiB.
 const MAX_PAYLOAD: u16 = 6500;
 /// What a peer may send before the handshake has shown who it is.
-const STRANGER_WINDOW: u32 = 16 << 10;
+const UNAUTHENTICATED_WINDOW: u32 = 16 << 10;
 /// The link's own credit is what limits a peer, so QUIC's is a little wider.
 const OPEN_WINDOW: u32 = WINDOW as u32 * 3 / 2;
-const MAX_ASIDES: usize = 32;
+const MAX_SIDE_DATAGRAMS: usize = 32;
 
-/// A UDP socket that speaks QUIC.
+/// A UDP socket that speaks QUIC. Datagrams that are not QUIC arrive on `side_channel`.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub quic: quinn::Endpoint,
     socket: Arc<Socket>,
-    pub asides: Receiver<Aside>,
+    pub side_channel: Receiver<Datagram>,
 }
 
 /// A host's QUIC settings.
@@ -63,14 +63,14 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<UdpSocket> {
 impl Endpoint {
     /// Without `server`, it only dials.
     pub fn new(socket: UdpSocket, server: Option<&Server>) -> io::Result<Self> {
-        let (sender, asides) = smol::channel::bounded(MAX_ASIDES);
+        let (sender, side_channel) = smol::channel::bounded(MAX_SIDE_DATAGRAMS);
         let socket = Arc::new(Socket::new(socket, sender)?);
         let mut config = quinn::EndpointConfig::default();
         config.grease_quic_bit(false).max_udp_payload_size(MAX_PAYLOAD).map_err(io::Error::other)?;
         let server = server.map(|server| server.remote.clone());
         let runtime = Arc::new(runtime::DataThread);
         let quic = quinn::Endpoint::new_with_abstract_socket(config, server, socket.clone(), runtime)?;
-        Ok(Self { quic, socket, asides })
+        Ok(Self { quic, socket, side_channel })
     }
 
     pub fn socket(&self) -> &UdpSocket {
@@ -92,7 +92,7 @@ impl Endpoint {
 impl Server {
     pub fn new() -> io::Result<Self> {
         let mut remote = quinn::ServerConfig::with_crypto(tls::server()?);
-        remote.max_incoming(256).incoming_buffer_size(STRANGER_WINDOW.into());
+        remote.max_incoming(256).incoming_buffer_size(UNAUTHENTICATED_WINDOW.into());
         let mut loopback = remote.clone();
         remote.transport_config(transport(false, 1));
         loopback.transport_config(transport(true, 1));
@@ -122,7 +122,7 @@ fn transport(loopback: bool, incoming_streams: u8) -> Arc<TransportConfig> {
         .max_concurrent_bidi_streams(incoming_streams.into())
         .max_concurrent_uni_streams(0u8.into())
         .datagram_receive_buffer_size(None)
-        .receive_window(STRANGER_WINDOW.into())
+        .receive_window(UNAUTHENTICATED_WINDOW.into())
         .stream_receive_window(OPEN_WINDOW.into())
         .send_window(OPEN_WINDOW.into())
         .congestion_controller_factory(Arc::new(congestion::Factory))
@@ -146,7 +146,7 @@ fn open(connection: &quinn::Connection, stream: Duplex<RecvStream, SendStream>) 
     Connection::new(stream, Path::Quic(connection.remote_address()))
 }
 
-impl Carrier for Duplex<RecvStream, SendStream> {
+impl SecureStream for Duplex<RecvStream, SendStream> {
     /// quinn holds a chunk for each packet. One copy here spares every later step that many.
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
         let mut chunks = [const { Bytes::new() }; 48];

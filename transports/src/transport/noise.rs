@@ -10,7 +10,7 @@ use crate::{Identity, Ticket};
 /// AES-GCM because TCP and the relay go on to encrypt every byte with it, at twice ChaCha20's speed.
 const PATTERN: &str = "Noise_NKpsk0_25519_AESGCM_SHA256";
 
-/// An ephemeral key and a tag. The first can be replayed, so neither carries anything.
+/// An ephemeral key and a tag. Neither message has a payload, because the first can be replayed.
 type Message = [u8; 48];
 
 /// Sent in place of the second message, so that a wrong ticket does not look like a bad network.
@@ -19,9 +19,9 @@ const REJECTION: Message = [0; 48];
 /// What answered at an address does not have the ticket's key.
 #[derive(Debug, thiserror::Error)]
 #[error("what answered is not this ticket's host")]
-pub(crate) struct Stranger;
+pub(crate) struct WrongHost;
 
-impl Stranger {
+impl WrongHost {
     pub fn caused(error: &io::Error) -> bool {
         error.get_ref().is_some_and(|cause| cause.is::<Self>())
     }
@@ -40,7 +40,7 @@ pub(crate) async fn initiate(
     stream.write_all(&write(&mut state)?).await?;
     let mut reply = REJECTION;
     stream.read_exact(&mut reply).await?;
-    state.read_message(&reply, &mut []).map_err(|_| io::Error::other(Stranger))?;
+    state.read_message(&reply, &mut []).map_err(|_| io::Error::other(WrongHost))?;
     Ok(state)
 }
 
@@ -78,7 +78,7 @@ fn write(state: &mut HandshakeState) -> io::Result<Message> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::carrier::memory::duplex;
+    use crate::transport::memory::duplex;
 
     fn meet(ticket: Ticket, host: &Identity, bindings: [&[u8]; 2]) -> (io::Result<()>, io::Result<()>) {
         let (mut near, mut far) = duplex();
@@ -94,7 +94,7 @@ mod tests {
         assert!(matches!(meet(host.ticket(), &host, [b"one", b"one"]), (Ok(()), Ok(()))));
         // A proxy that ends TLS has a different exporter on each side.
         let (guest, host) = meet(host.ticket(), &host, [b"one", b"two"]);
-        assert!(Stranger::caused(&guest.unwrap_err()) && host.is_err());
+        assert!(WrongHost::caused(&guest.unwrap_err()) && host.is_err());
     }
 
     #[test]
@@ -110,6 +110,6 @@ mod tests {
             far.write_all(&opening).await.unwrap();
         };
         let (guest, ()) = smol::block_on(smol::future::zip(initiate(&mut near, &ticket, b""), impostor));
-        assert!(Stranger::caused(&guest.unwrap_err()));
+        assert!(WrongHost::caused(&guest.unwrap_err()));
     }
 }

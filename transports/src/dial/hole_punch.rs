@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use smol::future::or;
 
-use super::race::{DIAL_PATIENCE, Race};
-use crate::carrier::quic::{self, Endpoint};
-use crate::carrier::{Connection, Path};
+use super::race::{DIAL_TIMEOUT, Race};
 use crate::discovery::Dht;
 use crate::discovery::record::Punch;
 use crate::link::Side;
@@ -16,6 +14,8 @@ use crate::nat::mapping::measure;
 use crate::nat::probe::{OPENING_HOPS, Openings, Prober, SEARCH_PROBES};
 use crate::nat::{FIRST_REAL_PORT, Plan};
 use crate::timer::{Backoff, sleep, within};
+use crate::transport::quic::{self, Endpoint};
+use crate::transport::{Connection, Path};
 
 /// A knock costs the DHT and the host something, so a direct dial gets its chance first.
 const HEAD_START: Duration = Duration::from_millis(150);
@@ -27,15 +27,15 @@ const SEARCH_TIME: Duration = Duration::from_secs(14);
 pub(super) async fn run(race: Rc<Race>, dht: Rc<Dht>, host: Punch) {
     sleep(HEAD_START).await;
     let backoff = Backoff::from(Duration::from_millis(500));
-    let mut mirrors = Vec::new();
+    let mut reflectors = Vec::new();
     for hops in OPENING_HOPS.into_iter().cycle() {
         let (endpoint, plan, port) = loop {
-            if mirrors.len() < 2 {
-                mirrors = dht.mirrors().await;
+            if reflectors.len() < 2 {
+                reflectors = dht.reflectors().await;
             }
             if let Ok(endpoint) =
                 quic::bind((Ipv4Addr::UNSPECIFIED, 0).into()).and_then(|it| Endpoint::new(it, None))
-                && let Some(ours) = measure(&endpoint, &mut mirrors).await
+                && let Some(ours) = measure(&endpoint, &mut reflectors).await
             {
                 let plan = Plan::between(host.mapping.nat, ours.nat);
                 race.progress.borrow_mut().two_random_nats = plan.is_none();
@@ -86,7 +86,7 @@ impl Attempt<'_> {
         }
         let probe = async {
             loop {
-                let (datagram, from) = endpoint.asides.recv().await.ok()?;
+                let (datagram, from) = endpoint.side_channel.recv().await.ok()?;
                 if self.prober.recognises(&datagram) {
                     return Some((endpoint.clone(), from));
                 }
@@ -124,7 +124,7 @@ impl Attempt<'_> {
     async fn dial(&self, hole: Option<Hole>) -> Option<Connection> {
         let (endpoint, host) = hole?;
         let mut connection =
-            within(DIAL_PATIENCE, endpoint.connect(host, &self.race.dialer.ticket)).await?.ok()?;
+            within(DIAL_TIMEOUT, endpoint.connect(host, &self.race.dialer.ticket)).await?.ok()?;
         connection.path = Path::Punched(host);
         Some(connection)
     }

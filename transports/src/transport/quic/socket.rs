@@ -1,4 +1,4 @@
-//! The UDP socket under QUIC, which NAT traversal shares: only that socket's mapping is worth learning.
+//! The UDP socket under QUIC, which NAT traversal shares, since a NAT maps each socket separately.
 
 use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
+use async_io::Async;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 use smol::channel::Sender;
@@ -13,27 +14,27 @@ use smol::channel::Sender;
 use super::MAX_PAYLOAD;
 use super::batch::Batch;
 use super::offload::Offload;
-use crate::reactor::Io;
+use crate::transport::poll_read_with;
 
 /// Buffers filled by one system call. Each takes up to 64 KiB, and stays resident once it was used.
 const BATCH: usize = 8;
 
 /// A datagram that is not QUIC, and its sender.
-pub(crate) type Aside = (Vec<u8>, SocketAddr);
+pub(crate) type Datagram = (Vec<u8>, SocketAddr);
 
 #[derive(Debug)]
 pub(super) struct Socket {
-    pub io: Io<UdpSocket>,
+    pub io: Async<UdpSocket>,
     offload: Offload,
-    asides: Sender<Aside>,
+    side_channel: Sender<Datagram>,
     /// Packets held back, and the endpoint's task, which sends them once their connection has paused.
     held: Mutex<(Batch, Option<Waker>)>,
 }
 
 impl Socket {
-    pub fn new(socket: UdpSocket, asides: Sender<Aside>) -> io::Result<Self> {
+    pub fn new(socket: UdpSocket, side_channel: Sender<Datagram>) -> io::Result<Self> {
         let offload = Offload::new(&socket);
-        Ok(Self { io: Io::new(socket)?, offload, asides, held: Mutex::default() })
+        Ok(Self { io: Async::new(socket)?, offload, side_channel, held: Mutex::default() })
     }
 
     fn send(&self, transmit: &Transmit<'_>) {
@@ -51,7 +52,7 @@ impl Socket {
 }
 
 /// Probes start with a zero, which QUIC never does, and a DHT node's reply is a bencoded dictionary.
-fn is_aside(datagram: &[u8]) -> bool {
+fn is_not_quic(datagram: &[u8]) -> bool {
     matches!(datagram, [0, ..] | [b'd', b'1' | b'2', b':', .., b'e'])
 }
 
@@ -80,14 +81,11 @@ impl AsyncUdpSocket for Socket {
         let batch = buffers.len().min(BATCH);
         let read = |socket: &UdpSocket| self.offload.receive(socket, &mut buffers[..batch], meta);
         // An error concerns one datagram, and quinn would give up the whole endpoint for it.
-        let Ok(count) = ready!(self.io.poll_read_with(cx, read)) else { return Poll::Ready(Ok(0)) };
-        if count < batch {
-            self.io.mark_drained();
-        }
+        let Ok(count) = ready!(poll_read_with(&self.io, cx, read)) else { return Poll::Ready(Ok(0)) };
         for (buffer, meta) in buffers.iter().zip(meta).take(count) {
             let first = &buffer[..meta.stride.min(meta.len)];
-            if is_aside(first) {
-                let _ = self.asides.try_send((first.to_vec(), meta.addr));
+            if is_not_quic(first) {
+                let _ = self.side_channel.try_send((first.to_vec(), meta.addr));
                 meta.len = 0;
             }
         }

@@ -1,6 +1,6 @@
 //! Whether the peer can still be heard.
 //!
-//! Silence counts only while a ping is unanswered, so waking from sleep never condemns a good connection.
+//! Silence counts only while a ping is unanswered, so waking from sleep never makes a good connection look dead.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ const URGENT: (Duration, Duration) = (Duration::from_secs(1), Duration::from_sec
 const IDLE: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(5));
 
 #[derive(Debug)]
-pub(super) struct Pulse {
+pub(super) struct Keepalive {
     heard: Instant,
     pinged: Instant,
     awaiting_pong: bool,
@@ -20,8 +20,8 @@ pub(super) struct Pulse {
     pub round_trip: Option<Duration>,
 }
 
-impl Pulse {
-    /// The pulse of a new connection, whose first ping measures the round trip.
+impl Keepalive {
+    /// For a new connection. Its first ping is due at once, to measure the round trip.
     pub fn new(now: Instant, urgent: bool) -> Self {
         Self {
             heard: now,
@@ -54,9 +54,9 @@ impl Pulse {
 
     /// When to ping or, if one is out, when to call the peer silent.
     pub fn deadline(&self) -> Instant {
-        let (quiet, patience) = if self.urgent { URGENT } else { IDLE };
+        let (quiet, timeout) = if self.urgent { URGENT } else { IDLE };
         match self.awaiting_pong {
-            true => self.pinged.max(self.heard + quiet) + patience,
+            true => self.pinged.max(self.heard + quiet) + timeout,
             false => self.heard + quiet,
         }
     }

@@ -1,6 +1,5 @@
 //! TCP sockets, for direct connections and for the relay.
 
-use std::future::poll_fn;
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
@@ -8,13 +7,12 @@ use std::time::Duration;
 use async_io::Async;
 use socket2::{Domain, Socket, Type};
 
-use crate::reactor::Io;
 use crate::timer::sleep;
 
-pub(crate) type Stream = Io<TcpStream>;
+pub(crate) type Stream = Async<TcpStream>;
 
 pub(crate) async fn connect(address: SocketAddr) -> io::Result<Stream> {
-    prepare(Async::<TcpStream>::connect(address).await?.into_inner()?)
+    prepare(Async::<TcpStream>::connect(address).await?)
 }
 
 /// A listener on an IPv6 address takes IPv4 too only if `dual_stack`.
@@ -30,12 +28,11 @@ pub(crate) fn listen(address: SocketAddr, dual_stack: bool) -> io::Result<TcpLis
     Ok(socket.into())
 }
 
-pub(crate) async fn accept(listener: &Io<TcpListener>) -> (Stream, SocketAddr) {
+pub(crate) async fn accept(listener: &Async<TcpListener>) -> (Stream, SocketAddr) {
     loop {
         // A flood of connections must leave time for those already made.
         smol::future::yield_now().await;
-        let accepted = poll_fn(|cx| listener.poll_read_with(cx, TcpListener::accept)).await;
-        match accepted.and_then(|(stream, from)| Ok((prepare(stream)?, from))) {
+        match listener.accept().await.and_then(|(stream, from)| Ok((prepare(stream)?, from))) {
             Ok(accepted) => return accepted,
             // Most likely descriptors ran out, and some will be free again.
             Err(_) => sleep(Duration::from_millis(20)).await,
@@ -43,7 +40,7 @@ pub(crate) async fn accept(listener: &Io<TcpListener>) -> (Stream, SocketAddr) {
     }
 }
 
-fn prepare(stream: TcpStream) -> io::Result<Stream> {
-    stream.set_nodelay(true)?;
-    Io::new(stream)
+fn prepare(stream: Stream) -> io::Result<Stream> {
+    stream.get_ref().set_nodelay(true)?;
+    Ok(stream)
 }

@@ -12,18 +12,33 @@ use std::net::SocketAddr;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
+use async_io::Async;
 use bytes::{Bytes, BytesMut};
 
-use crate::link::{Decoder, FAREWELL_WAIT, Frame, Violation};
+use crate::link::{CLOSE_ACK_TIMEOUT, Decoder, Frame, Violation};
 use crate::timer::within;
 
 /// An ordered byte stream whose far end has passed the Noise handshake.
-pub(crate) trait Carrier {
+pub(crate) trait SecureStream {
     /// The next bytes. The end of the stream is an error, since a session ends with a frame.
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>>;
 
     /// Takes from the front of `chunks`. Ready once they are all on their way.
     fn poll_send(&mut self, cx: &mut Context<'_>, chunks: &mut VecDeque<Bytes>) -> Poll<io::Result<()>>;
+}
+
+/// Tries `read`, and waits for `socket` if that would block. async-io offers this only as a future.
+pub(crate) fn poll_read_with<T, R>(
+    socket: &Async<T>,
+    cx: &mut Context<'_>,
+    mut read: impl FnMut(&T) -> io::Result<R>,
+) -> Poll<io::Result<R>> {
+    loop {
+        match read(socket.get_ref()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => ready!(socket.poll_readable(cx))?,
+            result => return Poll::Ready(result),
+        }
+    }
 }
 
 /// How a connection reaches its peer.
@@ -54,9 +69,9 @@ pub(crate) enum Broken {
     Violated(Violation),
 }
 
-/// A carrier that speaks in link frames.
+/// A stream that speaks in link frames.
 pub(crate) struct Connection {
-    carrier: Box<dyn Carrier>,
+    stream: Box<dyn SecureStream>,
     decoder: Decoder,
     unread: Bytes,
     pub outgoing: VecDeque<Bytes>,
@@ -64,9 +79,9 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    fn new(carrier: impl Carrier + 'static, path: Path) -> Self {
+    fn new(stream: impl SecureStream + 'static, path: Path) -> Self {
         let (decoder, unread, outgoing) = Default::default();
-        Self { carrier: Box::new(carrier), decoder, unread, outgoing, path }
+        Self { stream: Box::new(stream), decoder, unread, outgoing, path }
     }
 
     pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Frame, Broken>> {
@@ -76,12 +91,12 @@ impl Connection {
             }
             // Even an empty slice keeps its buffer alive.
             self.unread = Bytes::new();
-            self.unread = ready!(self.carrier.poll_receive(cx)).map_err(|_| Broken::Lost)?;
+            self.unread = ready!(self.stream.poll_receive(cx)).map_err(|_| Broken::Lost)?;
         }
     }
 
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.carrier.poll_send(cx, &mut self.outgoing)
+        self.stream.poll_send(cx, &mut self.outgoing)
     }
 
     pub fn queue(&mut self, frame: &Frame) {
@@ -97,12 +112,12 @@ impl Connection {
     }
 
     /// Sends what is queued and lets the peer hang up first, since hanging up discards what is in flight.
-    pub async fn part(mut self) {
+    pub async fn close_gracefully(mut self) {
         let peer_is_done = async {
-            while self.exchange().await.is_some_and(|frame| frame != Frame::Farewell) {
+            while self.exchange().await.is_some_and(|frame| frame != Frame::CloseAck) {
                 smol::future::yield_now().await;
             }
         };
-        within(FAREWELL_WAIT, peer_is_done).await;
+        within(CLOSE_ACK_TIMEOUT, peer_is_done).await;
     }
 }

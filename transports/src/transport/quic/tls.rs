@@ -47,7 +47,7 @@ pub(super) fn client() -> io::Result<Arc<QuicClientConfig>> {
     config.try_into().map(Arc::new).map_err(io::Error::other)
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum exchange, but builds with a C compiler alone")]
+#[allow(deprecated, reason = "ring has no registration-quantum exchange, but builds with a C compiler alone")]
 fn provider() -> Arc<CryptoProvider> {
     let cipher_suites = vec![TLS13_AES_128_GCM_SHA256, TLS13_CHACHA20_POLY1305_SHA256];
     Arc::new(CryptoProvider { cipher_suites, ..rustls::crypto::ring::default_provider() })

@@ -10,14 +10,14 @@ use bytes::{Buf, Bytes};
 use smol::io::{AsyncRead, AsyncWrite};
 use snow::{HandshakeState, TransportState};
 
-use super::{Carrier, Connection, Path, noise};
+use super::{Connection, Path, SecureStream, noise};
 use crate::{Identity, Ticket};
 
 const BINDING: &[u8] = b"mcpwire records";
 const LENGTH: usize = 2;
 const TAG: usize = 16;
 const MAX_PLAIN: usize = u16::MAX as usize - TAG;
-/// A peer is a stranger until its first record decrypts, and gets no more of our memory than this.
+/// A peer is unauthenticated until its first record decrypts, and gets no more of our memory than this.
 const MAX_FIRST_RECORD: usize = 16 << 10;
 /// Chunks shorter than this share a record.
 const GATHER: usize = 4 << 10;
@@ -108,7 +108,7 @@ impl<S> Records<S> {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Carrier for Records<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> SecureStream for Records<S> {
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
         loop {
             if let Some(plain) = self.opened.pop_front() {

@@ -9,18 +9,18 @@ use smol::future::{or, zip};
 use smol::stream::StreamExt;
 
 use super::listen;
-use super::presence::Presence;
-use crate::carrier::quic::{Endpoint, Server};
-use crate::discovery::{Dht, Door};
+use super::publisher::Publisher;
+use crate::discovery::{Dht, RendezvousKey};
 use crate::link::Side;
-use crate::nat::knocks::{Answer, Knocks};
 use crate::nat::probe::{OPENING_HOPS, Openings, Prober, SEARCH_PROBES};
-use crate::reactor::spawn;
+use crate::nat::punch_requests::{Answer, PunchRequests};
+use crate::task::spawn;
 use crate::timer::{sleep, within};
+use crate::transport::quic::{Endpoint, Server};
 use crate::{Bootstrap, random};
 
 /// A new share is expecting its guests.
-const YOUTH: Duration = Duration::from_secs(600);
+const STARTUP_GRACE: Duration = Duration::from_secs(600);
 const TICK: Duration = Duration::from_secs(1);
 /// Ticks between polls later on: with guests, who may have to come back, and with none.
 const POLL_TICKS: (u32, u32) = (3, 5);
@@ -33,35 +33,35 @@ const OPENINGS_TIME: Duration = Duration::from_secs(12);
 const PROBE_PAUSES_MS: [u64; 4] = [0, 100, 300, 600];
 
 #[derive(Clone)]
-pub(super) struct Porter {
-    presence: Rc<Presence>,
+pub(super) struct HolePuncher {
+    publisher: Rc<Publisher>,
     endpoint: Endpoint,
     server: Server,
     prober: Prober,
 }
 
-impl Porter {
-    pub fn new(presence: Rc<Presence>, endpoint: Endpoint, server: Server) -> Self {
-        let prober = Prober::new(&presence.lobby.config.identity.ticket(), Side::Host);
-        Self { presence, endpoint, server, prober }
+impl HolePuncher {
+    pub fn new(publisher: Rc<Publisher>, endpoint: Endpoint, server: Server) -> Self {
+        let prober = Prober::new(&publisher.acceptor.config.identity.ticket(), Side::Host);
+        Self { publisher, endpoint, server, prober }
     }
 
     pub async fn run(self, dht: &Dht) {
         let began = Instant::now();
-        let mut knocks = Knocks::new(self.presence.lobby.config.bootstrap == Bootstrap::Public);
-        let mut old_door: Option<(Door, Instant)> = None;
+        let mut knocks = PunchRequests::new(self.publisher.acceptor.config.bootstrap == Bootstrap::Public);
+        let mut old_door: Option<(RendezvousKey, Instant)> = None;
         let mut costly: Option<Task<()>> = None;
         loop {
             let polled = Instant::now();
             old_door.take_if(|(_, left)| left.elapsed() > DOOR_OVERLAP);
             if old_door.is_none() && knocks.crowd() >= CROWD {
-                old_door = Some((self.presence.door.replace(random()), polled));
+                old_door = Some((self.publisher.door.replace(random()), polled));
                 knocks.handle_new_door();
-                self.presence.touch();
+                self.publisher.touch();
             }
-            if let Some(mapping) = self.presence.mapping.get() {
+            if let Some(mapping) = self.publisher.mapping.get() {
                 let old = smol::stream::iter(old_door.map(|(door, _)| dht.knocks(door))).flatten();
-                let mut heard = dht.knocks(self.presence.door.get()).chain(old);
+                let mut heard = dht.knocks(self.publisher.door.get()).chain(old);
                 while let Some(knock) = heard.next().await {
                     let busy = costly.as_ref().is_some_and(|answer| !answer.is_finished());
                     match knocks.handle(knock, mapping.nat, busy, Instant::now()) {
@@ -81,8 +81,9 @@ impl Porter {
     }
 
     fn ticks_between_polls(&self, began: Instant) -> u32 {
-        let sessions = self.presence.lobby.sessions();
-        if began.elapsed() < YOUTH || sessions.iter().any(|session| session.borrow().link.is_silent()) {
+        let sessions = self.publisher.acceptor.sessions();
+        if began.elapsed() < STARTUP_GRACE || sessions.iter().any(|session| session.borrow().link.is_silent())
+        {
             1
         } else if sessions.is_empty() {
             POLL_TICKS.1
@@ -95,7 +96,7 @@ impl Porter {
     async fn answer(self, knock: SocketAddrV4, answer: Answer) {
         let (began, socket) = (Instant::now(), self.endpoint.socket());
         let arrival = async {
-            while !self.presence.lobby.has_arrived((*knock.ip()).into(), began) {
+            while !self.publisher.acceptor.has_arrived((*knock.ip()).into(), began) {
                 sleep(Duration::from_millis(50)).await;
             }
         };
@@ -125,10 +126,10 @@ impl Porter {
         let openings = Openings::new(&self.prober, local, knock, OPENING_HOPS[0]);
         let (socket, guest) = within(OPENINGS_TIME, openings.hit(&self.prober)).await?;
         let endpoint = Endpoint::new(socket, Some(&self.server)).ok()?;
-        let listening = listen::quic(self.presence.lobby.clone(), endpoint.clone(), self.server.clone());
-        let (porter, used) = (self.clone(), endpoint.clone());
+        let listening = listen::quic(self.publisher.acceptor.clone(), endpoint.clone(), self.server.clone());
+        let (puncher, used) = (self.clone(), endpoint.clone());
         let in_use = async move {
-            porter.probe(used.socket(), guest).await;
+            puncher.probe(used.socket(), guest).await;
             sleep(OPENINGS_TIME).await;
             used.quic.wait_idle().await;
         };

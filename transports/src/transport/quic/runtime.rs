@@ -8,15 +8,17 @@ use std::time::Instant;
 
 use quinn::{AsyncTimer, AsyncUdpSocket, Runtime};
 
-use crate::reactor::spawn;
-use crate::timer::LazyTimer;
+use crate::task::spawn;
+use crate::timer::Deadline;
 
 #[derive(Debug)]
 pub(super) struct DataThread;
 
 impl Runtime for DataThread {
     fn new_timer(&self, deadline: Instant) -> Pin<Box<dyn AsyncTimer>> {
-        Box::pin(Timer { timer: LazyTimer::new(), deadline })
+        let mut timer = Deadline::default();
+        timer.set(deadline);
+        Box::pin(timer)
     }
 
     fn spawn(&self, future: Pin<Box<dyn Future<Output = ()> + Send>>) {
@@ -29,19 +31,12 @@ impl Runtime for DataThread {
     }
 }
 
-#[derive(Debug)]
-struct Timer {
-    timer: LazyTimer,
-    deadline: Instant,
-}
-
-impl AsyncTimer for Timer {
-    fn reset(mut self: Pin<&mut Self>, deadline: Instant) {
-        self.deadline = deadline;
+impl AsyncTimer for Deadline {
+    fn reset(self: Pin<&mut Self>, deadline: Instant) {
+        self.get_mut().set(deadline);
     }
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let deadline = self.deadline;
-        self.timer.poll_until(cx, deadline)
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        Deadline::poll(self.get_mut(), cx)
     }
 }

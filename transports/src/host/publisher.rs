@@ -9,15 +9,15 @@ use igd_next::PortMappingProtocol;
 use smol::channel::{Receiver, Sender};
 use smol::future::or;
 
+use super::acceptor::Acceptor;
 use super::addresses::{interfaces, reachable};
-use super::lobby::Lobby;
-use super::porter::Porter;
-use crate::carrier::quic::{Endpoint, Server};
+use super::hole_punch::HolePuncher;
 use crate::discovery::record::{MAX_ADDRESSES, Punch, Record};
-use crate::discovery::{Dht, Door};
+use crate::discovery::{Dht, RendezvousKey};
 use crate::nat::mapping::measure;
 use crate::nat::port_map::{self, LEASE, Lease};
 use crate::timer::{Backoff, sleep, within};
+use crate::transport::quic::{Endpoint, Server};
 use crate::{Bootstrap, Mapping, random};
 
 /// Nodes may drop a record after two hours, and those that hold it come and go.
@@ -28,22 +28,22 @@ const PRIVATE_REFRESH: Duration = Duration::from_secs(15);
 const WATCH: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(15));
 
 /// What is known about the ways to this host.
-pub(super) struct Presence {
-    pub lobby: Rc<Lobby>,
+pub(super) struct Publisher {
+    pub acceptor: Rc<Acceptor>,
     bound: Vec<SocketAddr>,
     pub mapping: Cell<Option<Mapping>>,
-    pub door: Cell<Door>,
+    pub door: Cell<RendezvousKey>,
     pub lease: RefCell<Option<Lease>>,
     /// Whether the latest attempt to publish worked.
     pub published: Cell<Option<bool>>,
     changes: (Sender<()>, Receiver<()>),
 }
 
-impl Presence {
-    pub fn new(lobby: Rc<Lobby>, bound: Vec<SocketAddr>) -> Self {
+impl Publisher {
+    pub fn new(acceptor: Rc<Acceptor>, bound: Vec<SocketAddr>) -> Self {
         let (mapping, lease, published) = Default::default();
         let changes = smol::channel::bounded(1);
-        Self { lobby, bound, mapping, door: Cell::new(random()), lease, published, changes }
+        Self { acceptor, bound, mapping, door: Cell::new(random()), lease, published, changes }
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
@@ -63,22 +63,22 @@ impl Presence {
         let mut settled = Some(settled);
         let backoff = Backoff::from(Duration::from_secs(2));
         let dht = loop {
-            match Dht::join(&self.lobby.config.bootstrap).await {
+            match Dht::join(&self.acceptor.config.bootstrap).await {
                 Ok(dht) => break dht,
                 Err(error) => self.report(Err(&error.to_string()), &mut settled),
             }
             backoff.pause().await;
         };
         let local = self.bound.iter().all(|socket| socket.ip().is_loopback());
-        match ipv4.filter(|_| !local && !self.lobby.config.bootstrap.is_loopback()) {
+        match ipv4.filter(|_| !local && !self.acceptor.config.bootstrap.is_loopback()) {
             Some((endpoint, server)) => {
-                let porter = Porter::new(self.clone(), endpoint.clone(), server);
+                let puncher = HolePuncher::new(self.clone(), endpoint.clone(), server);
                 let publishing = async {
                     // The first look at the mapping belongs in the first record.
                     let _ = self.changes.1.recv().await;
                     self.publish(&dht, settled).await;
                 };
-                or(publishing, or(self.watch(&dht, &endpoint), porter.run(&dht))).await;
+                or(publishing, or(self.watch(&dht, &endpoint), puncher.run(&dht))).await;
             }
             None => self.publish(&dht, settled).await,
         }
@@ -87,7 +87,7 @@ impl Presence {
     async fn publish<T>(&self, dht: &Dht, mut settled: Option<T>) {
         let (mut sequence, mut current, mut backoff) = (0, None, Backoff::from(Duration::from_secs(1)));
         let refresh =
-            if self.lobby.config.bootstrap == Bootstrap::Public { REFRESH } else { PRIVATE_REFRESH };
+            if self.acceptor.config.bootstrap == Bootstrap::Public { REFRESH } else { PRIVATE_REFRESH };
         loop {
             let record = self.record();
             // The wall clock goes on through a sleep, and so does a record's expiry.
@@ -98,7 +98,7 @@ impl Presence {
                 // By the clock, so that a restarted host supersedes its own last record.
                 let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
                 sequence = (now.as_micros() as i64).max(sequence + 1);
-                if !dht.publish(record.seal(&self.lobby.config.identity, sequence)).await {
+                if !dht.publish(record.seal(&self.acceptor.config.identity, sequence)).await {
                     self.report(Err("no node took the record"), &mut settled);
                     current = None;
                     or(backoff.pause(), async { _ = self.changes.1.recv().await }).await;
@@ -114,13 +114,13 @@ impl Presence {
 
     fn record(&self) -> Record {
         let punch = self.mapping.get().map(|mapping| Punch { mapping, door: self.door.get() });
-        Record { addresses: self.addresses(), punch, relay: self.lobby.config.relay.clone() }
+        Record { addresses: self.addresses(), punch, relay: self.acceptor.config.relay.clone() }
     }
 
     fn report<T>(&self, outcome: Result<(), &str>, settled: &mut Option<T>) {
         match (self.published.replace(Some(outcome.is_ok())), outcome) {
-            (Some(false), Ok(())) => self.lobby.notify(false, "the DHT is in reach: the ticket alone works".into()),
-            (None | Some(true), Err(cause)) => self.lobby.notify(
+            (Some(false), Ok(())) => self.acceptor.notify(false, "the DHT is in reach: the ticket alone works".into()),
+            (None | Some(true), Err(cause)) => self.acceptor.notify(
                 true,
                 format!("the DHT is out of reach ({cause}): until it is back, new guests need --peer-address or --relay"),
             ),
@@ -130,14 +130,14 @@ impl Presence {
     }
 
     async fn watch(&self, dht: &Dht, endpoint: &Endpoint) {
-        let mut mirrors = Vec::new();
+        let mut reflectors = Vec::new();
         loop {
-            if mirrors.len() < 2 {
-                mirrors = dht.mirrors().await;
+            if reflectors.len() < 2 {
+                reflectors = dht.reflectors().await;
             }
-            let measured = measure(endpoint, &mut mirrors).await;
+            let measured = measure(endpoint, &mut reflectors).await;
             if measured.is_none_or(|mapping| mapping.nat == crate::Nat::Unknown) {
-                mirrors.clear();
+                reflectors.clear();
             }
             // A lost answer says nothing against what we knew.
             let vague = |new: &Mapping| {
@@ -154,7 +154,7 @@ impl Presence {
             let looked = Instant::now();
             while {
                 sleep(WATCH.0).await;
-                measured.is_some() && self.lobby.sessions().is_empty() && looked.elapsed() < WATCH.1
+                measured.is_some() && self.acceptor.sessions().is_empty() && looked.elapsed() < WATCH.1
             } {}
         }
     }
@@ -168,7 +168,7 @@ impl Presence {
                 move || Lease::request(port_map::find_router(local.0).ok()?, protocol, local, wanted);
             let lease = smol::unblock(request).await;
             if let Some(lease) = lease.as_ref().filter(|lease| Some(lease.public) != held) {
-                self.lobby.notify(false, format!("the router forwards {} to this share", lease.public));
+                self.acceptor.notify(false, format!("the router forwards {} to this share", lease.public));
             }
             // One renewal can fail while the lease still runs, and it must still be given back.
             if lease.is_some() || held.is_none() {

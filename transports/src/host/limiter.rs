@@ -55,12 +55,14 @@ mod tests {
 
     #[test]
     fn a_flood_from_one_network_displaces_only_itself() {
-        let (guest, mut limiter) = (IpAddr::from([192, 0, 2, 1]), Limiter::new(8));
-        limiter.admit(guest, std::future::pending::<()>());
-        for machine in 0..100 {
-            let from = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, machine);
-            limiter.admit(network_of(from.into()), std::future::pending::<()>());
-        }
-        assert_eq!((limiter.len(), limiter.tasks[0].0), (8, guest));
+        crate::task::block_on(async {
+            let (guest, mut limiter) = (IpAddr::from([192, 0, 2, 1]), Limiter::new(8));
+            limiter.admit(guest, std::future::pending::<()>());
+            for machine in 0..100 {
+                let from = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, machine);
+                limiter.admit(network_of(from.into()), std::future::pending::<()>());
+            }
+            assert_eq!((limiter.len(), limiter.tasks[0].0), (8, guest));
+        });
     }
 }

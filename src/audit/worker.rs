@@ -19,7 +19,6 @@ use super::{Entry, Mode, Printer, Reader, RecordFlags, Session};
 use crate::audit::event::micros;
 use crate::audit::{SessionRow, SessionSettings, database::location};
 use crate::config::Level;
-use crate::config::values::expand_home;
 
 /// After this much silence the thread stops ticking, and the next record has to wake it.
 const LINGER: Duration = Duration::from_millis(500);
@@ -64,7 +63,7 @@ impl Worker {
             Mode::Join => Level::Off,
         };
         let create = |path: &Path| {
-            wirelog::create(&expand_home(path)).map_err(|error| {
+            wirelog::create(path).map_err(|error| {
                 anyhow!("cannot create {}: {error}. Give --record another file.", path.display())
             })
         };

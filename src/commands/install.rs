@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::bail;
-use clap::{ArgGroup, CommandFactory, FromArgMatches};
+use clap::{ArgGroup, CommandFactory};
 use mcpwire_transports::Ticket;
 
 use crate::UsageError;
 use crate::cli::Cli;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::KEPT_PIN_UPDATE;
-use crate::config::{Controls, Setup};
-use crate::install::{Config, Role, Target, plain_name};
+use crate::config::{Config, Layer, takes_path};
+use crate::install::{ClientConfig, Role, Target, plain_name};
 use crate::text::visible;
 
 const EXAMPLES: &str = "\
@@ -19,10 +19,6 @@ Examples:
   mcpwire install wire://4e2d…a84 --client claude-desktop --name shared-files
   mcpwire install --wrap github --client cursor -- --read-only --redact-secrets
   mcpwire install --wrap-all --client vscode --project --dry-run";
-
-/// The controls whose value starts with a path. A client starts its servers in a folder of its own choice.
-const PATH_CONTROLS: [&str; 8] =
-    ["--policy", "--pin", "--env-file", "--record", "--db", "--read", "--write", "--mount"];
 
 /// The controls that turn the sandbox on, or may.
 const SANDBOX_CONTROLS: [&str; 6] = ["--sandbox", "--read", "--write", "--mount", "--net", "--policy"];
@@ -70,7 +66,7 @@ fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()
     check(&arguments)?;
     // An address with a mistake in it is better found here than inside the client.
     args.network.resolve()?;
-    let mut config = Config::open(&args.target)?;
+    let mut config = ClientConfig::open(&args.target)?;
     let (name, path) = (&args.name, config.path.display().to_string());
     if !config.add(name, &arguments, args.force)? {
         eprintln!("'{name}' is already in {path}.");
@@ -93,8 +89,8 @@ fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()
 }
 
 fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
-    let setup = check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
-    let mut config = Config::open(&args.target)?;
+    let wrap = check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
+    let mut config = ClientConfig::open(&args.target)?;
     let path = config.path.display().to_string();
     for name in &args.wrap {
         config.entry(name)?;
@@ -125,7 +121,7 @@ fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
         }
         eprintln!("Skipped '{name}': {obstacle}.");
     }
-    if report.len() > 1 && setup.is_some_and(|setup| setup.rules.pin.is_some()) {
+    if report.len() > 1 && wrap.is_some_and(|wrap| wrap.rules.pin.is_some()) {
         let cure = "a pin file holds one server's tools; wrap each server by itself, with a --pin of its own";
         return Err(UsageError(cure.into()).into());
     }
@@ -133,7 +129,7 @@ fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
 }
 
 /// Saves the config, and says what was done and what to do next.
-pub(super) fn conclude(config: &Config, target: &Target, report: &[String]) -> anyhow::Result<()> {
+pub(super) fn conclude(config: &ClientConfig, target: &Target, report: &[String]) -> anyhow::Result<()> {
     config.save(target.dry_run)?;
     if target.dry_run {
         eprintln!("Nothing was written. Leave out --dry-run to make this change.");
@@ -145,7 +141,7 @@ pub(super) fn conclude(config: &Config, target: &Target, report: &[String]) -> a
 
 /// A mistake would otherwise show only inside the client, as a server that does not start.
 /// Gives the settings of a `wrap`, if they can be known here.
-fn check(arguments: &[String]) -> Result<Option<Setup>, UsageError> {
+fn check(arguments: &[String]) -> Result<Option<Config>, UsageError> {
     let line = ["mcpwire"].into_iter().chain(arguments.iter().map(String::as_str));
     let name = &arguments[0];
     let mistake =
@@ -169,10 +165,10 @@ fn check(arguments: &[String]) -> Result<Option<Setup>, UsageError> {
     {
         return Ok(None);
     }
-    let controls = Controls::from_arg_matches(wrap).map_err(unreadable)?;
-    Ok(Some(controls.merge(Default::default(), Default::default())?.0))
+    Config::load(&Layer::from_matches(wrap)).map(Some)
 }
 
+/// A client starts its servers in a folder of its own choice, where a relative path would mean another file.
 fn with_absolute_paths(flags: &[String]) -> anyhow::Result<Vec<String>> {
     // `${workspaceFolder}` and its like are the client's to fill in.
     let absolute = |path: &str| match path.starts_with(['$', '~']) || path.is_empty() {
@@ -182,8 +178,8 @@ fn with_absolute_paths(flags: &[String]) -> anyhow::Result<Vec<String>> {
     let mut resolved = Vec::new();
     for (index, flag) in flags.iter().enumerate() {
         resolved.push(match flag.split_once('=') {
-            _ if index > 0 && PATH_CONTROLS.contains(&flags[index - 1].as_str()) => absolute(flag)?,
-            Some((name, path)) if PATH_CONTROLS.contains(&name) => format!("{name}={}", absolute(path)?),
+            _ if index > 0 && takes_path(&flags[index - 1]) => absolute(flag)?,
+            Some((name, path)) if takes_path(name) => format!("{name}={}", absolute(path)?),
             _ => flag.clone(),
         });
     }

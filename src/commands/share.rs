@@ -14,8 +14,7 @@ use smol::Timer;
 use smol::future::FutureExt;
 
 use crate::audit::{Audit, Mode};
-use crate::config::network::HostFlags;
-use crate::config::{Controls, Setup, ShareFlags, misplaced_control};
+use crate::config::{Config, Flags, Typed, misplaced_control};
 use crate::console::{self, Console};
 use crate::invitations::Invitation;
 use crate::mcp_client::Interrupted;
@@ -44,50 +43,45 @@ pub struct Args {
     pick: bool,
 
     #[command(flatten)]
-    share: ShareFlags,
-
-    #[command(flatten)]
-    controls: Controls,
-
-    #[command(flatten)]
-    host: HostFlags,
+    flags: Typed<Flags>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(doubt) = misplaced_control(&args.command) {
         return Err(crate::UsageError(doubt).into());
     }
-    let (mut setup, confinement) = args.controls.resolve(args.share, args.host, &args.command)?;
+    let mut config = Config::load(&args.flags.0)?;
+    let confinement = config.confine(&args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }
     if args.pick {
         console::require_terminal()?;
     }
-    let mut config = setup.host.resolve()?;
-    config.max_message = setup.rules.policy()?.max_message as u64;
+    let mut network = config.host.resolve()?;
+    network.max_message = config.rules.policy()?.max_message as u64;
     let mut warnings = confinement.notices();
     let spinner = Spinner::start("Preparing the server");
-    let launcher = confinement.launcher().map_err(|error| check::explain(error, &setup, &warnings))?;
+    let launcher = confinement.launcher().map_err(|error| check::explain(error, &config, &warnings))?;
     let mut signals = Signals::catch()?;
 
     block_on(async {
         // First, so that a port in use is found at once, and the record goes out while the server is tried.
-        let host = Host::start(config).await?;
+        let host = Host::start(network).await?;
         let shared = async {
             spinner.say("Starting the server to list its tools (the first time, npx or uvx downloads it)");
-            let tools = check::try_server(&mut setup, &launcher, &mut signals, &mut warnings).await?;
+            let tools = check::try_server(&mut config, &launcher, &mut signals, &mut warnings).await?;
             spinner.say("Publishing the address");
             wait_for_publication(&host, &mut signals).await?;
             drop(spinner);
             if args.pick
-                && !console::choose_rules(&mut setup, tools.as_deref().unwrap_or_default(), &mut signals)
+                && !console::choose_rules(&mut config, tools.as_deref().unwrap_or_default(), &mut signals)
                     .await?
             {
                 return Ok(ExitCode::SUCCESS);
             }
-            warnings.extend(tools.iter().flat_map(|tools| check::unmatched_patterns(&setup, tools)));
-            serve(setup, &host, launcher, &mut signals, warnings).await
+            warnings.extend(tools.iter().flat_map(|tools| check::unmatched_patterns(&config, tools)));
+            serve(config, &host, launcher, &mut signals, warnings).await
         };
         let shared = shared.await;
         host.shutdown().await;
@@ -112,35 +106,35 @@ async fn wait_for_publication(host: &Host, signals: &mut Signals) -> Result<(), 
 }
 
 async fn serve(
-    mut setup: Setup,
+    mut config: Config,
     host: &Host,
     launcher: Launcher,
     signals: &mut Signals,
     warnings: Vec<String>,
 ) -> anyhow::Result<ExitCode> {
-    let (policy, pin_store) = setup.take_policy()?;
-    let invitation = Invitation::new(&setup, host);
+    let (policy, pin_store) = config.take_policy()?;
+    let invitation = Invitation::new(&config, host);
     let (operator, line) = Operator::connect();
-    let session = setup.session(Mode::Share, invitation.name.clone());
-    let (console, mut audit) = if console::available() && !setup.share.plain {
+    let session = config.session(Mode::Share, invitation.name.clone());
+    let (console, mut audit) = if console::available() && !config.share.plain {
         let share = console::Share {
             name: invitation.name.clone(),
             ticket: invitation.ticket.clone(),
             config: invitation.config_text(),
-            command: setup.masker().command(&setup.command),
-            rules: setup.summary(),
+            command: config.masker().command(&config.command),
+            rules: config.summary(),
             expires: policy.ttl.map(|ttl| SystemTime::now() + ttl),
             max_calls: policy.max_calls,
         };
-        if setup.share.json {
+        if config.share.json {
             crate::print(&invitation.to_json())?;
         }
         let (console, screen) = Console::start(share, operator)?;
-        (Some(console), Audit::open(&setup.record, session, Some(screen))?)
+        (Some(console), Audit::open(&config.record, session, Some(screen))?)
     } else {
-        let audit = Audit::open(&setup.record, session, None)?;
-        crate::say(&invitation.to_text(&setup.summary()));
-        if setup.share.json {
+        let audit = Audit::open(&config.record, session, None)?;
+        crate::say(&invitation.to_text(&config.summary()));
+        if config.share.json {
             crate::print(&invitation.to_json())?;
         }
         console::ask_plainly(operator, audit.printer());
@@ -153,7 +147,7 @@ async fn serve(
     drive(Wiring {
         role: Role::Share,
         policy,
-        clients: Clients::Guests { host, may_return: setup.host.is_persistent() },
+        clients: Clients::Guests { host, may_return: config.host.is_persistent() },
         servers: &mut Processes::new(launcher),
         observer: &mut audit,
         signals,

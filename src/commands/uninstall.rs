@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use crate::install::{Config, Role, Target};
+use crate::install::{ClientConfig, Role, Target};
 use crate::text::visible;
 
 const EXAMPLES: &str = "\
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut config = Config::open(&args.target)?;
+    let mut config = ClientConfig::open(&args.target)?;
     let path = config.path.display().to_string();
     let is_ours = |role| matches!(role, Role::Share | Role::Wrapped);
     let mut report = Vec::new();

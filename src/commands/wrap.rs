@@ -10,9 +10,8 @@ use mcpwire_runtime_smol::ends::{Processes, stdio};
 use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
 
 use crate::audit::{Audit, Mode};
-use crate::config::network::HostFlags;
 use crate::config::sandbox::FAILURE_HINT;
-use crate::config::{Controls, ShareFlags, misplaced_control};
+use crate::config::{Config, Controls, Typed, misplaced_control};
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
@@ -35,22 +34,29 @@ pub struct Args {
     command: Vec<OsString>,
 
     #[command(flatten)]
-    controls: Controls,
+    controls: Typed<Controls>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let named = ShareFlags { name: args.name, ..ShareFlags::default() };
-    let (mut setup, confinement) = args.controls.resolve(named, HostFlags::default(), &args.command)?;
+    let mut config = Config::load(&args.controls.0)?;
+    let confinement = config.confine(&args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }
-    let (policy, pin_store) = setup.take_policy()?;
+    let (policy, pin_store) = config.take_policy()?;
     let notices = confinement.notices().into_iter().chain(misplaced_control(&args.command));
     let launcher = confinement.launcher()?;
 
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
-    let name = setup.share.name.as_deref().or(setup.server_name()).unwrap_or(&program).to_owned();
-    let mut audit = Audit::open(&setup.record, setup.session(Mode::Wrap, name), None)?;
+    let name = args
+        .name
+        .as_ref()
+        .or(config.share.name.as_ref())
+        .map(String::as_str)
+        .or(config.server_name())
+        .unwrap_or(&program)
+        .to_owned();
+    let mut audit = Audit::open(&config.record, config.session(Mode::Wrap, name), None)?;
     notices.for_each(|notice| audit.notice(Severity::Warning, notice));
 
     let refusals = launcher.refusals();
@@ -68,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         refusals,
         pin_store,
     }));
-    if setup.is_sandboxed && status.get().is_some_and(|status| status.code() == Some(1)) {
+    if config.sandbox.wants_sandbox() && status.get().is_some_and(|status| status.code() == Some(1)) {
         audit.notice(Severity::Warning, FAILURE_HINT.into());
     }
     audit.finish();

@@ -1,5 +1,7 @@
-//! The controls that `share` and `wrap` have in common: flags and a policy file, resolved once.
+//! Flags and a policy file, merged into one checked [`Config`] for `share` and `wrap`.
 
+mod flags;
+mod merge;
 pub mod network;
 pub mod pin_file;
 mod policy_file;
@@ -9,158 +11,98 @@ pub mod sandbox;
 pub mod values;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
 use mcpwire_engine::policy::{Glob, Policy, Rule};
 use mcpwire_engine::redact::{Redactor, Rules};
 use mcpwire_runtime_smol::PinStore;
-use serde::Deserialize;
 
+pub use self::flags::{Controls, Flags, ShareFlags, Typed, misplaced_control};
+use self::merge::merge;
+pub use self::merge::{Layer, takes_path};
 use self::network::HostFlags;
 use self::policy_file::PolicyFile;
 pub use self::record::{Level, RecordFlags};
 pub use self::rules::RuleFlags;
 use self::rules::globs;
 use self::sandbox::{Confinement, ConfinementFlags};
-use self::values::expand_home;
 use crate::UsageError;
 use crate::audit::{Masker, Mode, Session, SessionSettings};
 
-#[derive(Clone, Default, clap::Args)]
-#[command(about = None, long_about = None)]
-pub struct Controls {
-    /// Take controls, argument rules and redaction patterns from this TOML file
-    #[arg(long, value_name = "FILE", help_heading = "Rules")]
-    policy: Vec<PathBuf>,
-
-    #[command(flatten)]
-    rules: RuleFlags,
-
-    #[command(flatten)]
-    confinement: ConfinementFlags,
-
-    #[command(flatten)]
-    record: RecordFlags,
-}
-
-/// How a share presents itself.
-#[derive(Clone, Default, clap::Args, Deserialize)]
-#[command(next_help_heading = "Share", about = None, long_about = None)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-pub struct ShareFlags {
-    /// The name in the guest's config [default: teleported-X for a server-X or X-mcp, else teleported-mcp]
-    #[arg(long)]
-    pub name: Option<String>,
-
-    /// Print plain lines in place of the console
-    #[arg(long)]
-    pub plain: bool,
-
-    /// Print {"ticket", "addresses", "config"} as one line on stdout
-    #[arg(long)]
-    pub json: bool,
-
-    /// Do not try the server before showing the ticket
-    #[arg(long)]
-    pub no_check: bool,
-}
-
-impl ShareFlags {
-    fn or(self, file: Self) -> Self {
-        Self {
-            name: self.name.or(file.name),
-            plain: self.plain || file.plain,
-            json: self.json || file.json,
-            no_check: self.no_check || file.no_check,
-        }
-    }
-}
-
-/// The flags laid over the policy file, for one server command.
-pub struct Setup {
+/// The settings in force for one server.
+pub struct Config {
     pub rules: RuleFlags,
+    pub sandbox: ConfinementFlags,
     pub record: RecordFlags,
     pub host: HostFlags,
     pub share: ShareFlags,
     pub command: Vec<String>,
-    pub is_sandboxed: bool,
     /// What the server will be handed.
     environment: Vec<(String, String)>,
+    policy_file: Option<PathBuf>,
+    /// The policy file's settings, then the command line's.
+    layers: Vec<Layer>,
     argument_rules: Vec<Box<dyn Rule>>,
     argument_tools: Vec<Glob>,
-    patterns: Vec<(String, String)>,
 }
 
-/// Without `--`, whatever follows the command goes to the server, and a rule there would be off in silence.
-pub fn misplaced_control(command: &[OsString]) -> Option<String> {
-    let is_separated = std::env::args_os().nth_back(command.len()).is_some_and(|word| word == "--");
-    let controls = Controls::augment_args(clap::Command::new("controls"));
-    let guards = controls.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
-    let names: Vec<_> = guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
-    let mut flags = command.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
-    let flag = flags.find(|flag| names.contains(flag)).filter(|_| !is_separated)?;
-    Some(format!(
-        "--{flag} follows the command, so it is the server's flag and no rule of ours. \
-         Move it before the command, or put -- there if the server is meant to have it."
-    ))
-}
-
-impl Controls {
-    pub fn resolve(
-        self,
-        share: ShareFlags,
-        host: HostFlags,
-        command: &[OsString],
-    ) -> anyhow::Result<(Setup, Confinement)> {
-        let policy = self.policy.iter().map(|path| expand_home(path)).collect::<Vec<_>>();
-        let (mut setup, confinement) = self.merge(share, host)?;
-        let named = confinement.variables()?;
-        let mut private_files = setup.record.private_files(&named);
-        private_files
-            .extend(policy.into_iter().chain(setup.rules.pin.clone()).chain(setup.host.identity.clone()));
-        let confinement = confinement.resolve(command, named, &private_files)?;
-        setup.command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        setup.environment = confinement.environment();
-        Ok((setup, confinement))
-    }
-
-    /// Lays the flags over the policy file, and checks what does not depend on the server.
-    pub fn merge(self, share: ShareFlags, host: HostFlags) -> Result<(Setup, ConfinementFlags), UsageError> {
-        let file = match &self.policy[..] {
+impl Config {
+    /// Reads the policy file, lays the `typed` flags over it, and checks all that does not depend on the
+    /// server. It changes nothing, so a caller can load again to pick up a saved file.
+    pub fn load(typed: &Layer) -> Result<Self, UsageError> {
+        let file = match typed.values("policy").unwrap_or_default() {
             [] => PolicyFile::default(),
-            [path] => policy_file::read(&expand_home(path))?,
+            [path] => policy_file::read(Path::new(path))?,
             _ => return Err(UsageError("--policy takes one file; put all the rules in it".into())),
         };
-        let (mut rules, mut record, mut host) =
-            (self.rules.or(file.rules), self.record.or(file.record), host.or(file.host));
-        for path in [&mut rules.pin, &mut host.identity].into_iter().flatten() {
-            *path = expand_home(path);
+        let config = Self::new(file, typed).map_err(|error| UsageError(error.to_string()))?;
+        config.rules.policy()?;
+        config.record.check()?;
+        if !config.rules.redact_skip.is_empty() {
+            config.redactor()?;
         }
-        record.patterns = file.patterns.clone();
-        let confinement = self.confinement.or(file.confinement);
-        let setup = Setup {
-            is_sandboxed: confinement.wants_sandbox(),
-            rules,
-            record,
+        Ok(config)
+    }
+
+    fn new(file: PolicyFile, typed: &Layer) -> Result<Self, clap::Error> {
+        let layers = vec![file.flags, typed.clone()];
+        let Flags { share, controls, host } = merge(&layers)?;
+        Ok(Self {
+            rules: controls.rules,
+            sandbox: controls.sandbox,
+            record: RecordFlags { patterns: file.patterns, ..controls.record },
             host,
-            share: share.or(file.share),
+            share,
             command: Vec::new(),
             environment: Vec::new(),
+            policy_file: controls.policy.into_iter().next(),
+            layers,
             argument_rules: file.arguments.into_iter().map(|rule| Box::new(rule) as Box<dyn Rule>).collect(),
             argument_tools: file.argument_tools,
-            patterns: file.patterns,
-        };
-        setup.rules.policy()?;
-        setup.record.check()?;
-        if !setup.rules.redact_skip.is_empty() {
-            setup.redactor()?;
-        }
-        Ok((setup, confinement))
+        })
     }
-}
 
-impl Setup {
+    /// Adds rules, as if these flags had been typed too.
+    pub fn add_rules(&mut self, flags: &[String]) -> Result<(), clap::Error> {
+        self.layers.push(Layer::from_words(flags)?);
+        let Flags { share, controls, .. } = merge(&self.layers)?;
+        // An update of the pins that has been made already must not be made again.
+        (self.rules, self.share) = (RuleFlags { pin_update: self.rules.pin_update, ..controls.rules }, share);
+        Ok(())
+    }
+
+    /// Settles how `command` will be run on this machine, and which variables it gets.
+    pub fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
+        let named = self.sandbox.variables()?;
+        let mut private_files = self.record.private_files(&named);
+        private_files
+            .extend([&self.policy_file, &self.rules.pin, &self.host.identity].into_iter().flatten().cloned());
+        let confinement = self.sandbox.resolve(command, named, &private_files)?;
+        self.command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        self.environment = confinement.environment();
+        Ok(confinement)
+    }
+
     /// The whole policy, with the pin file as it is now. It can be taken once.
     pub fn take_policy(&mut self) -> anyhow::Result<(Policy, Option<PinStore>)> {
         let (pinned, store) = self.pinned_policy()?;
@@ -183,7 +125,7 @@ impl Setup {
     pub fn redactor(&self) -> Result<Redactor, UsageError> {
         let rules = Rules {
             skip: globs(&self.rules.redact_skip).iter().map(Glob::to_string).collect(),
-            patterns: self.patterns.clone(),
+            patterns: self.record.patterns.clone(),
             server_environment: self.environment.clone(),
             server_command: self.command.clone(),
         };
@@ -213,7 +155,7 @@ impl Setup {
     pub fn summary(&self) -> Vec<String> {
         let mut lines = self.rules.summary();
         lines.extend((!self.argument_tools.is_empty()).then(|| "argument rules".to_owned()));
-        lines.extend(self.is_sandboxed.then(|| "sandboxed".to_owned()));
+        lines.extend(self.sandbox.wants_sandbox().then(|| "sandboxed".to_owned()));
         lines
     }
 
@@ -240,10 +182,18 @@ impl Setup {
             redact: rules.redact_secrets,
             ttl_ms: rules.ttl.map(|span| span.0.as_millis().try_into().unwrap_or(u64::MAX)),
             max_calls: rules.max_calls.map(Into::into),
-            sandbox: self.is_sandboxed,
+            sandbox: self.sandbox.wants_sandbox(),
             read_only: rules.read_only,
             ..SessionSettings::default()
         };
         Session { mode, name, command: self.command.clone(), environment: self.environment.clone(), settings }
     }
+}
+
+/// The settings of a policy file with this text, under these flags.
+#[cfg(test)]
+fn from_text(policy: &str, flags: &[&str]) -> Config {
+    let file = policy_file::parse(Path::new("policy.toml"), &format!("version = 1\n{policy}")).unwrap();
+    let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
+    Config::new(file, &Layer::from_words(&flags).unwrap()).unwrap()
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use mcpwire_transports::{Bootstrap, DialConfig, Host, HostConfig, Identity, Transport};
 
+use super::values::duration;
 use crate::UsageError;
 use crate::text::visible;
 
@@ -23,8 +24,7 @@ pub enum TransportName {
 }
 
 /// How a share listens and is found.
-#[derive(Clone, Default, clap::Args, serde::Deserialize)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Clone, Default, clap::Args)]
 pub struct HostFlags {
     /// The port to listen on [default: any free one]
     #[arg(long, help_heading = HEADING)]
@@ -40,7 +40,6 @@ pub struct HostFlags {
 
     /// The nodes of a private DHT, as HOST:PORT,…, or `none` [default: the public DHT]
     #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP", help_heading = HEADING)]
-    #[serde(deserialize_with = "text_or_list")]
     pub bootstrap: Option<String>,
 
     /// A relay (`mcpwire node --relay`) for guests with no direct path
@@ -89,23 +88,6 @@ pub struct GuestFlags {
 }
 
 impl HostFlags {
-    /// These flags, with a policy file's settings where they say nothing.
-    pub fn or(self, file: Self) -> Self {
-        let mapping = if self.port_map || self.no_port_map { &self } else { &file };
-        Self {
-            port_map: mapping.port_map,
-            no_port_map: mapping.no_port_map,
-            port: self.port.or(file.port),
-            bind: self.bind.or(file.bind),
-            transport: self.transport.or(file.transport),
-            bootstrap: given(&self.bootstrap).map(Into::into).or(file.bootstrap).or(self.bootstrap),
-            relay: given(&self.relay).map(Into::into).or(file.relay),
-            relay_token: given(&self.relay_token).map(Into::into).or(file.relay_token),
-            identity: self.identity.or(file.identity),
-            resume_window: self.resume_window.or(file.resume_window),
-        }
-    }
-
     /// Whether the ticket outlives this run.
     pub fn is_persistent(&self) -> bool {
         self.identity.is_some()
@@ -121,10 +103,8 @@ impl HostFlags {
         let public = config.bootstrap == Bootstrap::Public && self.transport != Some(TransportName::Tcp);
         config.port_map = !self.no_port_map && (self.port_map || public);
         if let Some(window) = given(&self.resume_window) {
-            let parsed = humantime::parse_duration(window)
-                .or_else(|_| humantime::parse_duration(&window.to_lowercase()));
             config.resume_window =
-                parsed.ok().filter(|window| *window <= MAX_RESUME_WINDOW).ok_or_else(|| {
+                duration(window).filter(|window| *window <= MAX_RESUME_WINDOW).ok_or_else(|| {
                     mistake("--resume-window", window, "expected a time of up to 7 days, such as 30s or 5m")
                 })?;
         }
@@ -181,28 +161,6 @@ impl GuestFlags {
         let present = settings.into_iter().chain(addresses).filter_map(|(flag, value)| Some([flag, value?]));
         present.flatten().map(String::from).collect()
     }
-}
-
-impl<'de> serde::Deserialize<'de> for TransportName {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        clap::ValueEnum::from_str(name.trim(), true)
-            .map_err(|_| serde::de::Error::unknown_variant(&name, &["quic", "tcp"]))
-    }
-}
-
-fn text_or_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    #[derive(serde::Deserialize)]
-    #[serde(untagged, expecting = "expected \"HOST:PORT,…\", \"none\" or a list of nodes")]
-    enum Nodes {
-        Text(String),
-        List(Vec<String>),
-    }
-    Ok(Some(match serde::Deserialize::deserialize(deserializer)? {
-        Nodes::Text(text) => text,
-        Nodes::List(list) if list.is_empty() => "none".into(),
-        Nodes::List(list) => list.join(","),
-    }))
 }
 
 /// An empty value, as `NAME=` leaves in the environment, counts as none.
@@ -284,9 +242,10 @@ fn mistake(flag: &str, value: &str, cure: &str) -> UsageError {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::from_text;
 
     fn host(settings: &str) -> HostFlags {
-        toml::from_str(settings).unwrap()
+        from_text(settings, &[]).host
     }
 
     #[test]
@@ -302,8 +261,8 @@ mod tests {
 
     #[test]
     fn flags_override_a_file_but_an_empty_variable_does_not() {
-        let file = host("port = 1\nport-map = true\nbootstrap = ' 127.0.0.1:1, 127.0.0.1:2,'");
-        let config = host("port = 2\nno-port-map = true\nbootstrap = ''").or(file).resolve().unwrap();
+        let file = "port = 1\nport-map = true\nbootstrap = ' 127.0.0.1:1, 127.0.0.1:2,'";
+        let config = from_text(file, &["--port=2", "--no-port-map", "--bootstrap="]).host.resolve().unwrap();
         assert_eq!((config.port, config.port_map), (2, false));
         assert_eq!(
             config.bootstrap,
@@ -322,7 +281,7 @@ mod tests {
             ("relay", "tcp://relay:1"),
             ("relay", "relay:0"),
             ("bind", "127.0.0.1:80"),
-            ("resume-window", "5"),
+            ("resume-window", "soon"),
             ("resume-window", "100years"),
         ];
         for (flag, value) in mistakes {
@@ -331,6 +290,14 @@ mod tests {
                 error.is::<UsageError>() && error.to_string().starts_with(&format!("--{flag} {value}:")),
                 "{error}"
             );
+        }
+    }
+
+    #[test]
+    fn the_resume_window_is_read_like_any_other_duration() {
+        for (text, seconds) in [("30M", 1800), ("90", 90), ("0s", 0)] {
+            let config = host(&format!("resume-window = '{text}'")).resolve().unwrap();
+            assert_eq!(config.resume_window.as_secs(), seconds, "{text}");
         }
     }
 

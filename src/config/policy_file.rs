@@ -1,43 +1,37 @@
 //! `--policy FILE`: any control under its flag's name, and the rules that have no flag.
 
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use clap::{Arg, ArgAction, Command};
 use mcpwire_engine::policy::{ArgumentRule, Condition, Glob};
 use mcpwire_engine::redact::{Redactor, Rules};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use toml::Spanned;
-use toml::de::{DeTable, Deserializer};
+use toml::{Spanned, Value};
 
+use super::merge::{self, Layer};
 use super::pin_file::KEPT_PIN_UPDATE;
-use super::rules::{RuleFlags, globs};
-use super::{RecordFlags, ShareFlags};
+use super::rules::globs;
+use super::values::{expand_home, nearest, one_or_many};
 use crate::UsageError;
-use crate::config::network::HostFlags;
-use crate::config::sandbox::ConfinementFlags;
-use crate::config::values::{expand_home, nearest, one_or_many};
 
 const VERSION: i64 = 1;
+/// The keys that are not flags.
+const OWN_KEYS: [&str; 3] = ["version", "argument", "redact-pattern"];
 
 #[derive(Default)]
 pub struct PolicyFile {
-    pub rules: RuleFlags,
-    pub confinement: ConfinementFlags,
-    pub record: RecordFlags,
-    pub host: HostFlags,
-    pub share: ShareFlags,
+    pub flags: Layer,
     pub arguments: Vec<ArgumentRule>,
     /// The tools that those rules are about.
     pub argument_tools: Vec<Glob>,
     /// Names and regular expressions.
     pub patterns: Vec<(String, String)>,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    version: Option<Spanned<i64>>,
 }
 
 #[derive(Deserialize)]
@@ -68,88 +62,112 @@ struct Pattern {
     matches: Spanned<String>,
 }
 
-/// The file's text, and the keys that no group of flags has claimed yet.
+/// The file, for errors that give its name and line.
 struct Source<'a> {
     path: &'a Path,
     text: &'a str,
-    unclaimed: DeTable<'a>,
-    known_keys: Vec<String>,
+    parser: Command,
 }
 
 pub fn read(path: &Path) -> Result<PolicyFile, UsageError> {
     let text = std::fs::read_to_string(path)
         .map_err(|error| UsageError(format!("cannot read the policy file {}: {error}", path.display())))?;
-    let mut source = Source { path, text: &text, unclaimed: DeTable::new(), known_keys: Vec::new() };
-    source.unclaimed = DeTable::parse(&text).map_err(|error| source.toml_error(&error))?.into_inner();
+    parse(path, &text)
+}
 
+pub fn parse(path: &Path, text: &str) -> Result<PolicyFile, UsageError> {
+    let source = Source { path, text, parser: merge::without_environment(merge::parser()) };
+    let keys: BTreeMap<Spanned<String>, Value> = source.deserialize()?;
     // A file that a failed save has emptied would otherwise open everything.
-    if source.unclaimed.is_empty() {
+    if keys.is_empty() {
         return Err(source.error(0..0, "it holds no rules; add some, or drop --policy"));
     }
-    let Header { version } = source.claim(vec!["version".into()])?;
-    if let Some(version) = version.filter(|version| *version.get_ref() != VERSION) {
-        return Err(source.error(version.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));
+    if let Some((key, _)) = keys.get_key_value("version").filter(|(_, value)| **value != VERSION.into()) {
+        return Err(source.error(key.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));
     }
-    let span_of = |name: &str| source.unclaimed.keys().find(|key| key.get_ref() == name).map(Spanned::span);
-    if let Some(span) = span_of("pin-update") {
-        return Err(source.error(span, KEPT_PIN_UPDATE));
+    if let Some((key, _)) = keys.get_key_value("pin-update") {
+        return Err(source.error(key.span(), KEPT_PIN_UPDATE));
     }
-    // An empty list grants nothing, which is the tightest sandbox and not the lack of one.
-    let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| span_of(name).is_some());
-    let folder = path.parent().unwrap_or(Path::new(""));
-    let mut file = PolicyFile {
-        rules: source.claim_flags()?,
-        confinement: source.claim_flags::<ConfinementFlags>()?.relative_to(folder),
-        record: source.claim_flags()?,
-        host: source.claim_flags()?,
-        share: source.claim_flags()?,
-        ..PolicyFile::default()
-    };
-    let own: Tables = source.claim(vec!["argument".into(), "redact-pattern".into()])?;
-    source.reject_unclaimed()?;
-    file.confinement.sandbox |= names_a_grant;
-    // Clients start us anywhere, so the file's own folder is the only sure place to start from.
-    for named in [&mut file.rules.pin, &mut file.record.record, &mut file.record.db, &mut file.host.identity]
-    {
-        *named = named.as_deref().map(|named| -> PathBuf { folder.join(expand_home(named)) });
-    }
-    for argument in own.argument {
+    let mut file = PolicyFile { flags: source.flags(&keys)?, ..PolicyFile::default() };
+    let tables: Tables = source.deserialize()?;
+    source.reject_unknown(keys.keys())?;
+    for argument in tables.argument {
         file.argument_tools.extend(globs(&argument.get_ref().tool));
         file.arguments.push(source.argument_rule(argument)?);
     }
-    for Pattern { name, matches } in own.redact_pattern {
+    for Pattern { name, matches } in tables.redact_pattern {
         let patterns = vec![(name, matches.get_ref().clone())];
         let rules = Rules { patterns, ..Rules::default() };
         Redactor::new(&rules).map_err(|error| source.error(matches.span(), error))?;
         file.patterns.extend(rules.patterns);
-        file.rules.redact_secrets = true;
     }
+    // An empty list grants nothing, which is the tightest sandbox and not the lack of one.
+    let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| keys.contains_key(name));
+    let implied = [("sandbox", names_a_grant), ("redact-secrets", !file.patterns.is_empty())];
+    file.flags
+        .0
+        .extend(implied.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name.into(), vec![])));
     Ok(file)
 }
 
+/// The keys under which a file can give this flag.
+fn keys_of(flag: &Arg) -> impl Iterator<Item = &str> {
+    flag.get_long_and_visible_aliases().into_iter().flatten().filter(|name| *name != "policy")
+}
+
+/// A key's value as its flag's values, or `None` for a switch that is off.
+fn flag_values(flag: &Arg, value: &Value) -> Result<Option<Vec<OsString>>, &'static str> {
+    let strings =
+        || one_or_many::<_, String>(value.clone()).map_err(|_| "expected a string or a list of strings");
+    let values = match (flag.get_action(), value) {
+        (ArgAction::SetTrue, Value::Boolean(is_on)) => return Ok(is_on.then(Vec::new)),
+        (ArgAction::SetTrue, _) => return Err("expected a boolean: true or false"),
+        (ArgAction::Append, _) => strings()?,
+        (_, Value::Array(nodes)) if flag.get_id() == "bootstrap" => {
+            vec![if nodes.is_empty() { "none".into() } else { strings()?.join(",") }]
+        }
+        (_, Value::String(text)) if flag.get_possible_values().is_empty() => vec![text.clone()],
+        (_, Value::String(choice)) => vec![choice.trim().into()],
+        (_, Value::Integer(_) | Value::Float(_)) => vec![value.to_string()],
+        _ => return Err("expected a string or a number"),
+    };
+    Ok(Some(values.into_iter().map(OsString::from).collect()))
+}
+
 impl Source<'_> {
-    /// Reads the keys that are named like the flags of `T`.
-    fn claim_flags<T: clap::Args + DeserializeOwned>(&mut self) -> Result<T, UsageError> {
-        let command = T::augment_args(clap::Command::new("flags"));
-        let names = command.get_arguments().flat_map(|flag| flag.get_long_and_visible_aliases()).flatten();
-        self.claim(names.map(String::from).collect())
+    /// The keys that are flags. Each is parsed by itself too, so that a mistake has its line.
+    fn flags(&self, keys: &BTreeMap<Spanned<String>, Value>) -> Result<Layer, UsageError> {
+        // Clients start us anywhere, so the file's own folder is the only sure place to start from.
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let (mut layer, mut parser) = (Layer::default(), self.parser.clone());
+        for flag in self.parser.get_arguments() {
+            for (key, value) in keys_of(flag).filter_map(|name| keys.get_key_value(name)) {
+                let values = flag_values(flag, value).map_err(|cause| self.error(key.span(), cause))?;
+                let Some(values) = values else { continue };
+                parser.try_get_matches_from_mut(merge::words(key.get_ref(), &values)).map_err(|error| {
+                    let whole = error.to_string().replace("\n  ", " ");
+                    let first_line = whole.lines().next().unwrap_or_default().trim_start_matches("error: ");
+                    self.error(key.span(), error.source().map_or(first_line.into(), ToString::to_string))
+                })?;
+                layer.push(flag, values, folder);
+            }
+        }
+        Ok(layer)
     }
 
-    fn claim<T: DeserializeOwned>(&mut self, keys: Vec<String>) -> Result<T, UsageError> {
-        let is_claimed = |key: &str| keys.iter().any(|claimed| claimed == key);
-        let (claimed, rest) =
-            std::mem::take(&mut self.unclaimed).into_iter().partition(|(key, _)| is_claimed(key.get_ref()));
-        self.unclaimed = rest;
-        self.known_keys.extend(keys);
-        let table: Spanned<DeTable<'_>> = Spanned::new(0..0, claimed);
-        T::deserialize(Deserializer::from(table)).map_err(|error| self.toml_error(&error))
+    fn known_keys(&self) -> impl Iterator<Item = &str> {
+        self.parser.get_arguments().flat_map(keys_of).chain(OWN_KEYS)
     }
 
-    fn reject_unclaimed(&self) -> Result<(), UsageError> {
-        let Some(key) = self.unclaimed.keys().min_by_key(|key| key.span().start) else { return Ok(()) };
-        let suggestion =
-            nearest(key.get_ref(), self.known_keys.iter().map(String::as_str)).unwrap_or_default();
+    fn reject_unknown<'a>(&self, keys: impl Iterator<Item = &'a Spanned<String>>) -> Result<(), UsageError> {
+        let unknown = keys.filter(|key| self.known_keys().all(|known| known != key.get_ref()));
+        let Some(key) = unknown.min_by_key(|key| key.span().start) else { return Ok(()) };
+        let suggestion = nearest(key.get_ref(), self.known_keys()).unwrap_or_default();
         Err(self.error(key.span(), format!("unknown key `{}`; did you mean `{suggestion}`?", key.get_ref())))
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, UsageError> {
+        toml::from_str(self.text).map_err(|error| self.toml_error(&error))
     }
 
     fn argument_rule(&self, argument: Spanned<Argument>) -> Result<ArgumentRule, UsageError> {
@@ -188,7 +206,7 @@ impl Source<'_> {
         if let Some(rest) = error.message().strip_prefix("unknown field `") {
             let mut names = rest.split('`').step_by(2).filter(|name| !name.is_empty());
             let (typed, expected): (_, Vec<_>) = (names.next().unwrap_or_default(), names.collect());
-            message = match self.known_keys.iter().any(|key| key == typed) {
+            message = match self.known_keys().any(|key| key == typed) {
                 true => format!(
                     "`{typed}` is not a key of this table; a control must come before the first [[table]]"
                 ),

@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 
 use mcpwire_sandbox::Variables;
-use serde::Deserialize;
 
 use crate::UsageError;
 use crate::audit::database::location;
 use crate::audit::sinks::text_log;
-use crate::config::values::{Size, expand_home, typed};
+use crate::config::values::Size;
 
 /// The most of one payload that is kept unless `--max-payload` says otherwise.
 const DEFAULT_MAX_PAYLOAD: Size = Size(1 << 20);
 
-#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Record", about = None, long_about = None)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct RecordFlags {
     /// Also write a wirelog, for `mcpwire view FILE`; a file already there is kept under a new name
     #[arg(long, value_name = "FILE")]
@@ -35,7 +33,6 @@ pub struct RecordFlags {
 
     /// The most of one payload to keep, such as 64KiB [default: 1MiB]
     #[arg(long, value_name = "SIZE")]
-    #[serde(deserialize_with = "typed")]
     pub max_payload: Option<Size>,
 
     /// Print whole payloads
@@ -48,13 +45,11 @@ pub struct RecordFlags {
 
     /// The policy's own kinds of secret, by name and checked expression, which the logs mask too.
     #[arg(skip)]
-    #[serde(skip)]
     pub patterns: Vec<(String, String)>,
 }
 
 /// How much the database keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Level {
     /// Every message, with its payload
     Full,
@@ -65,33 +60,19 @@ pub enum Level {
 }
 
 impl RecordFlags {
-    /// These flags, with whatever they leave unsaid taken from a policy file.
-    pub fn or(self, file: Self) -> Self {
-        Self {
-            record: self.record.or(file.record),
-            audit: self.audit.or(file.audit),
-            audit_raw: self.audit_raw || file.audit_raw,
-            db: self.db.or(file.db),
-            max_payload: self.max_payload.or(file.max_payload),
-            verbose: self.verbose || (file.verbose && !self.quiet),
-            quiet: self.quiet || (file.quiet && !self.verbose),
-            patterns: self.patterns,
-        }
-    }
-
     /// The files and folders that a confined server must not see. Some may not exist yet.
     pub fn private_files(&self, variables: &Variables) -> Vec<PathBuf> {
         location::data_folder()
             .into_iter()
             .chain(self.database_files())
-            .chain(self.record.as_deref().map(expand_home))
+            .chain(self.record.clone())
             .chain(text_log::folder(variables).map(|folder| folder.join(text_log::FILE)))
             .collect()
     }
 
     /// A wirelog moves aside whatever is in its place.
     pub fn check(&self) -> Result<(), UsageError> {
-        let wirelog = self.record.as_deref().and_then(|path| std::path::absolute(expand_home(path)).ok());
+        let wirelog = self.record.as_deref().and_then(|path| std::path::absolute(path).ok());
         match wirelog.filter(|wirelog| self.database_files().any(|file| file == *wirelog)) {
             Some(path) => {
                 Err(UsageError(format!("{} is the database; give --record another file", path.display())))

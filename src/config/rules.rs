@@ -6,25 +6,21 @@ use std::path::PathBuf;
 use mcpwire_engine::policy::{
     DEFAULT_MAX_GUESTS, DEFAULT_MAX_MESSAGE, Glob, LARGEST_MAX_MESSAGE, Policy, Rate,
 };
-use serde::{Deserialize, Deserializer};
 
 use crate::UsageError;
-use crate::config::values::{Size, Span, one_or_many, typed};
+use crate::config::values::{Size, Span};
 
 const SMALLEST_MAX_MESSAGE: usize = 1024;
 
-#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Rules", about = None, long_about = None)]
-#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct RuleFlags {
     /// Expose only these tools (comma-separated, * matches anything), and close resources and prompts
     #[arg(long, value_name = "LIST")]
-    #[serde(deserialize_with = "some_list")]
     pub allow: Option<Vec<String>>,
 
     /// Hide these tools, whatever --allow says
     #[arg(long, value_name = "LIST")]
-    #[serde(deserialize_with = "one_or_many")]
     pub deny: Vec<String>,
 
     /// Expose only tools that declare readOnlyHint
@@ -33,22 +29,18 @@ pub struct RuleFlags {
 
     /// Expose only resources whose URI matches (repeatable)
     #[arg(long, value_name = "GLOB")]
-    #[serde(deserialize_with = "one_or_many")]
-    pub allow_resource: Vec<String>,
+    pub allow_resource: Option<Vec<String>>,
 
     /// Expose only prompts whose name matches (repeatable)
     #[arg(long, value_name = "GLOB")]
-    #[serde(deserialize_with = "one_or_many")]
-    pub allow_prompt: Vec<String>,
+    pub allow_prompt: Option<Vec<String>>,
 
     /// Replace secrets on their way to the client
     #[arg(long, visible_alias = "redact")]
-    #[serde(alias = "redact")]
     pub redact_secrets: bool,
 
     /// Leave these kinds alone, as in email,credit-card; `mcpwire redact --list` names them
     #[arg(long, value_name = "KINDS")]
-    #[serde(deserialize_with = "one_or_many")]
     pub redact_skip: Vec<String>,
 
     /// Ask before every tool call; with nobody to ask, deny
@@ -57,7 +49,6 @@ pub struct RuleFlags {
 
     /// Ask before calls to these tools
     #[arg(long, value_name = "LIST")]
-    #[serde(deserialize_with = "one_or_many")]
     pub confirm_tool: Vec<String>,
 
     /// Hide a tool whose definition is not the one in this file, which is made on first use
@@ -70,56 +61,26 @@ pub struct RuleFlags {
 
     /// End after this long, as in 90s, 30m or 1h30m
     #[arg(long, value_name = "DURATION")]
-    #[serde(deserialize_with = "typed")]
     pub ttl: Option<Span>,
 
     /// End after this many tool calls, over all guests
     #[arg(long, value_name = "N")]
-    #[serde(deserialize_with = "typed")]
     pub max_calls: Option<NonZeroU64>,
 
     /// Refuse tool calls faster than this, over all guests
     #[arg(long, value_name = "N/s|m|h")]
-    #[serde(deserialize_with = "typed")]
     pub rate: Option<Rate>,
 
     /// Admit this many guests to a share at once [default: 32]
     #[arg(long, value_name = "N")]
-    #[serde(deserialize_with = "typed")]
     pub max_guests: Option<NonZeroUsize>,
 
     /// Fail a call whose request or answer is larger than this [default: 64MiB]
     #[arg(long, value_name = "SIZE")]
-    #[serde(deserialize_with = "typed")]
     pub max_message: Option<Size>,
 }
 
 impl RuleFlags {
-    /// These flags laid over a policy file's: lists add up, and single values are replaced.
-    pub fn or(self, file: Self) -> Self {
-        Self {
-            allow: [file.allow, self.allow]
-                .into_iter()
-                .flatten()
-                .reduce(|file, flags| [file, flags].concat()),
-            deny: [file.deny, self.deny].concat(),
-            read_only: self.read_only || file.read_only,
-            allow_resource: [file.allow_resource, self.allow_resource].concat(),
-            allow_prompt: [file.allow_prompt, self.allow_prompt].concat(),
-            redact_secrets: self.redact_secrets || file.redact_secrets,
-            redact_skip: [file.redact_skip, self.redact_skip].concat(),
-            confirm: self.confirm || file.confirm,
-            confirm_tool: [file.confirm_tool, self.confirm_tool].concat(),
-            pin: self.pin.or(file.pin),
-            pin_update: self.pin_update || file.pin_update,
-            ttl: self.ttl.or(file.ttl),
-            max_calls: self.max_calls.or(file.max_calls),
-            rate: self.rate.or(file.rate),
-            max_guests: self.max_guests.or(file.max_guests),
-            max_message: self.max_message.or(file.max_message),
-        }
-    }
-
     /// The part of the policy that needs nothing but these flags.
     pub fn policy(&self) -> Result<Policy, UsageError> {
         let max_message = self.max_message.map_or(DEFAULT_MAX_MESSAGE, |size| size.0);
@@ -133,8 +94,13 @@ impl RuleFlags {
             allow: self.allow.as_deref().map(globs),
             deny: globs(&self.deny),
             // A URI may hold a comma, so each is taken whole.
-            allow_resources: self.allow_resource.iter().map(|pattern| Glob::new(pattern.trim())).collect(),
-            allow_prompts: globs(&self.allow_prompt),
+            allow_resources: self
+                .allow_resource
+                .iter()
+                .flatten()
+                .map(|pattern| Glob::new(pattern.trim()))
+                .collect(),
+            allow_prompts: globs(self.allow_prompt.as_deref().unwrap_or_default()),
             read_only: self.read_only,
             confirm: if self.confirm { vec![Glob::new("*")] } else { globs(&self.confirm_tool) },
             ttl: self.ttl.map(|span| span.0),
@@ -150,6 +116,9 @@ impl RuleFlags {
     pub fn summary(&self) -> Vec<String> {
         let listed =
             |label: &str, list: &[String]| (!list.is_empty()).then(|| format!("{label} {}", list.join(", ")));
+        let opened = |label: &str, list: &Option<Vec<String>>| {
+            list.as_ref().map(|list| listed(label, list).unwrap_or_else(|| format!("no {label}")))
+        };
         let tools = match self.allow.as_deref().map(globs).as_deref() {
             None if self.read_only => "only read-only tools".to_owned(),
             None => "all tools".to_owned(),
@@ -162,8 +131,8 @@ impl RuleFlags {
         let lines = [
             Some(tools),
             listed("never", &self.deny),
-            listed("resources", &self.allow_resource),
-            listed("prompts", &self.allow_prompt),
+            opened("resources", &self.allow_resource),
+            opened("prompts", &self.allow_prompt),
             self.pin.as_ref().map(|file| format!("pinned to {}", file.display())),
             self.confirm
                 .then(|| "approval for every call".to_owned())
@@ -179,8 +148,4 @@ impl RuleFlags {
 
 pub fn globs(lists: &[String]) -> Vec<Glob> {
     lists.iter().flat_map(|list| Glob::list(list)).collect()
-}
-
-fn some_list<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
-    one_or_many(input).map(Some)
 }

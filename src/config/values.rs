@@ -1,13 +1,20 @@
 //! Values that are typed the same way in a flag and in a policy file.
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer};
 
-/// Seconds, or parts such as `1h30m`. Never zero.
+/// Reads seconds, or parts such as `1h30m`. Every flag that takes a length of time reads it here.
+pub fn duration(text: &str) -> Option<Duration> {
+    // In lower case, or `30M` would be thirty months.
+    let text = text.trim().to_ascii_lowercase();
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| humantime::parse_duration(&text).ok())
+}
+
+/// A [`duration`] for a time limit, which is never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span(pub Duration);
 
@@ -15,12 +22,9 @@ impl FromStr for Span {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // In lower case, or `30M` would be thirty months.
-        let text = text.trim().to_ascii_lowercase();
-        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let span = seconds.or_else(|| humantime::parse_duration(&text).ok());
         let sensible = Duration::from_millis(1)..=Duration::from_secs(100 * 365 * 86_400);
-        span.filter(|span| sensible.contains(span))
+        duration(text)
+            .filter(|span| sensible.contains(span))
             .map(Self)
             .ok_or("give seconds, or a duration such as 90s, 30m or 1h30m, above zero and below 100 years")
     }
@@ -49,15 +53,6 @@ impl FromStr for Size {
         let size = scale.and_then(|scale| number.parse::<usize>().ok()?.checked_mul(scale));
         size.map(Self).ok_or("give a number of bytes, or a size such as 64KiB or 4MiB")
     }
-}
-
-/// Reads a file's string or number as its flag would be read.
-pub fn typed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<Option<T>, D::Error> {
-    let text = match serde_json::Value::deserialize(input)? {
-        serde_json::Value::String(text) => text,
-        other => other.to_string(),
-    };
-    text.parse().map(Some).map_err(de::Error::custom)
 }
 
 /// Reads one value as a list of one.

@@ -23,7 +23,7 @@ pub trait Format {
     fn relaunch(&self, text: &str, change: &Relaunch) -> anyhow::Result<String>;
 }
 
-pub struct Config {
+pub struct ClientConfig {
     /// As the user knows it, which may be a link.
     pub path: PathBuf,
     client: Client,
@@ -62,7 +62,7 @@ impl Entry {
     }
 }
 
-impl Config {
+impl ClientConfig {
     pub fn open(target: &Target) -> anyhow::Result<Self> {
         let (path, client) = (target.path()?, target.client);
         let original = file::read(&path)?;

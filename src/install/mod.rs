@@ -13,7 +13,7 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-pub use self::config::Config;
+pub use self::config::ClientConfig;
 pub use self::launch::Role;
 use crate::UsageError;
 

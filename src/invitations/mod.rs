@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use mcpwire_transports::Host;
 use serde_json::{Value, json};
 
-use crate::config::Setup;
+use crate::config::Config;
 use crate::install::plain_name;
 use crate::text::command_line;
 
@@ -18,13 +18,13 @@ pub struct Invitation {
 }
 
 impl Invitation {
-    pub fn new(setup: &Setup, host: &Host) -> Self {
-        let default_name = || format!("teleported-{}", setup.server_name().unwrap_or("mcp"));
+    pub fn new(config: &Config, host: &Host) -> Self {
+        let default_name = || format!("teleported-{}", config.server_name().unwrap_or("mcp"));
         Self {
-            name: setup.share.name.clone().unwrap_or_else(default_name),
+            name: config.share.name.clone().unwrap_or_else(default_name),
             ticket: host.ticket().to_string(),
             addresses: host.addresses(),
-            settings: setup.host.guest_arguments(host),
+            settings: config.host.guest_arguments(host),
         }
     }
 

@@ -4,22 +4,24 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::config::values::duration;
+
 /// Reads an age such as `30d`, or a date or time that is local unless it has an offset, as
 /// microseconds since the Unix epoch.
 pub fn parse(text: &str) -> Result<i64, String> {
     let text = text.trim();
     let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
     let aged = || {
-        // Case matters only to `M`, which could be months or minutes, and is refused below.
-        let age = humantime::parse_duration(text.to_lowercase().trim_end_matches("ago").trim_end()).ok()?;
+        let age = duration(text.to_lowercase().trim_end_matches("ago"))?;
         let age = SignedDuration::try_from(age).unwrap_or(SignedDuration::MAX);
         Some(Timestamp::now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH))
     };
+    // `prune` deletes by this age, so a guess between minutes and months is not good enough.
     if text.split(|character: char| !character.is_alphabetic()).any(|unit| unit == "M") {
         return Err("`M` could be minutes or months; write `min` or `months`".into());
     }
-    // A bare number has no unit, even if it could be read as a date.
-    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit());
+    // For the same reason a bare number is refused: it could be seconds, days or a date.
+    let is_bare = text.to_lowercase().trim_end_matches("ago").trim_end().parse::<f64>().is_ok();
     let moment = text.parse().ok().or_else(local).or_else(aged).filter(|_| !is_bare || text == "0");
     let moment = moment
         .ok_or("give an age such as 30d, 12h or 90min, or a time such as 2026-05-01 or 2026-05-01T14:30")?;
@@ -46,7 +48,7 @@ mod tests {
 
     #[test]
     fn what_could_delete_the_wrong_sessions_is_refused() {
-        for text in ["30", "3M", "", "-1d", "soon", "20260501"] {
+        for text in ["30", "1.5", "30 ago", "3M", "", "-1d", "soon", "20260501"] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

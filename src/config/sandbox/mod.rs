@@ -142,6 +142,7 @@ impl Confinement {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::from_text;
 
     #[test]
     fn a_mount_is_read_only_unless_it_says_otherwise() {
@@ -156,13 +157,11 @@ mod tests {
 
     #[test]
     fn flags_add_to_a_files_hosts_but_a_keyword_replaces_them() {
-        let net = |flag: &str, file: &str| {
-            let flags = |net: &str| toml::from_str::<ConfinementFlags>(&format!("net = {net}")).unwrap();
-            flags(flag).or(flags(file)).net.join(",")
-        };
-        assert_eq!(net("'a.test'", "['b.test']"), "b.test,a.test");
-        assert_eq!(net("'none'", "['b.test']"), "none");
-        assert_eq!(net("'a.test'", "'all'"), "a.test");
-        assert_eq!(net("[]", "'all'"), "all");
+        let net =
+            |flags: &[&str], file: &str| from_text(&format!("net = {file}"), flags).sandbox.net.join(",");
+        assert_eq!(net(&["--net=a.test"], "['b.test']"), "b.test,a.test");
+        assert_eq!(net(&["--net=none"], "['b.test']"), "none");
+        assert_eq!(net(&["--net=a.test"], "'all'"), "a.test");
+        assert_eq!(net(&[], "'all'"), "all");
     }
 }

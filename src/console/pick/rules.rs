@@ -1,10 +1,9 @@
 //! `share --pick`: the checklist's answers become flags, as if they had been typed.
 
-use clap::{Args, FromArgMatches};
 use mcpwire_runtime_smol::Signals;
 use smol::future::FutureExt;
 
-use crate::config::{RuleFlags, Setup};
+use crate::config::{Config, RuleFlags};
 use crate::mcp_client::Tool;
 use crate::text::command_line;
 use crate::{UsageError, console};
@@ -16,7 +15,11 @@ pub fn require_terminal() -> Result<(), UsageError> {
 }
 
 /// Adds the user's choices to the rules, and prints the command that would say the same. False if they cancelled.
-pub async fn choose_rules(setup: &mut Setup, tools: &[Tool], signals: &mut Signals) -> anyhow::Result<bool> {
+pub async fn choose_rules(
+    config: &mut Config,
+    tools: &[Tool],
+    signals: &mut Signals,
+) -> anyhow::Result<bool> {
     let offered = |tool: &Tool| console::Tool {
         name: tool.name.clone(),
         description: tool.description.clone(),
@@ -27,22 +30,20 @@ pub async fn choose_rules(setup: &mut Setup, tools: &[Tool], signals: &mut Signa
         signals.ending().await;
         Ok(None)
     };
-    let RuleFlags { ttl, max_calls, max_guests, .. } = setup.rules;
+    let RuleFlags { ttl, max_calls, max_guests, .. } = config.rules;
     let settled =
         [ttl.map(|_| "--ttl"), max_calls.map(|_| "--max-calls"), max_guests.map(|_| "--max-guests")];
     let settled: Vec<_> = settled.into_iter().flatten().collect();
     let Some(flags) = console::pick(&offered, &settled).or(interrupted).await? else {
         return Ok(false);
     };
-    let parser = RuleFlags::augment_args(clap::Command::new("pick").no_binary_name(true));
-    let picked = RuleFlags::from_arg_matches(&parser.try_get_matches_from(&flags)?)?;
-    if picked.allow.is_some() && setup.rules.allow.is_some() {
+    if config.rules.allow.is_some() {
         return Err(UsageError(
             "the policy file's `allow` would add to what you ticked; remove it, or drop --pick".into(),
         )
         .into());
     }
-    setup.rules = std::mem::take(&mut setup.rules).or(picked);
+    config.add_rules(&flags)?;
 
     let mut typed: Vec<_> =
         std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();

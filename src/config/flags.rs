@@ -1,0 +1,101 @@
+//! The flags of `share` and `wrap`, group by group. A policy file has the same names as keys.
+
+use std::ffi::OsString;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+
+use super::network::HostFlags;
+use super::sandbox::ConfinementFlags;
+use super::{Layer, RecordFlags, RuleFlags};
+
+/// Every setting. `share` takes them all.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Flags {
+    #[command(flatten)]
+    pub(super) share: ShareFlags,
+
+    #[command(flatten)]
+    pub(super) controls: Controls,
+
+    #[command(flatten)]
+    pub(super) host: HostFlags,
+}
+
+/// The settings that `wrap` takes too.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Controls {
+    /// Take controls, argument rules and redaction patterns from this TOML file
+    #[arg(long, value_name = "FILE", help_heading = "Rules")]
+    pub(super) policy: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) rules: RuleFlags,
+
+    #[command(flatten)]
+    pub(super) sandbox: ConfinementFlags,
+
+    #[command(flatten)]
+    pub(super) record: RecordFlags,
+}
+
+/// How a share presents itself.
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Share", about = None, long_about = None)]
+pub struct ShareFlags {
+    /// The name in the guest's config [default: teleported-X for a server-X or X-mcp, else teleported-mcp]
+    #[arg(long)]
+    pub name: Option<String>,
+
+    /// Print plain lines in place of the console
+    #[arg(long)]
+    pub plain: bool,
+
+    /// Print {"ticket", "addresses", "config"} as one line on stdout
+    #[arg(long)]
+    pub json: bool,
+
+    /// Do not try the server before showing the ticket
+    #[arg(long)]
+    pub no_check: bool,
+}
+
+/// Gives a command the flags of `T`, and keeps them as they were typed, to be merged with a policy file.
+pub struct Typed<T>(pub Layer, PhantomData<T>);
+
+impl<T: Args> Args for Typed<T> {
+    fn augment_args(command: Command) -> Command {
+        T::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        T::augment_args_for_update(command)
+    }
+}
+
+impl<T> FromArgMatches for Typed<T> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(Layer::from_matches(matches), PhantomData))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|typed| *self = typed)
+    }
+}
+
+/// Without `--`, whatever follows the command goes to the server, and a rule there would be off in silence.
+pub fn misplaced_control(command: &[OsString]) -> Option<String> {
+    let is_separated = std::env::args_os().nth_back(command.len()).is_some_and(|word| word == "--");
+    let controls = Controls::augment_args(Command::new("controls"));
+    let guards = controls.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
+    let names: Vec<_> = guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
+    let mut flags = command.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
+    let flag = flags.find(|flag| names.contains(flag)).filter(|_| !is_separated)?;
+    Some(format!(
+        "--{flag} follows the command, so it is the server's flag and no rule of ours. \
+         Move it before the command, or put -- there if the server is meant to have it."
+    ))
+}

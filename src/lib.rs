@@ -10,6 +10,7 @@ mod install;
 mod invitations;
 mod mcp_client;
 mod memory;
+pub mod private;
 mod startup_error;
 mod text;
 

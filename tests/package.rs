@@ -36,7 +36,7 @@ fn joined(mut command: Command, share: &Share) -> Running {
 fn the_archive_holds_a_working_binary_with_its_manual() {
     let home = Home::new();
     let private = std::path::PathBuf::from(home.path("share"));
-    mcpwire_transports::private::create_folder(&private).unwrap();
+    mcpwire::private::create_folder(&private).unwrap();
     let archive = std::fs::File::open(built(".tar.gz")).unwrap();
     assert!(
         home.program("tar")
@@ -46,7 +46,7 @@ fn the_archive_holds_a_working_binary_with_its_manual() {
             .unwrap()
             .success()
     );
-    assert!(!mcpwire_transports::private::is_exposed(&private).unwrap(), "unpacking opened a folder up");
+    assert!(!mcpwire::private::is_exposed(&private).unwrap(), "unpacking opened a folder up");
 
     let demo = home.program(&home.path("bin/mcpwire")).arg("demo").output().unwrap();
     assert!(demo.status.success(), "{demo:?}");

@@ -6,7 +6,7 @@ mod support;
 
 use std::path::Path;
 
-use mcpwire_transports::private::is_exposed;
+use mcpwire::private::is_exposed;
 use serde_json::json;
 use support::{Home, Running, eventually, mock_server};
 

@@ -77,7 +77,7 @@ fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()
         return Ok(());
     }
     if config.others_can_read() {
-        let cure = mcpwire_transports::private::restrict_command(&config.path);
+        let cure = crate::private::restrict_command(&config.path);
         eprintln!(
             "Other users of this machine can read that file, and so the ticket. To stop them, run `{cure}`."
         );

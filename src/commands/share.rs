@@ -14,6 +14,7 @@ use smol::Timer;
 use smol::future::FutureExt;
 
 use crate::audit::{Audit, Mode};
+use crate::config::identity_file::IdentityFile;
 use crate::config::{Config, Flags, Typed, misplaced_control};
 use crate::console::{self, Console};
 use crate::invitations::Invitation;
@@ -59,6 +60,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         console::require_terminal()?;
     }
     let mut network = config.host.resolve()?;
+    // After the checks, so that a mistake in the flags leaves no file behind.
+    let identity_file = config.host.identity.as_deref().map(IdentityFile::open).transpose()?;
+    network.identity = identity_file.as_ref().map_or(network.identity, |file| file.identity.clone());
     network.max_message = config.rules.policy()?.max_message as u64;
     let mut warnings = confinement.notices();
     let spinner = Spinner::start("Preparing the server");

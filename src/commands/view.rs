@@ -98,10 +98,5 @@ impl Source {
 }
 
 fn temporary_page() -> io::Result<PathBuf> {
-    Ok(tempfile::Builder::new()
-        .prefix("mcpwire-")
-        .suffix(".html")
-        .make(mcpwire_transports::private::create)?
-        .keep()?
-        .1)
+    Ok(tempfile::Builder::new().prefix("mcpwire-").suffix(".html").make(crate::private::create)?.keep()?.1)
 }

@@ -1,6 +1,8 @@
 //! Flags and a policy file, merged into one checked [`Config`] for `share` and `wrap`.
 
+mod cache;
 mod flags;
+pub mod identity_file;
 mod merge;
 pub mod network;
 pub mod pin_file;

@@ -93,6 +93,7 @@ impl HostFlags {
         self.identity.is_some()
     }
 
+    /// The checked settings, with a new identity. `share` replaces that with the one in `--identity`.
     pub fn resolve(&self) -> anyhow::Result<HostConfig> {
         let mut config =
             HostConfig::new(Identity::generate(), transport(self.transport), bootstrap(&self.bootstrap)?);
@@ -107,10 +108,6 @@ impl HostFlags {
                 duration(window).filter(|window| *window <= MAX_RESUME_WINDOW).ok_or_else(|| {
                     mistake("--resume-window", window, "expected a time of up to 7 days, such as 30s or 5m")
                 })?;
-        }
-        // Last, so that a mistake in the flags leaves no file behind.
-        if let Some(path) = &self.identity {
-            config.identity = Identity::load_or_create(path)?;
         }
         Ok(config)
     }
@@ -140,8 +137,7 @@ impl GuestFlags {
             config.peer_addresses.extend(resolve("--peer-address", address)?);
         }
         if config.bootstrap != Bootstrap::None && self.transport != Some(TransportName::Tcp) {
-            let folders = directories::ProjectDirs::from("", "", "mcpwire");
-            config.address_cache = folders.map(|folders| folders.cache_dir().join("addresses"));
+            config.cache = super::cache::open();
         } else if config.peer_addresses.is_empty() && config.relay.is_none() {
             let cure = "with no DHT the host cannot be looked up: pass the --peer-address or --relay that it printed";
             return Err(UsageError(cure.into()).into());

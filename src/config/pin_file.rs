@@ -92,5 +92,5 @@ fn write(path: &Path, tools: &Definitions) -> io::Result<()> {
 fn beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = std::path::absolute(path)?.parent().map_or_else(PathBuf::new, Path::to_owned);
     std::fs::create_dir_all(&folder)?;
-    mcpwire_transports::private::draft_in(&folder)
+    crate::private::draft_in(&folder)
 }

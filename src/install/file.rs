@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use mcpwire_transports::private;
+
+use crate::private;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;

@@ -1,7 +1,7 @@
 //! The checked settings of a host and of a guest.
 
 use std::net::{IpAddr, SocketAddr, SocketAddrV4};
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Identity, MemoryNetwork};
@@ -37,6 +37,17 @@ impl Bootstrap {
     pub(crate) fn serves(&self, transport: &Transport) -> bool {
         *self != Self::None && matches!(transport, Transport::Quic)
     }
+}
+
+/// Keeps hints between runs, such as an address that worked. Losing one costs only time.
+///
+/// A name is a valid file name, and gives nothing of a ticket away. Both methods may block.
+pub trait Cache: std::fmt::Debug + Send + Sync {
+    /// The text last stored under `name`.
+    fn load(&self, name: &str) -> Option<String>;
+
+    /// Replaces the text under `name`.
+    fn store(&self, name: &str, text: &str) -> std::io::Result<()>;
 }
 
 /// How a host listens and makes itself known.
@@ -93,13 +104,13 @@ pub struct DialConfig {
     pub peer_addresses: Vec<SocketAddr>,
     /// A relay to try, as `host:port`, besides the one in the record.
     pub relay: Option<String>,
-    /// A folder in which to remember the address that worked, under a hash of the ticket.
-    pub address_cache: Option<PathBuf>,
+    /// Where to remember the address that worked, under a hash of the ticket.
+    pub cache: Option<Arc<dyn Cache>>,
 }
 
 impl DialConfig {
     /// The defaults, with no address known beforehand.
     pub fn new(transport: Transport, bootstrap: Bootstrap) -> Self {
-        Self { transport, bootstrap, peer_addresses: Vec::new(), relay: None, address_cache: None }
+        Self { transport, bootstrap, peer_addresses: Vec::new(), relay: None, cache: None }
     }
 }

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use mcpwire_transports::private;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::schema::{self, EVENT_COLUMNS, SESSION_COLUMNS};
 use super::{AuditError, location};
 use crate::audit::SessionRow;
 use crate::audit::event::Event;
+use crate::private;
 
 /// How long one attempt waits for a lock.
 const LOCK_WAIT: Duration = Duration::from_millis(30);

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
-use mcpwire_transports::private;
 
 use crate::audit::database::location;
+use crate::private;
 
 pub type Output = BufWriter<Box<dyn Write>>;
 

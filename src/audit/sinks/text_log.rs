@@ -5,13 +5,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpwire_transports::private;
-
 use crate::audit::Entry;
 use crate::audit::SessionRow;
 use crate::audit::event::{Event, Kind};
 use crate::audit::line::{Clock, Lines};
 use crate::config::values::expand_home;
+use crate::private;
 use crate::text::visible;
 
 /// The environment variable that names the folder.

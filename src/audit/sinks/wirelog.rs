@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use mcpwire_engine::record::Fact;
-use mcpwire_transports::private;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -13,6 +12,7 @@ use serde_json::{Value, json};
 use crate::audit::Entry;
 use crate::audit::SessionRow;
 use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict};
+use crate::private;
 
 pub struct Wirelog {
     file: File,

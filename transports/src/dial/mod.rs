@@ -1,6 +1,5 @@
 //! The guest: it finds the host of a ticket, by whichever path answers first.
 
-mod cache;
 mod hole_punch;
 mod progress;
 mod race;
@@ -48,7 +47,8 @@ pub enum DialError {
 impl Dialer {
     /// Nothing is sent before [`connect`](Self::connect).
     pub fn new(ticket: Ticket, config: DialConfig) -> Self {
-        let remembered = config.address_cache.as_ref().and_then(|folder| cache::load(folder, &ticket));
+        let remembered =
+            config.cache.as_ref().and_then(|cache| cache.load(&cache_name(&ticket))?.trim().parse().ok());
         let path = RefCell::new(remembered.map(Path::Quic));
         Self(Rc::new(Shared { ticket, config, record: RefCell::default(), path }))
     }
@@ -108,12 +108,16 @@ impl Dialer {
 
     fn remember(&self, path: &Path) {
         let known = self.0.path.replace(Some(path.clone()));
-        if let (Some(folder), &Path::Quic(address)) = (self.0.config.address_cache.clone(), path)
+        if let (Some(cache), &Path::Quic(address)) = (self.0.config.cache.clone(), path)
             && known.as_ref() != Some(path)
             && !address.ip().is_loopback()
         {
-            let ticket = self.0.ticket;
-            smol::unblock(move || cache::store(&folder, &ticket, address)).detach();
+            let name = cache_name(&self.0.ticket);
+            smol::unblock(move || cache.store(&name, &format!("{address}\n"))).detach();
         }
     }
+}
+
+fn cache_name(ticket: &Ticket) -> String {
+    format!("{}.address", hex::encode(&ticket.secret("address cache")[..16]))
 }

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 /// Under bubblewrap, the server's home and temp folder are made here.
-pub(super) const OWN_FOLDER: &str = "/run/mcpwire";
+pub const OWN_FOLDER: &str = "/run/mcpwire";
 /// The Landlock version (Linux 5.19) whose rules need not forbid moving a file between folders.
-pub(super) const LANDLOCK_MOVES: u32 = 2;
+pub const LANDLOCK_MOVES: u32 = 2;
 /// The Landlock version (Linux 6.12) that can keep signals inside a sandbox.
-pub(super) const LANDLOCK_SIGNALS: u32 = 6;
+pub const LANDLOCK_SIGNALS: u32 = 6;
 
 /// A mechanism that was found to work here.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[allow(dead_code, reason = "each system builds only its own, and plans for all are tested on every one")]
-pub(super) enum Backend {
+pub enum Backend {
     Bubblewrap {
         program: PathBuf,
         /// The kernel's Landlock version, or 0. It closes gaps that namespaces leave.
@@ -35,7 +35,7 @@ impl Backend {
         }
     }
 
-    /// Whether the server gets a file tree of its own, and not ours with parts closed.
+    /// Whether the server gets a file tree of its own, and not ours with parts denied.
     pub fn has_own_root(&self) -> bool {
         matches!(self, Self::Bubblewrap { .. })
     }

@@ -1,9 +1,10 @@
-//! Why a sandbox was refused.
+//! Why a sandbox was refused, or a server did not start.
 
+#![expect(missing_docs, reason = "each message documents its variant")]
+
+use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
-
-use crate::process::SpawnError;
+use std::path::{Path, PathBuf};
 
 /// Why a server cannot be confined as asked. It is then not run at all.
 #[derive(Debug, thiserror::Error)]
@@ -11,45 +12,21 @@ pub enum SandboxError {
     /// The request is at fault, on any machine.
     #[error(transparent)]
     Policy(#[from] PolicyError),
-    /// No back end works here.
     #[error("the server was not started, because no sandbox works here. {0}")]
     NoBackend(String),
-    /// The back end that works here cannot do this.
     #[error("{request} cannot be enforced by {backend}; {cure}")]
-    Unenforceable {
-        /// What was asked for.
-        request: String,
-        /// The back end's name.
-        backend: &'static str,
-        /// What to do instead.
-        cure: String,
-    },
-    /// The server's program is missing.
+    Unenforceable { request: String, backend: &'static str, cure: String },
     #[error(transparent)]
     Program(#[from] SpawnError),
-    /// The package manager failed.
+    /// `output` is the end of what the package manager printed, and is untrusted text.
     #[error("cannot fetch {package}. {cure}\n{output}")]
-    Fetch {
-        /// The package as it was typed.
-        package: String,
-        /// What to try.
-        cure: &'static str,
-        /// The end of what the package manager printed. This is someone else's text.
-        output: String,
-    },
-    /// One of our own folders cannot be used.
+    Fetch { package: String, cure: &'static str, output: String },
     #[error("cannot use {}: {cause}; check its permissions and the disk's free space", path.display())]
-    Storage {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's answer.
-        cause: io::Error,
-    },
+    Storage { path: PathBuf, cause: io::Error },
 }
 
 /// A mistake in a request. `flag` is the request as the user would type it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message documents its variant")]
 pub enum PolicyError {
     #[error("{flag}: no such file or folder; create it, or grant the folder that will hold it")]
     Missing { flag: String },
@@ -77,4 +54,32 @@ pub enum PolicyError {
         "{runner} {what} does not work in the sandbox; install the package yourself, and run its program"
     )]
     Runner { runner: &'static str, what: String },
+}
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum SpawnError {
+    #[error("no server command was given; put it after `--`")]
+    NoCommand,
+    #[error(
+        "cannot find `{}`; install it, or give its full path. The PATH searched was: {}",
+        program.display(), path.display()
+    )]
+    NotFound { program: OsString, path: OsString },
+    #[error("cannot start `{}`: {cause}{}", program.display(), cure(program, cause))]
+    Start { program: PathBuf, cause: io::Error },
+    #[error("cannot prepare the sandbox: {0}")]
+    Sandbox(io::Error),
+    /// The server could have outlived us, so it was ended.
+    #[error("cannot watch over the server's processes: {0}")]
+    Watch(io::Error),
+}
+
+fn cure(program: &Path, cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::NotFound if program.exists() => "; install the interpreter that its first line names",
+        io::ErrorKind::NotFound => "; check the path",
+        io::ErrorKind::PermissionDenied => "; make it executable, or put its interpreter before it",
+        _ => "",
+    }
 }

@@ -1,19 +1,23 @@
-//! Confining the server process.
+//! Starts a server process, confines it, and makes sure that it ends. This crate knows no MCP.
 //!
-//! A [`Policy`] says what the user asked for, and a survey gathers the facts about this machine. From the
-//! two, a pure function makes a plan or refuses. A back end carries the plan out, once for each process.
+//! A [`Policy`] says what the user asked for, and `HostInfo` holds the facts about this machine. From the
+//! two, a pure function makes a `Plan` or refuses. A [`Launcher`] has a back end carry the plan out, once
+//! for each process.
 
 // Without a back end, a plan is never carried out.
 #![cfg_attr(not(any(target_os = "linux", target_os = "macos")), allow(dead_code))]
 
 mod backend;
+mod environment;
 mod error;
-pub(crate) mod launch;
+mod host_info;
+mod launch;
+mod launcher;
 mod network;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "unsupported.rs")]
-pub(crate) mod os;
+mod os;
 mod package;
 mod plan;
 mod policy;
@@ -21,21 +25,26 @@ mod process;
 mod proxy;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 mod seatbelt;
-mod survey;
+mod system;
+mod timeout;
+mod trace;
 
 use std::ffi::OsString;
 use std::fs;
+use std::process::ExitCode;
 
-use backend::Backend;
-pub use error::{PolicyError, SandboxError};
-use launch::Confined;
+pub use environment::Variables;
+pub use error::{PolicyError, SandboxError, SpawnError};
+use host_info::{ExtraNeeds, HostInfo};
+pub use launcher::Launcher;
 pub use network::{Allowlist, Network, Target};
+pub use os::diagnose;
 use package::Package;
 use plan::{Access, Plan};
-pub use policy::{Grant, Policy, Variables};
-pub use process::{Launcher, Process, Refusal, Signal, SpawnError, Tree, conceal_values, run_helper};
-pub use proxy::{BadProxyRequest, ProxyRequest};
-use survey::{Extras, Survey, trace};
+pub use policy::{Grant, Policy};
+pub use process::{Process, Signal, Tree, conceal_values};
+pub use proxy::{BadProxyRequest, ProxyRequest, Refusal};
+use trace::trace;
 
 /// A policy that this machine can enforce.
 pub struct Sandbox {
@@ -53,7 +62,7 @@ impl Sandbox {
             writable.map(|grant| trace(&policy.working_folder.join(&grant.host)).real).collect();
         let backend = os::choose_backend(&writable)?;
 
-        let mut extras = Extras::default();
+        let mut extras = ExtraNeeds::default();
         if let Some(command) = package::run_installed(&policy) {
             policy.command = command;
         } else if let Some((command, folder)) = package::run_in_project(&policy)? {
@@ -63,11 +72,11 @@ impl Sandbox {
         let package = Package::named_by(&policy)?;
         let mut planned = policy.clone();
         if let Some(package) = &package {
-            planned.command = package.stand_in(&policy);
+            planned.command = package.placeholder_command(&policy);
             extras.package = Some(package.folder().into());
-            extras.stands_for = Some(package.name.as_str().into());
+            extras.final_program = Some(package.name.as_str().into());
         }
-        let plan = Plan::new(&planned, &Survey::take(&planned, &extras, &backend)?, &backend)?;
+        let plan = Plan::new(&planned, &HostInfo::gather(&planned, &extras, &backend)?, &backend)?;
         Ok(Self { policy, package, plan })
     }
 
@@ -81,7 +90,7 @@ impl Sandbox {
         &self.plan.notices
     }
 
-    /// The plan in words: headings, each with its lines. They quote paths and arguments as they are.
+    /// The plan in words: headings, each with its lines. Paths and arguments in them are not escaped.
     pub fn explain(&self) -> Vec<(&'static str, Vec<String>)> {
         let line = |command: &[OsString]| command.join(" ".as_ref()).to_string_lossy().into_owned();
         self.plan.explain(&match self.package {
@@ -97,10 +106,10 @@ impl Sandbox {
         if let Some(package) = package {
             let fetched = package.fetch(&plan.backend)?;
             (policy.command, lease) = (fetched.command, Some(fetched.lease));
-            let extras = Extras { package: Some(package.folder().into()), ..Extras::default() };
-            plan = Plan::new(&policy, &Survey::take(&policy, &extras, &plan.backend)?, &plan.backend)?;
+            let extras = ExtraNeeds { package: Some(package.folder().into()), ..ExtraNeeds::default() };
+            plan = Plan::new(&policy, &HostInfo::gather(&policy, &extras, &plan.backend)?, &plan.backend)?;
         }
-        // Only a folder that exists can be covered, and this one may be made while the server runs.
+        // Only a folder that exists can be hidden, so make it now, before another mcpwire does.
         for view in plan.files.views.iter().filter(|view| view.access == Access::Hidden) {
             let mut builder = fs::DirBuilder::new();
             #[cfg(unix)]
@@ -108,11 +117,17 @@ impl Sandbox {
             let made = builder.recursive(true).create(&view.host);
             made.map_err(|cause| SandboxError::Storage { path: view.host.clone(), cause })?;
         }
-        Ok(Launcher::confined(Confined::new(plan, lease)))
+        Ok(Launcher::confined(plan, lease))
     }
 }
 
-/// Whether each of this system's back ends works, with the reason and the cure if it does not.
-pub fn diagnose() -> Vec<(bool, String)> {
-    os::diagnose()
+/// Does the work of a helper process, if this process was started as one. Call it first in `main`.
+pub fn run_helper() -> Option<ExitCode> {
+    match std::env::args_os().nth(1)?.to_str()? {
+        #[cfg(unix)]
+        process::watchdog::ARGUMENT => Some(process::watchdog::run()),
+        #[cfg(target_os = "linux")]
+        os::entry::ARGUMENT => Some(os::entry::run()),
+        _ => None,
+    }
 }

@@ -6,19 +6,22 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::launch::{Launch, environment, own_folder, start_session};
-use super::plan::Plan;
-use super::proxy::{Gate, Proxy};
-use super::seatbelt::Profile;
-use super::{Backend, SandboxError};
+use crate::backend::Backend;
+use crate::error::SandboxError;
+use crate::launch::{environment, own_folder, start_session};
+use crate::plan::Plan;
+use crate::process::{Launch, Resources};
+use crate::proxy::{EgressPolicy, Proxy};
+use crate::seatbelt::Profile;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
-pub(super) fn choose_backend(_writable: &[PathBuf]) -> Result<Backend, SandboxError> {
+pub fn choose_backend(_writable: &[PathBuf]) -> Result<Backend, SandboxError> {
     probe().map(|()| Backend::Seatbelt).map_err(SandboxError::NoBackend)
 }
 
-pub(super) fn diagnose() -> Vec<(bool, String)> {
+/// Whether each of this system's back ends works, with the reason and the cure if it does not.
+pub fn diagnose() -> Vec<(bool, String)> {
     vec![probe().map_or_else(|fault| (false, fault), |()| (true, "Seatbelt works".into()))]
 }
 
@@ -31,14 +34,14 @@ fn probe() -> Result<(), String> {
     }
 }
 
-pub(super) fn prepare(plan: &Plan, gate: Option<Gate>) -> io::Result<Launch> {
+pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> {
     let folder = own_folder()?;
     let own = folder.path().canonicalize()?;
     let (mut proxy, mut port) = (None, None);
-    if let Some(gate) = gate {
+    if let Some(egress) = egress {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         port = Some(listener.local_addr()?.port());
-        proxy = Some(Proxy::start(gate, || Ok(listener))?);
+        proxy = Some(Proxy::start(egress, || Ok(listener))?);
     }
     let profile = Profile::new(plan, &own, port);
     let mut command = Command::new(SANDBOX_EXEC);
@@ -48,5 +51,8 @@ pub(super) fn prepare(plan: &Plan, gate: Option<Gate>) -> io::Result<Launch> {
     command.arg("-p").arg(profile.text).args(&plan.command).current_dir(&plan.working_folder);
     command.env_clear().envs(environment(plan, &own.join("home"), &own.join("tmp"), port));
     start_session(&mut command);
-    Ok(Launch { command, folder: Some(folder), attachment: Box::new(proxy), ends_whole: false })
+    Ok(Launch {
+        command,
+        resources: Resources { folder: Some(folder), _proxy: proxy, ..Resources::default() },
+    })
 }

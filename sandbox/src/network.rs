@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::PolicyError;
+use crate::error::PolicyError;
 
 const MAX_NAME: usize = 253;
 
@@ -31,9 +31,9 @@ struct Entry {
     port: Option<u16>,
 }
 
-/// A host in its one spelling: lower case, no final dot, IPv4 never dressed as IPv6.
+/// A host in canonical form: lower case, with no final dot, and never an IPv4-mapped IPv6 address.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Host {
+pub(crate) enum Host {
     Name(String),
     Address(IpAddr),
 }
@@ -41,8 +41,8 @@ pub(super) enum Host {
 /// Where a server wants to connect.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Target {
-    pub(super) host: Host,
-    pub(super) port: u16,
+    pub(crate) host: Host,
+    pub(crate) port: u16,
 }
 
 impl Network {
@@ -93,13 +93,13 @@ impl Entry {
 }
 
 impl Allowlist {
-    /// Whether `target` may be looked up at all. A lookup alone can carry data out.
+    /// Whether `target` may be looked up at all. A DNS query alone can leak data.
     pub fn lists(&self, target: &Target) -> bool {
         self.0.iter().any(|entry| entry.matches(&target.host, target.port))
     }
 
     /// Whether an address that a listed target resolved to may be dialled.
-    pub(super) fn may_dial(&self, address: SocketAddr, is_our_own: impl Fn(SocketAddr) -> bool) -> bool {
+    pub(crate) fn may_dial(&self, address: SocketAddr, is_our_own: impl Fn(SocketAddr) -> bool) -> bool {
         let ip = address.ip().to_canonical();
         self.lists(&Target { host: Host::Address(ip), port: address.port() })
             || (is_public(ip) && !is_our_own(address))
@@ -107,7 +107,7 @@ impl Allowlist {
 }
 
 /// Reads `host`, `host:port`, `[v6]`, `[v6]:port` or a bare IPv6 address.
-pub(super) fn split_authority(text: &str) -> Option<(Host, Option<u16>)> {
+pub(crate) fn split_authority(text: &str) -> Option<(Host, Option<u16>)> {
     if let Some(host) = Host::parse(text) {
         return Some((host, None));
     }

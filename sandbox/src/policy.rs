@@ -3,10 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::Network;
-
-/// Names and values, of which a later one replaces an earlier one of the same name.
-pub type Variables = Vec<(OsString, OsString)>;
+use crate::{Network, Variables};
 
 /// What a server may reach. Whatever is not named here is closed.
 #[derive(Clone, Default)]
@@ -33,7 +30,7 @@ pub struct Policy {
 
 impl Policy {
     /// Starts the server in another folder. The paths that the user gave keep their meaning.
-    pub(super) fn move_to(&mut self, folder: PathBuf) {
+    pub(crate) fn move_to(&mut self, folder: PathBuf) {
         let granted = self.grants.iter_mut().map(|grant| &mut grant.host);
         for path in granted
             .chain(&mut self.variable_files)
@@ -59,7 +56,7 @@ pub struct Grant {
 
 impl Grant {
     /// The flag that asks for this grant, for messages.
-    pub(super) fn flag(&self) -> String {
+    pub(crate) fn flag(&self) -> String {
         let host = self.host.display();
         match (&self.inner, self.writable) {
             (None, false) => format!("--read {host}"),

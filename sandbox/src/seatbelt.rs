@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Network;
-use super::plan::{Access, Plan};
-use super::survey::Purpose;
+use crate::host_info::Purpose;
+use crate::network::Network;
+use crate::plan::{Access, Plan};
 
 const BASE: &str = r#"(version 1)
 (deny default)
@@ -33,7 +33,7 @@ const WHOLE_NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/pr
 const READ: &str = "file-read* file-map-executable process-exec";
 
 /// A profile, in which the last rule that matches decides.
-pub(super) struct Profile {
+pub struct Profile {
     pub text: String,
     /// The values of the parameters `P0`, `P1` and so on. As parameters, paths need no quoting.
     pub paths: Vec<PathBuf>,

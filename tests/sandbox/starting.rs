@@ -195,8 +195,8 @@ fn the_filesystem_server_starts_through_npx_from_an_empty_cache() {
             let mut running = start_package(&scene, "--read readable", &server);
             assert_eq!(running.text("read_text_file", json!({ "path": note })), "a note");
             assert_eq!(running.call("read_text_file", json!({ "path": secret }))["result"]["isError"], true);
-            let shelf = fs::read_dir(scene.home.path(".cache/mcpwire/packages")).unwrap().flatten();
-            let planted = shelf.map(|entry| entry.path()).find(|path| path.is_dir()).unwrap().join(".npmrc");
+            let cached = fs::read_dir(scene.home.path(".cache/mcpwire/packages")).unwrap().flatten();
+            let planted = cached.map(|entry| entry.path()).find(|path| path.is_dir()).unwrap().join(".npmrc");
             running.call("write_file", json!({ "path": planted, "content": "x" }));
             assert!(!planted.exists());
             // From here on, only the cache can serve.

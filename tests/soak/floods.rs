@@ -180,7 +180,7 @@ fn a_server_that_floods_its_output_or_its_log_is_bounded_and_can_be_stopped() {
         let home = Home::new();
         let share = capped_share(&home, &[], &["sh", "-c", &format!("{noise} & exec {}", mock_server())]);
         let _guests = [home.join(&share, &[]), home.join(&share, &[])];
-        // The guardian, and a server for each.
+        // The watchdog, and a server for each.
         eventually("both to join", || (children(share.process.id()).len() == 3).then_some(()));
         thread::sleep(Duration::from_secs(size(1, 5)));
         let servers = children(share.process.id());
@@ -209,6 +209,6 @@ fn joining_and_leaving_cannot_pile_up_servers_that_are_slow_to_end() {
             most = most.max(children(share.process.id()).len());
         }
     });
-    // Two guests, sixteen that have left, and the guardian.
+    // Two guests, sixteen that have left, and the watchdog.
     assert!((3..=19).contains(&most), "{most} processes");
 }

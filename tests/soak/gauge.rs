@@ -47,7 +47,7 @@ impl Usage {
         let server = guest.text("pid", json!({})).parse().unwrap();
         guest.finish();
         let pid = share.process.id();
-        // The guardian, and a server that is ready for the next guest.
+        // The watchdog, and a server that is ready for the next guest.
         let is_ready = |children: Vec<u32>| children.len() == 2 && !children.contains(&server);
         eventually("the share to rest", || is_ready(children(pid)).then_some(()));
         Self::settled(pid)

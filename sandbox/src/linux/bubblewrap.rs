@@ -5,22 +5,23 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Descriptors, seccomp};
-use crate::Network;
+use super::descriptors::Descriptors;
+use super::seccomp;
 use crate::backend::OWN_FOLDER;
+use crate::host_info::Purpose;
+use crate::network::Network;
 use crate::plan::{Access, Plan};
-use crate::survey::Purpose;
 
 const TEMP: &str = "/tmp";
 const ISOLATION: &[&str] =
     &["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox", "--chdir", "/"];
 
-pub(super) fn home() -> PathBuf {
+pub fn home() -> PathBuf {
     Path::new(OWN_FOLDER).join("home")
 }
 
 /// `/tmp`, unless something of the user's is in it: only the server's own files may be in its temp folder.
-pub(super) fn temp(plan: &Plan) -> PathBuf {
+pub fn temp(plan: &Plan) -> PathBuf {
     if plan.files.views.iter().any(|view| view.inner.starts_with(TEMP)) {
         Path::new(OWN_FOLDER).join("tmp")
     } else {
@@ -29,18 +30,14 @@ pub(super) fn temp(plan: &Plan) -> PathBuf {
 }
 
 /// The options, in the form that `--args` reads.
-pub(super) fn options(
-    plan: &Plan,
-    filter: &seccomp::Program,
-    handed: &mut Descriptors,
-) -> io::Result<Vec<u8>> {
+pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descriptors) -> io::Result<Vec<u8>> {
     let mut options = Options::default();
     ISOLATION.iter().for_each(|word| options.add(word, &[]));
     if plan.network == Network::All {
         options.add("--share-net", &[]);
     }
-    // Given to bubblewrap, the filter also binds the process that it leaves inside as process 1.
-    options.add("--seccomp", &[&handed.add_bytes(&filter.to_bytes())?.to_string()]);
+    // Given to bubblewrap, the filter also applies to its own process 1 in the sandbox.
+    options.add("--seccomp", &[&inherited.add_bytes(&filter.to_bytes())?.to_string()]);
     options.add("--proc", &[&"/proc"]);
     // Root needs no capability to change the machine's settings in /proc/sys, and bubblewrap leaves that open.
     options.add("--remount-ro", &[&"/proc"]);
@@ -50,7 +47,7 @@ pub(super) fn options(
     }
 
     let is_free = |path: &Path| plan.files.covering(path).is_none();
-    let mut sealed = scaffolds_in_temp(plan);
+    let mut sealed = mount_parents_in_temp(plan);
     sealed.iter().for_each(|folder| options.add("--tmpfs", &[folder]));
     if is_free(&plan.working_folder) && !plan.working_folder.starts_with("/proc") {
         options.add("--dir", &[&plan.working_folder]);
@@ -70,9 +67,9 @@ pub(super) fn options(
         }
     }
     plan.files.links.iter().for_each(|link| options.add("--symlink", &[&link.target, &link.at]));
-    for (path, text) in stand_ins() {
+    for (path, text) in synthetic_files() {
         if is_free(path.as_ref()) && plan.files.links.iter().all(|link| link.at != Path::new(path)) {
-            options.add("--file", &[&handed.add_bytes(text.as_bytes())?.to_string(), &path]);
+            options.add("--file", &[&inherited.add_bytes(text.as_bytes())?.to_string(), &path]);
         }
     }
     sealed.iter().for_each(|folder| options.add("--remount-ro", &[folder]));
@@ -80,17 +77,17 @@ pub(super) fn options(
     Ok(options.0)
 }
 
-/// The folders in `/tmp` that exist only to hold a view. Were they writable like the rest of it, a file
-/// saved beside a grant would seem to be kept.
-fn scaffolds_in_temp(plan: &Plan) -> BTreeSet<PathBuf> {
+/// The folders in `/tmp` that exist only to hold a mount point. They are made read-only, or a file saved
+/// beside a grant would seem to be kept and then be lost.
+fn mount_parents_in_temp(plan: &Plan) -> BTreeSet<PathBuf> {
     let paths = plan.files.views.iter().map(|view| &view.inner).chain([&plan.working_folder]);
     let tops =
         paths.filter_map(|path| Some(Path::new(TEMP).join(path.strip_prefix(TEMP).ok()?.iter().next()?)));
     tops.filter(|top| plan.files.covering(top).is_none()).collect()
 }
 
-/// Programs expect to find their own user and `localhost`. The real files tell of others.
-fn stand_ins() -> [(&'static str, String); 3] {
+/// Programs expect to find their own user and `localhost`. The real files would reveal other users and hosts.
+fn synthetic_files() -> [(&'static str, String); 3] {
     let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     [
         ("/etc/passwd", format!("sandbox:x:{user}:{group}::{}:/bin/sh\n", home().display())),

@@ -21,19 +21,18 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 use super::{landlock, seccomp};
-use crate::Variables;
-use crate::process::SpawnError;
+use crate::{SpawnError, Variables};
 
 pub const ARGUMENT: &str = "--internal-sandbox";
 /// The sandbox's network is empty, so any port is free. This one is unlikely to be wanted by a server.
-pub(super) const PROXY_PORT: u16 = 61080;
+pub const PROXY_PORT: u16 = 61080;
 /// What shells return for a program that could not be run.
 const CANNOT_RUN: u8 = 126;
 
 /// What the entry stage is to do.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
-    /// Empty for a rehearsal.
+pub struct Config {
+    /// Empty for a dry run.
     pub command: Vec<OsString>,
     pub working_folder: OsString,
     pub environment: Variables,
@@ -44,7 +43,7 @@ pub(super) struct Order {
     pub filter: Option<seccomp::Filter>,
 }
 
-/// Becomes the server, or says why not.
+/// Executes the server, or says why it cannot.
 pub fn run() -> ExitCode {
     let Err(fault) = enter() else { return ExitCode::SUCCESS };
     eprintln!("mcpwire: in the sandbox: {fault}");
@@ -54,13 +53,13 @@ pub fn run() -> ExitCode {
 fn enter() -> Result<(), Box<dyn Error>> {
     set_relayed_signals(libc::SIG_DFL);
     let descriptor: RawFd = env::args().nth(2).unwrap_or_default().parse()?;
-    let order: Order = serde_json::from_slice(&fs::read(format!("/proc/self/fd/{descriptor}"))?)?;
-    if let Some(socket) = order.proxy_socket {
+    let config: Config = serde_json::from_slice(&fs::read(format!("/proc/self/fd/{descriptor}"))?)?;
+    if let Some(socket) = config.proxy_socket {
         // SAFETY: our parent left this descriptor open for us, and nothing here closes it.
         send_listener(unsafe { BorrowedFd::borrow_raw(socket) })?;
     }
     close_descriptors_on_exec()?;
-    env::set_current_dir(&order.working_folder)?;
+    env::set_current_dir(&config.working_folder)?;
 
     // With no new privileges, not even root regains a capability by running a program.
     rustix::thread::set_no_new_privs(true)?;
@@ -69,19 +68,19 @@ fn enter() -> Result<(), Box<dyn Error>> {
         None,
         CapabilitySets { effective: none, permitted: none, inheritable: none },
     )?;
-    order.rules.enforce()?;
-    if let Some(filter) = order.filter {
+    config.rules.enforce()?;
+    if let Some(filter) = config.filter {
         // A server that replaces a file cannot give it the old mode here, and must not open it to others.
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
         filter.compile()?.apply()?;
     }
 
-    let Some((program, arguments)) = order.command.split_first() else { return Ok(()) };
-    let cause = Command::new(program).args(arguments).env_clear().envs(order.environment).exec();
+    let Some((program, arguments)) = config.command.split_first() else { return Ok(()) };
+    let cause = Command::new(program).args(arguments).env_clear().envs(config.environment).exec();
     Err(SpawnError::Start { program: program.into(), cause }.into())
 }
 
-pub(super) fn set_relayed_signals(disposition: libc::sighandler_t) {
+pub fn set_relayed_signals(disposition: libc::sighandler_t) {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2] {
         // SAFETY: the disposition is "ignore" or "default", so no code of ours becomes a handler.
         unsafe { libc::signal(signal, disposition) };
@@ -99,7 +98,7 @@ fn close_descriptors_on_exec() -> io::Result<()> {
     Ok(())
 }
 
-/// A socket stays in the network where it was made. Made here and served outside, it needs no bridge process.
+/// A socket stays in the network namespace where it was made, so the proxy outside can accept on this one.
 fn send_listener(socket: BorrowedFd<'_>) -> io::Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?;
     let descriptors = [listener.as_fd()];
@@ -111,7 +110,7 @@ fn send_listener(socket: BorrowedFd<'_>) -> io::Result<()> {
 }
 
 /// The other end of [`send_listener`].
-pub(super) fn receive_listener(socket: &UnixStream) -> io::Result<TcpListener> {
+pub fn receive_listener(socket: &UnixStream) -> io::Result<TcpListener> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     rustix::io::retry_on_intr(|| {

@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{LANDLOCK_MOVES, LANDLOCK_SIGNALS};
 
 /// The first version that can stop a file being emptied.
-pub(super) const TRUNCATION: u32 = 3;
+pub const TRUNCATION: u32 = 3;
 /// The first version that can tell one unix socket's path from another's.
-pub(super) const UNIX_SOCKETS: u32 = 9;
+pub const UNIX_SOCKETS: u32 = 9;
 
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 /// What runtimes read to size their heaps and thread pools.
-const MACHINE_FACTS: &[&str] = &[
+const MACHINE_INFO: &[&str] = &[
     "/proc/cpuinfo",
     "/proc/loadavg",
     "/proc/meminfo",
@@ -32,22 +32,22 @@ const MACHINE_FACTS: &[&str] = &[
     "/proc/sys/vm/overcommit_memory",
     "/sys/devices/system/cpu",
 ];
-const OWN_FACTS: &[&str] = &["cmdline", "environ", "maps", "stat", "statm", "status"];
-const OWN_SURROUNDINGS: &[&str] = &["auxv", "cgroup", "fd", "limits", "mountinfo"];
+const PROCESS_INFO: &[&str] = &["cmdline", "environ", "maps", "stat", "statm", "status"];
+const PROCESS_CONTEXT: &[&str] = &["auxv", "cgroup", "fd", "limits", "mountinfo"];
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Rules {
+pub enum Rules {
     /// Nothing but these paths.
-    Whole { version: u32, read: Vec<OsString>, write: Vec<OsString>, list: Vec<OsString> },
+    Standalone { version: u32, read: Vec<OsString>, write: Vec<OsString>, list: Vec<OsString> },
     /// What bubblewrap leaves open: a socket that lies in a grant, and real paths in `/proc/PID/mountinfo`.
-    Gaps { version: u32, own_folders: [OsString; 2], hide_mounts: bool },
+    UnderBubblewrap { version: u32, own_folders: [OsString; 2], hide_mounts: bool },
 }
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 /// The kernel's Landlock version, or 0.
 #[expect(unsafe_code, reason = "the landlock crate keeps this query to itself")]
-pub(super) fn version() -> u32 {
+pub fn version() -> u32 {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with this flag the call takes a null pointer and a zero size, and only returns a number.
     let answer = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
@@ -57,7 +57,7 @@ pub(super) fn version() -> u32 {
 impl Rules {
     pub fn enforce(&self) -> Outcome {
         match *self {
-            Self::Whole { version, ref read, ref write, ref list } => {
+            Self::Standalone { version, ref read, ref write, ref list } => {
                 let all = AccessFs::from_all(ABI::from(version.cast_signed()));
                 let mut rules = Builder::new(version, all)?;
                 let reading = AccessFs::from_read(ABI::V1);
@@ -69,15 +69,15 @@ impl Rules {
                     DEVICES,
                     AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate,
                 )?;
-                rules.allow_if_present(MACHINE_FACTS, reading)?;
+                rules.allow_if_present(MACHINE_INFO, reading)?;
                 // Not the whole folder, which also shows the machine's sockets.
-                OWN_FACTS
+                PROCESS_INFO
                     .iter()
-                    .chain(OWN_SURROUNDINGS)
+                    .chain(PROCESS_CONTEXT)
                     .try_for_each(|name| rules.allow_own_process(name, reading))?;
                 rules.finish()
             }
-            Self::Gaps { version, ref own_folders, hide_mounts } => {
+            Self::UnderBubblewrap { version, ref own_folders, hide_mounts } => {
                 let mut handled = BitFlags::<AccessFs>::EMPTY;
                 handled.set(AccessFs::ResolveUnix, version >= UNIX_SOCKETS);
                 handled.set(AccessFs::ReadFile, hide_mounts && version >= LANDLOCK_MOVES);
@@ -111,7 +111,7 @@ impl Builder {
         Ok(Self { ruleset: ruleset.create()?, handled })
     }
 
-    /// The plan's paths have no links in them. If one has now, it was put there since.
+    /// The plan's paths have no links in them. One that has a link now was tampered with, and is refused.
     fn allow(&mut self, path: impl AsRef<Path>, rights: BitFlags<AccessFs>) -> Outcome {
         let (path, flags) = (path.as_ref(), OFlags::PATH | OFlags::CLOEXEC);
         let opened = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
@@ -124,7 +124,7 @@ impl Builder {
         present.try_for_each(|path| self.allow(path, rights))
     }
 
-    /// A rule is tied to an inode, and `/proc` makes new ones for whatever is not held open. So this stays open.
+    /// A rule is tied to an inode, and `/proc` drops the inode of a file that nobody holds, so the descriptor is leaked.
     fn allow_own_process(&mut self, name: &str, rights: BitFlags<AccessFs>) -> Outcome {
         let opened = rustix::fs::open(format!("/proc/self/{name}"), OFlags::PATH, Mode::empty())?;
         self.allow_open(&opened, rights)?;
@@ -136,8 +136,8 @@ impl Builder {
         let top = fs::read_dir("/")?.map(|entry| Ok(entry?.path())).collect::<Outcome<Vec<PathBuf>>>()?;
         let top: Vec<_> = top.into_iter().filter(|path| path != Path::new("/proc")).collect();
         self.allow_if_present(&top, AccessFs::ReadFile.into())?;
-        self.allow_if_present(MACHINE_FACTS, AccessFs::ReadFile.into())?;
-        OWN_FACTS.iter().try_for_each(|name| self.allow_own_process(name, AccessFs::ReadFile.into()))
+        self.allow_if_present(MACHINE_INFO, AccessFs::ReadFile.into())?;
+        PROCESS_INFO.iter().try_for_each(|name| self.allow_own_process(name, AccessFs::ReadFile.into()))
     }
 
     fn allow_open(&mut self, opened: &OwnedFd, mut rights: BitFlags<AccessFs>) -> Outcome {

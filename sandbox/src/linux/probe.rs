@@ -4,10 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs, io};
 
-use super::{landlock, seccomp};
+use super::{landlock, seccomp, start};
+use crate::backend::Backend;
+use crate::environment::DEFAULT_PATH;
+use crate::host_info::Purpose;
 use crate::plan::{Access, Files, Plan, View};
-use crate::survey::{Purpose, system, trace};
-use crate::{Backend, Network, SandboxError};
+use crate::system;
+use crate::trace::trace;
+use crate::{Network, SandboxError};
 
 const INSTALL: &str =
     "bubblewrap is not installed; install the package `bubblewrap` with apt, dnf or pacman.";
@@ -19,7 +23,7 @@ const NAMESPACE_CURE: &str = "It needs user namespaces: check `sysctl user.max_u
     that its seccomp profile allows them.";
 
 /// The best back end. A `bwrap` in one of the `writable` folders is not trusted.
-pub(crate) fn choose_backend(writable: &[PathBuf]) -> Result<Backend, SandboxError> {
+pub fn choose_backend(writable: &[PathBuf]) -> Result<Backend, SandboxError> {
     seccomp::check_supported().map_err(SandboxError::NoBackend)?;
     bubblewrap(writable).or_else(|instead_of| match landlock_version() {
         Ok(version) => Ok(Backend::Landlock { version, instead_of }),
@@ -27,7 +31,8 @@ pub(crate) fn choose_backend(writable: &[PathBuf]) -> Result<Backend, SandboxErr
     })
 }
 
-pub(crate) fn diagnose() -> Vec<(bool, String)> {
+/// Whether each of this system's back ends works, with the reason and the cure if it does not.
+pub fn diagnose() -> Vec<(bool, String)> {
     if let Err(fault) = seccomp::check_supported() {
         return vec![(false, fault)];
     }
@@ -59,10 +64,10 @@ fn bubblewrap(writable: &[PathBuf]) -> Result<Backend, String> {
     // `npx` puts a project's `node_modules/.bin` first on PATH, and a package could ship any `bwrap`.
     let is_trusted = |folder: &PathBuf| folder.is_absolute() && !folder.ends_with("node_modules/.bin");
     let is_planted = |file: &Path| {
-        let is_ours = !file.starts_with("/usr");
-        is_ours && (file.parent() == Some(&here) || writable.iter().any(|folder| file.starts_with(folder)))
+        let is_local = !file.starts_with("/usr");
+        is_local && (file.parent() == Some(&here) || writable.iter().any(|folder| file.starts_with(folder)))
     };
-    let path = env::var_os("PATH").unwrap_or_else(|| crate::process::DEFAULT_PATH.into());
+    let path = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
     let program = (env::split_paths(&path).filter(is_trusted).map(|folder| folder.join("bwrap")))
         .filter(|file| file.is_file() && !is_planted(file))
         .map(|file| trace(&file).real)
@@ -70,7 +75,7 @@ fn bubblewrap(writable: &[PathBuf]) -> Result<Backend, String> {
         .ok_or(INSTALL)?;
 
     let backend = Backend::Bubblewrap { program, landlock: landlock::version() };
-    let fault = match rehearse(&backend) {
+    let fault = match dry_run(&backend) {
         Ok(output) if output.status.success() => return Ok(backend),
         Ok(output) => {
             String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("no reason given").into()
@@ -82,7 +87,7 @@ fn bubblewrap(writable: &[PathBuf]) -> Result<Backend, String> {
 }
 
 /// Goes through a whole launch with no server at the end of it.
-fn rehearse(backend: &Backend) -> io::Result<std::process::Output> {
+fn dry_run(backend: &Backend) -> io::Result<std::process::Output> {
     let plan = Plan {
         backend: backend.clone(),
         files: system_programs(),
@@ -93,7 +98,7 @@ fn rehearse(backend: &Backend) -> io::Result<std::process::Output> {
         may_change_modes: false,
         notices: Vec::new(),
     };
-    super::prepare(&plan, None)?.command.stdin(Stdio::null()).output()
+    start::prepare(&plan, None)?.command.stdin(Stdio::null()).output()
 }
 
 /// Enough for our own binary to start.

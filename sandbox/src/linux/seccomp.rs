@@ -23,7 +23,7 @@ const SIOCSPGRP: u32 = 0x8902;
 const F_SETOWN_EX: u32 = 15;
 const SOCKET_TYPE_MASK: u64 = 0xf;
 
-/// Ways into other processes, and parts of the kernel that no server needs and exploits do.
+/// Calls that reach into other processes, and kernel interfaces that exploits use and servers do not.
 const NEVER: &[c_long] = &[
     libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
@@ -95,14 +95,14 @@ const OLD_MODE_CHANGES: &[c_long] = &[];
 
 /// Which filter a process gets.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Filter {
+pub enum Filter {
     /// Inside bubblewrap. `unix_sockets` is for when Landlock can keep them to the server's own.
     Namespaced { unix_sockets: bool },
-    /// Among the host's processes. This one must be compiled by the process that it is for.
+    /// With no namespaces. It holds the process id, so the process that it is for must compile it.
     OnHost { network: bool, signals_are_scoped: bool, may_change_modes: bool },
 }
 
-pub(super) struct Program(BpfProgram);
+pub struct Program(BpfProgram);
 
 /// An argument's position, and a comparison of its low 32 bits, which are all that these calls read.
 type Test = (u8, SeccompCmpOp, u32);
@@ -111,7 +111,7 @@ type Test = (u8, SeccompCmpOp, u32);
 #[derive(Default)]
 struct Denied(BTreeMap<c_long, Vec<Vec<Test>>>);
 
-pub(super) fn check_supported() -> Result<(), String> {
+pub fn check_supported() -> Result<(), String> {
     let architecture = std::env::consts::ARCH;
     TargetArch::try_from(architecture)
         .map(drop)
@@ -232,8 +232,8 @@ impl Denied {
     }
 }
 
-/// Answers "no such call", on which libraries fall back to an older one, to `clone3`, whose flags a filter
-/// cannot read, and to every call newer than this list. seccompiler has neither ranges nor a second answer.
+/// Returns ENOSYS for `clone3`, whose flags a filter cannot read, and for every call newer than this list, so
+/// that libraries fall back to an older call. Written by hand, as seccompiler has no ranges and only one errno.
 fn absent_calls() -> [sock_filter; 4] {
     let step = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
     [

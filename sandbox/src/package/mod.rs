@@ -1,7 +1,8 @@
 //! `npx` and `uvx` in two steps: fetch with the network and nothing else, then run with no package manager.
 
+mod cache;
 mod npm;
-mod store;
+mod options;
 mod uv;
 
 use std::ffi::{OsStr, OsString};
@@ -9,16 +10,16 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::{env, fs, thread};
 
-pub(super) use npm::run_installed;
+use cache::CacheEntry;
+pub use npm::run_installed;
 use smol::future;
-use store::Shelf;
-pub(super) use uv::run_in_project;
+pub use uv::run_in_project;
 
-use super::launch::Confined;
-use super::plan::Plan;
-use super::survey::{Extras, Survey, value_of};
-use super::{Backend, Grant, Network, Policy, SandboxError, Variables};
-use crate::process::{Launcher, Process};
+use crate::backend::Backend;
+use crate::environment::{Variables, value_of};
+use crate::host_info::{ExtraNeeds, HostInfo};
+use crate::plan::Plan;
+use crate::{Grant, Launcher, Network, Policy, Process, SandboxError};
 
 const PROXY_VARIABLES: &[&str] =
     &["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
@@ -26,7 +27,7 @@ const OUTPUT_LIMIT: u64 = 1024 * 1024;
 const LINES_SHOWN: usize = 12;
 
 /// A command that names a package to download.
-pub(super) struct Package {
+pub struct Package {
     manager: Manager,
     /// The requirement as it was typed.
     pub name: String,
@@ -34,7 +35,7 @@ pub(super) struct Package {
     arguments: Vec<OsString>,
     /// Where packages come from, and whether their build scripts run.
     settings: Variables,
-    shelf: Shelf,
+    entry: CacheEntry,
 }
 
 enum Manager {
@@ -43,7 +44,7 @@ enum Manager {
 }
 
 /// A package that is on disk.
-pub(super) struct Fetched {
+pub struct Fetched {
     /// The server's program and arguments.
     pub command: Vec<OsString>,
     pub lease: fs::File,
@@ -56,14 +57,18 @@ impl Package {
         else {
             return Ok(None);
         };
-        let (manager, name, arguments) = match (Path::new(program).file_name().and_then(OsStr::to_str), words)
-        {
-            (Some("npx"), _) => npm::Request::read(program, words)?,
-            (Some("uvx"), _) => uv::Request::read(&policy.command[..1], words)?,
-            (Some("uv"), [tool, run, rest @ ..]) if tool == "tool" && run == "run" => {
-                uv::Request::read(&policy.command[..3], rest)?
-            }
-            _ => return Ok(None),
+        let name = Path::new(program).file_name().and_then(OsStr::to_str);
+        let runner =
+            if name == Some("uv") && words.starts_with(&["tool".into(), "run".into()]) { 3 } else { 1 };
+        let (manager, name, arguments) = if name == Some("npx") {
+            let (request, name, arguments) = npm::Request::read(program, words)?;
+            (Manager::Npm(request), name, arguments)
+        } else if name == Some("uvx") || runner > 1 {
+            let (request, name, arguments) =
+                uv::Request::read(&policy.command[..runner], &policy.command[runner..])?;
+            (Manager::Uv(request), name, arguments)
+        } else {
+            return Ok(None);
         };
         let known: Variables = env::vars_os().chain(policy.variables.iter().cloned()).collect();
         let mut settings = match &manager {
@@ -71,20 +76,20 @@ impl Package {
             Manager::Uv(_) => uv::settings(&known),
         };
         let request = &policy.command[..policy.command.len() - arguments.len()];
-        let shelf = Shelf::new(cache, &name, (request, &settings));
+        let entry = CacheEntry::new(cache, &name, (request, &settings));
         let passed =
             PROXY_VARIABLES.iter().filter_map(|&name| Some((name.into(), value_of(&known, name)?.into())));
         settings.extend(passed);
-        Ok(Some(Self { manager, name, arguments: arguments.into(), settings, shelf }))
+        Ok(Some(Self { manager, name, arguments: arguments.into(), settings, entry }))
     }
 
     /// The folder that will hold the package.
     pub fn folder(&self) -> &Path {
-        &self.shelf.folder
+        &self.entry.folder
     }
 
     /// The command with everything but the server's own arguments left out, to plan with before the fetch.
-    pub fn stand_in(&self, policy: &Policy) -> Vec<OsString> {
+    pub fn placeholder_command(&self, policy: &Policy) -> Vec<OsString> {
         policy.command[..1].iter().chain(&self.arguments).cloned().collect()
     }
 
@@ -93,7 +98,7 @@ impl Package {
         let is_pinned = self.name.rsplit_once(['@', '=']).is_some_and(|(_, version)| {
             version.starts_with(|first: char| first.is_ascii_digit()) && version.split('.').count() > 2
         });
-        let (program, lease) = self.shelf.take(is_pinned, |folder, is_refresh| match &self.manager {
+        let (program, lease) = self.entry.take(is_pinned, |folder, is_refresh| match &self.manager {
             Manager::Npm(request) => {
                 let (command, extras) = request.download(folder, is_refresh, &self.settings);
                 self.run(command, &extras, folder, backend, npm::CURE)?;
@@ -113,7 +118,7 @@ impl Package {
     fn run(
         &self,
         command: Vec<OsString>,
-        extras: &Extras,
+        extras: &ExtraNeeds,
         folder: &Path,
         backend: &Backend,
         cure: &'static str,
@@ -128,10 +133,9 @@ impl Package {
             variables,
             ..Policy::default()
         };
-        let mut plan = Plan::new(&policy, &Survey::take(&policy, extras, backend)?, backend)?;
+        let mut plan = Plan::new(&policy, &HostInfo::gather(&policy, extras, backend)?, backend)?;
         plan.may_change_modes = true;
-        let Process { stdin, stdout, stderr, mut tree } =
-            Launcher::confined(Confined::new(plan, None)).spawn()?;
+        let Process { stdin, stdout, stderr, mut tree } = Launcher::confined(plan, None).spawn()?;
         drop(stdin);
         let (status, printed, complaints) = thread::scope(|scope| {
             let readers = (scope.spawn(|| read_text(stdout)), scope.spawn(|| read_text(stderr)));
@@ -158,33 +162,4 @@ fn read_text(mut pipe: impl Read) -> String {
     let _ = pipe.by_ref().take(OUTPUT_LIMIT).read_to_end(&mut bytes);
     let _ = io::copy(&mut pipe, &mut io::sink());
     String::from_utf8_lossy(&bytes).into_owned()
-}
-
-/// A runner's own options, which end at the first word that is not one.
-struct Options<'a> {
-    /// Each name with its value, if it has one.
-    given: Vec<(String, Option<String>)>,
-    /// The command and its arguments.
-    rest: &'a [OsString],
-}
-
-impl<'a> Options<'a> {
-    fn read(mut words: &'a [OsString], takes_value: impl Fn(&str) -> bool) -> Self {
-        let mut given = Vec::new();
-        while let [word, rest @ ..] = words
-            && let Some(word) = word.to_str().filter(|word| word.starts_with('-'))
-        {
-            words = rest;
-            match (word.split_once('='), rest) {
-                _ if word == "--" => break,
-                (Some((name, value)), _) => given.push((name.into(), Some(value.into()))),
-                (None, [value, rest @ ..]) if takes_value(word) => {
-                    given.push((word.into(), Some(value.to_string_lossy().into())));
-                    words = rest;
-                }
-                (None, _) => given.push((word.into(), None)),
-            }
-        }
-        Self { given, rest: words }
-    }
 }

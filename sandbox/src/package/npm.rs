@@ -7,13 +7,13 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use super::{Manager, Options};
-use crate::survey::Extras;
+use super::options::Options;
+use crate::host_info::ExtraNeeds;
 use crate::{Policy, PolicyError, Variables};
 
-pub(super) const CURE: &str = "It is fetched without your npm tokens: install a private package yourself and run its \
+pub const CURE: &str = "It is fetched without your npm tokens: install a private package yourself and run its \
     program. If it must build as it installs, add --env npm_config_ignore_scripts=false. npm said:";
-pub(super) const PROGRAM_CURE: &str = "Name the program, as in `npx -p PACKAGE PROGRAM`.";
+pub const PROGRAM_CURE: &str = "Name the program, as in `npx -p PACKAGE PROGRAM`.";
 
 const PROGRAMS: &str = "node_modules/.bin";
 /// The settings that say where packages come from. Tokens are not among them.
@@ -31,7 +31,7 @@ const IGNORED_OPTIONS: &[&str] = &[
     "--loglevel",
 ];
 
-pub(super) struct Request {
+pub struct Request {
     npx: OsString,
     packages: Vec<String>,
     /// The program to run, if `--package` made the user name it.
@@ -44,7 +44,7 @@ fn options(words: &[OsString]) -> Options<'_> {
 }
 
 /// `npx NAME` runs a program that the project has installed, if there is one, and downloads nothing.
-pub(crate) fn run_installed(policy: &Policy) -> Option<Vec<OsString>> {
+pub fn run_installed(policy: &Policy) -> Option<Vec<OsString>> {
     let (_, words) =
         policy.command.split_first().filter(|(program, _)| Path::new(program).ends_with("npx"))?;
     let Options { given, rest } = options(words);
@@ -60,7 +60,7 @@ impl Request {
     pub fn read<'a>(
         npx: &OsStr,
         words: &'a [OsString],
-    ) -> Result<(Manager, String, &'a [OsString]), PolicyError> {
+    ) -> Result<(Self, String, &'a [OsString]), PolicyError> {
         let unsupported = |what: &str| PolicyError::Runner { runner: "npx", what: what.into() };
         let Options { given, rest } = options(words);
         let mut request = Self { npx: npx.into(), packages: Vec::new(), program: None, registry: None };
@@ -87,11 +87,16 @@ impl Request {
             return Err(unsupported(path));
         }
         let name = request.packages.join(" ");
-        Ok((Manager::Npm(request), name, arguments))
+        Ok((request, name, arguments))
     }
 
     /// The command that fills `folder`.
-    pub fn download(&self, folder: &Path, is_refresh: bool, settings: &Variables) -> (Vec<OsString>, Extras) {
+    pub fn download(
+        &self,
+        folder: &Path,
+        is_refresh: bool,
+        settings: &Variables,
+    ) -> (Vec<OsString>, ExtraNeeds) {
         let mut command = vec![Path::new(&self.npx).with_file_name("npm").into(), "install".into()];
         command.extend(["--prefix".into(), folder.into()]);
         command
@@ -103,7 +108,13 @@ impl Request {
         command.push("--".into());
         command.extend(self.packages.iter().map(Into::into));
         let certificates = settings.iter().filter(|(name, _)| name == "npm_config_cafile");
-        (command, Extras { files: certificates.map(|(_, file)| file.into()).collect(), ..Extras::default() })
+        (
+            command,
+            ExtraNeeds {
+                files: certificates.map(|(_, file)| file.into()).collect(),
+                ..ExtraNeeds::default()
+            },
+        )
     }
 
     /// The program that `npx` would pick: the only one, or the one named as the package is.
@@ -134,7 +145,7 @@ fn default_program(folder: &Path) -> Option<String> {
 
 /// The user's registries, from `~/.npmrc` and the environment. Without them, a private package's name would
 /// be looked up in the public registry, where anyone may have taken it.
-pub(super) fn settings(known: &Variables) -> Variables {
+pub fn settings(known: &Variables) -> Variables {
     let from_environment: Vec<_> = (known.iter())
         .filter_map(|(name, value)| {
             let name = name.to_str()?.to_lowercase();

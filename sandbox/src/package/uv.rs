@@ -5,12 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Manager, Options};
-use crate::survey::{Extras, value_of};
-use crate::{Policy, PolicyError, Variables};
+use super::options::Options;
+use crate::environment::{Variables, value_of};
+use crate::host_info::ExtraNeeds;
+use crate::{Policy, PolicyError};
 
-pub(super) const CURE: &str = "It is fetched without your files or logins. If it must be built from source, add --env UV_NO_BUILD=0. uv said:";
-pub(super) const PROGRAM_CURE: &str = "Name the program, as in `uvx --from PACKAGE PROGRAM`.";
+pub const CURE: &str = "It is fetched without your files or logins. If it must be built from source, add --env UV_NO_BUILD=0. uv said:";
+pub const PROGRAM_CURE: &str = "Name the program, as in `uvx --from PACKAGE PROGRAM`.";
 
 /// The settings that say where packages come from and which Python runs them.
 const SETTINGS: &[&str] = &[
@@ -61,7 +62,7 @@ const SWITCHES: &[&str] = &[
 /// With `-I -S`, nothing that a package installed runs.
 const REPORT: [&str; 5] = ["python", "-I", "-S", "-c", "import sys; print(sys.executable)"];
 
-pub(super) struct Request {
+pub struct Request {
     /// `uvx`, or `uv tool run`.
     runner: Vec<OsString>,
     options: Vec<OsString>,
@@ -72,7 +73,7 @@ impl Request {
     pub fn read<'a>(
         runner: &[OsString],
         words: &'a [OsString],
-    ) -> Result<(Manager, String, &'a [OsString]), PolicyError> {
+    ) -> Result<(Self, String, &'a [OsString]), PolicyError> {
         let unsupported = |what: &str| PolicyError::Runner { runner: "uvx", what: what.into() };
         let Options { mut given, rest } = Options::read(words, |name| VALUED.contains(&name));
         if let Some((name, _)) =
@@ -92,11 +93,11 @@ impl Request {
             given.into_iter().flat_map(|(name, value)| [Some(name), value]).flatten().map(Into::into);
         let program = command.split(['@', '=', '<', '>', '~', '!', '[']).next().unwrap_or_default().into();
         let request = Self { runner: runner.into(), options: options.collect(), program };
-        Ok((Manager::Uv(request), package, arguments))
+        Ok((request, package, arguments))
     }
 
     /// The command that builds an environment in `folder` and prints the path of its Python.
-    pub fn download(&self, folder: &Path, settings: &Variables) -> (Vec<OsString>, Extras) {
+    pub fn download(&self, folder: &Path, settings: &Variables) -> (Vec<OsString>, ExtraNeeds) {
         let mut command = self.runner.clone();
         // The server cannot write bytecode, and would compile every module at every start.
         command.extend(["--cache-dir".into(), folder.join("cache").into(), "--compile-bytecode".into()]);
@@ -105,7 +106,7 @@ impl Request {
         programs.extend(managed_pythons().into_iter().map(Into::into));
         programs.push("python3".into());
         let files = value_of(settings, "UV_CONFIG_FILE").map(PathBuf::from).into_iter().collect();
-        (command, Extras { programs, files, ..Extras::default() })
+        (command, ExtraNeeds { programs, files, ..ExtraNeeds::default() })
     }
 
     pub fn program(&self, folder: &Path, printed: &str) -> Result<PathBuf, String> {
@@ -118,7 +119,7 @@ impl Request {
     }
 }
 
-pub(super) fn settings(known: &Variables) -> Variables {
+pub fn settings(known: &Variables) -> Variables {
     let mut settings = BTreeMap::from([("UV_NO_BUILD", OsString::from("1"))]);
     let files = [user_folder("XDG_CONFIG_HOME", ".config").join("uv/uv.toml"), "/etc/uv/uv.toml".into()];
     settings
@@ -146,7 +147,7 @@ fn user_folder(variable: &str, default: &str) -> PathBuf {
 }
 
 /// For `uv [--directory DIR] run COMMAND`, the command in the project's virtualenv and the folder to run it in.
-pub(crate) fn run_in_project(policy: &Policy) -> Result<Option<(Vec<OsString>, PathBuf)>, PolicyError> {
+pub fn run_in_project(policy: &Policy) -> Result<Option<(Vec<OsString>, PathBuf)>, PolicyError> {
     let unsupported = |what: &str| PolicyError::Runner { runner: "uv run", what: what.into() };
     let Some((_, words)) =
         policy.command.split_first().filter(|(program, _)| Path::new(program).ends_with("uv"))

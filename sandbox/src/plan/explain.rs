@@ -1,11 +1,11 @@
 //! A plan in words. It names variables and never gives their values.
 
 use super::{Access, Plan, View};
-use crate::Network;
-use crate::survey::Purpose;
+use crate::host_info::Purpose;
+use crate::network::Network;
 
 impl Plan {
-    /// Headings and their lines. `command` is shown in place of ours, which a package has only once fetched.
+    /// Headings and their lines. `command` is passed in because a package's is unknown until it is fetched.
     pub fn explain(&self, command: &str) -> Vec<(&'static str, Vec<String>)> {
         let views = |access| {
             let mut views: Vec<_> = self.files.views.iter().filter(|view| view.access == access).collect();

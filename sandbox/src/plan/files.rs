@@ -3,7 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::backend::OWN_FOLDER;
-use crate::survey::{Kind, Link, Purpose, Survey, Traced};
+use crate::host_info::{HostInfo, Purpose};
+use crate::trace::{Kind, Link, Traced};
 use crate::{Grant, Policy, PolicyError};
 
 /// The sandbox has its own of each, and the host's would let a server out.
@@ -11,7 +12,7 @@ const RESERVED: &[&str] = &["/proc", "/dev", OWN_FOLDER];
 
 /// One file or folder as the server sees it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct View {
+pub struct View {
     pub host: PathBuf,
     pub inner: PathBuf,
     pub access: Access,
@@ -19,7 +20,7 @@ pub(crate) struct View {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Access {
+pub enum Access {
     Write,
     Read,
     Hidden,
@@ -27,22 +28,22 @@ pub(crate) enum Access {
 
 /// The server's file tree. A view overrides the views above it.
 #[derive(Debug, Default)]
-pub(crate) struct Files {
-    /// Each after those above it.
+pub struct Files {
+    /// Sorted so that a folder comes before what is in it.
     pub views: Vec<View>,
     pub links: Vec<Link>,
-    /// Folders whose names may be listed, where that is a right of its own.
+    /// Folders whose names may be listed, on back ends where listing is a separate right.
     pub listed: Vec<PathBuf>,
 }
 
 impl Files {
-    pub fn arrange(policy: &Policy, survey: &Survey) -> Result<Self, PolicyError> {
-        let grants: Vec<_> = policy.grants.iter().zip(&survey.grants).collect();
+    pub fn arrange(policy: &Policy, info: &HostInfo) -> Result<Self, PolicyError> {
+        let grants: Vec<_> = policy.grants.iter().zip(&info.grants).collect();
         let mut files = Self::default();
-        files.add_grants(&grants, survey)?;
-        files.hide_private_folders(survey);
-        files.add_needs(survey)?;
-        files.add_links(&grants, survey);
+        files.add_grants(&grants, info)?;
+        files.hide_private_folders(info);
+        files.add_needs(info)?;
+        files.add_links(&grants, info);
         for (grant, traced) in &grants {
             files.check_against_the_rest(grant, traced)?;
         }
@@ -68,14 +69,14 @@ impl Files {
         self.views.iter().any(|view| view.host != view.inner)
     }
 
-    fn add_grants(&mut self, grants: &[(&Grant, &Traced)], survey: &Survey) -> Result<(), PolicyError> {
+    fn add_grants(&mut self, grants: &[(&Grant, &Traced)], info: &HostInfo) -> Result<(), PolicyError> {
         let mut views = Vec::new();
         for (grant, traced) in grants {
             let view = View::granted(grant, traced)?;
-            if let Some(private) = exposed_by(&view, survey) {
+            if let Some(private) = exposed_by(&view, info) {
                 return Err(PolicyError::Private { flag: grant.flag(), private });
             }
-            let mut steps = survey
+            let mut steps = info
                 .variable_files
                 .iter()
                 .flat_map(|file| file.links.iter().map(|link| &link.at).chain([&file.real]));
@@ -97,8 +98,8 @@ impl Files {
         Ok(())
     }
 
-    fn hide_private_folders(&mut self, survey: &Survey) {
-        let mut folders: Vec<_> = survey.private_folders.iter().map(|folder| &folder.real).collect();
+    fn hide_private_folders(&mut self, info: &HostInfo) {
+        let mut folders: Vec<_> = info.private_folders.iter().map(|folder| &folder.real).collect();
         folders.sort();
         for host in folders {
             let names: Vec<_> = self.views.iter().filter_map(|view| view.inner_name(host)).collect();
@@ -111,12 +112,12 @@ impl Files {
         }
     }
 
-    fn add_needs(&mut self, survey: &Survey) -> Result<(), PolicyError> {
-        let mut needs: Vec<_> = survey.needs.iter().map(|need| (&need.traced.real, need.purpose)).collect();
+    fn add_needs(&mut self, info: &HostInfo) -> Result<(), PolicyError> {
+        let mut needs: Vec<_> = info.needs.iter().map(|need| (&need.traced.real, need.purpose)).collect();
         needs.sort();
         needs.dedup();
         for (host, purpose) in needs {
-            // Code that a mount shows already is not shown under its own name too, which would give that away.
+            // Code under a --mount is not added under its host path too, which would reveal that path.
             if self.inner_name(host).is_some_and(|inner| inner == *host || purpose != Purpose::System) {
                 continue;
             }
@@ -125,8 +126,8 @@ impl Files {
                 continue;
             }
             let view = View { host: host.clone(), inner: host.clone(), access: Access::Read, purpose };
-            let holds_folder = survey.private_folders.iter().find(|folder| folder.real.starts_with(host));
-            let private = exposed_by(&view, survey).or(holds_folder.map(|folder| folder.real.clone()));
+            let holds_folder = info.private_folders.iter().find(|folder| folder.real.starts_with(host));
+            let private = exposed_by(&view, info).or(holds_folder.map(|folder| folder.real.clone()));
             if let Some(private) = private.filter(|_| purpose != Purpose::Package) {
                 let flag = format!("running the server, which needs {},", host.display());
                 return Err(PolicyError::Private { flag, private });
@@ -136,15 +137,14 @@ impl Files {
         Ok(())
     }
 
-    fn add_links(&mut self, grants: &[(&Grant, &Traced)], survey: &Survey) {
+    fn add_links(&mut self, grants: &[(&Grant, &Traced)], info: &HostInfo) {
         let granted = grants.iter().filter(|(grant, _)| grant.inner.is_none()).map(|(_, traced)| *traced);
-        let arguments = survey.path_arguments.iter().map(|argument| &argument.traced);
-        let mut links: Vec<_> =
-            (granted.chain(arguments).chain(survey.needs.iter().map(|need| &need.traced)))
-                .filter(|traced| self.inner_name(&traced.real).as_ref() == Some(&traced.real))
-                .flat_map(|traced| traced.links.clone())
-                .filter(|link| self.covering(&link.at).is_none() && !is_reserved(&link.at))
-                .collect();
+        let arguments = info.path_arguments.iter().map(|argument| &argument.traced);
+        let mut links: Vec<_> = (granted.chain(arguments).chain(info.needs.iter().map(|need| &need.traced)))
+            .filter(|traced| self.inner_name(&traced.real).as_ref() == Some(&traced.real))
+            .flat_map(|traced| traced.links.clone())
+            .filter(|link| self.covering(&link.at).is_none() && !is_reserved(&link.at))
+            .collect();
         links.sort();
         links.dedup();
         self.links = links;
@@ -211,16 +211,16 @@ impl View {
     }
 }
 
-/// The private path that `view` would give away, though every private folder below it were hidden.
+/// The private path that `view` would expose even with every private folder below it hidden.
 ///
 /// A single file cannot be hidden: a mount over it comes off when the file is replaced, as editors do.
-fn exposed_by(view: &View, survey: &Survey) -> Option<PathBuf> {
-    let folders = || survey.private_folders.iter().map(|folder| &folder.real);
+fn exposed_by(view: &View, info: &HostInfo) -> Option<PathBuf> {
+    let folders = || info.private_folders.iter().map(|folder| &folder.real);
     let is_open = |path: &&PathBuf| path.starts_with(&view.host) && !folders().any(|at| path.starts_with(at));
-    let links = (survey.private_files.iter().chain(&survey.private_folders))
+    let links = (info.private_files.iter().chain(&info.private_folders))
         .flat_map(|private| &private.links)
         .filter(|_| view.access == Access::Write);
-    let mut paths = survey.private_files.iter().map(|file| &file.real).chain(links.map(|link| &link.at));
+    let mut paths = info.private_files.iter().map(|file| &file.real).chain(links.map(|link| &link.at));
     paths.find(is_open).or(folders().find(|folder| view.host.starts_with(folder))).cloned()
 }
 

@@ -11,14 +11,18 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub(super) use files::{Access, Files, View};
+pub use files::{Access, Files, View};
 
-use super::survey::{Kind, Purpose, Survey, system, value_of};
-use super::{Backend, Network, Policy, SandboxError, Variables};
+use crate::backend::Backend;
+use crate::environment::{Variables, value_of};
+use crate::host_info::{HostInfo, Purpose};
+use crate::system;
+use crate::trace::Kind;
+use crate::{Network, Policy, SandboxError};
 
 /// Everything that a back end needs in order to start the server.
 #[derive(Debug)]
-pub(super) struct Plan {
+pub struct Plan {
     pub backend: Backend,
     pub files: Files,
     pub network: Network,
@@ -33,19 +37,19 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(policy: &Policy, survey: &Survey, backend: &Backend) -> Result<Self, SandboxError> {
-        let files = Files::arrange(policy, survey)?;
+    pub fn new(policy: &Policy, info: &HostInfo, backend: &Backend) -> Result<Self, SandboxError> {
+        let files = Files::arrange(policy, info)?;
         check_enforceable(policy, &files, backend)?;
-        let environment = environment(policy, survey, &files);
-        // Where nothing was granted it is empty and read-only, so a file saved there fails and is not lost unseen.
-        let ungranted = if files.renames() { "/".into() } else { survey.working_folder.clone() };
+        let environment = environment(policy, info, &files);
+        // A working folder outside the grants is read-only, so that saving a file there fails instead of losing it.
+        let ungranted = if files.renames() { "/".into() } else { info.working_folder.clone() };
         Ok(Self {
             backend: backend.clone(),
             network: policy.network.clone(),
-            command: command(policy, survey, &files),
-            working_folder: files.inner_name(&survey.working_folder).unwrap_or(ungranted),
+            command: command(policy, info, &files),
+            working_folder: files.inner_name(&info.working_folder).unwrap_or(ungranted),
             may_change_modes: false,
-            notices: notices::gather(policy, survey, backend, &files, &environment),
+            notices: notices::gather(policy, info, backend, &files, &environment),
             environment,
             files,
         })
@@ -83,13 +87,13 @@ fn check_enforceable(policy: &Policy, files: &Files, backend: &Backend) -> Resul
     Ok(())
 }
 
-fn command(policy: &Policy, survey: &Survey, files: &Files) -> Vec<OsString> {
+fn command(policy: &Policy, info: &HostInfo, files: &Files) -> Vec<OsString> {
     let mut command = policy.command.clone();
-    command[0] = files.inner_name(&survey.program).unwrap_or_else(|| survey.program.clone()).into();
+    command[0] = files.inner_name(&info.program).unwrap_or_else(|| info.program.clone()).into();
     if !files.renames() {
         return command;
     }
-    for argument in &survey.path_arguments {
+    for argument in &info.path_arguments {
         // A bare word may be a subcommand, and a name may be meant as the server sees it.
         let typed = argument.typed.to_string_lossy();
         let is_path = match argument.traced.kind {
@@ -106,12 +110,12 @@ fn command(policy: &Policy, survey: &Survey, files: &Files) -> Vec<OsString> {
     command
 }
 
-fn environment(policy: &Policy, survey: &Survey, files: &Files) -> Variables {
-    let inherited = survey.inherited.iter().filter(|(name, _)| system::is_inherited(name));
+fn environment(policy: &Policy, info: &HostInfo, files: &Files) -> Variables {
+    let inherited = info.inherited.iter().filter(|(name, _)| system::is_inherited(name));
     let mut variables: BTreeMap<_, _> = inherited.chain(&policy.variables).cloned().collect();
 
     let mut folders = Vec::new();
-    for (written, real) in &survey.path {
+    for (written, real) in &info.path {
         let holds_program = files.views.iter().any(|view| view.inner.parent() == Some(real))
             || files.links.iter().any(|link| link.at.parent() == Some(real));
         let folder = files.inner_name(real).or(holds_program.then(|| real.clone()));

@@ -2,31 +2,32 @@
 
 use std::path::Path;
 
-use super::{Access, Files};
-use crate::backend::LANDLOCK_MOVES;
-use crate::survey::{Kind, PathArgument, Purpose, Survey};
-use crate::{Backend, Network, Policy, Variables};
+use super::files::{Access, Files};
+use crate::backend::{Backend, LANDLOCK_MOVES};
+use crate::host_info::{HostInfo, PathArgument, Purpose};
+use crate::trace::Kind;
+use crate::{Network, Policy, Variables};
 
 const CREDENTIAL_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "DSN", "URL", "URI"];
 const MAX_NAMED: usize = 5;
 
-pub(super) fn gather(
+pub fn gather(
     policy: &Policy,
-    survey: &Survey,
+    info: &HostInfo,
     backend: &Backend,
     files: &Files,
     environment: &Variables,
 ) -> Vec<String> {
     let mut notices: Vec<_> = backend.weakness().into_iter().collect();
-    notices.extend(survey.path_arguments.iter().filter_map(|argument| ungranted(argument, files)));
+    notices.extend(info.path_arguments.iter().filter_map(|argument| ungranted(argument, files)));
     notices.extend(lone_databases(files));
-    notices.extend(doomed_launcher(&survey.program));
-    notices.extend(withheld(survey, environment));
+    notices.extend(unsupported_launcher(&info.program));
+    notices.extend(withheld(info, environment));
     if files.renames() && matches!(backend, Backend::Bubblewrap { landlock: ..LANDLOCK_MOVES, .. }) {
         notices
             .push("without Landlock (Linux 5.19), the server can read a mount's real path in /proc".into());
     }
-    let runs_node = survey.needs.iter().any(|need| need.traced.real.ends_with("node"));
+    let runs_node = info.needs.iter().any(|need| need.traced.real.ends_with("node"));
     if runs_node && matches!(policy.network, Network::Listed(_)) {
         notices.push(
             "listed hosts are reached through HTTPS_PROXY, which Node's fetch obeys from 22.21 on".into(),
@@ -59,7 +60,7 @@ fn ungranted(argument: &PathArgument, files: &Files) -> Option<String> {
     }
 }
 
-fn doomed_launcher(program: &Path) -> Option<String> {
+fn unsupported_launcher(program: &Path) -> Option<String> {
     Some(match program.file_name()?.to_str()? {
         name @ ("bunx" | "pnpx" | "pnpm" | "yarn" | "pipx") => {
             format!(
@@ -88,8 +89,8 @@ fn is_database(path: &Path) -> bool {
 }
 
 /// A server that lacks its key often fails without saying so.
-fn withheld(survey: &Survey, environment: &Variables) -> Option<String> {
-    let mut names: Vec<_> = (survey.inherited.iter())
+fn withheld(info: &HostInfo, environment: &Variables) -> Option<String> {
+    let mut names: Vec<_> = (info.inherited.iter())
         .filter(|(name, _)| environment.iter().all(|(passed, _)| passed != name))
         .filter_map(|(name, _)| name.to_str())
         .filter(|name| name.split('_').any(|word| CREDENTIAL_WORDS.contains(&word)))

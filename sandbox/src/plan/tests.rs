@@ -1,13 +1,14 @@
 use std::path::Path;
 
 use super::*;
-use crate::survey::{Link, Need, PathArgument, Traced};
+use crate::host_info::{Need, PathArgument};
+use crate::trace::{Link, Traced};
 use crate::{Grant, PolicyError, seatbelt};
 
 /// A machine with `/usr`, a policy file, and a data folder that holds the database.
 struct Case {
     policy: Policy,
-    survey: Survey,
+    info: HostInfo,
 }
 
 fn folder(path: &str) -> Traced {
@@ -25,26 +26,26 @@ fn landlock() -> Backend {
 /// `grants` are `read PATH`, `write PATH`, or either with an inner name after it.
 fn case(grants: &[&str]) -> Case {
     let mut policy = Policy { command: vec!["server".into()], ..Policy::default() };
-    let mut survey = Survey {
+    let mut info = HostInfo {
         working_folder: "/home/u".into(),
         program: "/usr/bin/server".into(),
         needs: vec![Need { traced: folder("/usr"), purpose: Purpose::System }],
         private_files: vec![folder("/srv/rules/policy.toml"), folder("/home/u/.local/mcpwire/record.db")],
         private_folders: vec![folder("/home/u/.local/mcpwire")],
-        ..Survey::default()
+        ..HostInfo::default()
     };
     for grant in grants {
         let words: Vec<_> = grant.split(' ').collect();
         let inner = words.get(2).map(PathBuf::from);
         policy.grants.push(Grant { host: words[1].into(), inner, writable: words[0] == "write" });
-        survey.grants.push(folder(words[1]));
+        info.grants.push(folder(words[1]));
     }
-    Case { policy, survey }
+    Case { policy, info }
 }
 
 impl Case {
     fn with_argument(mut self, option: &str, path: &str) -> Self {
-        self.survey.path_arguments.push(PathArgument {
+        self.info.path_arguments.push(PathArgument {
             index: self.policy.command.len(),
             option: option.into(),
             typed: path.into(),
@@ -56,7 +57,7 @@ impl Case {
     }
 
     fn plan(&self, backend: Backend) -> Result<Plan, SandboxError> {
-        Plan::new(&self.policy, &self.survey, &backend)
+        Plan::new(&self.policy, &self.info, &backend)
     }
 
     fn views(&self) -> Vec<String> {
@@ -102,16 +103,14 @@ fn a_grant_that_would_show_a_private_file_is_refused() {
         assert!(matches!(case(&[grant]).mistake(), PolicyError::Private { .. }), "{grant}");
     }
     let mut linked = case(&["write /work"]);
-    linked.survey.private_files[0]
-        .links
-        .push(Link { at: "/work/policy".into(), target: "/srv/rules".into() });
+    linked.info.private_files[0].links.push(Link { at: "/work/policy".into(), target: "/srv/rules".into() });
     assert!(matches!(linked.mistake(), PolicyError::Private { .. }));
 }
 
 #[test]
 fn a_grant_through_a_link_that_the_server_can_change_is_refused() {
     let mut case = case(&["write /work", "read /keys"]);
-    case.survey.grants[1].links.push(Link { at: "/work/docs".into(), target: "/keys".into() });
+    case.info.grants[1].links.push(Link { at: "/work/docs".into(), target: "/keys".into() });
     assert!(matches!(case.mistake(), PolicyError::ChangeableLink { .. }));
 }
 
@@ -119,7 +118,7 @@ fn a_grant_through_a_link_that_the_server_can_change_is_refused() {
 fn a_file_of_variables_may_be_read_by_the_server_but_not_rewritten() {
     let with_file = |grant| {
         let mut case = case(&[grant]);
-        case.survey.variable_files.push(folder("/work/.env"));
+        case.info.variable_files.push(folder("/work/.env"));
         case
     };
     assert!(with_file("read /work").plan(bubblewrap()).is_ok());
@@ -157,8 +156,8 @@ fn an_argument_outside_every_grant_is_named_with_its_flag() {
 fn only_locale_certificates_and_named_variables_pass() {
     let mut case = case(&[]);
     let pairs = |names: &[&str]| names.iter().map(|&name| (name.into(), "v".into())).collect();
-    case.survey.inherited = pairs(&["LC_ALL", "SSL_CERT_FILE", "API_KEY", "GH_TOKEN", "SSH_AUTH_SOCK"]);
-    case.survey.path = ["/home/u/bin", "/usr/bin"].map(|folder| (folder.into(), folder.into())).into();
+    case.info.inherited = pairs(&["LC_ALL", "SSL_CERT_FILE", "API_KEY", "GH_TOKEN", "SSH_AUTH_SOCK"]);
+    case.info.path = ["/home/u/bin", "/usr/bin"].map(|folder| (folder.into(), folder.into())).into();
     case.policy.variables = pairs(&["GH_TOKEN"]);
     let plan = case.plan(bubblewrap()).unwrap();
     let names: Vec<_> = plan.environment.iter().map(|(name, _)| name).collect();

@@ -8,19 +8,20 @@ use std::{fs, io};
 
 use rustix::process::{self, Pid, kill_process_group, test_kill_process_group};
 
-use super::{Signal, guardian};
+use super::signal::Signal;
+use super::watchdog;
 
 /// Makes the command's process the leader of a new group.
-pub(super) fn isolate(command: &mut Command) {
+pub fn isolate(command: &mut Command) {
     command.process_group(0);
 }
 
 /// Lets a large message cross in few system calls. The kernel may refuse, which only costs speed.
 #[cfg(target_os = "linux")]
-pub(super) fn enlarge_pipes(stdin: &std::process::ChildStdin, stdout: &std::process::ChildStdout) {
+pub fn enlarge_pipes(stdin: &std::process::ChildStdin, stdout: &std::process::ChildStdout) {
     const SIZE: usize = 256 * 1024;
     // A user's pipes share 64 MiB, past which every new one, in any program, shrinks to two pages.
-    if super::guardian::wards_count() >= 32 {
+    if watchdog::watched_count() >= 32 {
         return;
     }
     let _ = rustix::pipe::fcntl_setpipe_size(stdin, SIZE);
@@ -51,17 +52,17 @@ fn overwrite_values(assignments: &[String]) -> Option<()> {
 }
 
 /// A process group that is killed when this is dropped, or when we die.
-pub(super) struct Group(Pid);
+pub struct Group(Pid);
 
 impl Group {
     /// `folder` is deleted if we die.
-    pub(super) fn adopt(leader: &mut Child, folder: Option<&Path>) -> io::Result<Self> {
+    pub fn adopt(leader: &mut Child, folder: Option<&Path>) -> io::Result<Self> {
         let group = Self(Pid::from_child(leader));
-        guardian::guard(group.0, folder)?;
+        watchdog::watch(group.0, folder)?;
         Ok(group)
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         let signal = match signal {
             Signal::Interrupt => process::Signal::INT,
             Signal::Terminate => process::Signal::TERM,
@@ -73,15 +74,15 @@ impl Group {
         let _ = kill_process_group(self.0, signal);
     }
 
-    pub(super) fn kill(&self) {
+    pub fn kill(&self) {
         let _ = kill_process_group(self.0, process::Signal::KILL);
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         test_kill_process_group(self.0).is_err()
     }
 
-    pub(super) fn killed_status() -> ExitStatus {
+    pub fn killed_status() -> ExitStatus {
         ExitStatus::from_raw(process::Signal::KILL.as_raw())
     }
 }
@@ -89,6 +90,6 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.kill();
-        guardian::release(self.0);
+        watchdog::release(self.0);
     }
 }

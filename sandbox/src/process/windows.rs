@@ -1,4 +1,4 @@
-//! Job objects. The kernel ends a job when its last handle closes, so Windows needs no guardian.
+//! Job objects. The kernel ends a job when its last handle closes, so Windows needs no watchdog.
 
 #![expect(unsafe_code, reason = "std has no job objects")]
 
@@ -22,12 +22,12 @@ use windows_sys::Win32::System::Threading::{
     CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
 };
 
-use super::Signal;
+use super::signal::Signal;
 
 const KILLED: u32 = 1;
 
 /// The process starts suspended, so that it can start nothing before it is in its job.
-pub(super) fn isolate(command: &mut Command) {
+pub fn isolate(command: &mut Command) {
     command.creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW);
 }
 
@@ -35,10 +35,10 @@ pub(super) fn isolate(command: &mut Command) {
 pub fn conceal_values(_assignments: &[String]) {}
 
 /// A job that is killed when this is dropped, or when we die.
-pub(super) struct Group(OwnedHandle);
+pub struct Group(OwnedHandle);
 
 impl Group {
-    pub(super) fn adopt(leader: &mut Child, _folder: Option<&Path>) -> io::Result<Self> {
+    pub fn adopt(leader: &mut Child, _folder: Option<&Path>) -> io::Result<Self> {
         let adopted = Self::around(leader).and_then(|group| resume(leader.id()).map(|()| group));
         adopted.inspect_err(|_| drop(leader.kill()))
     }
@@ -57,14 +57,14 @@ impl Group {
     }
 
     /// Windows has no signals. A server learns that it should end from its input closing.
-    pub(super) fn signal(&self, _signal: Signal) {}
+    pub fn signal(&self, _signal: Signal) {}
 
-    pub(super) fn kill(&self) {
+    pub fn kill(&self) {
         // SAFETY: the handle is open.
         unsafe { TerminateJobObject(self.0.as_raw_handle(), KILLED) };
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&counts) as u32);
         // SAFETY: the handle is open, and `counts` is the structure that `class` names, of this size.
@@ -80,7 +80,7 @@ impl Group {
         counts.ActiveProcesses == 0
     }
 
-    pub(super) fn killed_status() -> ExitStatus {
+    pub fn killed_status() -> ExitStatus {
         ExitStatus::from_raw(KILLED)
     }
 }

@@ -14,8 +14,8 @@ use smol::lock::Semaphore;
 use smol::net::{TcpListener, TcpStream};
 use smol::{LocalExecutor, Timer};
 
-use super::network::{Allowlist, Host, Target};
-use crate::process::Refusal;
+use crate::network::{Allowlist, Host, Target};
+use crate::timeout::within;
 
 /// Per server. Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 64;
@@ -25,15 +25,24 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const COPY_BUFFER: usize = 64 * 1024;
 
 /// Serves one server process. Dropping it closes every connection.
-pub(super) struct Proxy {
+pub struct Proxy {
     _running: Sender<()>,
 }
 
-/// What a proxy lets through, and whom it tells of the rest.
+/// The hosts that a proxy connects to, and where it reports the connections that it refuses.
 #[derive(Clone)]
-pub(super) struct Gate {
-    pub(super) allowlist: Allowlist,
-    pub(super) refusals: Sender<Refusal>,
+pub struct EgressPolicy {
+    pub allowlist: Allowlist,
+    pub refusals: Sender<Refusal>,
+}
+
+/// A connection that a sandboxed server asked for and did not get.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// The host and port.
+    pub target: String,
+    /// Why it was refused.
+    pub reason: String,
 }
 
 enum Failure {
@@ -43,8 +52,8 @@ enum Failure {
 
 impl Proxy {
     /// Serves on a thread of its own, so a download never delays a message. `listener` may block.
-    pub(super) fn start(
-        gate: Gate,
+    pub fn start(
+        egress: EgressPolicy,
         listener: impl FnOnce() -> io::Result<std::net::TcpListener> + Send + 'static,
     ) -> io::Result<Self> {
         let (running, dropped) = channel::bounded(1);
@@ -59,8 +68,8 @@ impl Proxy {
                         Timer::after(ACCEPT_RETRY).await;
                         continue;
                     };
-                    let gate = &gate;
-                    executor.spawn(async move { (gate.serve(client).await, slot) }).detach();
+                    let egress = &egress;
+                    executor.spawn(async move { (egress.serve(client).await, slot) }).detach();
                 }
             };
             // Unlike smol's `block_on`, this one never takes the reactor from the thread that relays messages.
@@ -70,14 +79,14 @@ impl Proxy {
     }
 
     /// The variables that send a server's requests to a proxy on this loopback port.
-    pub(super) fn variables(port: u16) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn variables(port: u16) -> impl Iterator<Item = (&'static str, String)> {
         let names = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
         (names.into_iter().map(move |name| (name, format!("http://127.0.0.1:{port}"))))
             .chain([("NODE_USE_ENV_PROXY", "1".into())])
     }
 }
 
-impl Gate {
+impl EgressPolicy {
     async fn serve(&self, mut client: TcpStream) -> io::Result<()> {
         let mut received = Vec::new();
         let request = match within(HEAD_TIMEOUT, read_request(&mut client, &mut received)).await? {
@@ -107,7 +116,7 @@ impl Gate {
         future::try_zip(relay(client.clone(), remote.clone()), relay(remote, client)).await.map(drop)
     }
 
-    /// Resolves once and dials the very address that was checked, so a name cannot change in between.
+    /// Resolves once and dials the address that was checked, which defeats DNS rebinding.
     async fn dial(&self, target: &Target) -> Result<TcpStream, Failure> {
         let refused = |reason| Failure::Refused(Refusal { target: target.to_string(), reason });
         if !self.allowlist.lists(target) {
@@ -154,7 +163,7 @@ async fn read_request(
         if count == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        // A head ends with a line, so a slow sender costs one parse a line and not one a byte.
+        // Parsing only after a line break keeps a sender of single bytes from costing a parse for each.
         let may_decide = received.is_empty() || chunk[..count].contains(&b'\n');
         received.extend(&chunk[..count]);
         if (may_decide || received.len() >= request::MAX_HEAD)
@@ -192,12 +201,4 @@ fn is_our_own(address: SocketAddr) -> bool {
     };
     let source = UdpSocket::bind(any).and_then(|socket| socket.connect(address).and(socket.local_addr()));
     source.is_ok_and(|source| source.ip() == address.ip())
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    work.or(async {
-        Timer::after(limit).await;
-        Err(io::ErrorKind::TimedOut.into())
-    })
-    .await
 }

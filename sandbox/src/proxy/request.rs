@@ -3,7 +3,7 @@
 use crate::network::{Target, split_authority};
 
 /// The longest head that is read.
-pub(super) const MAX_HEAD: usize = 32 * 1024;
+pub const MAX_HEAD: usize = 32 * 1024;
 const MAX_HEADERS: usize = 128;
 const HTTP_PORT: u16 = 80;
 

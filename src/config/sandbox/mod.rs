@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 pub use flags::ConfinementFlags;
+pub use mcpwire_sandbox::diagnose;
 use mcpwire_sandbox::{Grant, Network, Policy, Sandbox, SandboxError, Variables};
 use mcpwire_sandbox::{Launcher, conceal_values};
 
@@ -75,11 +76,6 @@ impl ConfinementFlags {
         }
         Ok(grants)
     }
-}
-
-/// Whether each sandbox back end works here, with the reason and the cure if it does not.
-pub fn diagnose() -> Vec<(bool, String)> {
-    mcpwire_sandbox::diagnose()
 }
 
 fn read_mount(text: &str) -> Option<Grant> {

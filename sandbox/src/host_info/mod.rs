@@ -1,23 +1,25 @@
-//! Looking at this machine, so that planning need not.
+//! The facts about this machine that a plan depends on. Gathering them here keeps I/O out of planning.
 
+mod finder;
 mod program;
 mod script;
-pub(super) mod system;
-mod trace;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use program::Finder;
-pub(super) use trace::{Kind, Link, Traced, trace};
+use finder::Finder;
+pub use finder::{Need, Purpose};
 
-use super::{Backend, Network, Policy, Variables};
-use crate::process::{DEFAULT_PATH, SpawnError};
+use crate::backend::Backend;
+use crate::environment::{DEFAULT_PATH, Variables, value_of};
+use crate::system;
+use crate::trace::{Traced, trace};
+use crate::{Network, Policy, SpawnError};
 
 /// The facts that a plan is made from. Lists named as in [`Policy`] are in the policy's order.
 #[derive(Default)]
-pub(super) struct Survey {
+pub struct HostInfo {
     pub working_folder: PathBuf,
     /// Our own environment.
     pub inherited: Variables,
@@ -33,29 +35,8 @@ pub(super) struct Survey {
     pub path_arguments: Vec<PathArgument>,
 }
 
-/// Something that the server is given without the user asking.
-pub(super) struct Need {
-    pub traced: Traced,
-    pub purpose: Purpose,
-}
-
-/// Why a path is in the plan.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Purpose {
-    Granted,
-    System,
-    Package,
-    Program,
-    /// Python lists a folder in order to import from it.
-    Imports,
-    /// One of our own folders, inside a grant.
-    Private,
-    /// A folder on the way to something that the server must not replace.
-    Anchor,
-}
-
 /// An argument of the server's that looks like a path.
-pub(super) struct PathArgument {
+pub struct PathArgument {
     /// Its place in the command.
     pub index: usize,
     /// The `--option=` before it, if any.
@@ -67,18 +48,18 @@ pub(super) struct PathArgument {
 
 /// What a command needs that cannot be told from its words.
 #[derive(Default)]
-pub(super) struct Extras {
+pub struct ExtraNeeds {
     /// The folder of a fetched package.
     pub package: Option<PathBuf>,
     /// The name of the program that will take this one's place once it is fetched.
-    pub stands_for: Option<PathBuf>,
+    pub final_program: Option<PathBuf>,
     /// Programs that the command will look for on `PATH`.
     pub programs: Vec<OsString>,
     pub files: Vec<PathBuf>,
 }
 
-impl Survey {
-    pub fn take(policy: &Policy, extras: &Extras, backend: &Backend) -> Result<Self, SpawnError> {
+impl HostInfo {
+    pub fn gather(policy: &Policy, extras: &ExtraNeeds, backend: &Backend) -> Result<Self, SpawnError> {
         let working_folder = trace(&policy.working_folder).real;
         let traced = |path: &PathBuf| trace(&working_folder.join(path));
         let inherited: Variables = env::vars_os().collect();
@@ -95,7 +76,7 @@ impl Survey {
             finder.need(&path, Purpose::System);
         }
         if !backend.has_own_root() {
-            // git dies on a file that it can see and not read.
+            // git exits if this file exists and cannot be read.
             finder.need("/etc/gitconfig".as_ref(), Purpose::System);
         }
         for paths in system::CERTIFICATE_VARIABLES.iter().filter_map(|name| variable(name)) {
@@ -109,9 +90,9 @@ impl Survey {
 
         let (name, arguments) = policy.command.split_first().ok_or(SpawnError::NoCommand)?;
         let program = finder.add_program(&on_host(policy, name))?;
-        finder.add_script(extras.stands_for.as_ref().unwrap_or(&program), arguments);
+        finder.add_script(extras.final_program.as_ref().unwrap_or(&program), arguments);
         for name in &extras.programs {
-            // Whether it is missed is for the command to say.
+            // These are optional: the command itself reports one that it needs and cannot find.
             let _ = finder.add_program(name);
         }
 
@@ -162,8 +143,4 @@ fn on_host(policy: &Policy, name: &OsStr) -> OsString {
         Some(grant.host.iter().chain(rest).collect::<PathBuf>())
     });
     mounted.map_or_else(|| name.into(), PathBuf::into_os_string)
-}
-
-pub(super) fn value_of<'a>(variables: &'a Variables, name: &str) -> Option<&'a OsStr> {
-    variables.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
 }

@@ -7,32 +7,24 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::finder::{Finder, Purpose};
 use super::script::is_interpreter;
-use super::trace::{Kind, trace};
-use super::{Need, Purpose, system};
-use crate::process::{SpawnError, find_program};
+use crate::error::SpawnError;
+use crate::process::find_program;
+use crate::system;
+use crate::trace::{Kind, trace};
 
 /// Scripts may name scripts as their interpreters. The kernel follows four.
 const MAX_INTERPRETERS: usize = 4;
 /// The kernel reads this much of a `#!` line.
 const MAX_FIRST_LINE: u64 = 256;
 
-/// Gathers what a command needs in order to start.
-pub struct Finder<'a> {
-    pub path: &'a OsStr,
-    pub working_folder: &'a Path,
-    pub home: Option<PathBuf>,
-    pub needs: Vec<Need>,
-    /// Folders that go first on the server's `PATH`, so that it finds the same programs that we did.
-    pub program_folders: Vec<PathBuf>,
-}
-
 impl Finder<'_> {
     /// Finds `name`, adds what it needs, and returns the file to run.
     pub fn add_program(&mut self, name: &OsStr) -> Result<PathBuf, SpawnError> {
         let file = self.locate(name)?;
         self.add_executable(&file, MAX_INTERPRETERS);
-        // A project is usually installed into its own virtualenv by reference.
+        // A project is usually installed into its own virtualenv in editable mode.
         if let Some(prefix) = file.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").is_file())
             && let Some(project) = prefix.parent().filter(|folder| folder.join("pyproject.toml").is_file())
         {
@@ -132,34 +124,12 @@ impl Finder<'_> {
         }
     }
 
-    /// The server's own files named `file`, so it is opened only if it really is an interpreter.
+    /// `file` was named by the server's own files, which are untrusted, so only a real interpreter is added.
     fn add_interpreter(&mut self, file: &Path, interpreters: usize) {
         let real = trace(file).real;
         if interpreters > 0 && is_interpreter(&real) && which::which(real).is_ok() {
             self.add_executable(file, interpreters - 1);
         }
-    }
-
-    pub(super) fn need(&mut self, path: &Path, purpose: Purpose) {
-        let traced = trace(&self.working_folder.join(path));
-        if traced.kind != Kind::Missing && !self.is_too_wide(&traced.real) {
-            self.needs.push(Need { traced, purpose });
-        }
-    }
-
-    /// Adds `folder/name`, unless it is a link that leads elsewhere: a server may have planted that.
-    pub(super) fn need_within(&mut self, folder: &Path, name: impl AsRef<Path>) {
-        let traced = trace(&folder.join(name));
-        let is_alias = || traced.real.ends_with("lib") && traced.real.parent() == Some(folder);
-        if traced.kind != Kind::Missing && (traced.links.is_empty() || is_alias()) {
-            self.needs.push(Need { traced, purpose: Purpose::Program });
-        }
-    }
-
-    /// Whether `folder` is the home folder, holds it, or is everyone's.
-    pub(super) fn is_too_wide(&self, folder: &Path) -> bool {
-        self.home.as_ref().is_some_and(|home| home.starts_with(folder))
-            || ["/tmp", "/var/tmp", "/private/tmp"].iter().any(|shared| Path::new(shared).starts_with(folder))
     }
 }
 

@@ -6,9 +6,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::program::Finder;
-use super::trace::{Kind, trace};
-use super::{Need, Purpose};
+use super::finder::{Finder, Need, Purpose};
+use crate::trace::{Kind, trace};
 
 const INTERPRETERS: &[&str] = &[
     "bash", "bun", "dash", "deno", "java", "node", "nodejs", "perl", "php", "pypy", "python", "ruby", "sh",
@@ -122,7 +121,7 @@ impl Finder<'_> {
         match traced.kind {
             Kind::Missing => false,
             Kind::Folder => is_project(&traced.real) && self.add_code_in(&traced.real),
-            // Through a link, the name of a script must not open a file of another kind.
+            // A link named like a script must not make a file of another kind readable.
             Kind::File if language_of(path).is_some() && language_of(&traced.real).is_none() => false,
             Kind::File => {
                 self.need(path, Purpose::Program);
@@ -133,7 +132,7 @@ impl Finder<'_> {
     }
 
     /// Adds what `script` may import.
-    pub(super) fn add_code_around(&mut self, script: &Path) {
+    pub fn add_code_around(&mut self, script: &Path) {
         let Some(folder) = script.parent().filter(|_| !script.starts_with("/usr")) else { return };
         if let Some(modules) = folder.ancestors().filter(|above| above.ends_with("node_modules")).last() {
             return self.need(modules, Purpose::Program);
@@ -149,7 +148,7 @@ impl Finder<'_> {
     }
 
     /// Adds a project's code and leaves out the rest, such as `.env`, `.git` and data.
-    pub(super) fn add_code_in(&mut self, project: &Path) -> bool {
+    pub fn add_code_in(&mut self, project: &Path) -> bool {
         if self.is_too_wide(project) {
             self.need_within(project, "package.json");
             return false;
@@ -187,7 +186,7 @@ impl Finder<'_> {
 }
 
 /// Goes by the name, without a version such as `3.13t` or `@latest`.
-pub(super) fn is_interpreter(program: &Path) -> bool {
+pub fn is_interpreter(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     name.split(|at: char| at.is_ascii_digit() || at == '@')
         .next()

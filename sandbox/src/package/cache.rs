@@ -1,5 +1,5 @@
 //! The package cache. Only a download writes to it, and each download to a new folder, so a server never
-//! sees its files change and never steers the next download.
+//! sees its files change and cannot influence the next download.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::SandboxError;
-use crate::survey::trace;
+use crate::error::SandboxError;
+use crate::trace::trace;
 
 /// How long a package with no exact version is used before the registry is asked again.
 const FRESH_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -18,11 +18,11 @@ const COPY_PREFIX: &str = "copy-";
 const MAX_LABEL: usize = 40;
 
 /// The copies of one package.
-pub(super) struct Shelf {
+pub struct CacheEntry {
     pub folder: PathBuf,
 }
 
-impl Shelf {
+impl CacheEntry {
     /// `identity` is all that decides what is downloaded. Should its hash ever change, we only fetch again.
     pub fn new(cache: &Path, name: &str, identity: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
@@ -42,7 +42,7 @@ impl Shelf {
     ) -> Result<(PathBuf, File), SandboxError> {
         let storage = |cause| SandboxError::Storage { path: self.folder.clone(), cause };
         fs::create_dir_all(&self.folder).map_err(storage)?;
-        // The locks lie beside the shelf, since a server could hold one that it can open.
+        // The lock files are outside the folder, since a server could hold a lock on any file that it can open.
         let turn = self.lock_file("turn").map_err(storage)?;
         turn.lock().map_err(storage)?;
 
@@ -80,7 +80,7 @@ impl Shelf {
         let file = self.folder.join(CURRENT);
         let age = SystemTime::now().duration_since(fs::metadata(&file).ok()?.modified().ok()?);
         let program = self.folder.join(fs::read_to_string(&file).ok()?);
-        // A virtualenv dies with the Python that it was made from.
+        // A virtualenv stops working when the Python that it links to is removed.
         let python = program.with_file_name("python");
         (program.is_file() && (python.exists() || !python.is_symlink()))
             .then_some((program, age.unwrap_or_default()))
@@ -115,34 +115,34 @@ mod tests {
         Err(SandboxError::NoBackend("offline".into()))
     }
 
-    fn age(shelf: &Shelf) {
-        let file = File::options().write(true).open(shelf.folder.join(CURRENT)).unwrap();
+    fn age(entry: &CacheEntry) {
+        let file = File::options().write(true).open(entry.folder.join(CURRENT)).unwrap();
         file.set_modified(SystemTime::now() - 2 * FRESH_FOR).unwrap();
     }
 
     #[test]
     fn a_copy_serves_while_it_is_fresh_or_pinned_or_the_registry_is_away() {
         let cache = tempfile::tempdir().unwrap();
-        let shelf = Shelf::new(cache.path(), "@scope/name", 1);
-        assert!(shelf.take(false, offline).is_err());
-        let first = shelf.take(false, download).unwrap().0;
-        assert_eq!(shelf.take(false, download).unwrap().0, first);
-        age(&shelf);
-        assert_eq!(shelf.take(true, download).unwrap().0, first);
-        assert_eq!(shelf.take(false, offline).unwrap().0, first);
+        let entry = CacheEntry::new(cache.path(), "@scope/name", 1);
+        assert!(entry.take(false, offline).is_err());
+        let first = entry.take(false, download).unwrap().0;
+        assert_eq!(entry.take(false, download).unwrap().0, first);
+        age(&entry);
+        assert_eq!(entry.take(true, download).unwrap().0, first);
+        assert_eq!(entry.take(false, offline).unwrap().0, first);
     }
 
     #[test]
     fn an_old_copy_is_deleted_only_once_nobody_runs_from_it() {
         let cache = tempfile::tempdir().unwrap();
-        let shelf = Shelf::new(cache.path(), "name", 1);
-        let (old, lease) = shelf.take(false, download).unwrap();
-        age(&shelf);
-        let (new, second_lease) = shelf.take(false, download).unwrap();
+        let entry = CacheEntry::new(cache.path(), "name", 1);
+        let (old, lease) = entry.take(false, download).unwrap();
+        age(&entry);
+        let (new, second_lease) = entry.take(false, download).unwrap();
         assert!(new != old && old.exists());
         // Dropping is not enough if another test is between fork and exec.
         lease.unlock().and(second_lease.unlock()).unwrap();
-        shelf.take(false, download).unwrap();
+        entry.take(false, download).unwrap();
         assert!(new.exists() && !old.exists());
     }
 }

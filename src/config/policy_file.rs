@@ -224,3 +224,33 @@ impl Source<'_> {
         UsageError(format!("{}, line {}: {message}", self.path.display(), number + 1))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn every_key_of_the_first_release_is_read_as_its_flag() {
+        let text = include_str!("../../tests/golden/0.1.0/policy.toml");
+        let file = parse(Path::new("policy.toml"), text).unwrap();
+        let mut read: Vec<_> =
+            file.flags.0.iter().flat_map(|(name, values)| merge::words(name, values)).collect();
+        let flags = "name=golden plain json no-check allow=echo,read_* allow=pid deny=pid read-only \
+            allow-resource=memo://open allow-prompt=greet redact-secrets redact-skip=credit-card \
+            confirm-tool=read_file pin=pins.json ttl=1h30m max-calls=100 rate=60/m max-guests=4 max-message=2MiB \
+            sandbox read=docs mount=docs:/docs:ro net=example.com net=*.example.org:443 env=COLOUR=green \
+            env-file=server.env sandbox-explain record=logs.wirelog audit=full audit-raw db=logs.db \
+            max-payload=4096 verbose port=0 bind=127.0.0.1 transport=tcp bootstrap=none relay=relay.example:6881 \
+            relay-token=golden identity=identity no-port-map resume-window=90s";
+        let home = format!("write={}", expand_home(Path::new("~/data")).display());
+        let mut expected: Vec<OsString> =
+            flags.split(' ').chain([&*home]).map(|flag| format!("--{flag}").into()).collect();
+        read.sort();
+        read.dedup();
+        expected.sort();
+        assert_eq!(read, expected);
+        assert_eq!((file.arguments.len(), file.patterns.len()), (2, 1));
+        assert_eq!(Config::new(file, &Layer::default()).unwrap().rules.max_calls, 100.try_into().ok());
+    }
+}

@@ -5,6 +5,7 @@ mod wirelog;
 
 use std::io::{self, Write};
 
+use mcpwire_engine::text::is_invisible;
 use serde_json::json;
 
 use super::json::write_in_page;
@@ -70,7 +71,7 @@ impl<'a, W: Write> Page<'a, W> {
         output.write_all(br#"<script type="application/json" id="session">"#)?;
         write_in_page(
             output,
-            &json!({"session": session.to_json(), "origin": origin, "start": session.started_at}),
+            &json!({"session": session.to_json(), "origin": origin, "start": session.started_at, "invisible": invisible()}),
         )?;
         Ok(Self { output, started_at: session.started_at, payload_limit, count: 0 })
     }
@@ -114,6 +115,16 @@ impl<'a, W: Write> Page<'a, W> {
     fn closer(&self) -> &'static str {
         if self.count == 0 { "" } else { "]" }
     }
+}
+
+/// The characters that the engine spells out, as a class of a JavaScript regular expression. A page shows line
+/// breaks and tabs as they are.
+fn invisible() -> String {
+    let all: Vec<_> = ('\0'..=char::MAX).filter(|&c| is_invisible(c) && !matches!(c, '\n' | '\t')).collect();
+    let runs = all.chunk_by(|&one, &next| one as u32 + 1 == next as u32);
+    let ranges =
+        runs.map(|run| format!("{}-{}", run[0].escape_unicode(), run[run.len() - 1].escape_unicode()));
+    format!("[{}]", ranges.collect::<String>())
 }
 
 /// The greatest limit on each size that keeps their sum within `budget`.

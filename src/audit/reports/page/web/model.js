@@ -1,6 +1,6 @@
 // Reads the events out of the page, and pairs each request with its response.
 
-import { byId } from "./text.js";
+import { HEADER } from "./text.js";
 
 /** @typedef {string | null} Text */
 /** @typedef {number | null} Count */
@@ -53,7 +53,7 @@ const EVENT_NAMES = {
 
 /** @returns {Timeline} */
 export function load() {
-  const { session, origin, start } = JSON.parse(byId("session").textContent ?? "");
+  const { session, origin, start } = HEADER;
   /** @type {Happening[]} */
   const events = [];
   for (const block of document.querySelectorAll("script.events")) {

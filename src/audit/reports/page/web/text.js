@@ -1,7 +1,8 @@
 // Words, numbers and elements. Recorded text enters the page only through here, and only as text.
 
-const INVISIBLE =
-  /[^\P{Cc}\n\t]|[\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb\u{e0000}-\u{e007f}]/gu;
+/** What the page knows besides its events. `page/mod.rs` writes it. */
+export const HEADER = JSON.parse(byId("session").textContent ?? "");
+const INVISIBLE = new RegExp(HEADER.invisible, "gu");
 const COUNT = new Intl.NumberFormat("en-US");
 
 /**

@@ -1,12 +1,11 @@
 //! A record that is safe to show, and its flat form.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use mcpwire_engine::record::{self, Fact, Message, MessageKind, Severity, Stream};
 use mcpwire_engine::{Record, Side};
 
-use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict, micros};
+use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict, micros, now};
 
 /// A record with its secrets masked. Its text is not yet escaped for any display.
 #[derive(Clone, Debug)]
@@ -23,9 +22,9 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// A notice of the journal's own.
-    pub(super) fn notice(at: Duration, severity: Severity, text: String) -> Self {
-        let record = Record { at, guest: None, fact: Fact::Notice(severity, text) };
+    /// A notice that does not come from the engine.
+    pub(super) fn notice(severity: Severity, text: String) -> Self {
+        let record = Record { at: now(), guest: None, fact: Fact::Notice(severity, text) };
         Self { record, preview: None, error: None, refusal: None, masked: 0 }
     }
 

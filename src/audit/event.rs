@@ -1,7 +1,7 @@
 //! One thing that happened, in the flat form that is stored, printed and exported.
 
 use std::borrow::Cow;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
@@ -159,6 +159,11 @@ impl Event<'_> {
     pub fn failed(&self) -> bool {
         matches!(self.outcome, Some(Outcome::ToolError | Outcome::Error))
     }
+}
+
+/// The time since the Unix epoch.
+pub fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 pub fn micros(duration: Duration) -> i64 {

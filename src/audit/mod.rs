@@ -1,7 +1,11 @@
-//! The readers of the engine's records: terminal lines, the wirelog, the text log and the database.
+//! The record of what happens: written while a session runs, and read afterwards.
 //!
-//! The data path only queues records. One thread collects them, masks each once, and hands the batch
-//! to every reader.
+//! ```text
+//! data path → queue → worker: mask, count → sinks: terminal or console, wirelog, text log, SQLite
+//!                                                                       reports ← database ←┘
+//! ```
+//!
+//! The data path only queues the engine's records. Everything else happens on the audit thread.
 
 pub mod database;
 mod entry;
@@ -34,8 +38,8 @@ pub use mask::Masker;
 pub use printer::Printer;
 use queue::Queue;
 pub use session::{SessionRow, SessionSettings};
+use sinks::{Sink, Terminal};
 use tickets::Tickets;
-use worker::Worker;
 
 /// Of longer arguments, a preview needs only this much: no secret that reaches into it ends beyond.
 const HEAD: usize = 128 << 10;
@@ -59,16 +63,10 @@ pub enum Mode {
     Join,
 }
 
-/// A display of what happens.
-pub trait Reader: Send {
-    /// Takes the next entries, on the journal's thread. Every other log waits for it to return.
-    fn read(&mut self, entries: &[Entry]);
-}
-
 /// The data path's end of the record.
 pub struct Audit {
     queue: Arc<Queue>,
-    /// No reader would show a successful result above this size, nor all of such a request.
+    /// No sink would show a successful result above this size, nor all of such a request.
     largest_result: usize,
     tickets: Tickets,
     printer: Printer,
@@ -76,21 +74,32 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Starts recording. `screen` takes the place of the terminal lines.
+    /// Starts recording. A `display` takes the place of the terminal lines.
     pub fn open(
         flags: &RecordFlags,
         session: Session,
-        screen: Option<Box<dyn Reader>>,
+        display: Option<Box<dyn Sink>>,
     ) -> anyhow::Result<Self> {
         let queue = Arc::new(Queue::default());
         let tickets = Tickets::in_command(&session.command);
         let printer = Printer::start().context("cannot start a thread for the log")?;
-        let worker = Worker::new(flags, session, screen, printer.clone(), tickets.clone())?;
-        let largest_result = worker.largest_result();
-        let records = Arc::clone(&queue);
+        let (row, mut notices) = (SessionRow::start(&session, flags)?, Vec::new());
+        let mut sinks = sinks::open(flags, &session, &queue, &mut notices)?;
+        sinks.push(display.unwrap_or_else(|| Box::new(Terminal::new(flags, session.mode, printer.clone()))));
+        let largest_result = sinks.iter().map(|sink| sink.largest_result()).max().unwrap_or(0);
+        // The console too shows every result under `--verbose`.
+        let largest_result = if flags.verbose { usize::MAX } else { largest_result };
+
+        let (records, flags, known) = (queue.clone(), flags.clone(), tickets.clone());
+        let start = move || {
+            let mut masker = Masker::new(&session, &flags, known);
+            let mut row = SessionRow { command: masker.command(&session.command), ..row };
+            masker.string(&mut row.name);
+            (masker, row)
+        };
         let thread = thread::Builder::new()
-            .name("journal".into())
-            .spawn(move || worker.run(&records))
+            .name("audit".into())
+            .spawn(move || worker::run(&records, sinks, notices, start))
             .context("cannot start a thread for the log")?;
         Ok(Self { queue, largest_result, tickets, printer, thread: Some(thread) })
     }

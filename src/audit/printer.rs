@@ -9,7 +9,7 @@ use std::time::Duration;
 /// Text beyond this waits for stderr to catch up, or is left out.
 const CAPACITY: usize = 1 << 20;
 /// A stderr that takes nothing for this long is not waited for until it moves again.
-const PATIENCE: Duration = Duration::from_millis(250);
+const STALL_TIMEOUT: Duration = Duration::from_millis(250);
 /// Progress is noticed after this many bytes.
 const PIECE: usize = 16 << 10;
 
@@ -89,7 +89,7 @@ impl Printer {
         while !is_done(&state) && !state.stalled && !state.is_held() {
             let before = state.pieces_written;
             let is_stuck = |state: &mut State| state.pieces_written == before && !is_done(state);
-            let (woken, wait) = (self.0.changed.wait_timeout_while(state, PATIENCE, is_stuck))
+            let (woken, wait) = (self.0.changed.wait_timeout_while(state, STALL_TIMEOUT, is_stuck))
                 .unwrap_or_else(PoisonError::into_inner);
             state = woken;
             state.stalled = wait.timed_out();

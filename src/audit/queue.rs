@@ -1,4 +1,4 @@
-//! The bounded queue between the data path and the journal's thread.
+//! The bounded queue between the data path and the audit thread.
 //!
 //! Pushing takes an uncontended lock and nothing else. The thread comes by on a timer while there is
 //! traffic, so it has to be woken only after a silence, or when the queue is filling up.

@@ -1,9 +1,13 @@
 //! One run of `share` or `wrap`.
 
+use anyhow::anyhow;
+use mcpwire_engine::record::Fact;
 use serde::{Deserialize, Serialize};
 
-use super::event::{Direction, Event, Kind, Verdict};
+use super::event::{Direction, Event, Kind, Verdict, micros, now};
 use super::line::timestamp;
+use super::{Entry, Mode, Session};
+use crate::config::{Level, RecordFlags};
 use crate::text::visible;
 
 /// A row of the `sessions` table. Its counts are kept as it runs, so that listing never reads events.
@@ -53,6 +57,24 @@ pub struct SessionSettings {
 }
 
 impl SessionRow {
+    /// The row of a session that starts now. Its name is not yet masked, and its command is left out.
+    pub(super) fn start(session: &Session, flags: &RecordFlags) -> anyhow::Result<Self> {
+        let (mut id, started_at) = ([0; 6], micros(now()));
+        getrandom::fill(&mut id).map_err(|error| anyhow!("cannot draw a session id: {error}"))?;
+        let payloads = flags.level(session.mode) == Level::Full;
+        Ok(Self {
+            id: hex::encode(id),
+            mode: if session.mode == Mode::Share { "share" } else { "wrap" }.into(),
+            name: session.name.clone(),
+            settings: SessionSettings { payloads, raw: flags.audit_raw, ..session.settings.clone() },
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            started_at,
+            last_at: started_at,
+            ..Self::default()
+        })
+    }
+
     pub fn is_share(&self) -> bool {
         self.mode == "share"
     }
@@ -92,6 +114,16 @@ impl SessionRow {
             "redactions": self.redactions,
             "lost": self.lost,
         })
+    }
+
+    /// Takes in what has just happened.
+    pub(super) fn note(&mut self, entry: &Entry) {
+        if let Some(event) = entry.event(None) {
+            self.count(&event);
+        }
+        if let Fact::Ended(ending, _) = &entry.record.fact {
+            (self.ending, self.ending_detail) = (Some(ending.name().into()), Some(ending.to_string()));
+        }
     }
 
     /// Adds an event to the counts.

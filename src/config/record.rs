@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use mcpwire_sandbox::Variables;
 
 use crate::UsageError;
+use crate::audit::Mode;
 use crate::audit::database::location;
 use crate::audit::sinks::text_log;
 use crate::config::values::Size;
@@ -66,7 +67,7 @@ impl RecordFlags {
             .into_iter()
             .chain(self.database_files())
             .chain(self.record.clone())
-            .chain(text_log::folder(variables).map(|folder| folder.join(text_log::FILE)))
+            .chain(text_log::path(variables))
             .collect()
     }
 
@@ -83,6 +84,14 @@ impl RecordFlags {
 
     fn database_files(&self) -> impl Iterator<Item = PathBuf> {
         location::database(self.db.as_deref()).into_iter().flat_map(|path| location::with_companions(&path))
+    }
+
+    pub fn level(&self, mode: Mode) -> Level {
+        match mode {
+            Mode::Wrap => self.audit.unwrap_or(Level::Full),
+            Mode::Share => self.audit.unwrap_or(Level::Meta),
+            Mode::Join => Level::Off,
+        }
     }
 
     pub fn payload_limit(&self) -> usize {

@@ -32,7 +32,10 @@ pub use self::{
     plain::ask_plainly,
     terminal::available,
 };
-use crate::audit::{Entry, Reader};
+use crate::audit::sinks::{Batch, Sink};
+
+/// Masking a larger result only to show its start would slow a busy share.
+const LARGEST_RESULT: usize = 64 << 10;
 
 /// What the console shows of a share that does not change while it runs.
 pub struct Share {
@@ -59,8 +62,8 @@ pub struct Console {
 }
 
 impl Console {
-    /// Takes over the terminal. The reader that comes with it must be given the share's records.
-    pub fn start(share: Share, operator: Operator) -> anyhow::Result<(Self, Box<dyn Reader>)> {
+    /// Takes over the terminal. The sink that comes with it must be given the share's records.
+    pub fn start(share: Share, operator: Operator) -> anyhow::Result<(Self, Box<dyn Sink>)> {
         let screen = Screen::enter().context("cannot open the console; --plain shares without it")?;
         let (events, inbox) = mpsc::channel();
         let feed = Feed { activity: Arc::default(), events };
@@ -101,16 +104,25 @@ impl Feed {
     }
 }
 
-impl Reader for Feed {
-    fn read(&mut self, entries: &[Entry]) {
+impl Sink for Feed {
+    fn may_drop(&self) -> bool {
+        true
+    }
+
+    fn largest_result(&self) -> usize {
+        LARGEST_RESULT
+    }
+
+    fn write(&mut self, Batch { entries, .. }: &Batch<'_>) -> Result<(), String> {
         let mut activity = self.activity();
-        for entry in entries {
+        for entry in *entries {
             activity.note(&entry.record);
         }
         // One wake-up for each frame, however many records arrive in it.
-        if !std::mem::replace(&mut activity.undrawn, true) {
+        if !entries.is_empty() && !std::mem::replace(&mut activity.undrawn, true) {
             let _ = self.events.send(Event::Activity);
         }
+        Ok(())
     }
 }
 

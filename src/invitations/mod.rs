@@ -1,9 +1,12 @@
 //! What the host passes on to a guest.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use mcpwire_transports::Host;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 
 use crate::config::Config;
 use crate::install::plain_name;
@@ -28,21 +31,29 @@ impl Invitation {
         }
     }
 
-    fn arguments(&self) -> Value {
+    fn arguments(&self) -> Vec<&str> {
         ["join", &self.ticket].into_iter().chain(self.settings.iter().map(String::as_str)).collect()
     }
 
+    fn config(&self, args: impl Serialize) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Entry<T> {
+            command: &'static str,
+            args: T,
+        }
+        BTreeMap::from([("mcpServers", BTreeMap::from([(&self.name, Entry { command: "mcpwire", args })]))])
+    }
+
     pub fn to_json(&self) -> String {
-        let config =
-            json!({ "mcpServers": { &self.name: { "command": "mcpwire", "args": self.arguments() } } });
+        let config = self.config(self.arguments());
         json!({ "ticket": self.ticket, "addresses": self.addresses, "config": config }).to_string()
     }
 
+    /// The config as a person would write it: indented, with the arguments on one line.
     pub fn config_text(&self) -> String {
-        let (name, arguments) = (json!(self.name), self.arguments().to_string().replace("\",\"", "\", \""));
-        format!(
-            "{{\n  \"mcpServers\": {{\n    {name}: {{\n      \"command\": \"mcpwire\",\n      \"args\": {arguments}\n    }}\n  }}\n}}"
-        )
+        let one_line = json!(self.arguments()).to_string().replace("\",\"", "\", \"");
+        let args = RawValue::from_string(one_line).expect("spaces between items keep JSON valid");
+        serde_json::to_string_pretty(&self.config(args)).expect("every key is a string")
     }
 
     pub fn to_text(&self, rules: &[String]) -> String {

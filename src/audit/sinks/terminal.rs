@@ -1,8 +1,10 @@
 //! One line on stderr for each thing that happens.
 
+use super::{Batch, Sink};
 use crate::audit::event::{Event, Kind, Verdict};
 use crate::audit::line::{Clock, Lines, wants_colour};
-use crate::audit::{Entry, Mode, Printer, Reader, RecordFlags};
+use crate::audit::{Mode, Printer};
+use crate::config::RecordFlags;
 
 /// Lines are handed to the printer in pieces of about this size.
 const PIECE: usize = 64 << 10;
@@ -43,8 +45,12 @@ impl Terminal {
     }
 }
 
-impl Reader for Terminal {
-    fn read(&mut self, entries: &[Entry]) {
+impl Sink for Terminal {
+    fn may_drop(&self) -> bool {
+        true
+    }
+
+    fn write(&mut self, Batch { entries, .. }: &Batch<'_>) -> Result<(), String> {
         for (index, entry) in entries.iter().enumerate() {
             if let Some(event) = entry.event(self.payload_limit).filter(|event| self.shows(event)) {
                 self.lines.write(&mut self.text, "", &event);
@@ -55,5 +61,6 @@ impl Reader for Terminal {
                 self.text.shrink_to(2 * PIECE);
             }
         }
+        Ok(())
     }
 }

@@ -9,14 +9,16 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::audit::Entry;
+use super::{Batch, Sink, cannot_write};
 use crate::audit::SessionRow;
 use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict};
 use crate::private;
 
 pub struct Wirelog {
+    path: PathBuf,
     file: File,
     text: Vec<u8>,
+    is_started: bool,
     /// Whether the last write failed, and may have left half a line.
     is_torn: bool,
     fingerprints: Vec<(Option<i64>, String)>,
@@ -48,8 +50,7 @@ struct Line<'a> {
     more: Option<Value>,
 }
 
-/// Creates the file. One that is there already is moved to a free name, which is returned.
-pub fn create(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
+fn create_file(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
     let mut kept = None;
     loop {
         match private::create(path) {
@@ -80,8 +81,43 @@ fn reserve_name_beside(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
+impl Sink for Wirelog {
+    fn may_drop(&self) -> bool {
+        false
+    }
+
+    fn write(&mut self, batch: &Batch<'_>) -> Result<(), String> {
+        if !std::mem::replace(&mut self.is_started, true) {
+            self.start(batch.session);
+        }
+        for entry in batch.entries {
+            match entry.event(None) {
+                Some(event) if event.kind.is_message() => self.message(&event),
+                Some(event) => self.other(&entry.record.fact, &event),
+                None => {}
+            }
+        }
+        if self.text.is_empty() {
+            return Ok(());
+        }
+        if self.is_torn {
+            self.text.insert(0, b'\n');
+        }
+        let written = self.file.write_all(&self.text);
+        self.is_torn = written.is_err();
+        self.text.clear();
+        written.map_err(|error| cannot_write(&self.path, &error))
+    }
+}
+
 impl Wirelog {
-    pub fn new(file: File, session: &SessionRow) -> Self {
+    /// Creates the file. One that is there already is moved to a free name, which is returned.
+    pub fn create(path: &Path) -> io::Result<(Self, Option<PathBuf>)> {
+        let ((file, kept), (text, fingerprints)) = (create_file(path)?, Default::default());
+        Ok((Self { path: path.into(), file, text, is_started: false, is_torn: false, fingerprints }, kept))
+    }
+
+    fn start(&mut self, session: &SessionRow) {
         let settings = &session.settings;
         let meta = json!({
             "v": 1,
@@ -98,29 +134,7 @@ impl Wirelog {
             "sandbox": settings.sandbox,
             "readOnly": settings.read_only,
         });
-        let mut log = Self { file, text: Vec::new(), is_torn: false, fingerprints: Vec::new() };
-        log.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });
-        log
-    }
-
-    pub fn write(&mut self, entries: &[Entry]) -> io::Result<()> {
-        for entry in entries {
-            match entry.event(None) {
-                Some(event) if event.kind.is_message() => self.message(&event),
-                Some(event) => self.other(&entry.record.fact, &event),
-                None => {}
-            }
-        }
-        if self.text.is_empty() {
-            return Ok(());
-        }
-        if self.is_torn {
-            self.text.insert(0, b'\n');
-        }
-        let written = self.file.write_all(&self.text);
-        self.is_torn = written.is_err();
-        self.text.clear();
-        written
+        self.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });
     }
 
     fn message(&mut self, event: &Event<'_>) {

@@ -86,8 +86,7 @@ fn run_readme(with_sandbox: bool) {
                 if !with_sandbox {
                     words.splice(1..words.len() - 1, []);
                 }
-                let mut command = home.command(&words);
-                command.env_remove("MOCK_SERVER_LOG");
+                let command = home.command(&words);
                 let mut client = support::Running::start(command);
                 assert_eq!(client.text("echo", json!({ "text": "recorded" })), "recorded");
                 has_wrapped = client.finish().status.success();

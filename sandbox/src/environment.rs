@@ -9,5 +9,6 @@ pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub type Variables = Vec<(OsString, OsString)>;
 
 pub fn value_of<'a>(variables: &'a Variables, name: &str) -> Option<&'a OsStr> {
-    variables.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
+    let is_named = |known: &OsStr| known == name || (cfg!(windows) && known.eq_ignore_ascii_case(name));
+    variables.iter().rfind(|(known, _)| is_named(known)).map(|(_, value)| value.as_os_str())
 }

@@ -24,17 +24,14 @@ pub struct Launcher {
 }
 
 enum Kind {
-    Unconfined { command: Vec<OsString>, added_environment: Variables },
+    Unconfined { command: Vec<OsString>, environment: Variables },
     Confined { plan: Box<Plan>, egress: Option<EgressPolicy>, _lease: Option<fs::File> },
 }
 
 impl Launcher {
-    /// Runs `command` unconfined, with `added_environment` laid over our own.
-    pub fn new(command: &[OsString], added_environment: Variables) -> Self {
-        Self {
-            kind: Arc::new(Kind::Unconfined { command: command.to_vec(), added_environment }),
-            refusals: None,
-        }
+    /// Runs `command` unconfined, with no variables but those of `environment`.
+    pub fn new(command: &[OsString], environment: Variables) -> Self {
+        Self { kind: Arc::new(Kind::Unconfined { command: command.to_vec(), environment }), refusals: None }
     }
 
     /// `lease` keeps a fetched package from being deleted while servers run from it.
@@ -52,9 +49,7 @@ impl Launcher {
     /// Starts one copy of the server. The calling thread must outlive it.
     pub fn spawn(&self) -> Result<Process, SpawnError> {
         match &*self.kind {
-            Kind::Unconfined { command, added_environment } => {
-                unconfined(command, added_environment)?.spawn()
-            }
+            Kind::Unconfined { command, environment } => unconfined(command, environment)?.spawn(),
             Kind::Confined { plan, egress, .. } => {
                 os::prepare(plan, egress.clone()).map_err(SpawnError::Sandbox)?.spawn()
             }
@@ -67,13 +62,12 @@ impl Launcher {
     }
 }
 
-fn unconfined(command: &[OsString], added_environment: &Variables) -> Result<Launch, SpawnError> {
+fn unconfined(command: &[OsString], environment: &Variables) -> Result<Launch, SpawnError> {
     let (program, arguments) = command.split_first().ok_or(SpawnError::NoCommand)?;
-    let path = value_of(added_environment, "PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
+    let path = value_of(environment, "PATH").unwrap_or(DEFAULT_PATH.as_ref());
     let here = env::current_dir().unwrap_or_default();
-    let mut command =
-        Command::new(find_program(program, &path.unwrap_or_else(|| DEFAULT_PATH.into()), &here)?);
-    command.args(arguments).envs(added_environment.iter().cloned());
+    let mut command = Command::new(find_program(program, path, &here)?);
+    command.args(arguments).env_clear().envs(environment.iter().cloned());
     isolate(&mut command);
     Ok(Launch { command, resources: Resources::default() })
 }

@@ -44,6 +44,7 @@ use plan::{Access, Plan};
 pub use policy::{Grant, Policy};
 pub use process::{Process, Signal, Tree, conceal_values};
 pub use proxy::{BadProxyRequest, ProxyRequest, Refusal};
+pub use system::CERTIFICATE_VARIABLES;
 use trace::trace;
 
 /// A policy that this machine can enforce.
@@ -85,7 +86,7 @@ impl Sandbox {
         &self.plan.environment
     }
 
-    /// What is weaker than it could be, what was withheld, and which flag would grant a path.
+    /// What is weaker than it could be, and which flag would grant a path.
     pub fn notices(&self) -> &[String] {
         &self.plan.notices
     }

@@ -40,7 +40,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let launcher = |words: &[&str], rest: &[OsString]| {
         let command: Vec<_> = [program.clone()].into_iter().chain(words.iter().map(OsString::from)).collect();
         // A relay named in the environment is not on this machine.
-        Launcher::new(&[&command, rest].concat(), vec![("MCPWIRE_RELAY".into(), OsString::new())])
+        let environment = std::env::vars_os().filter(|(name, _)| name != "MCPWIRE_RELAY");
+        Launcher::new(&[&command, rest].concat(), environment.collect())
     };
     let mut signals = Signals::catch()?;
     let node = Node::start(NodeConfig::new(([127, 0, 0, 1], 0).into()))?;

@@ -52,7 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(crate::UsageError(doubt).into());
     }
     let mut config = Config::load(&args.flags.0)?;
-    let confinement = config.confine(&args.command)?;
+    let confinement = config.confine(Mode::Share, &args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }

@@ -39,7 +39,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut config = Config::load(&args.controls.0)?;
-    let confinement = config.confine(&args.command)?;
+    let confinement = config.confine(Mode::Wrap, &args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }

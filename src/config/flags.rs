@@ -61,6 +61,10 @@ pub struct ShareFlags {
     /// Do not try the server before showing the ticket
     #[arg(long)]
     pub no_check: bool,
+
+    /// Give the server your whole environment, and not only what programs need in order to run
+    #[arg(long, help_heading = "Sandbox and environment")]
+    pub inherit_env: bool,
 }
 
 /// Gives a command the flags of `T`, and keeps them as they were typed, to be merged with a policy file.

@@ -27,7 +27,7 @@ use self::policy_file::PolicyFile;
 pub use self::record::{Level, RecordFlags};
 pub use self::rules::RuleFlags;
 use self::rules::globs;
-use self::sandbox::{Confinement, ConfinementFlags};
+use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
 use crate::UsageError;
 use crate::audit::{Masker, Mode, Session, SessionSettings};
 
@@ -39,7 +39,7 @@ pub struct Config {
     pub host: HostFlags,
     pub share: ShareFlags,
     pub command: Vec<String>,
-    /// What the server will be handed.
+    /// The variables whose values the server could learn.
     environment: Vec<(String, String)>,
     policy_file: Option<PathBuf>,
     /// The policy file's settings, then the command line's.
@@ -94,12 +94,18 @@ impl Config {
     }
 
     /// Settles how `command` will be run on this machine, and which variables it gets.
-    pub fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
+    pub fn confine(&mut self, mode: Mode, command: &[OsString]) -> anyhow::Result<Confinement> {
         let named = self.sandbox.variables()?;
         let mut private_files = self.record.private_files(&named);
         private_files
             .extend([&self.policy_file, &self.rules.pin, &self.host.identity].into_iter().flatten().cloned());
-        let confinement = self.sandbox.resolve(command, named, &private_files)?;
+        let scope = match mode {
+            Mode::Share if self.share.inherit_env => Scope::SharedWhole,
+            Mode::Share => Scope::Shared,
+            _ => Scope::Local,
+        };
+        let inheritance = Inheritance { ours: inheritable(self.host.relay_token.as_deref()), scope };
+        let confinement = self.sandbox.resolve(command, inheritance, named, &private_files)?;
         self.command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         self.environment = confinement.environment();
         Ok(confinement)

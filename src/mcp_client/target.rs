@@ -14,6 +14,7 @@ use super::{Client, Era, Interrupted, Trial};
 use crate::UsageError;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::PinFlags;
+use crate::config::sandbox::inheritable;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -47,7 +48,7 @@ impl Target {
                 let ticket = crate::parse_ticket(ticket).map_err(hint)?;
                 (Role::Join, Box::new(Dialer::new(ticket, self.network.resolve()?)))
             }
-            None => (Role::Wrap, Box::new(Processes::new(Launcher::new(&self.command, Vec::new())))),
+            None => (Role::Wrap, Box::new(Processes::new(Launcher::new(&self.command, inheritable(None))))),
         };
         let (servers, signals) = (servers.as_mut(), &mut Signals::catch()?);
         let (pins, pin_store) = self.pins.open()?;

@@ -54,9 +54,8 @@ fn limited_share(home: &Home, limit: &str, flags: &[&str], server: &[&str]) -> C
 
 /// A share that is refused more than 512 MiB of memory, touched or not. Its servers keep no log.
 fn capped_share(home: &Home, flags: &[&str], server: &[&str]) -> Share {
-    let mut command = limited_share(home, "-d 524288", flags, server);
-    command.env_remove("MOCK_SERVER_LOG");
-    Share::start(command)
+    let _ = std::fs::remove_file(home.path("mock-server.log"));
+    Share::start(limited_share(home, "-d 524288", flags, server))
 }
 
 fn call(id: usize, tool: &str, arguments: Value) -> String {

@@ -1,6 +1,6 @@
 //! An MCP server that does what it is told, for the tests. It speaks both eras and is as gullible as can be.
 //!
-//! `MOCK_SERVER_LOG` names a file to which every line that it receives is appended. With `--stubborn` it
+//! If `$HOME/mock-server.log` exists, every line that it receives is appended. With `--stubborn` it
 //! outlives its input, with `--stateless` it refuses `initialize`, and with `--crash` it exits at once.
 
 use std::io::{BufRead, Write};
@@ -38,8 +38,8 @@ fn main() {
         eprintln!("missing API key");
         process::exit(4);
     }
-    let mut log = env::var_os("MOCK_SERVER_LOG")
-        .map(|path| fs::File::options().create(true).append(true).open(path).unwrap());
+    let log = env::var_os("HOME").map(|home| std::path::Path::new(&home).join("mock-server.log"));
+    let mut log = log.and_then(|path| fs::File::options().append(true).open(path).ok());
     for line in std::io::stdin().lock().split(b'\n').map_while(Result::ok) {
         if let Some(log) = &mut log {
             log.write_all(&[&line[..], b"\n"].concat()).unwrap();

@@ -42,7 +42,9 @@ pub struct Home(tempfile::TempDir);
 
 impl Home {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        let home = Self(tempfile::tempdir().unwrap());
+        home.write("mock-server.log", "");
+        home
     }
 
     /// The path of `name` in it.
@@ -74,7 +76,6 @@ impl Home {
             command.env_remove(name);
         }
         command.env("MCPWIRE_DB", self.path("audit.db")).env("MCPWIRE_BOOTSTRAP", "none");
-        command.env("MOCK_SERVER_LOG", self.path("mock-server.log"));
         command
     }
 

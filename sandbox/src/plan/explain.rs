@@ -38,7 +38,6 @@ impl Plan {
             ("hidden", views(Access::Hidden)),
             ("network", vec![network]),
             ("variables", vec![names.join(" ")]),
-            ("notices", self.notices.clone()),
         ];
         sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
     }

@@ -40,7 +40,6 @@ impl Plan {
     pub fn new(policy: &Policy, info: &HostInfo, backend: &Backend) -> Result<Self, SandboxError> {
         let files = Files::arrange(policy, info)?;
         check_enforceable(policy, &files, backend)?;
-        let environment = environment(policy, info, &files);
         // A working folder outside the grants is read-only, so that saving a file there fails instead of losing it.
         let ungranted = if files.renames() { "/".into() } else { info.working_folder.clone() };
         Ok(Self {
@@ -49,8 +48,8 @@ impl Plan {
             command: command(policy, info, &files),
             working_folder: files.inner_name(&info.working_folder).unwrap_or(ungranted),
             may_change_modes: false,
-            notices: notices::gather(policy, info, backend, &files, &environment),
-            environment,
+            notices: notices::gather(policy, info, backend, &files),
+            environment: environment(policy, info, &files),
             files,
         })
     }

@@ -6,23 +6,13 @@ use super::files::{Access, Files};
 use crate::backend::{Backend, LANDLOCK_MOVES};
 use crate::host_info::{HostInfo, PathArgument, Purpose};
 use crate::trace::Kind;
-use crate::{Network, Policy, Variables};
+use crate::{Network, Policy};
 
-const CREDENTIAL_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "DSN", "URL", "URI"];
-const MAX_NAMED: usize = 5;
-
-pub fn gather(
-    policy: &Policy,
-    info: &HostInfo,
-    backend: &Backend,
-    files: &Files,
-    environment: &Variables,
-) -> Vec<String> {
+pub fn gather(policy: &Policy, info: &HostInfo, backend: &Backend, files: &Files) -> Vec<String> {
     let mut notices: Vec<_> = backend.weakness().into_iter().collect();
     notices.extend(info.path_arguments.iter().filter_map(|argument| ungranted(argument, files)));
     notices.extend(lone_databases(files));
     notices.extend(unsupported_launcher(&info.program));
-    notices.extend(withheld(info, environment));
     if files.renames() && matches!(backend, Backend::Bubblewrap { landlock: ..LANDLOCK_MOVES, .. }) {
         notices
             .push("without Landlock (Linux 5.19), the server can read a mount's real path in /proc".into());
@@ -86,19 +76,4 @@ fn lone_databases(files: &Files) -> impl Iterator<Item = String> {
 
 fn is_database(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known))
-}
-
-/// A server that lacks its key often fails without saying so.
-fn withheld(info: &HostInfo, environment: &Variables) -> Option<String> {
-    let mut names: Vec<_> = (info.inherited.iter())
-        .filter(|(name, _)| environment.iter().all(|(passed, _)| passed != name))
-        .filter_map(|(name, _)| name.to_str())
-        .filter(|name| name.split('_').any(|word| CREDENTIAL_WORDS.contains(&word)))
-        .collect();
-    names.sort_unstable();
-    let more = names.len().checked_sub(MAX_NAMED).filter(|&count| count > 0);
-    names.truncate(MAX_NAMED);
-    let more = more.map_or(String::new(), |count| format!(" and {count} more"));
-    (!names.is_empty())
-        .then(|| format!("the sandbox withholds {}{more}; pass one with --env NAME", names.join(", ")))
 }

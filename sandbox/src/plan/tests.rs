@@ -163,7 +163,6 @@ fn only_locale_certificates_and_named_variables_pass() {
     let names: Vec<_> = plan.environment.iter().map(|(name, _)| name).collect();
     assert_eq!(names, ["GH_TOKEN", "LC_ALL", "PATH", "SSL_CERT_FILE"]);
     assert_eq!(value_of(&plan.environment, "PATH").unwrap(), "/usr/bin");
-    assert_eq!(plan.notices, ["the sandbox withholds API_KEY; pass one with --env NAME"]);
 }
 
 #[test]

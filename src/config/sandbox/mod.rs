@@ -2,6 +2,7 @@
 
 mod environment;
 mod flags;
+mod inherited;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -10,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 pub use flags::ConfinementFlags;
+pub use inherited::inheritable;
 pub use mcpwire_sandbox::diagnose;
-use mcpwire_sandbox::{Grant, Network, Policy, Sandbox, SandboxError, Variables};
-use mcpwire_sandbox::{Launcher, conceal_values};
+use mcpwire_sandbox::{Grant, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values};
 
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
@@ -22,11 +23,35 @@ use crate::text::visible;
 /// What to try when a confined server fails.
 pub const FAILURE_HINT: &str =
     "if the server lacks a file in its sandbox, grant it with --read; --sandbox-explain shows what it has";
+const INHERITING_SANDBOX: &str =
+    "--inherit-env would undo the sandbox's empty environment; drop it, and name each variable with --env";
 
 /// How the server will be run, checked and ready.
-pub enum Confinement {
-    Unconfined { command: Vec<OsString>, named: Variables },
+pub struct Confinement {
+    start: Start,
+    notices: Vec<String>,
+}
+
+enum Start {
+    Unconfined { command: Vec<OsString>, environment: Variables, named: Variables },
     Sandboxed { sandbox: Box<Sandbox>, explains: bool },
+}
+
+/// What a server may take from our environment without `--env`.
+pub struct Inheritance {
+    /// All of it but our own secrets.
+    pub ours: Variables,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// A local client chose our environment for its server, which gets all of it unless it is sandboxed.
+    Local,
+    /// Guests can ask a server for its variables, so it gets only what programs need in order to run.
+    Shared,
+    /// A share with `--inherit-env`.
+    SharedWhole,
 }
 
 impl ConfinementFlags {
@@ -40,12 +65,46 @@ impl ConfinementFlags {
     pub fn resolve(
         &self,
         command: &[OsString],
-        named: Variables,
+        Inheritance { ours, scope }: Inheritance,
+        mut named: Variables,
         private_files: &[PathBuf],
     ) -> anyhow::Result<Confinement> {
-        if !self.wants_sandbox() {
-            return Ok(Confinement::Unconfined { command: command.to_vec(), named });
+        let mut notices: Vec<_> = (named.extract_if(.., |(name, _)| inherited::is_own_secret(name)))
+            .map(|(name, _)| format!("{} is mcpwire's own secret, and no server is given it", name.display()))
+            .collect();
+        if self.wants_sandbox() {
+            if scope == Scope::SharedWhole {
+                return Err(UsageError(INHERITING_SANDBOX.into()).into());
+            }
+            let sandbox = Box::new(self.sandbox(command, named, private_files)?);
+            notices.extend_from_slice(sandbox.notices());
+            notices.extend(
+                inherited::withheld(&ours, sandbox.environment()).map(|text| format!("the sandbox {text}")),
+            );
+            return Ok(Confinement {
+                start: Start::Sandboxed { sandbox, explains: self.sandbox_explain },
+                notices,
+            });
         }
+        let passed =
+            if scope == Scope::Shared { inherited::needed(ours.clone(), command) } else { ours.clone() };
+        let environment = [passed, named.clone()].concat();
+        if scope == Scope::Shared {
+            let withheld = inherited::withheld(&ours, &environment);
+            notices.extend(withheld.map(|text| format!("the share {text}, or all with --inherit-env")));
+        }
+        Ok(Confinement {
+            start: Start::Unconfined { command: command.to_vec(), environment, named },
+            notices,
+        })
+    }
+
+    fn sandbox(
+        &self,
+        command: &[OsString],
+        named: Variables,
+        private_files: &[PathBuf],
+    ) -> anyhow::Result<Sandbox> {
         let cache = directories::BaseDirs::new().context("there is no home folder; set HOME")?;
         let policy = Policy {
             command: command.to_vec(),
@@ -58,8 +117,7 @@ impl ConfinementFlags {
             private_folders: data_folder().into_iter().collect(),
             package_cache: Some(cache.cache_dir().join("mcpwire").join("packages")),
         };
-        let sandbox = Box::new(Sandbox::new(policy).map_err(blame)?);
-        Ok(Confinement::Sandboxed { sandbox, explains: self.sandbox_explain })
+        Sandbox::new(policy).map_err(blame)
     }
 
     fn grants(&self) -> Result<Vec<Grant>, UsageError> {
@@ -97,11 +155,12 @@ fn blame(error: SandboxError) -> anyhow::Error {
 }
 
 impl Confinement {
-    /// Every variable that the server will be handed.
+    /// Every variable whose value the server could learn, for the redactor. Without a sandbox that includes
+    /// those that were withheld, since it can read the files that set them.
     pub fn environment(&self) -> Vec<(String, String)> {
-        let all: BTreeMap<_, _> = match self {
-            Self::Unconfined { named, .. } => env::vars_os().chain(named.iter().cloned()).collect(),
-            Self::Sandboxed { sandbox, .. } => sandbox.environment().iter().cloned().collect(),
+        let all: BTreeMap<_, _> = match &self.start {
+            Start::Unconfined { named, .. } => env::vars_os().chain(named.iter().cloned()).collect(),
+            Start::Sandboxed { sandbox, .. } => sandbox.environment().iter().cloned().collect(),
         };
         all.iter()
             .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
@@ -110,8 +169,9 @@ impl Confinement {
 
     /// The plan, if `--sandbox-explain` asked for it.
     pub fn explain(&self) -> Option<String> {
-        let Self::Sandboxed { sandbox, explains: true } = self else { return None };
-        let rows = sandbox.explain().into_iter().flat_map(|(heading, lines)| {
+        let Start::Sandboxed { sandbox, explains: true } = &self.start else { return None };
+        let sections = sandbox.explain().into_iter().chain([("notices", self.notices())]);
+        let rows = sections.flat_map(|(heading, lines)| {
             let headings = [heading].into_iter().chain(std::iter::repeat(""));
             headings.zip(lines).map(|(heading, line)| format!("{heading:<11}{}\n", visible(&line)))
         });
@@ -120,17 +180,14 @@ impl Confinement {
 
     /// What the user should know before the server starts.
     pub fn notices(&self) -> Vec<String> {
-        match self {
-            Self::Unconfined { .. } => Vec::new(),
-            Self::Sandboxed { sandbox, .. } => sandbox.notices().to_vec(),
-        }
+        self.notices.clone()
     }
 
     /// Gets ready to start servers. This blocks while a package is fetched.
     pub fn launcher(self) -> anyhow::Result<Launcher> {
-        match self {
-            Self::Unconfined { command, named } => Ok(Launcher::new(&command, named)),
-            Self::Sandboxed { sandbox, .. } => sandbox.launcher().map_err(blame),
+        match self.start {
+            Start::Unconfined { command, environment, .. } => Ok(Launcher::new(&command, environment)),
+            Start::Sandboxed { sandbox, .. } => sandbox.launcher().map_err(blame),
         }
     }
 }

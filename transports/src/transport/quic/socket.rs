@@ -5,6 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use async_io::Async;
 use quinn::udp::{RecvMeta, Transmit};
@@ -14,10 +15,14 @@ use smol::channel::Sender;
 use super::MAX_PAYLOAD;
 use super::batch::Batch;
 use super::offload::Offload;
+use crate::timer::Deadline;
 use crate::transport::poll_read_with;
 
 /// Buffers filled by one system call. Each takes up to 64 KiB, and stays resident once it was used.
 const BATCH: usize = 8;
+/// After this many failed reads in a row the socket itself is taken to be at fault, and reading pauses.
+const MAX_FAILED_READS: u32 = 32;
+const FAILURE_PAUSE: Duration = Duration::from_millis(100);
 
 /// A datagram that is not QUIC, and its sender.
 pub(crate) type Datagram = (Vec<u8>, SocketAddr);
@@ -29,12 +34,20 @@ pub(super) struct Socket {
     side_channel: Sender<Datagram>,
     /// Packets held back, and the endpoint's task, which sends them once their connection has paused.
     held: Mutex<(Batch, Option<Waker>)>,
+    /// Reads that failed in a row, and when the next may be tried.
+    failures: Mutex<(u32, Deadline)>,
 }
 
 impl Socket {
     pub fn new(socket: UdpSocket, side_channel: Sender<Datagram>) -> io::Result<Self> {
         let offload = Offload::new(&socket);
-        Ok(Self { io: Async::new(socket)?, offload, side_channel, held: Mutex::default() })
+        Ok(Self {
+            io: Async::new(socket)?,
+            offload,
+            side_channel,
+            held: Mutex::default(),
+            failures: Mutex::default(),
+        })
     }
 
     fn send(&self, transmit: &Transmit<'_>) {
@@ -78,10 +91,22 @@ impl AsyncUdpSocket for Socket {
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
         self.poll_held(cx);
+        let (failed, pause) = &mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        if *failed == MAX_FAILED_READS {
+            ready!(pause.poll(cx));
+            *failed = 0;
+        }
         let batch = buffers.len().min(BATCH);
         let read = |socket: &UdpSocket| self.offload.receive(socket, &mut buffers[..batch], meta);
-        // An error concerns one datagram, and quinn would give up the whole endpoint for it.
-        let Ok(count) = ready!(poll_read_with(&self.io, cx, read)) else { return Poll::Ready(Ok(0)) };
+        // An error mostly concerns one datagram, and quinn would give up the whole endpoint for it.
+        let Ok(count) = ready!(poll_read_with(&self.io, cx, read)) else {
+            *failed += 1;
+            if *failed == MAX_FAILED_READS {
+                pause.within(FAILURE_PAUSE);
+            }
+            return Poll::Ready(Ok(0));
+        };
+        *failed = 0;
         for (buffer, meta) in buffers.iter().zip(meta).take(count) {
             let first = &buffer[..meta.stride.min(meta.len)];
             if is_not_quic(first) {
@@ -116,5 +141,29 @@ struct AlwaysWritable;
 impl UdpPoller for AlwaysWritable {
     fn poll_writable(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::future::poll_fn;
+    use std::time::Instant;
+
+    use socket2::{Domain, Type};
+
+    use super::*;
+
+    #[test]
+    fn a_socket_that_always_fails_is_read_at_intervals() {
+        // Every read of a stream socket that is not connected fails.
+        let broken = socket2::Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        broken.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+        let socket = Socket::new(broken.into(), smol::channel::bounded(1).0).unwrap();
+        let (mut buffer, mut meta, began) = ([0; 100], [RecvMeta::default()], Instant::now());
+        for _ in 0..=2 * MAX_FAILED_READS {
+            let read = poll_fn(|cx| socket.poll_recv(cx, &mut [IoSliceMut::new(&mut buffer)], &mut meta));
+            assert_eq!(smol::block_on(read).unwrap(), 0);
+        }
+        assert!(began.elapsed() >= 2 * FAILURE_PAUSE);
     }
 }

@@ -73,6 +73,10 @@ pub struct HostConfig {
     pub resume_window: Duration,
     /// The largest message that the host takes. It is only passed on to guests.
     pub max_message: u64,
+    /// How many bytes one guest may have in the host's memory, unconsumed. Half is the session's credit, and
+    /// half is for what the transport holds while it waits for a lost packet. Less than 64 KiB counts as
+    /// 64 KiB, and more than 16 MiB as 16 MiB.
+    pub receive_window: u64,
 }
 
 impl HostConfig {
@@ -89,6 +93,7 @@ impl HostConfig {
             port_map: false,
             resume_window: Duration::from_secs(300),
             max_message: 64 << 20,
+            receive_window: 8 << 20,
         }
     }
 }

@@ -8,12 +8,19 @@ use std::time::{Duration, Instant};
 use bytes::{Bytes, BytesMut};
 
 use crate::discovery::record::{MAX_ADDRESSES, Record};
-use crate::link::{Decoder, Frame, Link, Side, Violation};
+use crate::link::{Decoder, Frame, Link, Side, Violation, Welcome};
 use crate::nat::mapping::read_reply;
 use crate::nat::probe::Prober;
 use crate::{Identity, Ticket, relay};
 
 static TICKET: LazyLock<Ticket> = LazyLock::new(|| Identity::generate().ticket());
+const WELCOME: Welcome = Welcome {
+    secret: [0; 32],
+    received: 0,
+    max_message: 0,
+    resume_window: Duration::from_secs(5),
+    receive_window: 1000,
+};
 
 /// A record is bounded, means the same when written again, and cannot be made up without the ticket.
 pub fn record(input: &[u8]) {
@@ -46,7 +53,7 @@ pub fn link_frames(input: &[u8]) {
     assert_eq!(frames, decode(input, usize::MAX));
 
     let mut now = Instant::now();
-    let (mut link, mut out) = (Link::new(Side::Host, Duration::from_secs(5), now), VecDeque::new());
+    let (mut link, mut out) = (Link::new(Side::Host, &WELCOME, now), VecDeque::new());
     for frame in frames {
         link.send(Bytes::from_static(b"answer"));
         link.poll_transmit(now, &mut out);
@@ -91,7 +98,14 @@ mod tests {
     fn damaged_input_breaks_no_claim() {
         let mut frames = BytesMut::from(&[3][..]);
         let close = Frame::Close(CloseReason::ServerEnded("status 1".into()));
-        for frame in [Frame::Ping, Frame::Data("text".into()), Frame::Ack(6), Frame::Pong, close] {
+        for frame in [
+            Frame::Ping,
+            Frame::Data("text".into()),
+            Frame::Ack(6),
+            Frame::Pong,
+            close,
+            Frame::Welcome(WELCOME),
+        ] {
             frame.encode(&mut frames);
         }
         let addresses = vec!["192.0.2.1:9".parse().unwrap(), "[::1]:9".parse().unwrap()];

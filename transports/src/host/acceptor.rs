@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::HostEvent;
 use super::limiter::{Limiter, network_of};
-use crate::link::{Frame, Hello, Resume, Secret, VERSION, Welcome};
+use crate::link::{Frame, Hello, Resume, Secret, VERSION, WINDOW, Welcome};
 use crate::session::{self, State};
 use crate::task::spawn;
 use crate::timer::within;
@@ -23,6 +23,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_EVENTS: usize = 1024;
 /// Ended sessions that are remembered, so that a guest who comes back can be told why they ended.
 const MAX_TOMBSTONES: usize = 1024;
+const MIN_RECEIVE_WINDOW: u64 = 64 << 10;
 const MAX_ARRIVALS: usize = 64;
 
 pub(super) struct Acceptor {
@@ -99,7 +100,13 @@ impl Acceptor {
         }
     }
 
+    /// What the link and the transport may each hold of one guest's bytes.
+    fn half_window(&self) -> u64 {
+        (self.config.receive_window.max(MIN_RECEIVE_WINDOW) / 2).min(WINDOW)
+    }
+
     fn handle_hello(self: &Rc<Self>, mut connection: Connection, hello: Hello) {
+        connection.set_receive_window(self.half_window());
         if let (true, Path::Quic(address)) = (hello.punched, &connection.path) {
             connection.path = Path::Punched(*address);
         }
@@ -166,7 +173,8 @@ impl Incoming {
     pub fn accept(self) -> Session {
         let Self { acceptor, mut connection, secret } = self;
         let HostConfig { max_message, resume_window, .. } = acceptor.config;
-        let terms = Welcome { secret, received: 0, max_message, resume_window };
+        let receive_window = acceptor.half_window();
+        let terms = Welcome { secret, received: 0, max_message, resume_window, receive_window };
         connection.queue(&Frame::Welcome(terms.clone()));
         let registry = acceptor.clone();
         let (session, state) = session::start(connection, terms, None, move |reason| {

@@ -1,13 +1,8 @@
 //! The link's frames: a kind byte, a 24-bit length and a body. `docs/protocol.md` lists them.
 
-use std::time::Duration;
-
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use super::CloseReason;
-
-/// The version of the link protocol. A hello always starts with it, so any two releases can compare theirs.
-pub const VERSION: u16 = 1;
+use super::{CloseReason, Hello, Welcome};
 
 const HEADER: usize = 4;
 const MAX_CONTROL_BODY: usize = 1024;
@@ -20,9 +15,6 @@ const PING: u8 = 5;
 const PONG: u8 = 6;
 const CLOSE: u8 = 7;
 const CLOSE_ACK: u8 = 8;
-
-/// Proof of owning a session, known only to its two ends.
-pub type Secret = [u8; 32];
 
 /// One unit of the link protocol.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,41 +37,6 @@ pub enum Frame {
     CloseAck,
 }
 
-/// What a guest asks for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Hello {
-    /// The guest's [`VERSION`]. Under another version, the other fields are not read.
-    pub version: u16,
-    /// The connection came about by hole punching, which the host cannot tell by itself.
-    pub punched: bool,
-    /// The session to continue, if not a new one.
-    pub resume: Option<Resume>,
-}
-
-/// A claim to an existing session.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Resume {
-    /// From the session's first welcome.
-    pub secret: Secret,
-    /// Counts the guest's hellos, so that one that was delayed cannot displace a later one.
-    pub attempt: u64,
-    /// Bytes of the session that the guest has.
-    pub received: u64,
-}
-
-/// What a host grants.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Welcome {
-    /// What resumes this session.
-    pub secret: Secret,
-    /// Bytes of the session that the host has.
-    pub received: u64,
-    /// The largest message that the host takes.
-    pub max_message: u64,
-    /// How long the host keeps a silent session.
-    pub resume_window: Duration,
-}
-
 /// The peer sent something that the protocol does not allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -91,21 +48,8 @@ impl Frame {
         let start = out.len();
         out.put_u32(0);
         match self {
-            Self::Hello(hello) => {
-                out.put_u16(hello.version);
-                out.put_u8(hello.punched.into());
-                if let Some(resume) = &hello.resume {
-                    out.put_slice(&resume.secret);
-                    out.put_u64(resume.attempt);
-                    out.put_u64(resume.received);
-                }
-            }
-            Self::Welcome(welcome) => {
-                out.put_slice(&welcome.secret);
-                out.put_u64(welcome.received);
-                out.put_u64(welcome.max_message);
-                out.put_u32(welcome.resume_window.as_millis().try_into().unwrap_or(u32::MAX));
-            }
+            Self::Hello(hello) => hello.encode(out),
+            Self::Welcome(welcome) => welcome.encode(out),
             Self::Data(bytes) => out.put_slice(bytes),
             Self::Ack(taken) => out.put_u64(*taken),
             Self::Close(reason) => reason.encode(out),
@@ -131,12 +75,7 @@ impl Frame {
     fn decode_control(kind: u8, mut body: &[u8]) -> Option<Self> {
         Some(match kind {
             HELLO => Self::Hello(Hello::decode(body)?),
-            WELCOME => Self::Welcome(Welcome {
-                secret: take_secret(&mut body)?,
-                received: body.try_get_u64().ok()?,
-                max_message: body.try_get_u64().ok()?,
-                resume_window: Duration::from_millis(body.try_get_u32().ok()?.into()),
-            }),
+            WELCOME => Self::Welcome(Welcome::decode(body)?),
             ACK => Self::Ack(body.try_get_u64().ok()?),
             PING => Self::Ping,
             PONG => Self::Pong,
@@ -145,28 +84,6 @@ impl Frame {
             _ => return None,
         })
     }
-}
-
-impl Hello {
-    fn decode(mut body: &[u8]) -> Option<Self> {
-        let mut hello = Self { version: body.try_get_u16().ok()?, punched: false, resume: None };
-        if hello.version == VERSION {
-            hello.punched = body.try_get_u8().ok()? != 0;
-            if !body.is_empty() {
-                hello.resume = Some(Resume {
-                    secret: take_secret(&mut body)?,
-                    attempt: body.try_get_u64().ok()?,
-                    received: body.try_get_u64().ok()?,
-                });
-            }
-        }
-        Some(hello)
-    }
-}
-
-fn take_secret(body: &mut &[u8]) -> Option<Secret> {
-    let mut secret = Secret::default();
-    body.try_copy_to_slice(&mut secret).ok().map(|()| secret)
 }
 
 pub(super) fn data_header(length: usize) -> [u8; HEADER] {

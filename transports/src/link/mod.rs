@@ -16,6 +16,7 @@
 //! ```
 
 mod frame;
+mod hello;
 mod keepalive;
 mod queues;
 mod reason;
@@ -27,7 +28,8 @@ use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes, BytesMut};
 
-pub use frame::{Decoder, Frame, Hello, Resume, Secret, VERSION, Violation, Welcome};
+pub use frame::{Decoder, Frame, Violation};
+pub use hello::{Hello, Resume, Secret, VERSION, Welcome};
 use keepalive::Keepalive;
 pub use queues::WINDOW;
 use queues::{Inbox, Outbox};
@@ -37,8 +39,9 @@ pub use reason::CloseReason;
 const MAX_DATA: usize = 256 << 10;
 /// Shorter chunks are copied behind their header, and longer ones go out as they are.
 const INLINE: usize = 4 << 10;
-/// Once this much is consumed, an ack is sent at once. Otherwise it goes with data, or after the delay.
-const ACK_BYTES: u64 = WINDOW / 16;
+/// Once this fraction of a window is consumed, an ack is sent at once. Otherwise it goes with data, or after
+/// the delay.
+const ACKS_PER_WINDOW: u64 = 16;
 const ACK_DELAY: Duration = Duration::from_millis(500);
 /// How long a close waits for the peer's close ack.
 pub(crate) const CLOSE_ACK_TIMEOUT: Duration = Duration::from_secs(1);
@@ -103,14 +106,19 @@ struct Wire {
 }
 
 impl Link {
-    /// A new session, on a connection that has just carried its welcome.
-    pub fn new(side: Side, resume_window: Duration, now: Instant) -> Self {
+    /// A new session, on a connection that has just carried `welcome`.
+    pub fn new(side: Side, welcome: &Welcome, now: Instant) -> Self {
+        let to_host = welcome.receive_window.min(WINDOW);
+        let (send_window, receive_window) = match side {
+            Side::Host => (WINDOW, to_host),
+            Side::Guest => (to_host, WINDOW),
+        };
         Self {
             side,
-            resume_window,
+            resume_window: welcome.resume_window,
             phase: Phase::Open,
-            outbox: Outbox::default(),
-            inbox: Inbox::default(),
+            outbox: Outbox::new(send_window),
+            inbox: Inbox::new(receive_window),
             keepalive: Keepalive::new(now, false),
             wire: Some(Wire::default()),
             attempt: 0,
@@ -295,7 +303,7 @@ impl Link {
 
     /// Whether enough was consumed that the peer should hear of it now.
     pub fn owes_credit(&self) -> bool {
-        self.wire.as_ref().is_some_and(|wire| self.inbox.taken - wire.acked >= ACK_BYTES)
+        self.wire.as_ref().is_some_and(|wire| self.inbox.is_worth_an_ack(wire.acked))
     }
 
     /// Whether there is no connection, or none that answers.

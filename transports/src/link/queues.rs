@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::{ACK_BYTES, Violation};
+use super::{ACKS_PER_WINDOW, Violation};
 
-/// Bytes that may be sent and not yet consumed: 200 MB/s at a round trip of 40 ms. It bounds both the
-/// sender's replay buffer and the receiver's queue.
+/// The most bytes that may be sent and not yet consumed: 200 MB/s at a round trip of 40 ms. It bounds both
+/// the sender's replay buffer and the receiver's queue. A host may grant its guest less.
 pub const WINDOW: u64 = 8 << 20;
 
 /// Shorter pieces are copied, so that a few bytes never keep a large buffer alive.
@@ -15,6 +15,7 @@ const SMALL: usize = 8 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
+    window: u64,
     /// From `acked` to `sent`: kept in case the connection dies.
     replay: VecDeque<Bytes>,
     unsent: VecDeque<Bytes>,
@@ -24,6 +25,10 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
+    pub fn new(window: u64) -> Self {
+        Self { window, ..Self::default() }
+    }
+
     pub fn push(&mut self, bytes: Bytes) {
         if !bytes.is_empty() {
             self.backlog += bytes.len();
@@ -41,7 +46,7 @@ impl Outbox {
     }
 
     pub fn sendable(&self) -> usize {
-        self.backlog.min((self.acked + WINDOW - self.sent) as usize)
+        self.backlog.min((self.acked + self.window - self.sent) as usize)
     }
 
     /// Hands out the next `count` bytes, which must be [`Self::sendable`].
@@ -71,7 +76,8 @@ impl Outbox {
             chunk.advance(count);
         }
         // The last of a large message is acknowledged only after a delay, and would keep all of it alive.
-        if taken - self.acked >= ACK_BYTES && self.sent - taken < ACK_BYTES && self.backlog == 0 {
+        let step = self.window / ACKS_PER_WINDOW;
+        if taken - self.acked >= step && self.sent - taken < step && self.backlog == 0 {
             self.replay.iter_mut().for_each(|chunk| *chunk = Bytes::copy_from_slice(chunk));
         }
         Ok(std::mem::replace(&mut self.acked, taken) < taken)
@@ -108,6 +114,7 @@ impl Outbox {
 
 #[derive(Debug, Default)]
 pub(super) struct Inbox {
+    window: u64,
     chunks: VecDeque<Bytes>,
     /// Small pieces that come after `chunks`.
     tail: BytesMut,
@@ -116,8 +123,12 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
+    pub fn new(window: u64) -> Self {
+        Self { window, ..Self::default() }
+    }
+
     pub fn push(&mut self, bytes: Bytes) -> Result<(), Violation> {
-        if self.received + bytes.len() as u64 > self.taken + WINDOW {
+        if self.received + bytes.len() as u64 > self.taken + self.window {
             return Err(Violation("more data than its credit"));
         }
         let first = self.is_empty();
@@ -140,6 +151,11 @@ impl Inbox {
 
     pub fn is_empty(&self) -> bool {
         self.received == self.taken
+    }
+
+    /// Whether so much was consumed since `acked` that the peer should not wait for the delayed ack.
+    pub fn is_worth_an_ack(&self, acked: u64) -> bool {
+        self.taken - acked >= self.window.div_ceil(ACKS_PER_WINDOW)
     }
 
     fn take_tail(&mut self) -> Option<Bytes> {

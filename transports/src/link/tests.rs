@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::*;
 
 const RESUME_WINDOW: Duration = Duration::from_secs(300);
+const ACK_BYTES: u64 = WINDOW / ACKS_PER_WINDOW;
 const GUEST: usize = 0;
 const HOST: usize = 1;
 
@@ -25,10 +26,21 @@ struct Pair {
 
 impl Pair {
     fn new() -> Self {
+        Self::granting(WINDOW)
+    }
+
+    fn granting(receive_window: u64) -> Self {
         let now = Instant::now();
+        let welcome = Welcome {
+            secret: [0; 32],
+            received: 0,
+            max_message: 0,
+            resume_window: RESUME_WINDOW,
+            receive_window,
+        };
         let end = |side| {
             let (decoder, arriving, got) = Default::default();
-            End { link: Link::new(side, RESUME_WINDOW, now), decoder, arriving, got }
+            End { link: Link::new(side, &welcome, now), decoder, arriving, got }
         };
         let mut pair = Self { now, ends: [Side::Guest, Side::Host].map(end) };
         pair.settle();
@@ -72,6 +84,16 @@ impl Pair {
         }
     }
 
+    /// Lets everything through, and reads it.
+    fn drain(&mut self) {
+        self.settle();
+        while self.ends.iter().any(|end| end.link.has_data()) {
+            self.read(GUEST);
+            self.read(HOST);
+            self.settle();
+        }
+    }
+
     /// The guest gives up its connection, with all that is in flight, and says hello on another.
     fn claim(&mut self) -> Resume {
         for end in &mut self.ends {
@@ -102,7 +124,7 @@ impl Pair {
 fn thousands_of_cuts_at_random_offsets_lose_double_and_reorder_nothing() {
     let mut cuts = 0;
     for seed in 0..40 {
-        let (mut random, mut pair) = (Rng::with_seed(seed), Pair::new());
+        let (mut random, mut pair) = (Rng::with_seed(seed), Pair::granting(WINDOW >> (seed % 2 * 8)));
         let mut sent = [Vec::new(), Vec::new()];
         let mut delayed_claims = Vec::new();
         for _ in 0..2500 {
@@ -138,9 +160,8 @@ fn thousands_of_cuts_at_random_offsets_lose_double_and_reorder_nothing() {
                 }
             }
         }
-        pair.settle();
+        pair.drain();
         for end in [GUEST, HOST] {
-            pair.read(end);
             assert_eq!(pair.link(end).ended(), None, "seed {seed}");
             assert!(pair.ends[end].got == sent[1 - end], "seed {seed}");
         }
@@ -172,6 +193,20 @@ fn a_reader_that_stops_holds_its_writer_at_the_window_and_loses_nothing() {
     pair.settle();
     pair.read(GUEST);
     assert_eq!(pair.ends[GUEST].got.len(), WINDOW as usize + 1000);
+}
+
+#[test]
+fn a_guest_keeps_to_the_window_that_its_host_grants_or_is_cut_off() {
+    let mut pair = Pair::granting(1000);
+    pair.link(GUEST).send(vec![7; 50_000].into());
+    pair.settle();
+    assert_eq!(pair.link(GUEST).backlog(), 49_000);
+    // The clock stands still, so no step waits for the delayed ack.
+    pair.drain();
+    assert_eq!(pair.ends[HOST].got.len(), 50_000);
+
+    pair.ends[HOST].link.handle_frame(Frame::Data(vec![0; 1001].into()), pair.now);
+    assert!(matches!(pair.link(HOST).ended(), Some(CloseReason::Protocol(_))));
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub(crate) fn start(
     let side = if dialer.is_some() { Side::Guest } else { Side::Host };
     let now = Instant::now();
     let state = Rc::new(RefCell::new(State {
-        link: Link::new(side, terms.resume_window, now),
+        link: Link::new(side, &terms, now),
         side,
         terms,
         path: connection.path.clone(),

@@ -25,6 +25,10 @@ pub(crate) trait SecureStream {
 
     /// Takes from the front of `chunks`. Ready once they are all on their way.
     fn poll_send(&mut self, cx: &mut Context<'_>, chunks: &mut VecDeque<Bytes>) -> Poll<io::Result<()>>;
+
+    /// Sets how many bytes the stream may hold that have not been received from it. Only a stream that puts
+    /// packets in order holds any.
+    fn set_receive_window(&mut self, _bytes: u64) {}
 }
 
 /// Tries `read`, and waits for `socket` if that would block. async-io offers this only as a future.
@@ -74,6 +78,8 @@ pub(crate) struct Connection {
     stream: Box<dyn SecureStream>,
     decoder: Decoder,
     unread: Bytes,
+    /// The size of the buffer that `unread` is the rest of.
+    buffer_size: usize,
     pub outgoing: VecDeque<Bytes>,
     pub path: Path,
 }
@@ -81,18 +87,29 @@ pub(crate) struct Connection {
 impl Connection {
     fn new(stream: impl SecureStream + 'static, path: Path) -> Self {
         let (decoder, unread, outgoing) = Default::default();
-        Self { stream: Box::new(stream), decoder, unread, outgoing, path }
+        Self { stream: Box::new(stream), decoder, unread, buffer_size: 0, outgoing, path }
     }
 
     pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Frame, Broken>> {
         loop {
-            if let Some(frame) = self.decoder.next(&mut self.unread).map_err(Broken::Violated)? {
+            if let Some(mut frame) = self.decoder.next(&mut self.unread).map_err(Broken::Violated)? {
+                // Data keeps its whole buffer alive, and only the data counts against the peer's credit.
+                if let Frame::Data(data) = &mut frame
+                    && data.len() < self.buffer_size / 8 * 7
+                {
+                    *data = Bytes::copy_from_slice(data);
+                }
                 return Poll::Ready(Ok(frame));
             }
             // Even an empty slice keeps its buffer alive.
             self.unread = Bytes::new();
             self.unread = ready!(self.stream.poll_receive(cx)).map_err(|_| Broken::Lost)?;
+            self.buffer_size = self.unread.len();
         }
+    }
+
+    pub fn set_receive_window(&mut self, bytes: u64) {
+        self.stream.set_receive_window(bytes);
     }
 
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

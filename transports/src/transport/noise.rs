@@ -16,7 +16,7 @@ type Message = [u8; 48];
 /// Sent in place of the second message, so that a wrong ticket does not look like a bad network.
 const REJECTION: Message = [0; 48];
 
-/// What answered at an address does not have the ticket's key.
+/// What answered at an address is a host, and has another ticket.
 #[derive(Debug, thiserror::Error)]
 #[error("what answered is not this ticket's host")]
 pub(crate) struct WrongHost;
@@ -40,7 +40,13 @@ pub(crate) async fn initiate(
     stream.write_all(&write(&mut state)?).await?;
     let mut reply = REJECTION;
     stream.read_exact(&mut reply).await?;
-    state.read_message(&reply, &mut []).map_err(|_| io::Error::other(WrongHost))?;
+    if reply == REJECTION {
+        return Err(io::Error::other(WrongHost));
+    }
+    // Any other reply, such as a captive portal's page, says nothing about the host: it is worth trying again.
+    state
+        .read_message(&reply, &mut [])
+        .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "what answered is not an mcpwire host"))?;
     Ok(state)
 }
 
@@ -110,6 +116,6 @@ mod tests {
             far.write_all(&opening).await.unwrap();
         };
         let (guest, ()) = smol::block_on(smol::future::zip(initiate(&mut near, &ticket, b""), impostor));
-        assert!(WrongHost::caused(&guest.unwrap_err()));
+        assert_eq!(guest.unwrap_err().kind(), io::ErrorKind::InvalidData);
     }
 }

@@ -30,6 +30,7 @@ over_every_path!(
     bytes_arrive_whole_in_both_directions_at_once,
     a_close_comes_after_all_data_even_from_a_dropped_session,
     a_guest_that_does_not_read_holds_up_only_itself,
+    a_host_that_does_not_read_holds_its_guest_at_the_receive_window,
     a_refused_guest_learns_why,
     a_goodbye_frees_the_host_and_a_shutdown_tells_the_guests,
     another_ticket_gets_nowhere,
@@ -77,6 +78,18 @@ async fn a_guest_that_does_not_read_holds_up_only_itself(way: Way) {
     assert_eq!(read(&quick, 12).await.0, b"still served");
     assert_eq!(serving_slow.backlog(), 5000);
     assert_eq!(read(&slow, length).await.0.len(), length);
+}
+
+async fn a_host_that_does_not_read_holds_its_guest_at_the_receive_window(way: Way) {
+    let share = Share::start_with(way, |config| config.receive_window = 0).await;
+    let (guest, served) = share.join().await;
+    let (message, credit) = (noise(1 << 20), 32 << 10);
+    guest.send(message.clone().into());
+    poll_fn(|cx| guest.poll_drained(cx, message.len() - credit + 1)).await;
+    served.send("still heard".into());
+    assert_eq!(read(&guest, 11).await.0, b"still heard");
+    assert_eq!(guest.backlog(), message.len() - credit);
+    assert!(read(&served, message.len()).await.0 == message);
 }
 
 async fn a_refused_guest_learns_why(way: Way) {

@@ -146,3 +146,29 @@ fn a_secret_that_the_host_never_gave_out_resumes_nothing() {
         assert_eq!(read(&other, 4).await.0, b"mine");
     });
 }
+
+#[test]
+fn a_captive_portal_that_answers_for_the_host_does_not_end_the_session() {
+    run(async {
+        let mut share = Share::start(Way::Tcp).await;
+        let cable = Cable::lay(&mut share).await;
+        let (guest, served) = share.join().await;
+        let portal = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let host = cable.target.replace(portal.local_addr().unwrap());
+        cable.go_dead();
+        guest.set_urgent(true);
+        guest.send("a call".into());
+        let signing_in = async {
+            for _ in 0..3 {
+                let (mut stream, _) = portal.accept().await.unwrap();
+                let page = b"HTTP/1.1 302 Found\r\nLocation: http://portal.example/sign-in\r\n\r\n";
+                stream.write_all(page).await.unwrap();
+                let _ = stream.read_to_end(&mut Vec::new()).await;
+            }
+            cable.target.set(host);
+            read(&served, 6).await.0
+        };
+        let ended = async { panic!("{}", ending(&guest).await) };
+        assert_eq!(or(signing_in, ended).await, b"a call");
+    });
+}

@@ -1,7 +1,6 @@
 //! QUIC: one stream of one connection, authenticated by a Noise handshake at its start.
 
 mod batch;
-mod congestion;
 mod offload;
 mod runtime;
 mod socket;
@@ -18,6 +17,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use quinn::congestion::CubicConfig;
 use quinn::{AckFrequencyConfig, RecvStream, SendStream, TransportConfig, VarInt};
 use smol::channel::Receiver;
 use socket2::{Domain, Type};
@@ -32,7 +32,7 @@ use socket::{Datagram, Socket};
 const MAX_PAYLOAD: u16 = 6500;
 /// What a peer may send before the handshake has shown who it is.
 const UNAUTHENTICATED_WINDOW: u32 = 16 << 10;
-/// The link's own credit is what limits a peer, so QUIC's is a little wider.
+/// The link's own credit is what limits a host, so a guest's QUIC window is a little wider.
 const OPEN_WINDOW: u32 = WINDOW as u32 * 3 / 2;
 const MAX_SIDE_DATAGRAMS: usize = 32;
 
@@ -85,7 +85,8 @@ impl Endpoint {
         let (send, receive) = connection.open_bi().await?;
         let mut stream = Duplex(receive, send);
         noise::initiate(&mut stream, ticket, &binding(&connection)?).await?;
-        Ok(open(&connection, stream))
+        connection.set_receive_window(OPEN_WINDOW.into());
+        Ok(open(connection, stream))
     }
 }
 
@@ -109,7 +110,7 @@ impl Server {
         noise::respond(&mut stream, identity, &binding(&connection)?).await?;
         // The stream is the only one: closing it must not make room for another.
         connection.set_max_concurrent_bi_streams(0u8.into());
-        Ok(open(&connection, stream))
+        Ok(open(connection, stream))
     }
 }
 
@@ -125,11 +126,16 @@ fn transport(loopback: bool, incoming_streams: u8) -> Arc<TransportConfig> {
         .receive_window(UNAUTHENTICATED_WINDOW.into())
         .stream_receive_window(OPEN_WINDOW.into())
         .send_window(OPEN_WINDOW.into())
-        .congestion_controller_factory(Arc::new(congestion::Factory))
         .initial_rtt(Duration::from_millis(100))
         .ack_frequency_config(Some(acks));
     if loopback {
-        config.initial_mtu(MAX_PAYLOAD).mtu_discovery_config(None);
+        // The default first window would hold only one packet of this size.
+        let mut cubic = CubicConfig::default();
+        cubic.initial_window(10 * u64::from(MAX_PAYLOAD));
+        config
+            .initial_mtu(MAX_PAYLOAD)
+            .mtu_discovery_config(None)
+            .congestion_controller_factory(Arc::new(cubic));
     }
     Arc::new(config)
 }
@@ -141,16 +147,22 @@ fn binding(connection: &quinn::Connection) -> io::Result<[u8; 32]> {
     exported.map(|()| binding).map_err(|_| io::ErrorKind::Unsupported.into())
 }
 
-fn open(connection: &quinn::Connection, stream: Duplex<RecvStream, SendStream>) -> Connection {
-    connection.set_receive_window(VarInt::from_u32(OPEN_WINDOW));
-    Connection::new(stream, Path::Quic(connection.remote_address()))
+fn open(connection: quinn::Connection, Duplex(receive, send): Duplex<RecvStream, SendStream>) -> Connection {
+    let path = Path::Quic(connection.remote_address());
+    Connection::new(Stream { connection, receive, send }, path)
 }
 
-impl SecureStream for Duplex<RecvStream, SendStream> {
+struct Stream {
+    connection: quinn::Connection,
+    receive: RecvStream,
+    send: SendStream,
+}
+
+impl SecureStream for Stream {
     /// quinn holds a chunk for each packet. One copy here spares every later step that many.
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
         let mut chunks = [const { Bytes::new() }; 48];
-        let count = ready!(pin!(self.0.read_chunks(&mut chunks)).poll(cx))?;
+        let count = ready!(pin!(self.receive.read_chunks(&mut chunks)).poll(cx))?;
         Poll::Ready(match &mut chunks[..count.ok_or(io::ErrorKind::UnexpectedEof)?] {
             [only] => Ok(std::mem::take(only)),
             several => Ok(several.concat().into()),
@@ -159,9 +171,13 @@ impl SecureStream for Duplex<RecvStream, SendStream> {
 
     fn poll_send(&mut self, cx: &mut Context<'_>, chunks: &mut VecDeque<Bytes>) -> Poll<io::Result<()>> {
         while !chunks.is_empty() {
-            let written = ready!(pin!(self.1.write_chunks(chunks.make_contiguous())).poll(cx))?;
+            let written = ready!(pin!(self.send.write_chunks(chunks.make_contiguous())).poll(cx))?;
             chunks.drain(..written.chunks);
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn set_receive_window(&mut self, bytes: u64) {
+        self.connection.set_receive_window(VarInt::from_u64(bytes).unwrap_or(VarInt::MAX));
     }
 }

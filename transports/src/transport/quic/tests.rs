@@ -12,6 +12,7 @@ use crate::{Bootstrap, CloseReason, DialConfig, Dialer, Host, HostConfig, HostEv
 
 async fn host_and_endpoint() -> (Host, Endpoint) {
     let mut config = HostConfig::new(Identity::generate(), Transport::Quic, Bootstrap::None);
+    config.receive_window = 200_000;
     config.bind = Some(Ipv4Addr::LOCALHOST.into());
     let endpoint = Endpoint::new(bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap(), None).unwrap();
     (Host::start(config).await.unwrap(), endpoint)
@@ -68,5 +69,35 @@ fn a_guest_of_another_version_is_told_both_and_so_is_the_operator() {
         assert_eq!(connection.exchange().await, Some(Frame::Close(reason)));
         let notice = poll_fn(|cx| host.poll_event(cx)).await;
         assert!(matches!(notice, HostEvent::Notice { warning: true, text } if text.ends_with("on the host")));
+    });
+}
+
+#[test]
+fn quic_and_the_link_together_take_no_more_than_the_receive_window() {
+    block_on(async {
+        let (host, endpoint) = host_and_endpoint().await;
+        let peer = connect_without_ticket(&host, &endpoint).await;
+        let (send, receive) = peer.open_bi().await.unwrap();
+        let mut stream = Duplex(receive, send);
+        noise::initiate(&mut stream, &host.ticket(), &binding(&peer).unwrap()).await.unwrap();
+        let mut hello = bytes::BytesMut::new();
+        Frame::Hello(Hello { version: VERSION, punched: false, resume: None }).encode(&mut hello);
+        stream.1.write_all(&hello).await.unwrap();
+        let HostEvent::Incoming(incoming) = poll_fn(|cx| host.poll_event(cx)).await else { panic!() };
+
+        // Nothing reads the stream before the guest is accepted, so all of this stays in QUIC's buffers.
+        let mut written = 0;
+        let pings = [5, 0, 0, 0].repeat(100_000);
+        while let Some(count) = {
+            let limit = Duration::from_millis(if written < 90_000 { 60_000 } else { 300 });
+            crate::timer::within(limit, stream.1.write(&pings[written..])).await
+        } {
+            written += count.unwrap();
+            assert!(written <= 100_000);
+        }
+        assert!(written >= 90_000);
+        let _session = incoming.accept();
+        let welcome = open(peer, stream).exchange().await;
+        assert!(matches!(welcome, Some(Frame::Welcome(welcome)) if welcome.receive_window == 100_000));
     });
 }

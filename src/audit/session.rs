@@ -46,6 +46,8 @@ pub struct SessionSettings {
     /// The tools that need approval, where not all do.
     pub confirm_tool: Option<String>,
     pub redact: bool,
+    /// Whether redaction left personal data alone.
+    pub credentials_only: bool,
     pub ttl_ms: Option<u64>,
     pub max_calls: Option<u64>,
     pub sandbox: bool,

@@ -1,4 +1,4 @@
-//! Keeps tickets out of the logs, whatever else is masked: a ticket is the key to a share.
+//! Keeps tickets and identity keys out of the logs, whatever else is masked, since either opens a share.
 
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -8,6 +8,9 @@ use mcpwire_engine::redact::MARKER;
 const DIGITS: usize = 64;
 /// `wire://` as it stands in text, in JSON and in a URL.
 const PREFIXES: [&[u8]; 3] = [b"wire://", br"wire:\/\/", b"wire%3A%2F%2F"];
+
+/// What stands before the key in an identity file.
+const KEY_LABEL: &[u8] = b"mcpwire-identity-1";
 
 /// The tickets that we know, which are recognised even without a prefix.
 #[derive(Clone, Default)]
@@ -51,13 +54,22 @@ impl Tickets {
                 text[start..digits].eq_ignore_ascii_case(prefix).then_some(start)
             })
         });
-        let start = prefixed.or_else(|| {
-            let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-            let is_known = |digits: &[u8]| known.iter().any(|ticket| ticket.eq_ignore_ascii_case(digits));
-            text[run.clone()].windows(DIGITS).position(is_known).map(|offset| run.start + offset)
-        })?;
+        let start = prefixed.or_else(|| follows_key_label(&text[..run.start]).then_some(run.start)).or_else(
+            || {
+                let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+                let is_known = |digits: &[u8]| known.iter().any(|ticket| ticket.eq_ignore_ascii_case(digits));
+                text[run.clone()].windows(DIGITS).position(is_known).map(|offset| run.start + offset)
+            },
+        )?;
         Some(start..run.end)
     }
+}
+
+fn follows_key_label(mut before: &[u8]) -> bool {
+    while let [rest @ .., b'\\', b't' | b'r' | b'n'] | [rest @ .., b' ' | b'\t' | b'\r' | b'\n'] = before {
+        before = rest;
+    }
+    before[before.len().saturating_sub(KEY_LABEL.len())..].eq_ignore_ascii_case(KEY_LABEL)
 }
 
 /// Runs of at least [`DIGITS`] hex digits. Each covers a multiple of that, so few bytes are looked at.

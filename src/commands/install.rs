@@ -7,6 +7,7 @@ use clap::{ArgGroup, CommandFactory};
 use mcpwire_transports::Ticket;
 
 use crate::UsageError;
+use crate::audit::Mode;
 use crate::cli::Cli;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::KEPT_PIN_UPDATE;
@@ -165,7 +166,7 @@ fn check(arguments: &[String]) -> Result<Option<Config>, UsageError> {
     {
         return Ok(None);
     }
-    Config::load(&Layer::from_matches(wrap)).map(Some)
+    Config::load(Mode::Wrap, &Layer::from_matches(wrap)).map(Some)
 }
 
 /// A client starts its servers in a folder of its own choice, where a relative path would mean another file.

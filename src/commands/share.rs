@@ -26,7 +26,8 @@ const PUBLISHING_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Offer a local MCP server to whoever you give the ticket, under your rules
 ///
-/// Each guest gets a server process of its own. Without rules, every tool is open.
+/// Each guest gets a server process of its own. Without rules, every tool is open, and credentials are
+/// redacted.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpwire share --pick -- npx -y @modelcontextprotocol/server-filesystem ~/docs
@@ -51,8 +52,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(doubt) = misplaced_control(&args.command) {
         return Err(crate::UsageError(doubt).into());
     }
-    let mut config = Config::load(&args.flags.0)?;
-    let confinement = config.confine(Mode::Share, &args.command)?;
+    let mut config = Config::load(Mode::Share, &args.flags.0)?;
+    let confinement = config.confine(&args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }
@@ -119,7 +120,7 @@ async fn serve(
     let (policy, pin_store) = config.take_policy()?;
     let invitation = Invitation::new(&config, host);
     let (operator, line) = Operator::connect();
-    let session = config.session(Mode::Share, invitation.name.clone());
+    let session = config.session(invitation.name.clone());
     let (console, mut audit) = if console::available() && !config.share.plain {
         let share = console::Share {
             name: invitation.name.clone(),

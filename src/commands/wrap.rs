@@ -38,8 +38,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut config = Config::load(&args.controls.0)?;
-    let confinement = config.confine(Mode::Wrap, &args.command)?;
+    let mut config = Config::load(Mode::Wrap, &args.controls.0)?;
+    let confinement = config.confine(&args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }
@@ -56,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .or(config.server_name())
         .unwrap_or(&program)
         .to_owned();
-    let mut audit = Audit::open(&config.record, config.session(Mode::Wrap, name), None)?;
+    let mut audit = Audit::open(&config.record, config.session(name), None)?;
     notices.for_each(|notice| audit.notice(Severity::Warning, notice));
 
     let refusals = launcher.refusals();

@@ -62,6 +62,10 @@ pub struct ShareFlags {
     #[arg(long)]
     pub no_check: bool,
 
+    /// Let guests see the credentials in the server's answers, which are otherwise replaced
+    #[arg(long, conflicts_with = "redact_secrets", help_heading = "Rules")]
+    pub no_redact: bool,
+
     /// Give the server your whole environment, and not only what programs need in order to run
     #[arg(long, help_heading = "Sandbox and environment")]
     pub inherit_env: bool,

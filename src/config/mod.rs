@@ -1,6 +1,7 @@
 //! Flags and a policy file, merged into one checked [`Config`] for `share` and `wrap`.
 
 mod cache;
+mod exposure;
 mod flags;
 pub mod identity_file;
 mod merge;
@@ -16,23 +17,28 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mcpwire_engine::policy::{Glob, Policy, Rule};
-use mcpwire_engine::redact::{Redactor, Rules};
+use mcpwire_engine::redact::{PERSONAL_KINDS, Redactor, Rules};
 use mcpwire_runtime_smol::PinStore;
+use mcpwire_sandbox::Variables;
 
+use self::exposure::OwnFile;
 pub use self::flags::{Controls, Flags, ShareFlags, Typed, misplaced_control};
 use self::merge::merge;
 pub use self::merge::{Layer, takes_path};
 use self::network::HostFlags;
 use self::policy_file::PolicyFile;
 pub use self::record::{Level, RecordFlags};
-pub use self::rules::RuleFlags;
 use self::rules::globs;
+pub use self::rules::{Redaction, RuleFlags};
 use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
 use crate::UsageError;
+use crate::audit::database::location::data_folder;
+use crate::audit::sinks::text_log;
 use crate::audit::{Masker, Mode, Session, SessionSettings};
 
 /// The settings in force for one server.
 pub struct Config {
+    mode: Mode,
     pub rules: RuleFlags,
     pub sandbox: ConfinementFlags,
     pub record: RecordFlags,
@@ -51,13 +57,13 @@ pub struct Config {
 impl Config {
     /// Reads the policy file, lays the `typed` flags over it, and checks all that does not depend on the
     /// server. It changes nothing, so a caller can load again to pick up a saved file.
-    pub fn load(typed: &Layer) -> Result<Self, UsageError> {
+    pub fn load(mode: Mode, typed: &Layer) -> Result<Self, UsageError> {
         let file = match typed.values("policy").unwrap_or_default() {
             [] => PolicyFile::default(),
             [path] => policy_file::read(Path::new(path))?,
             _ => return Err(UsageError("--policy takes one file; put all the rules in it".into())),
         };
-        let config = Self::new(file, typed).map_err(|error| UsageError(error.to_string()))?;
+        let config = Self::new(mode, file, typed).map_err(|error| UsageError(error.to_string()))?;
         config.rules.policy()?;
         config.record.check()?;
         if !config.rules.redact_skip.is_empty() {
@@ -66,10 +72,11 @@ impl Config {
         Ok(config)
     }
 
-    fn new(file: PolicyFile, typed: &Layer) -> Result<Self, clap::Error> {
+    fn new(mode: Mode, file: PolicyFile, typed: &Layer) -> Result<Self, clap::Error> {
         let layers = vec![file.flags, typed.clone()];
         let Flags { share, controls, host } = merge(&layers)?;
         Ok(Self {
+            mode,
             rules: controls.rules,
             sandbox: controls.sandbox,
             record: RecordFlags { patterns: file.patterns, ..controls.record },
@@ -94,12 +101,17 @@ impl Config {
     }
 
     /// Settles how `command` will be run on this machine, and which variables it gets.
-    pub fn confine(&mut self, mode: Mode, command: &[OsString]) -> anyhow::Result<Confinement> {
+    pub fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
         let named = self.sandbox.variables()?;
-        let mut private_files = self.record.private_files(&named);
+        let mut own_files = self.own_files(&named);
+        let mut private_files: Vec<_> = data_folder().into_iter().collect();
         private_files
-            .extend([&self.policy_file, &self.rules.pin, &self.host.identity].into_iter().flatten().cloned());
-        let scope = match mode {
+            .extend(own_files.iter().chain(&self.record.database_files()).map(|file| file.path.clone()));
+        if self.mode == Mode::Share && !self.sandbox.wants_sandbox() {
+            own_files.extend(self.record.stored_files());
+            exposure::check(command, &own_files)?;
+        }
+        let scope = match self.mode {
             Mode::Share if self.share.inherit_env => Scope::SharedWhole,
             Mode::Share => Scope::Shared,
             _ => Scope::Local,
@@ -111,13 +123,37 @@ impl Config {
         Ok(confinement)
     }
 
+    /// The files of this run, besides the database, that must stay out of the server's reach.
+    fn own_files(&self, variables: &Variables) -> Vec<OwnFile> {
+        let named = [
+            (&self.host.identity, "the identity file", "--identity"),
+            (&self.policy_file, "the policy file", "--policy"),
+            (&self.rules.pin, "the pin file", "--pin"),
+            (&self.record.record, "the wirelog", "--record"),
+            (&text_log::path(variables), "the text log", text_log::VARIABLE),
+        ];
+        let own = |(path, what, setting): (&Option<_>, _, _)| {
+            Some(OwnFile { path: path.clone()?, what, setting: Some(setting) })
+        };
+        named.into_iter().filter_map(own).collect()
+    }
+
+    /// What is kept from the client.
+    pub fn redaction(&self) -> Redaction {
+        match self.mode {
+            _ if self.rules.redact_secrets => Redaction::All,
+            Mode::Share if !self.share.no_redact => Redaction::Credentials,
+            _ => Redaction::Off,
+        }
+    }
+
     /// The whole policy, with the pin file as it is now. It can be taken once.
     pub fn take_policy(&mut self) -> anyhow::Result<(Policy, Option<PinStore>)> {
         let (pinned, store) = self.pinned_policy()?;
         let policy = Policy {
             pins: pinned.pins,
             rules: std::mem::take(&mut self.argument_rules),
-            redactor: self.rules.redact_secrets.then(|| self.redactor()).transpose()?,
+            redactor: (self.redaction() != Redaction::Off).then(|| self.redactor()).transpose()?,
             ..self.rules.policy()?
         };
         Ok((policy, store))
@@ -131,8 +167,12 @@ impl Config {
     }
 
     pub fn redactor(&self) -> Result<Redactor, UsageError> {
+        let mut skip: Vec<_> = globs(&self.rules.redact_skip).iter().map(Glob::to_string).collect();
+        if self.redaction() == Redaction::Credentials {
+            skip.extend(PERSONAL_KINDS.map(String::from));
+        }
         let rules = Rules {
-            skip: globs(&self.rules.redact_skip).iter().map(Glob::to_string).collect(),
+            skip,
             patterns: self.record.patterns.clone(),
             server_environment: self.environment.clone(),
             server_command: self.command.clone(),
@@ -142,7 +182,7 @@ impl Config {
 
     /// What keeps the server's secrets off the host's own screen, as it does out of the logs.
     pub fn masker(&self) -> Masker {
-        Masker::for_session(&self.session(Mode::Share, String::new()), &self.record)
+        Masker::for_session(&self.session(String::new()), &self.record)
     }
 
     /// Each tool pattern in the rules, with where it was given.
@@ -161,7 +201,7 @@ impl Config {
 
     /// The rules in force, one line each.
     pub fn summary(&self) -> Vec<String> {
-        let mut lines = self.rules.summary();
+        let mut lines = self.rules.summary(self.redaction());
         lines.extend((!self.argument_tools.is_empty()).then(|| "argument rules".to_owned()));
         lines.extend(self.sandbox.wants_sandbox().then(|| "sandboxed".to_owned()));
         lines
@@ -179,7 +219,7 @@ impl Config {
         })
     }
 
-    pub fn session(&self, mode: Mode, name: String) -> Session {
+    pub fn session(&self, name: String) -> Session {
         let rules = &self.rules;
         let settings = SessionSettings {
             allow: rules.allow.as_ref().map(|lists| lists.join(",")),
@@ -187,14 +227,21 @@ impl Config {
             confirm: rules.confirm || !rules.confirm_tool.is_empty(),
             confirm_tool: (!rules.confirm && !rules.confirm_tool.is_empty())
                 .then(|| rules.confirm_tool.join(",")),
-            redact: rules.redact_secrets,
+            redact: self.redaction() != Redaction::Off,
+            credentials_only: self.redaction() == Redaction::Credentials,
             ttl_ms: rules.ttl.map(|span| span.0.as_millis().try_into().unwrap_or(u64::MAX)),
             max_calls: rules.max_calls.map(Into::into),
             sandbox: self.sandbox.wants_sandbox(),
             read_only: rules.read_only,
             ..SessionSettings::default()
         };
-        Session { mode, name, command: self.command.clone(), environment: self.environment.clone(), settings }
+        Session {
+            mode: self.mode,
+            name,
+            command: self.command.clone(),
+            environment: self.environment.clone(),
+            settings,
+        }
     }
 }
 
@@ -203,5 +250,5 @@ impl Config {
 fn from_text(policy: &str, flags: &[&str]) -> Config {
     let file = policy_file::parse(Path::new("policy.toml"), &format!("version = 1\n{policy}")).unwrap();
     let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
-    Config::new(file, &Layer::from_words(&flags).unwrap()).unwrap()
+    Config::new(Mode::Share, file, &Layer::from_words(&flags).unwrap()).unwrap()
 }

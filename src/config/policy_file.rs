@@ -228,6 +228,7 @@ impl Source<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::audit::Mode;
     use crate::config::Config;
 
     #[test]
@@ -251,6 +252,9 @@ mod tests {
         expected.sort();
         assert_eq!(read, expected);
         assert_eq!((file.arguments.len(), file.patterns.len()), (2, 1));
-        assert_eq!(Config::new(file, &Layer::default()).unwrap().rules.max_calls, 100.try_into().ok());
+        assert_eq!(
+            Config::new(Mode::Share, file, &Layer::default()).unwrap().rules.max_calls,
+            100.try_into().ok()
+        );
     }
 }

@@ -1,13 +1,11 @@
 //! The flags that say what is recorded, and where.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use mcpwire_sandbox::Variables;
-
+use super::exposure::OwnFile;
 use crate::UsageError;
 use crate::audit::Mode;
 use crate::audit::database::location;
-use crate::audit::sinks::text_log;
 use crate::config::values::Size;
 
 /// The most of one payload that is kept unless `--max-payload` says otherwise.
@@ -61,20 +59,10 @@ pub enum Level {
 }
 
 impl RecordFlags {
-    /// The files and folders that a confined server must not see. Some may not exist yet.
-    pub fn private_files(&self, variables: &Variables) -> Vec<PathBuf> {
-        location::data_folder()
-            .into_iter()
-            .chain(self.database_files())
-            .chain(self.record.clone())
-            .chain(text_log::path(variables))
-            .collect()
-    }
-
     /// A wirelog moves aside whatever is in its place.
     pub fn check(&self) -> Result<(), UsageError> {
         let wirelog = self.record.as_deref().and_then(|path| std::path::absolute(path).ok());
-        match wirelog.filter(|wirelog| self.database_files().any(|file| file == *wirelog)) {
+        match wirelog.filter(|wirelog| self.database_files().iter().any(|file| file.path == *wirelog)) {
             Some(path) => {
                 Err(UsageError(format!("{} is the database; give --record another file", path.display())))
             }
@@ -82,8 +70,24 @@ impl RecordFlags {
         }
     }
 
-    fn database_files(&self) -> impl Iterator<Item = PathBuf> {
-        location::database(self.db.as_deref()).into_iter().flat_map(|path| location::with_companions(&path))
+    pub(super) fn database_files(&self) -> Vec<OwnFile> {
+        database_files(self.db.as_deref(), "--db").collect()
+    }
+
+    /// The database that a share will write, and whatever other runs have stored.
+    pub(super) fn stored_files(&self) -> Vec<OwnFile> {
+        let is_recording = self.level(Mode::Share) != Level::Off;
+        let mut files = self.database_files();
+        files.retain(|file| is_recording || file.path.exists());
+        files.extend(database_files(None, "MCPWIRE_DB").filter(|file| file.path.exists()));
+        let entries =
+            location::data_folder().into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+        files.extend(entries.map(|entry| OwnFile {
+            path: entry.path(),
+            what: "the record's data",
+            setting: None,
+        }));
+        files
     }
 
     pub fn level(&self, mode: Mode) -> Level {
@@ -97,4 +101,11 @@ impl RecordFlags {
     pub fn payload_limit(&self) -> usize {
         self.max_payload.unwrap_or(DEFAULT_MAX_PAYLOAD).0
     }
+}
+
+fn database_files(flag: Option<&Path>, setting: &'static str) -> impl Iterator<Item = OwnFile> {
+    location::database(flag).into_iter().flat_map(|path| location::with_companions(&path)).map(move |path| {
+        let is_in_data_folder = location::data_folder().is_some_and(|folder| path.starts_with(folder));
+        OwnFile { path, what: "the record", setting: (!is_in_data_folder).then_some(setting) }
+    })
 }

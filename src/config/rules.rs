@@ -35,7 +35,7 @@ pub struct RuleFlags {
     #[arg(long, value_name = "GLOB")]
     pub allow_prompt: Option<Vec<String>>,
 
-    /// Replace secrets on their way to the client
+    /// Replace credentials, email addresses and card numbers [default: credentials for share, nothing for wrap]
     #[arg(long, visible_alias = "redact")]
     pub redact_secrets: bool,
 
@@ -80,6 +80,15 @@ pub struct RuleFlags {
     pub max_message: Option<Size>,
 }
 
+/// How much is replaced on its way to the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Redaction {
+    Off,
+    Credentials,
+    /// Personal data too.
+    All,
+}
+
 impl RuleFlags {
     /// The part of the policy that needs nothing but these flags.
     pub fn policy(&self) -> Result<Policy, UsageError> {
@@ -113,7 +122,7 @@ impl RuleFlags {
     }
 
     /// The rules in force, one line each.
-    pub fn summary(&self) -> Vec<String> {
+    pub fn summary(&self, redaction: Redaction) -> Vec<String> {
         let listed =
             |label: &str, list: &[String]| (!list.is_empty()).then(|| format!("{label} {}", list.join(", ")));
         let opened = |label: &str, list: &Option<Vec<String>>| {
@@ -128,6 +137,7 @@ impl RuleFlags {
                 format!("only {}{}", names.join(", "), if self.read_only { ", if read-only" } else { "" })
             }
         };
+        let except = listed(", except", &self.redact_skip).unwrap_or_default();
         let lines = [
             Some(tools),
             listed("never", &self.deny),
@@ -137,7 +147,11 @@ impl RuleFlags {
             self.confirm
                 .then(|| "approval for every call".to_owned())
                 .or(listed("approval for", &self.confirm_tool)),
-            Some(if self.redact_secrets { "secrets redacted" } else { "no redaction" }.to_owned()),
+            Some(match redaction {
+                Redaction::Off => "no redaction".to_owned(),
+                Redaction::Credentials => format!("credentials redacted{except}"),
+                Redaction::All => format!("credentials and personal data redacted{except}"),
+            }),
             self.ttl.map(|span| format!("ends after {}", humantime::format_duration(span.0))),
             self.max_calls.map(|calls| format!("at most {calls} calls")),
             self.rate.map(|rate| format!("at most {rate}")),

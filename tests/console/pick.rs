@@ -42,6 +42,20 @@ fn the_ticked_tools_are_shared_and_the_same_command_is_printed() {
 }
 
 #[test]
+fn the_choice_of_redaction_takes_effect() {
+    let text = json!({ "text": "password: swordfish-Xk29\nann@corp.example.com" });
+    for (presses, markers) in [2, 1, 0].into_iter().enumerate() {
+        let home = Home::new();
+        let mut terminal = checklist(&home);
+        terminal.press("\r");
+        terminal.sees(&["Redact", "[all]", "credentials", "nothing"]);
+        terminal.press(&format!("{}\r", RIGHT.repeat(presses)));
+        let answer = join(&home, &terminal.invitation()).text("echo", text.clone());
+        assert_eq!(answer.matches("[REDACTED_BY_MCPWIRE]").count(), markers, "{answer}");
+    }
+}
+
+#[test]
 fn leaving_the_checklist_shares_nothing_and_gives_the_terminal_back() {
     let ways: [fn(&Terminal); 3] =
         [|it| it.press("q"), |it| it.press("\r\x03"), |it| it.signal(Signal::TERM)];

@@ -106,7 +106,7 @@ await record(
     ["echo", { text: "write to root@corp.example.com" }],
     ["fail", { text: "no such table" }],
     ["write_file", { path: "x", content: "Привет" }],
-    [HOSTILE, { text: "\u202eevil" }],
+    [HOSTILE, { text: "\u202eevil\u3164\u{e0100}" }],
     ["raw", { stderr: `${HOSTILE}\n` }],
     ["big", { bytes: 200_000 }],
   ],
@@ -128,7 +128,7 @@ test("markup in a payload, a tool's name or the server's output stays text", asy
   for (const row of await page.getByRole("listbox").getByRole("option").all()) {
     await row.click();
     assert.ok((await page.textContent("#detail")).includes(HOSTILE));
-    assert.ok(!(await page.textContent("#detail")).includes("\u202e"));
+    assert.doesNotMatch(await page.textContent("#detail"), /\u202e|\u3164|\u{e0100}/u);
   }
   assert.equal(await page.locator("img").count(), 0);
   assert.match(await page.title(), /mcpwire$/);

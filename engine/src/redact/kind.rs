@@ -21,6 +21,9 @@ const GENERAL: [(&str, &str); 11] = [
     ("private-key", "a PEM, OpenSSH or PGP private key, whole or cut short"),
 ];
 
+/// The kinds that are personal data. All others are credentials.
+pub const PERSONAL_KINDS: [&str; 2] = [GENERAL[KindId::EMAIL.0].0, GENERAL[KindId::CARD.0].0];
+
 /// A kind's place among the general kinds, the formats and the user's patterns, in that order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct KindId(usize);

@@ -36,7 +36,7 @@ use std::sync::Arc;
 use crate::json::Document;
 use find::Finder;
 pub use formats::{Format, Shape};
-pub use kind::kinds;
+pub use kind::{PERSONAL_KINDS, kinds};
 pub(crate) use known::in_base64;
 pub use known::redact_arguments;
 use message::View;

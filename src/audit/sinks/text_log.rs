@@ -13,7 +13,7 @@ use crate::private;
 use crate::text::visible;
 
 /// The environment variable that names the folder.
-const VARIABLE: &str = "MCP_WRAPPER_LOG_PATH";
+pub const VARIABLE: &str = "MCP_WRAPPER_LOG_PATH";
 const FILE: &str = "mcp-proxy.log";
 
 /// Where the log is wanted, if it is: by the server's `variables`, or else by ours.

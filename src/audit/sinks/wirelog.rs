@@ -132,6 +132,7 @@ impl Wirelog {
             "mode": session.mode,
             "session": session.id,
             "sandbox": settings.sandbox,
+            "credentialsOnly": settings.credentials_only,
             "readOnly": settings.read_only,
         });
         self.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });

@@ -49,9 +49,13 @@ const GUESTS: Flag = Flag::Labelled("--max-guests");
 
 const QUESTIONS: [Question; 5] = [
     Question {
-        label: "Redact secrets",
-        help: "Replaces keys, tokens, card numbers and e-mail addresses before they leave this machine.",
-        choices: &[("yes", Flag::Switch("--redact-secrets")), ("no", Flag::None)],
+        label: "Redact",
+        help: "Credentials are keys, tokens and passwords. All adds card numbers and e-mail addresses.",
+        choices: &[
+            ("all", Flag::Switch("--redact-secrets")),
+            ("credentials", Flag::None),
+            ("nothing", Flag::Switch("--no-redact")),
+        ],
         chosen: 0,
     },
     Question {
@@ -91,9 +95,9 @@ pub fn can_be_named(tool: &Tool) -> bool {
 }
 
 impl<'a> Form<'a> {
-    /// The limits whose flags are `settled` are not asked for.
+    /// A question is left out if the flag of its first choice is `settled`.
     pub fn new(tools: &'a [Tool], settled: &[&str]) -> Self {
-        let is_settled = |question: &Question| matches!(question.choices[0].1, Flag::Labelled(flag) if settled.contains(&flag));
+        let is_settled = |question: &Question| matches!(question.choices[0].1, Flag::Labelled(flag) | Flag::Switch(flag) if settled.contains(&flag));
         Self {
             tools: tools.iter().map(|tool| (tool, tool.read_only && can_be_named(tool))).collect(),
             questions: QUESTIONS.into_iter().filter(|question| !is_settled(question)).collect(),
@@ -205,6 +209,13 @@ mod tests {
             flags(&tools, "n \nljljljhjh"),
             "--allow read --confirm --ttl 1h --max-calls 1000 --max-guests 8"
         );
+    }
+
+    #[test]
+    fn redaction_is_turned_off_only_by_choosing_nothing() {
+        assert_eq!(flags(&[("read", true)], "\nl"), "--allow read --ttl 30m");
+        assert_eq!(flags(&[("read", true)], "\nll"), "--allow read --no-redact --ttl 30m");
+        assert_eq!(Form::new(&[], &["--redact-secrets"]).flags(), ["--allow", "", "--ttl", "30m"]);
     }
 
     #[test]

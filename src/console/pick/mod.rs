@@ -21,7 +21,7 @@ pub struct Tool {
 }
 
 /// Asks what to share and under which rules. Returns the flags that say so, or `None` if cancelled.
-/// `settled` are the flags of the limits that were given already.
+/// `settled` are the flags of the questions that the command line or the policy file has answered.
 ///
 /// It needs a terminal that is [available](super::available). Dropping the future gives that back.
 pub async fn pick(tools: &[Tool], settled: &[&str]) -> anyhow::Result<Option<Vec<String>>> {

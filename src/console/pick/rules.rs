@@ -3,7 +3,7 @@
 use mcpwire_runtime_smol::Signals;
 use smol::future::FutureExt;
 
-use crate::config::{Config, RuleFlags};
+use crate::config::{Config, Redaction, RuleFlags};
 use crate::mcp_client::Tool;
 use crate::text::command_line;
 use crate::{UsageError, console};
@@ -31,8 +31,13 @@ pub async fn choose_rules(
         Ok(None)
     };
     let RuleFlags { ttl, max_calls, max_guests, .. } = config.rules;
-    let settled =
-        [ttl.map(|_| "--ttl"), max_calls.map(|_| "--max-calls"), max_guests.map(|_| "--max-guests")];
+    let redaction = (config.redaction() != Redaction::Credentials).then_some("--redact-secrets");
+    let settled = [
+        redaction,
+        ttl.map(|_| "--ttl"),
+        max_calls.map(|_| "--max-calls"),
+        max_guests.map(|_| "--max-guests"),
+    ];
     let settled: Vec<_> = settled.into_iter().flatten().collect();
     let Some(flags) = console::pick(&offered, &settled).or(interrupted).await? else {
         return Ok(false);

@@ -12,6 +12,7 @@ const CLASSES: &[(&str, &str)] = &[
     ("url", r"0-9A-Za-z_\-"),
     ("dotted", r"0-9A-Za-z_\-."),
     ("base64", "0-9A-Za-z+/="),
+    ("blank", " \t"),
     ("encoded", "0-9A-Za-z%"),
 ];
 const UUID: &str = "{hex 8}-{hex 4}-{hex 4}-{hex 4}-{hex 12}";
@@ -68,7 +69,8 @@ impl Shape {
                         (0..128).filter(|&byte| slot.admits(byte) && byte != b'=').collect();
                     let length = slot.most.unwrap_or(slot.least + 8);
                     // The last character is never punctuation, which could as well end a sentence.
-                    let ends: Vec<u8> = letters.iter().copied().filter(u8::is_ascii_alphanumeric).collect();
+                    let ends: Vec<u8> =
+                        letters.iter().copied().filter(|byte| !byte.is_ascii_punctuation()).collect();
                     example.extend((1..length).map(|_| char::from(letters[pick(letters.len())])));
                     example.push(char::from(ends[pick(ends.len())]));
                 }
@@ -101,7 +103,7 @@ impl Shape {
     pub(super) fn solid_length(self) -> usize {
         let slot = self.0.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(slot, _)| slot);
         let slot = slot.filter(|&slot| slot != "uuid").map(Slot::parse);
-        slot.filter(|slot| !b"_+%".iter().any(|&mark| slot.admits(mark))).map_or(0, |slot| slot.least)
+        slot.filter(|slot| !b"_+% ".iter().any(|&mark| slot.admits(mark))).map_or(0, |slot| slot.least)
     }
 
     /// How many slashes stand before the secret part, if the shape is an address whose start is kept.

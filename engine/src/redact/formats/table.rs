@@ -239,4 +239,6 @@ pub(super) const SERVICES: &[Row] = &[
     ("wakatime-key", &["waka_{uuid}"]),
     ("trigger-dev-key", &["tr_prod_{alnum 20+}", "tr_dev_{alnum 20+}", "tr_pat_{alnum 30+}"]),
     ("inngest-key", &["signkey-prod-{hex 64}"]),
+    // The key in an `--identity` file, which is read in either case
+    ("mcpwire-identity", &["mcpwire-identity-1{blank 1-16}{hex 64}", "MCPWIRE-IDENTITY-1{blank 1-16}{hex 64}"]),
 ];

@@ -34,6 +34,7 @@ pub fn translate(log: &Wirelog) -> (SessionRow, Vec<Event<'_>>) {
             deny: header.deny.clone(),
             confirm: header.confirm,
             redact: header.redact,
+            credentials_only: header.credentials_only,
             ttl_ms: header.ttl_ms,
             max_calls: header.max_calls,
             sandbox: header.sandbox,

@@ -27,7 +27,7 @@ import { HEADER } from "./text.js";
  * @property {string} status
  * @property {Text} ending_detail
  * @property {number} lost
- * @property {{allow: Text, deny: Text, confirm: boolean, confirm_tool: Text, redact: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, payloads: boolean, raw: boolean}} settings
+ * @property {{allow: Text, deny: Text, confirm: boolean, confirm_tool: Text, redact: boolean, credentials_only: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, payloads: boolean, raw: boolean}} settings
  */
 /**
  * @typedef {object} Timeline

@@ -93,7 +93,7 @@ function showSettings({ session: { settings } }) {
     ["deny", names(settings.deny)],
     ["tools", settings.read_only && "read-only"],
     ["approval", settings.confirm && (names(settings.confirm_tool) ?? "required")],
-    ["redaction", settings.redact ? "on" : "off"],
+    ["redaction", settings.credentials_only ? "credentials" : settings.redact ? "on" : "off"],
     ["sandbox", settings.sandbox && "on"],
     ["time limit", settings.ttl_ms !== null && duration(settings.ttl_ms * 1000)],
     ["budget", settings.max_calls !== null && counted(settings.max_calls, "call")],

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 /// Under bubblewrap, the server's home and temp folder are made here.
 pub const OWN_FOLDER: &str = "/run/mcpwire";
+/// Under bubblewrap, the server has an empty one of its own.
+pub const TEMP: &str = "/tmp";
 /// The Landlock version (Linux 5.19) whose rules need not forbid moving a file between folders.
 pub const LANDLOCK_MOVES: u32 = 2;
 /// The Landlock version (Linux 6.12) that can keep signals inside a sandbox.

@@ -48,12 +48,32 @@ pub enum PolicyError {
     ChangeableVariables { flag: String, file: PathBuf },
     #[error("{flag} collides with {} inside the sandbox; choose another name, such as /data", other.display())]
     Collision { flag: String, other: PathBuf },
+    #[error(
+        "{read_only} contradicts {writable}, which lets the server change the same files; keep one of them"
+    )]
+    Contradiction { read_only: String, writable: String },
+    #[error(
+        "{subject} is outside every grant, so what the server saved there would be lost; {cure}. \
+         If the server only reads it, use --read"
+    )]
+    LostData { subject: String, cure: String },
     #[error("--net {entry}: {fault}")]
     Network { entry: String, fault: &'static str },
     #[error(
         "{runner} {what} does not work in the sandbox; install the package yourself, and run its program"
     )]
     Runner { runner: &'static str, what: String },
+}
+
+/// A running server can no longer be shown a file that it was granted. `path` is the server's name for it.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the server was stopped because {} was replaced or removed, and its sandbox still held the old one; \
+     start the server again, or grant the folder above instead",
+    path.display()
+)]
+pub struct GrantReplaced {
+    pub path: PathBuf,
 }
 
 /// Why a server did not start.

@@ -8,6 +8,7 @@ use std::{env, fs};
 use smol::channel::{self, Receiver};
 
 use crate::environment::{DEFAULT_PATH, Variables, value_of};
+use crate::launch;
 use crate::os;
 use crate::plan::Plan;
 use crate::process::{Launch, Process, Resources, find_program, isolate};
@@ -50,9 +51,10 @@ impl Launcher {
     pub fn spawn(&self) -> Result<Process, SpawnError> {
         match &*self.kind {
             Kind::Unconfined { command, environment } => unconfined(command, environment)?.spawn(),
-            Kind::Confined { plan, egress, .. } => {
-                os::prepare(plan, egress.clone()).map_err(SpawnError::Sandbox)?.spawn()
-            }
+            Kind::Confined { plan, egress, .. } => launch::prepare_paths(plan)
+                .and_then(|()| os::prepare(plan, egress.clone()))
+                .map_err(SpawnError::Sandbox)?
+                .spawn(),
         }
     }
 

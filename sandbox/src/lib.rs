@@ -26,25 +26,26 @@ mod proxy;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 mod seatbelt;
 mod system;
+mod tilde;
 mod timeout;
 mod trace;
 
 use std::ffi::OsString;
-use std::fs;
 use std::process::ExitCode;
 
 pub use environment::Variables;
-pub use error::{PolicyError, SandboxError, SpawnError};
+pub use error::{GrantReplaced, PolicyError, SandboxError, SpawnError};
 use host_info::{ExtraNeeds, HostInfo};
 pub use launcher::Launcher;
 pub use network::{Allowlist, Network, Target};
 pub use os::diagnose;
 use package::Package;
-use plan::{Access, Plan};
+use plan::Plan;
 pub use policy::{Grant, Policy};
 pub use process::{Process, Signal, Tree, conceal_values};
 pub use proxy::{BadProxyRequest, ProxyRequest, Refusal};
 pub use system::CERTIFICATE_VARIABLES;
+pub use tilde::expand_home;
 use trace::trace;
 
 /// A policy that this machine can enforce.
@@ -110,14 +111,6 @@ impl Sandbox {
             let extras = ExtraNeeds { package: Some(package.folder().into()), ..ExtraNeeds::default() };
             plan = Plan::new(&policy, &HostInfo::gather(&policy, &extras, &plan.backend)?, &plan.backend)?;
         }
-        // Only a folder that exists can be hidden, so make it now, before another mcpwire does.
-        for view in plan.files.views.iter().filter(|view| view.access == Access::Hidden) {
-            let mut builder = fs::DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-            let made = builder.recursive(true).create(&view.host);
-            made.map_err(|cause| SandboxError::Storage { path: view.host.clone(), cause })?;
-        }
         Ok(Launcher::confined(plan, lease))
     }
 }
@@ -129,6 +122,8 @@ pub fn run_helper() -> Option<ExitCode> {
         process::watchdog::ARGUMENT => Some(process::watchdog::run()),
         #[cfg(target_os = "linux")]
         os::entry::ARGUMENT => Some(os::entry::run()),
+        #[cfg(target_os = "linux")]
+        os::remount::ARGUMENT => Some(os::remount::run()),
         _ => None,
     }
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use crate::backend::Backend;
 use crate::error::SandboxError;
-use crate::launch::{environment, own_folder, start_session};
+use crate::launch::{self, environment, own_folder, start_session};
 use crate::plan::Plan;
 use crate::process::{Launch, Resources};
 use crate::proxy::{EgressPolicy, Proxy};
@@ -35,7 +35,7 @@ fn probe() -> Result<(), String> {
 }
 
 pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> {
-    let folder = own_folder()?;
+    let folder = own_folder(plan)?;
     let own = folder.path().canonicalize()?;
     let (mut proxy, mut port) = (None, None);
     if let Some(egress) = egress {
@@ -48,7 +48,11 @@ pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> 
     for (number, path) in profile.paths.into_iter().enumerate() {
         command.arg("-D").arg(OsString::from_iter([format!("P{number}=").into(), path.into_os_string()]));
     }
-    command.arg("-p").arg(profile.text).args(&plan.command).current_dir(&plan.working_folder);
+    command
+        .arg("-p")
+        .arg(profile.text)
+        .args(launch::command(plan, &own.join("home")))
+        .current_dir(&plan.working_folder);
     command.env_clear().envs(environment(plan, &own.join("home"), &own.join("tmp"), port));
     start_session(&mut command);
     Ok(Launch {

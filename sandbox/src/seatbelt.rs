@@ -63,6 +63,10 @@ impl Profile {
             }
         }
         profile.rule(&format!("allow {READ} file-write*"), "subpath", own_folder);
+        // A link in the home folder that was removed or replaced would lead to a file that we then delete.
+        for link in &plan.home.links {
+            profile.rule("deny file-write-unlink", "literal", &own_folder.join("home").join(&link.name));
+        }
         if let Some(port) = proxy_port {
             profile.text +=
                 &format!("{CERTIFICATES}(allow network-outbound (remote tcp \"localhost:{port}\"))\n");

@@ -1,9 +1,9 @@
 //! Values that are typed the same way in a flag and in a policy file.
 
-use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+pub use mcpwire_sandbox::expand_home;
 use serde::{Deserialize, Deserializer};
 
 /// Reads seconds, or parts such as `1h30m`. Every flag that takes a length of time reads it here.
@@ -67,14 +67,6 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> 
         OneOrMany::One(one) => vec![one],
         OneOrMany::Many(many) => many,
     })
-}
-
-/// Client configs and policy files pass through no shell, so `~` reaches us as it was typed.
-pub fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
 }
 
 /// The one of `names` that `typed` was most likely meant to be.

@@ -106,9 +106,9 @@ fn holds(machine: Machine, as_nobody: bool) {
         assert_eq!(probe.can("list", "writable"), "draft socket way-out");
         probe.can("write", "writable/new");
         assert_eq!(scene.read("writable/new"), "written");
-        for variable in ["HOME", "TMPDIR"] {
+        for (variable, names) in [("HOME", "readable writable"), ("TMPDIR", "")] {
             let folder = probe.can("env", variable);
-            assert_eq!(probe.can("list", &folder), "");
+            assert_eq!(probe.can("list", &folder), names);
             probe.can("write", &format!("{folder}/scratch"));
         }
 

@@ -6,7 +6,9 @@
 
 mod escapes;
 mod files;
+mod home;
 mod network;
+mod replaced;
 mod scene;
 mod starting;
 #[path = "../support/mod.rs"]

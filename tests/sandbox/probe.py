@@ -22,6 +22,12 @@ def send_through_pair(path: str) -> None:
     half.sendto(b"hello", path)
 
 
+def save_by_renaming(path: str) -> None:
+    draft = Path(path + ".new").expanduser()
+    draft.write_text("saved")
+    draft.replace(Path(path).expanduser())
+
+
 def start_daemon(mark: str) -> None:
     code = "import os, time\ntry: os.setsid()\nexcept OSError: pass\nprint(flush=True)\ntime.sleep(120)"
     null = subprocess.DEVNULL
@@ -40,8 +46,9 @@ def tunnel(target: str) -> str:
 
 
 TOOLS: dict[str, Callable[[str], object]] = {
-    "read": lambda path: Path(path).read_text(errors="replace"),
-    "write": lambda path: Path(path).write_text("written"),
+    "read": lambda path: Path(path).expanduser().read_text(errors="replace"),
+    "write": lambda path: Path(path).expanduser().write_text("written"),
+    "save": save_by_renaming,
     "list": lambda path: " ".join(sorted(os.listdir(path))),
     "truncate": lambda path: os.truncate(path, 0),
     "chmod": lambda path: os.chmod(path, 0o666),

@@ -7,11 +7,12 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Finished, Home, MCPWIRE, Running};
+use crate::support::{Finished, Home, MCPWIRE, Running, Share, mock_server};
 
 pub const PYTHON: [&str; 2] = ["python3", "server/probe.py"];
 pub const NODE: [&str; 2] = ["node", "server/probe.mjs"];
 pub const SECRET: &str = "the secret";
+pub const BOTH: [Machine; 2] = [Machine::Bubblewrap, Machine::Landlock];
 const PRELOAD: &str = "tools/older_landlock.so";
 const NOBODY: u32 = 65534;
 
@@ -91,12 +92,21 @@ impl Scene {
 
     /// `mcpwire wrap FLAGS -- SERVER`, with the flags split at spaces.
     pub fn command(&self, flags: &str, server: &[&str]) -> Command {
+        self.subcommand(&["wrap"], flags, server)
+    }
+
+    /// `mcpwire share FLAGS -- mock_server`, on loopback.
+    pub fn share(&self, flags: &str) -> Share {
+        Share::start(self.subcommand(&["share", "--json", "--bind", "127.0.0.1"], flags, &[&mock_server()]))
+    }
+
+    fn subcommand(&self, start: &[&str], flags: &str, server: &[&str]) -> Command {
         let mcpwire = if self.is_nobody { self.home.path("tools/mcpwire") } else { MCPWIRE.into() };
         let mut command = self.home.program(&mcpwire);
         if self.machine.pretended_landlock().is_some() {
             command.env("LD_PRELOAD", self.home.path(PRELOAD));
         }
-        command.arg("wrap").args(flags.split_whitespace()).arg("--").args(server);
+        command.args(start).args(flags.split_whitespace()).arg("--").args(server);
         let own = [self.home.path("tools"), self.home.path(".pyenv/shims")].join(":");
         command.env("PATH", format!("{own}:/usr/local/bin:/usr/bin:/bin"));
         command.env("TMPDIR", self.home.path("temp")).env("API_TOKEN", SECRET);

@@ -5,10 +5,8 @@ use std::{env, fs};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::scene::{Machine, PYTHON, Probe, Scene};
+use crate::scene::{BOTH, Machine, PYTHON, Probe, Scene};
 use crate::support::Running;
-
-const BOTH: [Machine; 2] = [Machine::Bubblewrap, Machine::Landlock];
 
 #[test]
 #[ignore = "needs Landlock"]

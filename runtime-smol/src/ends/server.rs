@@ -14,7 +14,7 @@ use mcpwire_transports::timer::Deadline;
 
 use super::pipe::{Inflow, Outflow, duplicate};
 use super::{End, EndEvent, Servers};
-use mcpwire_sandbox::{Launcher, Process, Signal, Tree};
+use mcpwire_sandbox::{GrantReplaced, Launcher, Process, Signal, Tree};
 
 /// With the tree's own first wait, a server has two seconds between the end of its input and SIGTERM.
 const CALM_WAIT: Duration = Duration::from_millis(1700);
@@ -64,6 +64,7 @@ impl Processes {
             passes_signals: self.is_transparent,
             life: Life::Running(tree),
             status: None,
+            replaced: None,
             closing: false,
             is_log_wanted: true,
             reported: false,
@@ -79,7 +80,9 @@ impl Servers for Processes {
     fn open(&mut self) -> Box<dyn End> {
         // One that died while it waited is replaced, unless its death is what the client came to see.
         let mut cx = Context::from_waker(Waker::noop());
-        self.prepared.take_if(|server| !self.is_transparent && server.poll_life(&mut cx).is_some());
+        self.prepared.take_if(|server| {
+            !self.is_transparent && (server.poll_life(&mut cx).is_some() || !server.refresh_grants())
+        });
         match self.prepared.take().map_or_else(|| self.start(), Ok) {
             Ok(server) => Box::new(server),
             Err(error) => Box::new(Unstarted(Some(Loss::new(error.to_string())))),
@@ -104,6 +107,8 @@ struct Server {
     passes_signals: bool,
     life: Life,
     status: Option<ExitStatus>,
+    /// Why we stopped it, if its sandbox could not follow a replaced file.
+    replaced: Option<GrantReplaced>,
     closing: bool,
     is_log_wanted: bool,
     /// Whether its loss has been reported.
@@ -122,7 +127,9 @@ enum Life {
 
 impl End for Server {
     fn send(&mut self, bytes: Bytes) {
-        self.input.send(bytes);
+        if self.refresh_grants() {
+            self.input.send(bytes);
+        }
     }
 
     fn poll_drained(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
@@ -164,7 +171,8 @@ impl End for Server {
         self.reported = true;
         self.grace = Deadline::default();
         self.begin_close();
-        Poll::Ready(EndEvent::Lost(Loss::new(status.map_or("server closed its output".into(), describe))))
+        let cause = self.replaced.as_ref().map(ToString::to_string).or(status.map(describe));
+        Poll::Ready(EndEvent::Lost(Loss::new(cause.unwrap_or("server closed its output".into()))))
     }
 
     fn close(&mut self, _reason: &Closure) {
@@ -187,6 +195,18 @@ impl End for Server {
 }
 
 impl Server {
+    /// Whether it sees its granted files as they are now. If not it is stopped, or its writes would be lost.
+    fn refresh_grants(&mut self) -> bool {
+        if let (Life::Running(tree), None) = (&mut self.life, &self.replaced)
+            && let Err(replaced) = tree.refresh_grants()
+        {
+            tree.signal(Signal::Terminate);
+            self.stop_at.within(Duration::ZERO);
+            self.replaced = Some(replaced);
+        }
+        self.replaced.is_none()
+    }
+
     fn begin_close(&mut self) {
         self.closing = true;
         self.stop_at.within(CALM_WAIT);

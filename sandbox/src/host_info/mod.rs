@@ -14,6 +14,7 @@ pub use finder::{Need, Purpose};
 use crate::backend::Backend;
 use crate::environment::{DEFAULT_PATH, Variables, value_of};
 use crate::system;
+use crate::tilde::{below_home, expand_argument, expand_home, split_option};
 use crate::trace::{Traced, trace};
 use crate::{Network, Policy, SpawnError};
 
@@ -21,6 +22,8 @@ use crate::{Network, Policy, SpawnError};
 #[derive(Default)]
 pub struct HostInfo {
     pub working_folder: PathBuf,
+    /// The user's home folder, as written and as it really is.
+    pub home: Option<(PathBuf, PathBuf)>,
     /// Our own environment.
     pub inherited: Variables,
     pub grants: Vec<Traced>,
@@ -41,7 +44,10 @@ pub struct PathArgument {
     pub index: usize,
     /// The `--option=` before it, if any.
     pub option: String,
+    /// With `~` expanded.
     pub typed: PathBuf,
+    /// What followed the `~`, if there was one.
+    pub in_home: Option<PathBuf>,
     pub traced: Traced,
     pub parent_exists: bool,
 }
@@ -64,10 +70,11 @@ impl HostInfo {
         let traced = |path: &PathBuf| trace(&working_folder.join(path));
         let inherited: Variables = env::vars_os().collect();
         let variable = |name| value_of(&policy.variables, name).or_else(|| value_of(&inherited, name));
+        let home = env::home_dir().map(|home| (home.clone(), traced(&home).real));
         let mut finder = Finder {
             path: variable("PATH").unwrap_or(DEFAULT_PATH.as_ref()),
             working_folder: &working_folder,
-            home: env::home_dir().map(|home| traced(&home).real),
+            home: home.as_ref().map(|(_, real)| real.clone()),
             needs: Vec::new(),
             program_folders: Vec::new(),
         };
@@ -88,7 +95,9 @@ impl HostInfo {
         }
         extras.files.iter().for_each(|file| finder.need(file, Purpose::Program));
 
-        let (name, arguments) = policy.command.split_first().ok_or(SpawnError::NoCommand)?;
+        let written_home = home.as_ref().map_or(Path::new("~"), |(written, _)| written);
+        let command: Vec<_> = policy.command.iter().map(|word| expand_argument(word, written_home)).collect();
+        let (name, arguments) = command.split_first().ok_or(SpawnError::NoCommand)?;
         let program = finder.add_program(&on_host(policy, name))?;
         finder.add_script(extras.final_program.as_ref().unwrap_or(&program), arguments);
         for name in &extras.programs {
@@ -114,6 +123,7 @@ impl HostInfo {
                 .collect(),
             needs: finder.needs,
             inherited,
+            home,
             working_folder,
         })
     }
@@ -121,18 +131,14 @@ impl HostInfo {
 
 impl PathArgument {
     fn read(index: usize, argument: &OsStr, working_folder: &Path) -> Option<Self> {
-        let argument = argument.to_str()?;
-        let (option, value) = if argument.starts_with('-') {
-            argument.split_at(argument.find('=')? + 1)
-        } else {
-            ("", argument)
-        };
+        let (option, value) = split_option(argument.to_str()?)?;
         if value.is_empty() || value.contains("://") || value.contains('\n') {
             return None;
         }
-        let traced = trace(&working_folder.join(value));
+        let (typed, in_home) = (expand_home(value.as_ref()), below_home(value.as_ref()).map(Into::into));
+        let traced = trace(&working_folder.join(&typed));
         let parent_exists = traced.real.parent().is_some_and(Path::is_dir);
-        Some(Self { index, option: option.into(), typed: value.into(), traced, parent_exists })
+        Some(Self { index, option: option.into(), typed, in_home, traced, parent_exists })
     }
 }
 

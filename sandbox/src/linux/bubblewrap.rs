@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use super::descriptors::Descriptors;
 use super::seccomp;
-use crate::backend::OWN_FOLDER;
+use crate::backend::{OWN_FOLDER, TEMP};
 use crate::host_info::Purpose;
 use crate::network::Network;
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, HomeLink, Plan, View};
 
-const TEMP: &str = "/tmp";
 const ISOLATION: &[&str] =
     &["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox", "--chdir", "/"];
 
@@ -22,11 +21,26 @@ pub fn home() -> PathBuf {
 
 /// `/tmp`, unless something of the user's is in it: only the server's own files may be in its temp folder.
 pub fn temp(plan: &Plan) -> PathBuf {
-    if plan.files.views.iter().any(|view| view.inner.starts_with(TEMP)) {
+    if plan.working_folder == Path::new(TEMP)
+        || plan.files.views.iter().any(|view| view.inner.starts_with(TEMP))
+    {
         Path::new(OWN_FOLDER).join("tmp")
     } else {
         TEMP.into()
     }
+}
+
+/// The paths at which `view` is mounted.
+pub fn names(plan: &Plan, view: &View) -> Vec<PathBuf> {
+    let in_home = plan.home.links.iter().filter(|link| link.target == view.host && is_mounted(plan, link));
+    [view.inner.clone()].into_iter().chain(in_home.map(|link| home().join(&link.name))).collect()
+}
+
+/// A mount cannot be replaced as a link can. A socket is never mounted, as those in the home are reachable.
+fn is_mounted(plan: &Plan, link: &HomeLink) -> bool {
+    // Only a view is checked for links and watched, and a file inside a writable folder has none of its own.
+    let is_view = plan.files.views.iter().any(|view| view.host == link.target);
+    link.needs_protection && is_view && link.target.is_file()
 }
 
 /// The options, in the form that `--args` reads.
@@ -47,7 +61,7 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
     }
 
     let is_free = |path: &Path| plan.files.covering(path).is_none();
-    let mut sealed = mount_parents_in_temp(plan);
+    let mut sealed = plan.files.read_only_in_temp(&plan.working_folder);
     sealed.iter().for_each(|folder| options.add("--tmpfs", &[folder]));
     if is_free(&plan.working_folder) && !plan.working_folder.starts_with("/proc") {
         options.add("--dir", &[&plan.working_folder]);
@@ -67,7 +81,11 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
         }
     }
     plan.files.links.iter().for_each(|link| options.add("--symlink", &[&link.target, &link.at]));
-    for (path, text) in synthetic_files() {
+    for link in &plan.home.links {
+        let option = if is_mounted(plan, link) { "--bind" } else { "--symlink" };
+        options.add(option, &[&link.target, &home().join(&link.name)]);
+    }
+    for (path, text) in synthetic_files(plan.home.granted.clone().unwrap_or_else(home)) {
         if is_free(path.as_ref()) && plan.files.links.iter().all(|link| link.at != Path::new(path)) {
             options.add("--file", &[&inherited.add_bytes(text.as_bytes())?.to_string(), &path]);
         }
@@ -77,20 +95,11 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
     Ok(options.0)
 }
 
-/// The folders in `/tmp` that exist only to hold a mount point. They are made read-only, or a file saved
-/// beside a grant would seem to be kept and then be lost.
-fn mount_parents_in_temp(plan: &Plan) -> BTreeSet<PathBuf> {
-    let paths = plan.files.views.iter().map(|view| &view.inner).chain([&plan.working_folder]);
-    let tops =
-        paths.filter_map(|path| Some(Path::new(TEMP).join(path.strip_prefix(TEMP).ok()?.iter().next()?)));
-    tops.filter(|top| plan.files.covering(top).is_none()).collect()
-}
-
 /// Programs expect to find their own user and `localhost`. The real files would reveal other users and hosts.
-fn synthetic_files() -> [(&'static str, String); 3] {
+fn synthetic_files(home: PathBuf) -> [(&'static str, String); 3] {
     let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     [
-        ("/etc/passwd", format!("sandbox:x:{user}:{group}::{}:/bin/sh\n", home().display())),
+        ("/etc/passwd", format!("sandbox:x:{user}:{group}::{}:/bin/sh\n", home.display())),
         ("/etc/group", format!("sandbox:x:{group}:\n")),
         ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
     ]

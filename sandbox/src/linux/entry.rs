@@ -4,22 +4,18 @@
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
-};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
+use super::descriptors::{self, Identity};
 use super::{landlock, seccomp};
 use crate::{SpawnError, Variables};
 
@@ -38,6 +34,10 @@ pub struct Config {
     pub environment: Variables,
     /// Where to send the proxy's listening socket.
     pub proxy_socket: Option<RawFd>,
+    /// Where to send the mount namespace.
+    pub remount_socket: Option<RawFd>,
+    /// The file that each granted path must lead to.
+    pub expected: Vec<(OsString, Identity)>,
     pub rules: landlock::Rules,
     /// The filter, unless bubblewrap has applied it.
     pub filter: Option<seccomp::Filter>,
@@ -52,11 +52,22 @@ pub fn run() -> ExitCode {
 
 fn enter() -> Result<(), Box<dyn Error>> {
     set_relayed_signals(libc::SIG_DFL);
-    let descriptor: RawFd = env::args().nth(2).unwrap_or_default().parse()?;
-    let config: Config = serde_json::from_slice(&fs::read(format!("/proc/self/fd/{descriptor}"))?)?;
-    if let Some(socket) = config.proxy_socket {
-        // SAFETY: our parent left this descriptor open for us, and nothing here closes it.
-        send_listener(unsafe { BorrowedFd::borrow_raw(socket) })?;
+    let config: Config = descriptors::read_request()?;
+    for (path, identity) in &config.expected {
+        if !fs::symlink_metadata(path).is_ok_and(|found| (found.dev(), found.ino()) == *identity) {
+            return Err(
+                format!("{} was replaced while the server was starting; try again", path.display()).into()
+            );
+        }
+    }
+    // SAFETY: our parent left these descriptors open for us, and nothing here closes them.
+    let inherited = |socket| unsafe { BorrowedFd::borrow_raw(socket) };
+    if let Some(socket) = config.proxy_socket.map(inherited) {
+        // A socket stays in the network namespace where it was made, so the proxy outside can accept on this one.
+        descriptors::send(socket, TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?.as_fd())?;
+    }
+    if let Some(socket) = config.remount_socket.map(inherited) {
+        descriptors::send(socket, fs::File::open("/proc/self/ns/mnt")?.as_fd())?;
     }
     close_descriptors_on_exec()?;
     env::set_current_dir(&config.working_folder)?;
@@ -96,29 +107,4 @@ fn close_descriptors_on_exec() -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// A socket stays in the network namespace where it was made, so the proxy outside can accept on this one.
-fn send_listener(socket: BorrowedFd<'_>) -> io::Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?;
-    let descriptors = [listener.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-    Ok(())
-}
-
-/// The other end of [`send_listener`].
-pub fn receive_listener(socket: &UnixStream) -> io::Result<TcpListener> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    let listener = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    listener.map(TcpListener::from).ok_or(io::ErrorKind::UnexpectedEof.into())
 }

@@ -10,9 +10,10 @@ use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+use super::descriptors::open_without_links;
 use crate::backend::{LANDLOCK_MOVES, LANDLOCK_SIGNALS};
 
 /// The first version that can stop a file being emptied.
@@ -37,8 +38,14 @@ const PROCESS_CONTEXT: &[&str] = &["auxv", "cgroup", "fd", "limits", "mountinfo"
 
 #[derive(Serialize, Deserialize)]
 pub enum Rules {
-    /// Nothing but these paths.
-    Standalone { version: u32, read: Vec<OsString>, write: Vec<OsString>, list: Vec<OsString> },
+    /// Nothing but these paths. In `add_only`, files can be made and changed but not removed or renamed.
+    Standalone {
+        version: u32,
+        read: Vec<OsString>,
+        write: Vec<OsString>,
+        add_only: Vec<OsString>,
+        list: Vec<OsString>,
+    },
     /// What bubblewrap leaves open: a socket that lies in a grant, and real paths in `/proc/PID/mountinfo`.
     UnderBubblewrap { version: u32, own_folders: [OsString; 2], hide_mounts: bool },
 }
@@ -57,13 +64,14 @@ pub fn version() -> u32 {
 impl Rules {
     pub fn enforce(&self) -> Outcome {
         match *self {
-            Self::Standalone { version, ref read, ref write, ref list } => {
+            Self::Standalone { version, ref read, ref write, ref add_only, ref list } => {
                 let all = AccessFs::from_all(ABI::from(version.cast_signed()));
                 let mut rules = Builder::new(version, all)?;
                 let reading = AccessFs::from_read(ABI::V1);
                 let devices = AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev;
                 rules.allow_if_present(read, reading)?;
                 write.iter().try_for_each(|path| rules.allow(path, !devices))?;
+                add_only.iter().try_for_each(|path| rules.allow(path, !(devices | AccessFs::RemoveFile)))?;
                 rules.allow_if_present(list, AccessFs::ReadDir.into())?;
                 rules.allow_if_present(
                     DEVICES,
@@ -113,9 +121,10 @@ impl Builder {
 
     /// The plan's paths have no links in them. One that has a link now was tampered with, and is refused.
     fn allow(&mut self, path: impl AsRef<Path>, rights: BitFlags<AccessFs>) -> Outcome {
-        let (path, flags) = (path.as_ref(), OFlags::PATH | OFlags::CLOEXEC);
-        let opened = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-        self.allow_open(&opened.map_err(|cause| format!("cannot open {}: {cause}", path.display()))?, rights)
+        let path = path.as_ref();
+        let opened =
+            open_without_links(path).map_err(|cause| format!("cannot open {}: {cause}", path.display()))?;
+        self.allow_open(&opened.into(), rights)
     }
 
     fn allow_if_present(&mut self, paths: &[impl AsRef<Path>], rights: BitFlags<AccessFs>) -> Outcome {

@@ -6,8 +6,10 @@
 mod bubblewrap;
 mod descriptors;
 pub mod entry;
+mod grants;
 mod landlock;
 mod probe;
+pub mod remount;
 mod seccomp;
 mod start;
 

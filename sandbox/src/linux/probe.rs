@@ -8,7 +8,7 @@ use super::{landlock, seccomp, start};
 use crate::backend::Backend;
 use crate::environment::DEFAULT_PATH;
 use crate::host_info::Purpose;
-use crate::plan::{Access, Files, Plan, View};
+use crate::plan::{Access, Files, Home, Plan, View};
 use crate::system;
 use crate::trace::trace;
 use crate::{Network, SandboxError};
@@ -91,6 +91,7 @@ fn dry_run(backend: &Backend) -> io::Result<std::process::Output> {
     let plan = Plan {
         backend: backend.clone(),
         files: system_programs(),
+        home: Home::default(),
         network: Network::None,
         command: Vec::new(),
         working_folder: "/".into(),

@@ -6,19 +6,18 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::descriptors::Descriptors;
+use super::descriptors::{self, Descriptors, OWN_BINARY};
 use super::entry::{self, Config};
+use super::grants::Grants;
+use super::remount::Remounter;
 use super::{bubblewrap, landlock, seccomp};
 use crate::backend::{Backend, LANDLOCK_SIGNALS};
-use crate::launch::{environment, own_folder, start_session};
+use crate::launch::{self, environment, own_folder, start_session};
 use crate::network::Network;
 use crate::plan::{Access, Plan};
 use crate::process::{Launch, Resources};
 use crate::proxy::{EgressPolicy, Proxy};
-
-const OWN_BINARY: &str = "/proc/self/exe";
 
 pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> {
     match &plan.backend {
@@ -41,13 +40,17 @@ fn under_bubblewrap(
     if let Some(egress) = egress {
         let (ours, theirs) = UnixStream::pair()?;
         proxy_socket = Some(inherited.add(theirs.into()));
-        proxy = Some(Proxy::start(egress, move || entry::receive_listener(&ours))?);
+        proxy = Some(Proxy::start(egress, move || descriptors::receive(&ours).map(Into::into))?);
     }
     let port = proxy_socket.map(|_| entry::PROXY_PORT);
     let own_sockets = landlock >= landlock::UNIX_SOCKETS;
     let (home, temp) = (bubblewrap::home(), bubblewrap::temp(plan));
+    let mut grants = Grants::open(plan, |view| bubblewrap::names(plan, view))?;
+    let (mut remounter, remount_socket) = Remounter::new()?;
     let config = Config {
-        command: plan.command.clone(),
+        command: launch::command(plan, &home),
+        remount_socket: Some(inherited.add(remount_socket)),
+        expected: grants.expected(),
         working_folder: plan.working_folder.clone().into(),
         environment: environment(plan, &home, &temp, port),
         proxy_socket,
@@ -65,26 +68,35 @@ fn under_bubblewrap(
         inherited.add(rustix::fs::open(OWN_BINARY, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     command.arg0("bwrap").arg("--args").arg(inherited.add_bytes(&options)?.to_string());
     command.arg(format!("/proc/self/fd/{own_binary}"));
-    let resources = Resources { folder: None, _proxy: proxy, has_pid_namespace: true };
+    let refresh = Box::new(move || grants.refresh(Some(&mut remounter)));
+    let resources =
+        Resources { folder: None, refresh_grants: Some(refresh), _proxy: proxy, has_pid_namespace: true };
     Ok(Launch { command: finish(command, &config, inherited)?, resources })
 }
 
 fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
-    let folder = own_folder()?;
+    let folder = own_folder(plan)?;
     let own = folder.path().canonicalize()?;
     let with = |access| {
         let views = plan.files.views.iter().filter(move |view| view.access == access);
         views.map(|view| view.host.clone().into_os_string())
     };
+    let (home, temp) = (own.join("home"), own.join("tmp"));
+    // Rights cannot be taken away below a folder, so one link that must stay restricts the whole home.
+    let keeps_links = plan.home.links.iter().any(|link| link.needs_protection);
+    let mut grants = Grants::open(plan, |view| vec![view.host.clone()])?;
     let config = Config {
-        command: plan.command.clone(),
+        command: launch::command(plan, &home),
+        remount_socket: None,
+        expected: grants.expected(),
         working_folder: plan.working_folder.clone().into(),
-        environment: environment(plan, &own.join("home"), &own.join("tmp"), None),
+        environment: environment(plan, &home, &temp, None),
         proxy_socket: None,
         rules: landlock::Rules::Standalone {
             version,
             read: with(Access::Read).collect(),
-            write: with(Access::Write).chain([own.into()]).collect(),
+            write: with(Access::Write).chain([if keeps_links { temp } else { own }.into()]).collect(),
+            add_only: vec![home.into()],
             list: plan.files.listed.iter().map(Into::into).collect(),
         },
         filter: Some(seccomp::Filter::OnHost {
@@ -94,21 +106,21 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         }),
     };
     let command = finish(Command::new(OWN_BINARY), &config, Descriptors::default())?;
-    Ok(Launch { command, resources: Resources { folder: Some(folder), ..Resources::default() } })
+    let refresh = Box::new(move || grants.refresh(None));
+    let resources = Resources { folder: Some(folder), refresh_grants: Some(refresh), ..Resources::default() };
+    Ok(Launch { command, resources })
 }
 
-#[expect(unsafe_code, reason = "std cannot hand descriptors to a child")]
-fn finish(mut command: Command, config: &Config, mut inherited: Descriptors) -> io::Result<Command> {
-    let config = inherited.add_bytes(&serde_json::to_vec(config)?)?;
-    // The server's variables, such as LD_PRELOAD, must not act on anything that is not yet confined.
-    command.args([entry::ARGUMENT, &config.to_string()]).env_clear();
+#[expect(unsafe_code, reason = "std cannot set a child's signal dispositions")]
+fn finish(mut command: Command, config: &Config, inherited: Descriptors) -> io::Result<Command> {
+    inherited.start_helper(&mut command, entry::ARGUMENT, config)?;
     start_session(&mut command);
-    let hand_over = move || {
-        // A signal to the group would kill bubblewrap, and with it the server, before the server's handler ran.
+    // A signal to the group would kill bubblewrap, and with it the server, before the server's handler ran.
+    let ignore_signals = || {
         entry::set_relayed_signals(libc::SIG_IGN);
-        inherited.0.iter().try_for_each(|descriptor| Ok(fcntl_setfd(descriptor, FdFlags::empty())?))
+        Ok(())
     };
     // SAFETY: between fork and exec this only makes system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(hand_over) };
+    unsafe { command.pre_exec(ignore_signals) };
     Ok(command)
 }

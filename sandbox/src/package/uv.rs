@@ -8,6 +8,7 @@ use std::{env, fs};
 use super::options::Options;
 use crate::environment::{Variables, value_of};
 use crate::host_info::ExtraNeeds;
+use crate::tilde::expand_home;
 use crate::{Policy, PolicyError};
 
 pub const CURE: &str = "It is fetched without your files or logins. If it must be built from source, add --env UV_NO_BUILD=0. uv said:";
@@ -162,11 +163,11 @@ pub fn run_in_project(policy: &Policy) -> Result<Option<(Vec<OsString>, PathBuf)
     let after = read(words);
 
     let (mut folder, mut project, mut command) =
-        (policy.working_folder.clone(), String::new(), after.rest.to_vec());
+        (policy.working_folder.clone(), PathBuf::new(), after.rest.to_vec());
     for (name, value) in before.given.into_iter().chain(after.given) {
         match (name.as_str(), value) {
-            ("--directory", Some(path)) => folder.push(path),
-            ("--project", Some(path)) => project = path,
+            ("--directory", Some(path)) => folder.push(expand_home(path.as_ref())),
+            ("--project", Some(path)) => project = expand_home(path.as_ref()),
             ("-m" | "--module", _) => command = [&["python".into(), "-m".into()], after.rest].concat(),
             ("-q" | "--quiet" | "--frozen" | "--locked" | "--no-sync" | "--offline", _) => {}
             (name, _) => return Err(unsupported(name)),

@@ -13,7 +13,14 @@ impl Plan {
             views.into_iter().filter_map(describe).collect::<Vec<_>>()
         };
         let mut writable = views(Access::Write);
-        writable.push("a home and a temp folder, new for each process and then deleted".into());
+        let own = if self.home.granted.is_some() { "a temp folder" } else { "a home and a temp folder" };
+        writable.push(format!("{own}, new for each process and then deleted"));
+        let links = self
+            .home
+            .links
+            .iter()
+            .map(|link| format!("~/{} leads to {}", link.name.display(), link.target.display()));
+        let home = self.home.granted.iter().map(|home| home.display().to_string()).chain(links);
 
         let mut names: Vec<_> = self.environment.iter().map(|(name, _)| name.to_string_lossy()).collect();
         names.extend(["HOME".into(), "TMPDIR".into()]);
@@ -35,6 +42,7 @@ impl Plan {
             ("starts in", vec![self.working_folder.display().to_string()]),
             ("may write", writable),
             ("may read", views(Access::Read)),
+            ("home", home.collect()),
             ("hidden", views(Access::Hidden)),
             ("network", vec![network]),
             ("variables", vec![names.join(" ")]),

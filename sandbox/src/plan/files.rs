@@ -1,8 +1,9 @@
 //! Which files a server sees, where, and with what rights.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::backend::OWN_FOLDER;
+use crate::backend::{OWN_FOLDER, TEMP};
 use crate::host_info::{HostInfo, Purpose};
 use crate::trace::{Kind, Link, Traced};
 use crate::{Grant, Policy, PolicyError};
@@ -69,6 +70,15 @@ impl Files {
         self.views.iter().any(|view| view.host != view.inner)
     }
 
+    /// The folders in `/tmp` that exist only to hold a view, or to be the working folder. They are made
+    /// read-only, or a file saved beside a grant would seem to be kept and then be lost.
+    pub fn read_only_in_temp(&self, working_folder: &Path) -> BTreeSet<PathBuf> {
+        let paths = self.views.iter().map(|view| &*view.inner).chain([working_folder]);
+        let in_temp = paths.filter_map(|path| path.strip_prefix(TEMP).ok());
+        let tops = in_temp.map(|rest| Path::new(TEMP).iter().chain(rest.iter().take(1)).collect::<PathBuf>());
+        tops.filter(|top| self.covering(top).is_none()).collect()
+    }
+
     fn add_grants(&mut self, grants: &[(&Grant, &Traced)], info: &HostInfo) -> Result<(), PolicyError> {
         let mut views = Vec::new();
         for (grant, traced) in grants {
@@ -83,15 +93,16 @@ impl Files {
             if let Some(file) = steps.find(|step| grant.writable && step.starts_with(&view.host)) {
                 return Err(PolicyError::ChangeableVariables { flag: grant.flag(), file: file.clone() });
             }
-            views.push((view, grant));
+            views.push((view, *grant));
         }
+        check_contradictions(&views)?;
         views.sort_by(|(one, _), (other, _)| (&one.inner, one.access).cmp(&(&other.inner, other.access)));
         for (view, grant) in views {
             match self.covering(&view.inner) {
                 Some(above) if above.inner_name(&view.host).as_ref() != Some(&view.inner) => {
                     return Err(PolicyError::Collision { flag: grant.flag(), other: above.inner.clone() });
                 }
-                Some(above) if above.access == view.access || above.inner == view.inner => {}
+                Some(above) if above.access == view.access => {}
                 _ => self.views.push(view),
             }
         }
@@ -211,6 +222,29 @@ impl View {
     }
 }
 
+/// A `--read` inside a `--write` is an exception to it. But if the two name the same file, or a writable
+/// grant shows the file under another name as well, the server could change what was meant to be read-only.
+fn check_contradictions(views: &[(View, &Grant)]) -> Result<(), PolicyError> {
+    let with = |access| views.iter().filter(move |(view, _)| view.access == access);
+    for (read, read_grant) in with(Access::Read) {
+        let is_protected = |name: &Path, outer: &View| {
+            with(Access::Read)
+                .any(|(view, _)| name.starts_with(&view.inner) && view.inner.starts_with(&outer.inner))
+        };
+        let opens = |write: &View| {
+            let is_open = write.inner_name(&read.host).is_some_and(|name| !is_protected(&name, write));
+            write.host == read.host || (is_open && read_grant.inner.is_none())
+        };
+        if let Some((_, write_grant)) = with(Access::Write).find(|(write, _)| opens(write)) {
+            return Err(PolicyError::Contradiction {
+                read_only: read_grant.flag(),
+                writable: write_grant.flag(),
+            });
+        }
+    }
+    Ok(())
+}
+
 /// The private path that `view` would expose even with every private folder below it hidden.
 ///
 /// A single file cannot be hidden: a mount over it comes off when the file is replaced, as editors do.
@@ -227,4 +261,9 @@ fn exposed_by(view: &View, info: &HostInfo) -> Option<PathBuf> {
 fn is_reserved(path: &Path) -> bool {
     let overlaps = |reserved: &&str| path.starts_with(reserved) || Path::new(reserved).starts_with(path);
     RESERVED.iter().any(overlaps) && !path.starts_with("/dev/shm")
+}
+
+/// Goes by the name, since the file may not exist yet.
+pub fn is_database(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known))
 }

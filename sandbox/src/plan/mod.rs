@@ -2,6 +2,8 @@
 
 mod explain;
 mod files;
+mod home;
+mod lost_data;
 mod notices;
 #[cfg(all(test, unix))]
 mod tests;
@@ -9,14 +11,18 @@ mod tests;
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use files::{Access, Files, View};
+pub use home::Home;
+#[cfg(target_os = "linux")]
+pub use home::HomeLink;
 
 use crate::backend::Backend;
 use crate::environment::{Variables, value_of};
-use crate::host_info::{HostInfo, Purpose};
+use crate::host_info::{HostInfo, PathArgument, Purpose};
 use crate::system;
+use crate::tilde::{below_home, join};
 use crate::trace::Kind;
 use crate::{Network, Policy, SandboxError};
 
@@ -25,8 +31,9 @@ use crate::{Network, Policy, SandboxError};
 pub struct Plan {
     pub backend: Backend,
     pub files: Files,
+    pub home: Home,
     pub network: Network,
-    /// With paths as the server sees them, the program's among them.
+    /// With paths as the server sees them, the program's among them. A `~` in it is the server's own home.
     pub command: Vec<OsString>,
     pub working_folder: PathBuf,
     /// Without what differs for each process: its home, its temp folder and its proxy.
@@ -40,17 +47,20 @@ impl Plan {
     pub fn new(policy: &Policy, info: &HostInfo, backend: &Backend) -> Result<Self, SandboxError> {
         let files = Files::arrange(policy, info)?;
         check_enforceable(policy, &files, backend)?;
+        let home = Home::arrange(policy, info, &files);
+        lost_data::check(policy, info, &files, &home)?;
         // A working folder outside the grants is read-only, so that saving a file there fails instead of losing it.
         let ungranted = if files.renames() { "/".into() } else { info.working_folder.clone() };
         Ok(Self {
             backend: backend.clone(),
             network: policy.network.clone(),
-            command: command(policy, info, &files),
+            command: command(policy, info, &files, &home),
             working_folder: files.inner_name(&info.working_folder).unwrap_or(ungranted),
             may_change_modes: false,
             notices: notices::gather(policy, info, backend, &files),
-            environment: environment(policy, info, &files),
+            environment: environment(policy, info, &files, &home),
             files,
+            home,
         })
     }
 }
@@ -86,32 +96,55 @@ fn check_enforceable(policy: &Policy, files: &Files, backend: &Backend) -> Resul
     Ok(())
 }
 
-fn command(policy: &Policy, info: &HostInfo, files: &Files) -> Vec<OsString> {
+fn command(policy: &Policy, info: &HostInfo, files: &Files, home: &Home) -> Vec<OsString> {
     let mut command = policy.command.clone();
     command[0] = files.inner_name(&info.program).unwrap_or_else(|| info.program.clone()).into();
-    if !files.renames() {
-        return command;
-    }
     for argument in &info.path_arguments {
-        // A bare word may be a subcommand, and a name may be meant as the server sees it.
-        let typed = argument.typed.to_string_lossy();
-        let is_path = match argument.traced.kind {
-            Kind::Missing => typed.starts_with('/') || (typed.contains('/') && argument.parent_exists),
-            Kind::File | Kind::Folder => typed.contains(['/', '.']),
-        };
-        if is_path
-            && files.covering(&argument.typed).is_none()
-            && let Some(inner) = files.inner_name(&argument.traced.real)
-        {
-            command[argument.index] = OsString::from_iter([argument.option.as_ref(), inner.as_os_str()]);
+        if let Some(path) = rewrite(argument, files, home) {
+            command[argument.index] = OsString::from_iter([argument.option.as_ref(), path.as_os_str()]);
         }
     }
     command
 }
 
-fn environment(policy: &Policy, info: &HostInfo, files: &Files) -> Variables {
+/// What the server must be told in place of a path among its arguments, if that differs.
+fn rewrite(argument: &PathArgument, files: &Files, home: &Home) -> Option<PathBuf> {
+    // A server may check its client's paths against a folder that it was given. Named through the server's
+    // own home, the folder matches both `~/docs/a` and, once its link is resolved, the real path.
+    if let Some(name) = &argument.in_home
+        && argument.traced.kind == Kind::Folder
+        && home.granted.is_none()
+        && home.keeps(name)
+    {
+        return Some(join("~".as_ref(), name));
+    }
+    // A bare word may be a subcommand, and a name may be meant as the server sees it.
+    let typed = argument.typed.to_string_lossy();
+    let is_path = match argument.traced.kind {
+        Kind::Missing => typed.starts_with('/') || (typed.contains('/') && argument.parent_exists),
+        Kind::File | Kind::Folder => typed.contains(['/', '.']),
+    };
+    let is_mounted = files.renames() && is_path && files.covering(&argument.typed).is_none();
+    let mounted = files.inner_name(&argument.traced.real).filter(|_| is_mounted);
+    mounted.or_else(|| argument.in_home.as_ref().map(|_| argument.typed.clone()))
+}
+
+/// The value of a variable, with `~` expanded to the place where the server finds that path.
+fn expand_value(value: &OsString, info: &HostInfo, files: &Files, home: &Home) -> OsString {
+    let Some((name, (_, real_home))) = below_home(Path::new(value)).zip(info.home.as_ref()) else {
+        return value.clone();
+    };
+    let linked =
+        home.links.iter().find_map(|link| Some(join(&link.target, name.strip_prefix(&link.name).ok()?)));
+    let path = linked.unwrap_or_else(|| join(real_home, name));
+    files.inner_name(&path).unwrap_or(path).into()
+}
+
+fn environment(policy: &Policy, info: &HostInfo, files: &Files, home: &Home) -> Variables {
     let inherited = info.inherited.iter().filter(|(name, _)| system::is_inherited(name));
-    let mut variables: BTreeMap<_, _> = inherited.chain(&policy.variables).cloned().collect();
+    let named =
+        policy.variables.iter().map(|(name, value)| (name.clone(), expand_value(value, info, files, home)));
+    let mut variables: BTreeMap<_, _> = inherited.cloned().chain(named).collect();
 
     let mut folders = Vec::new();
     for (written, real) in &info.path {

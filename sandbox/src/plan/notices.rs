@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::files::{Access, Files};
+use super::files::{Access, Files, is_database};
 use crate::backend::{Backend, LANDLOCK_MOVES};
 use crate::host_info::{HostInfo, PathArgument, Purpose};
 use crate::trace::Kind;
@@ -72,8 +72,4 @@ fn lone_databases(files: &Files) -> impl Iterator<Item = String> {
             view.host.display()
         )
     })
-}
-
-fn is_database(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ["db", "sqlite", "sqlite3"].iter().any(|known| ending == *known))
 }

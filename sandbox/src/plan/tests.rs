@@ -3,7 +3,7 @@ use std::path::Path;
 use super::*;
 use crate::host_info::{Need, PathArgument};
 use crate::trace::{Link, Traced};
-use crate::{Grant, PolicyError, seatbelt};
+use crate::{Grant, PolicyError, launch, seatbelt};
 
 /// A machine with `/usr`, a policy file, and a data folder that holds the database.
 struct Case {
@@ -28,6 +28,7 @@ fn case(grants: &[&str]) -> Case {
     let mut policy = Policy { command: vec!["server".into()], ..Policy::default() };
     let mut info = HostInfo {
         working_folder: "/home/u".into(),
+        home: Some(("/home/u".into(), "/home/u".into())),
         program: "/usr/bin/server".into(),
         needs: vec![Need { traced: folder("/usr"), purpose: Purpose::System }],
         private_files: vec![folder("/srv/rules/policy.toml"), folder("/home/u/.local/mcpwire/record.db")],
@@ -48,8 +49,9 @@ impl Case {
         self.info.path_arguments.push(PathArgument {
             index: self.policy.command.len(),
             option: option.into(),
-            typed: path.into(),
-            traced: folder(path),
+            typed: path.replacen('~', "/home/u", 1).into(),
+            in_home: below_home(path.as_ref()).map(Into::into),
+            traced: folder(&path.replacen('~', "/home/u", 1)),
             parent_exists: true,
         });
         self.policy.command.push(format!("{option}{path}").into());
@@ -75,7 +77,7 @@ impl Case {
 
 #[test]
 fn the_nearest_grant_decides_whatever_the_order_of_the_flags() {
-    let mut grants = ["read /a/b/c", "read /a/b", "write /a/b", "read /a", "read /a/d"];
+    let mut grants = ["read /a/b/c", "write /a/b", "write /a/b", "read /a", "read /a/d"];
     for _ in 0..grants.len() {
         assert_eq!(case(&grants).views(), ["Read /a", "Write /a/b", "Read /a/b/c", "Read /usr"]);
         grants.rotate_left(1);
@@ -190,4 +192,96 @@ fn a_seatbelt_profile_denies_by_default_and_holds_no_path_as_text() {
     };
     // The last rule that matches wins.
     assert!(place("allow file-write*", "/home/u") < place("deny file-write*", "/home/u/.local/mcpwire"));
+}
+
+#[test]
+fn grants_that_disagree_about_the_same_files_are_refused() {
+    for grants in [
+        &["read /a", "write /a"][..],
+        &["write /a", "read /a /b"],
+        &["read /a /b", "write /a /b"],
+        &["write /a /x", "read /a/b"],
+        &["write /a", "read /a/b", "write /a /x"],
+    ] {
+        assert!(matches!(case(grants).mistake(), PolicyError::Contradiction { .. }), "{grants:?}");
+    }
+    for grants in [["write /a", "write /a"], ["write /a", "read /a/b /b"], ["read /a", "write /a/b /b"]] {
+        assert!(case(&grants).plan(bubblewrap()).is_ok(), "{grants:?}");
+    }
+}
+
+#[test]
+fn a_seatbelt_server_finds_its_grants_in_its_home_and_cannot_replace_the_links() {
+    let case =
+        case(&["write /home/u/data", "read /home/u/data/old", "read /home/u/.config/app", "read /srv/x"]);
+    let plan = case.with_argument("--root=", "~/data").plan(Backend::Seatbelt).unwrap();
+    let own = launch::own_folder(&plan).unwrap();
+    let home = own.path().join("home");
+    assert_eq!(launch::command(&plan, &home)[1], *format!("--root={}/data", home.display()));
+
+    let profile = seatbelt::Profile::new(&plan, own.path(), None);
+    let place = |rule: &str, path: &Path| {
+        let number = profile.paths.iter().position(|known| known == path).unwrap();
+        profile.text.find(&format!("{rule} (param \"P{number}\")))")).unwrap()
+    };
+    assert_eq!(plan.home.links.len(), 2);
+    for name in ["data", ".config/app"] {
+        assert_eq!(std::fs::read_link(home.join(name)).unwrap(), Path::new("/home/u").join(name));
+        let denial = place("(deny file-write-unlink (literal", &home.join(name));
+        assert!(place("file-write* (subpath", own.path()) < denial);
+    }
+}
+
+#[test]
+fn a_path_into_a_deleted_folder_is_refused_however_it_is_spelled() {
+    let is_refused = |word: &str, backend: Backend| {
+        let mut case = case(&["write /home/u/data", "write /tmp/kept"]);
+        case.policy.grants.push(Grant { host: "/home/u/My Notes".into(), inner: None, writable: true });
+        case.info.grants.push(folder("/home/u/My Notes"));
+        let refuses = |case: &Case| {
+            matches!(case.plan(backend.clone()), Err(SandboxError::Policy(PolicyError::LostData { .. })))
+        };
+        case.policy.variables.push(("SETTING".into(), word.replace("--db=", "").into()));
+        let as_variable = refuses(&case);
+        case.policy.variables.clear();
+        case.policy.command.push(word.into());
+        assert_eq!(refuses(&case), as_variable, "{word}");
+        as_variable
+    };
+    let lost = [
+        "~/a.db",
+        "--db=~/other/a",
+        "$HOME/a",
+        "${HOME}/a",
+        "~/database",
+        "/tmp",
+        "/tmp/a.db",
+        "/dev/shm/a",
+        "~/data,~/other",
+        "DB=~/a",
+        "sqlite:///~/a.db",
+        "sqlite:////tmp/a?mode=rwc",
+        r#"{"store": "~/a"}"#,
+        r#"{"store":"/tmp/a"}"#,
+        "exec server --store \"$HOME/a\"",
+        "server /tmp/a.db",
+    ];
+    let kept = [
+        "~",
+        "~/data",
+        "--db=~/data/new/a.db",
+        "~/My Notes/a.db",
+        "server --db '~/My Notes/a.db'",
+        "sqlite:///~/data/a.db",
+        "/tmp/kept/a.db",
+        "/var/a.db",
+        "~1.2.3",
+        "https://example.com/~me/a.json",
+        "git@example.com:~/a.git",
+        "mkfifo /tmp/pipe; echo $HOME",
+    ];
+    for backend in [bubblewrap(), landlock(), Backend::Seatbelt] {
+        lost.iter().for_each(|word| assert!(is_refused(word, backend.clone()), "{word}"));
+        kept.iter().for_each(|word| assert!(!is_refused(word, backend.clone()), "{word}"));
+    }
 }

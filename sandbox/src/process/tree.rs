@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::os::Group;
 use super::signal::{KILL_GRACE, POLL_INTERVAL, Signal, TERM_GRACE};
+use crate::error::GrantReplaced;
 use crate::proxy::Proxy;
 use crate::timeout::within;
 
@@ -34,6 +35,8 @@ pub struct Resources {
     /// Its home and temp folder, which are then deleted.
     pub folder: Option<TempDir>,
     pub _proxy: Option<Proxy>,
+    /// Absent where rules go by path, and so follow a replaced file by themselves.
+    pub refresh_grants: Option<Box<dyn FnMut() -> Result<(), GrantReplaced> + Send>>,
     /// If so, the kernel kills every descendant with the leader, and we need not wait for them to be reaped.
     pub has_pid_namespace: bool,
 }
@@ -58,6 +61,12 @@ impl Tree {
             self.status = Some(ready!(self.exit.as_mut().poll(context)));
         }
         self.status.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Shows the server any granted file that has been replaced. Call it before giving the server work, and
+    /// stop the server if it fails. When nothing has changed, it costs one `stat` for each grant.
+    pub fn refresh_grants(&mut self) -> Result<(), GrantReplaced> {
+        self.resources.refresh_grants.as_mut().map_or(Ok(()), |refresh| refresh())
     }
 
     /// Sends `signal` to every process of the tree.

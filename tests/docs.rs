@@ -58,13 +58,14 @@ fn the_flag_reference_is_the_help() {
     );
 }
 
-/// The scripted server stands in for the one that `npx` would download.
-fn run_readme(with_sandbox: bool) {
+/// A quick check, with the mock server in place of the real ones. `tests/guides` runs the commands as written.
+#[test]
+fn the_readmes_commands_run_without_their_sandbox_flags() {
     let home = Home::new();
     home.write("docs/report.txt", "");
     let (mock_server, mut share, mut has_wrapped) = (mock_server(), None::<Share>, false);
     for line in code_blocks("README.md", "sh").concat().lines() {
-        let line = line.replace("cargo run --release --", "mcpwire").replace('~', &home.path(""));
+        let line = line.replace("cargo run --release --", "mcpwire");
         let words = shlex::split(&line).unwrap();
         let mut words: Vec<_> = words.iter().map(String::as_str).collect();
         if words[0] == "cargo" {
@@ -83,9 +84,7 @@ fn run_readme(with_sandbox: bool) {
                 ))
             }
             "wrap" => {
-                if !with_sandbox {
-                    words.splice(1..words.len() - 1, []);
-                }
+                words.splice(1..words.len() - 1, []);
                 let command = home.command(&words);
                 let mut client = support::Running::start(command);
                 assert_eq!(client.text("echo", json!({ "text": "recorded" })), "recorded");
@@ -103,15 +102,36 @@ fn run_readme(with_sandbox: bool) {
     assert!(share.is_some() && has_wrapped);
 }
 
+#[cfg(unix)]
 #[test]
-fn the_readmes_commands_run_without_their_sandbox_flags() {
-    run_readme(false);
-}
-
-#[test]
-#[ignore = "needs bubblewrap or Landlock"]
-fn all_of_the_readmes_commands_run() {
-    run_readme(true);
+fn a_tilde_means_the_home_folder_in_every_commands_paths() {
+    let home = Home::new();
+    let mut client = home.wrap(&["--record", "~/log"]);
+    client.text("echo", json!({}));
+    client.finish();
+    let ticket = home.share(&[]).ticket().to_owned();
+    for (words, made) in [
+        (&["view", "~/log", "--output", "~/page.html"][..], "page.html"),
+        (&["export", "--output", "$HOME/calls.json"], "calls.json"),
+        (&["redact", "~/log"], "log"),
+        (
+            &[
+                "install",
+                &ticket,
+                "--peer-address",
+                "127.0.0.1:1",
+                "--client",
+                "cursor",
+                "--config",
+                "~/mcp.json",
+            ],
+            "mcp.json",
+        ),
+    ] {
+        let finished = home.run(words);
+        assert!(finished.status.success(), "{words:?}: {}", finished.stderr);
+        assert!(fs::exists(home.path(made)).unwrap(), "{words:?}");
+    }
 }
 
 #[test]

@@ -73,6 +73,17 @@ fn npx_joins_a_share_and_ends_with_its_client() {
     assert_eq!((finished.status.code(), finished.stdout.as_str()), (Some(0), ""));
 }
 
+#[cfg(unix)]
+#[test]
+#[ignore = "needs npm, and packaging/release to have run"]
+fn npm_installs_a_working_command() {
+    let home = Home::new();
+    let mut npm = home.program("npm");
+    npm.args(["install", "--global", "--offline", "--prefix", &home.path("global"), &built(".npm.tgz")]);
+    assert!(npm.status().unwrap().success());
+    joined(home.program(&home.path("global/bin/mcpwire")), &home.share(&[]));
+}
+
 #[test]
 #[ignore = "needs npm, and packaging/release to have run"]
 fn npx_passes_on_the_exit_status() {

@@ -9,6 +9,7 @@ use crate::audit::line::counted;
 use crate::audit::reports::export::{Exporter, Format};
 use crate::audit::reports::output::{Output, to_file, to_stdout};
 use crate::audit::{Database, Filter};
+use crate::config::values;
 
 /// Write recorded events as JSON, JSON Lines or CSV
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ pub struct Args {
     session: Option<String>,
 
     /// The file to write, readable only by you [default: stdout]
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = values::path())]
     output: Option<PathBuf>,
 
     #[command(flatten)]

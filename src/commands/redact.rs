@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use mcpwire_engine::redact::{Findings, Redactor, Rules, Stream, kinds};
 
+use crate::config::values;
 use crate::{UsageError, say};
 
 const EXAMPLES: &str = "\
@@ -24,6 +25,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The file to read; stdin if absent or "-"
+    #[arg(value_parser = values::path())]
     file: Option<PathBuf>,
     /// Kinds to leave alone, such as email,credit-card
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]

@@ -10,6 +10,7 @@ use crate::audit::line::counted;
 use crate::audit::reports::output::{Output, to_file, to_stdout};
 use crate::audit::reports::page::{self, Wirelog};
 use crate::audit::{Archive, Database, Masker, SessionRow};
+use crate::config::values;
 
 /// Open a session or a wirelog as a timeline, in one self-contained HTML page
 #[derive(clap::Args)]
@@ -20,11 +21,11 @@ Examples:
   mcpwire view session.wirelog")]
 pub struct Args {
     /// The start of a session's id, or a wirelog [default: the latest session]
-    #[arg(value_name = "ID|FILE")]
+    #[arg(value_name = "ID|FILE", value_parser = values::path())]
     source: Option<PathBuf>,
 
     /// The page to write, or - for stdout [default: a temporary file]
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = values::path())]
     output: Option<PathBuf>,
 
     /// Do not open the page. With --output, it is opened only from a terminal

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 pub use mcpwire_sandbox::expand_home;
 use serde::{Deserialize, Deserializer};
 
@@ -67,6 +68,11 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> 
         OneOrMany::One(one) => vec![one],
         OneOrMany::Many(many) => many,
     })
+}
+
+/// Reads a path on the command line, where `~` arrives as text if no shell started us.
+pub fn path() -> impl TypedValueParser<Value = std::path::PathBuf> {
+    PathBufValueParser::new().map(|path| expand_home(&path))
 }
 
 /// The one of `names` that `typed` was most likely meant to be.

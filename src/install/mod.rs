@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 pub use self::config::ClientConfig;
 pub use self::launch::Role;
 use crate::UsageError;
+use crate::config::values;
 
 /// Which config to change.
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct Target {
     #[arg(long, conflicts_with = "config")]
     pub project: bool,
     /// Change this file, written in the client's format
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = values::path())]
     config: Option<PathBuf>,
     /// Show the change and write nothing
     #[arg(long)]

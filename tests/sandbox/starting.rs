@@ -216,3 +216,23 @@ fn the_sqlite_server_starts_through_uvx_from_an_empty_cache() {
         assert!(database.table_exists(None, "notes").unwrap());
     }
 }
+
+#[test]
+#[ignore = "needs bubblewrap, Landlock, npx, uvx and their registries"]
+fn real_servers_find_the_grants_behind_a_tilde() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        let server = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "~/readable"];
+        let mut files = start_package(&scene, "--read ~/readable", &server);
+        for path in ["~/readable/note", &scene.home.path("readable/note")] {
+            assert_eq!(files.text("read_text_file", json!({ "path": path })), "a note");
+        }
+
+        let server = ["uvx", "--with", "mcp<2", "mcp-server-sqlite", "--db-path", "~/writable/notes.db"];
+        let mut first = start_package(&scene, "--write ~/writable", &server);
+        first.call("create_table", json!({ "query": "CREATE TABLE notes (text)" }));
+        first.finish();
+        let mut second = start_package(&scene, "--write ~/writable", &server);
+        assert!(second.text("list_tables", json!({})).contains("notes"));
+    }
+}

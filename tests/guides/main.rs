@@ -1,0 +1,68 @@
+//! Every command in the README and the guides, run as a client would run it: from an argument list, with no
+//! shell and a bare environment, so that `~` arrives as text. The servers are the real ones that they name.
+//!
+//! The commands are read from the pages. One that this test cannot run fails it, until it is taught how.
+
+#![cfg(target_os = "linux")]
+
+mod pages;
+mod reader;
+#[path = "../support/mod.rs"]
+mod support;
+#[path = "../console/terminal.rs"]
+#[allow(dead_code, reason = "the console's tests use the rest")]
+mod terminal;
+mod work;
+
+use std::{fs, thread};
+
+use reader::Reader;
+
+/// Commands that build or install mcpwire: how each starts, the file that runs it, and how it does there.
+const RUN_ELSEWHERE: &[(&str, &str, &str)] = &[
+    ("cargo test", ".ci/run", "cargo test --workspace"),
+    ("cargo install", ".ci/parts/package", "cargo install --locked"),
+    (".ci/parts/", ".ci/lib", ".ci/parts/*"),
+    ("tar -xzf mcpwire-", "tests/package.rs", "\"tar\""),
+    ("npx --yes file:", "tests/package.rs", "\"--yes\""),
+    ("npm install --global", "tests/package.rs", "\"--global\""),
+];
+/// These change the machine's own settings, so no test runs them.
+const NOT_RUN: &str = "sudo ";
+/// These prepare files, and are meant for a shell.
+const FOR_A_SHELL: &[&str] = &["mkdir ", "printf "];
+
+#[test]
+#[ignore = "needs bubblewrap, npx, uvx and their registries"]
+fn every_command_in_the_readme_and_the_guides_works_without_a_shell() {
+    let (mut count, mut failed) = (0, Vec::new());
+    for page in pages::all() {
+        let lines = pages::commands(&fs::read_to_string(&page).unwrap());
+        count += lines.len();
+        // Each page has a thread, so that a failure on one does not hide those on the others.
+        let thread = thread::Builder::new().name(page.display().to_string());
+        if !lines.is_empty() && thread.spawn(move || follow(&lines)).unwrap().join().is_err() {
+            failed.push(page);
+        }
+    }
+    assert!(failed.is_empty(), "a command failed in {failed:?}");
+    assert!(count > 30, "only {count} commands were found");
+}
+
+fn follow(lines: &[String]) {
+    let mut reader = Reader::new();
+    for line in lines {
+        println!("$ {line}");
+        let line = line.replace("cargo run --release --", "mcpwire");
+        if let Some((_, file, text)) = RUN_ELSEWHERE.iter().find(|(start, ..)| line.starts_with(start)) {
+            assert!(
+                fs::read_to_string(pages::root().join(file)).unwrap().contains(text),
+                "{file} does not run it"
+            );
+        } else if FOR_A_SHELL.iter().any(|start| line.starts_with(start)) {
+            assert!(reader.program("sh").args(["-c", &line]).status().unwrap().success());
+        } else if !line.starts_with(NOT_RUN) {
+            reader.run(line.strip_prefix("mcpwire ").expect("a command that this test knows how to run"));
+        }
+    }
+}

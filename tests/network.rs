@@ -40,6 +40,35 @@ fn the_printed_config_names_the_relay_but_not_its_token() {
 }
 
 #[test]
+fn install_writes_the_proxy_for_a_relay_but_no_password_unasked() {
+    let home = Home::new();
+    let (ticket, file) =
+        (mcpwire_transports::Identity::generate().ticket().to_string(), home.path("client.json"));
+    let install = |proxy: &str, flags: &[&str]| {
+        home.write("client.json", "{}");
+        let mut command = home.command(&["install", &ticket, "--client", "cursor", "--config", &file]);
+        command
+            .args(["--peer-address", "127.0.0.1:9"])
+            .args(flags)
+            .env("https_proxy", proxy)
+            .env("NO_PROXY", "corp.example");
+        let finished = Running::start(command).finish();
+        (std::fs::read_to_string(&file).unwrap().replace([' ', '\n'], ""), finished.stderr)
+    };
+    let (relay, secret) = ("--relay=wss://relay.example", "http://ann:secret@proxy.example");
+    let (written, said) = install("proxy.example:3128", &[relay]);
+    assert!(
+        written.contains(r#""--proxy","proxy.example:3128","--no-proxy","corp.example""#),
+        "{written} {said}"
+    );
+    for (written, _) in [install(secret, &[]), install(secret, &[relay, "--proxy=none"])] {
+        assert!(written.contains("join") && !written.contains("proxy"), "{written}");
+    }
+    let (written, said) = install(secret, &[relay]);
+    assert!(written == "{}" && said.contains("--proxy") && !said.contains("secret"), "{said}");
+}
+
+#[test]
 fn doctor_fails_only_for_what_it_was_given_and_cannot_reach() {
     let home = Home::new();
     let (_node, address) = node(&home, &["--relay", "--relay-token", "sesame"]);

@@ -9,6 +9,7 @@ use mcpwire_runtime_smol::block_on;
 use mcpwire_transports::{Bootstrap, HostConfig, Mapping, Nat, Netcheck, netcheck};
 
 use crate::config::network::HostFlags;
+use crate::config::proxy::ProxyFlags;
 use crate::config::sandbox;
 use crate::text::visible;
 
@@ -29,8 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP")]
     bootstrap: Option<String>,
 
-    /// A relay to try
-    #[arg(long, value_name = "HOST:PORT", env = "MCPWIRE_RELAY")]
+    /// A relay to try, as HOST:PORT or a wss:// URL
+    #[arg(long, value_name = "ADDRESS", env = "MCPWIRE_RELAY")]
     relay: Option<String>,
 
     /// The token that the relay demands of hosts
@@ -44,6 +45,9 @@ pub struct Args {
     /// Do not look for a UPnP router
     #[arg(long)]
     no_port_map: bool,
+
+    #[command(flatten)]
+    proxy: ProxyFlags,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,9 +61,10 @@ enum Verdict {
 type Finding = (Verdict, String);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { bootstrap, relay, relay_token, port_map, no_port_map } = args;
-    let config = HostFlags { bootstrap, relay, relay_token, port_map, no_port_map, ..HostFlags::default() }
-        .resolve()?;
+    let Args { bootstrap, relay, relay_token, port_map, no_port_map, proxy } = args;
+    let config =
+        HostFlags { bootstrap, relay, relay_token, port_map, no_port_map, proxy, ..HostFlags::default() }
+            .resolve()?;
     let netcheck = block_on(netcheck(&config));
     let mut findings = vec![
         ("Addresses", addresses(&netcheck)),

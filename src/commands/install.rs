@@ -63,7 +63,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()> {
     let ticket: Ticket = ticket.parse().map_err(|error| UsageError(format!("{error}")))?;
-    let arguments = [vec!["join".into(), ticket.to_string()], args.network.arguments(), flags].concat();
+    let proxy = args.network.proxy.arguments(args.network.relay.is_some())?;
+    let arguments =
+        [vec!["join".into(), ticket.to_string()], args.network.arguments(), proxy, flags].concat();
     check(&arguments)?;
     // An address with a mistake in it is better found here than inside the client.
     args.network.resolve()?;

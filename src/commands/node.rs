@@ -1,12 +1,12 @@
 //! `mcpwire node`.
 
 use std::io::Write;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use mcpwire_runtime_smol::{Signals, block_on};
-use mcpwire_transports::{Bootstrap, Node, NodeConfig};
+use mcpwire_transports::{Bootstrap, Node, NodeConfig, RelayAddress, RelayConfig};
 
 use crate::UsageError;
 use crate::config::network;
@@ -39,6 +39,14 @@ pub struct Args {
     /// Relay only for hosts that know this token
     #[arg(long, value_name = "TOKEN", env = "MCPWIRE_RELAY_TOKEN", hide_env_values = true)]
     relay_token: Option<String>,
+
+    /// Relay only for hosts that dial this name or IP address (repeatable) [default: any]
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = relay_name, requires = "relay")]
+    relay_name: Vec<String>,
+
+    /// A web server in front of the relay, whose X-Forwarded-For is believed (repeatable)
+    #[arg(long, value_name = "IP", value_delimiter = ',', requires = "relay")]
+    trusted_proxy: Vec<IpAddr>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -46,9 +54,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Bootstrap::Private(nodes) = network::bootstrap(&args.bootstrap)? {
         config.bootstrap = nodes;
     }
-    config.relay = args.relay;
-    config.relay_token = args.relay_token.map(|token| token.trim().to_owned());
-    if config.relay_token.as_deref() == Some("") {
+    let token = args.relay_token.map(|token| token.trim().to_owned());
+    if token.as_deref() == Some("") {
         return Err(
             UsageError("--relay-token is empty: give one, or leave it out for an open relay".into()).into()
         );
@@ -60,7 +67,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         )
         .into());
     }
-    let audience = if config.relay_token.is_some() { "hosts with the token" } else { "any host" };
+    let audience = if token.is_some() { "hosts with the token" } else { "any host" };
+    config.relay = args.relay.then_some(RelayConfig {
+        token,
+        names: args.relay_name,
+        trusted_proxies: args.trusted_proxy,
+    });
 
     let mut signals = Signals::catch()?;
     allow_many_connections();
@@ -75,10 +87,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let _ = writeln!(std::io::stderr(), "DHT node on UDP: share and join with --bootstrap {public}");
     }
     if args.relay {
-        let _ = writeln!(std::io::stderr(), "Relay on TCP, for {audience}: share with --relay {public}");
+        let _ = writeln!(
+            std::io::stderr(),
+            "Relay on TCP and WebSocket, for {audience}: share with --relay {public}"
+        );
     }
     block_on(signals.ending());
     Ok(ExitCode::SUCCESS)
+}
+
+/// Takes the host out of whichever form hosts are given.
+fn relay_name(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let forms = [text.to_owned(), format!("{text}:1"), format!("[{text}]:1")];
+    let address = forms.iter().find_map(|form| form.parse::<RelayAddress>().ok());
+    address
+        .map(|address| address.host().into())
+        .ok_or("expected a name such as relay.example, or an IP address")
 }
 
 /// A full relay has about twice the descriptors that a process is given at first.

@@ -8,6 +8,7 @@ mod merge;
 pub mod network;
 pub mod pin_file;
 mod policy_file;
+pub mod proxy;
 mod record;
 mod rules;
 pub mod sandbox;

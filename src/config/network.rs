@@ -2,15 +2,17 @@
 
 use std::net::{IpAddr, SocketAddr, SocketAddrV4, ToSocketAddrs};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
-use mcpwire_transports::{Bootstrap, DialConfig, Host, HostConfig, Identity, Transport};
+use mcpwire_transports::{Bootstrap, DialConfig, Host, HostConfig, Identity, RelayAddress, Transport};
 
+use super::proxy::ProxyFlags;
 use super::values::duration;
 use crate::UsageError;
 use crate::text::visible;
 
-const HEADING: &str = "Network";
+pub(super) const HEADING: &str = "Network";
 const MAX_RESUME_WINDOW: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A printed client config names no more of the host's addresses than this.
 const MAX_PEER_ADDRESSES: usize = 4;
@@ -42,8 +44,8 @@ pub struct HostFlags {
     #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP", help_heading = HEADING)]
     pub bootstrap: Option<String>,
 
-    /// A relay (`mcpwire node --relay`) for guests with no direct path
-    #[arg(long, value_name = "HOST:PORT", env = "MCPWIRE_RELAY", help_heading = HEADING)]
+    /// A relay (`mcpwire node --relay`) for guests with no direct path, as HOST:PORT or a wss:// URL
+    #[arg(long, value_name = "ADDRESS", env = "MCPWIRE_RELAY", help_heading = HEADING)]
     pub relay: Option<String>,
 
     /// The token that the relay demands of hosts
@@ -65,6 +67,9 @@ pub struct HostFlags {
     /// How long a silent guest's server is kept for it [default: 5m]
     #[arg(long, value_name = "TIME", help_heading = HEADING)]
     pub resume_window: Option<String>,
+
+    #[command(flatten)]
+    pub proxy: ProxyFlags,
 }
 
 /// How a guest finds its host.
@@ -79,12 +84,15 @@ pub struct GuestFlags {
     pub bootstrap: Option<String>,
 
     /// The host's relay. Needed only where the DHT is out of reach
-    #[arg(long, value_name = "HOST:PORT", env = "MCPWIRE_RELAY", help_heading = HEADING)]
+    #[arg(long, value_name = "ADDRESS", env = "MCPWIRE_RELAY", help_heading = HEADING)]
     pub relay: Option<String>,
 
     /// An address of the host, to dial besides what the DHT gives (repeatable)
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', help_heading = HEADING)]
     pub peer_address: Vec<String>,
+
+    #[command(flatten)]
+    pub proxy: ProxyFlags,
 }
 
 impl HostFlags {
@@ -100,6 +108,7 @@ impl HostFlags {
         config.port = self.port.unwrap_or(0);
         config.bind = given(&self.bind).map(bind_address).transpose()?;
         config.relay = relay(&self.relay)?;
+        config.connector = self.proxy.resolve()?;
         config.relay_token = given(&self.relay_token).map(Into::into);
         let public = config.bootstrap == Bootstrap::Public && self.transport != Some(TransportName::Tcp);
         config.port_map = !self.no_port_map && (self.port_map || public);
@@ -133,6 +142,7 @@ impl GuestFlags {
     pub fn resolve(&self) -> anyhow::Result<DialConfig> {
         let mut config = DialConfig::new(transport(self.transport), bootstrap(&self.bootstrap)?);
         config.relay = relay(&self.relay)?;
+        config.connector = self.proxy.resolve()?;
         for address in &self.peer_address {
             config.peer_addresses.extend(resolve("--peer-address", address)?);
         }
@@ -160,7 +170,7 @@ impl GuestFlags {
 }
 
 /// An empty value, as `NAME=` leaves in the environment, counts as none.
-fn given(value: &Option<String>) -> Option<&str> {
+pub(super) fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }
 
@@ -195,7 +205,9 @@ pub fn bootstrap(list: &Option<String>) -> Result<Bootstrap, UsageError> {
 
 /// A relay's name is looked up at each use, since its address may change and we may be offline now.
 fn relay(name: &Option<String>) -> Result<Option<String>, UsageError> {
-    given(name).map(|name| check_form("--relay", name).map(|()| name.to_owned())).transpose()
+    let parse =
+        |name| RelayAddress::from_str(name).map_err(|error| mistake("--relay", name, &error.to_string()));
+    Ok(given(name).map(parse).transpose()?.map(|address| address.to_string()))
 }
 
 fn resolve(flag: &str, text: &str) -> Result<Vec<SocketAddr>, UsageError> {
@@ -231,7 +243,7 @@ fn bind_address(text: &str) -> Result<IpAddr, UsageError> {
     ip.parse().map_err(|_| mistake("--bind", text, "expected an IP address alone; the port goes in --port"))
 }
 
-fn mistake(flag: &str, value: &str, cure: &str) -> UsageError {
+pub(super) fn mistake(flag: &str, value: &str, cure: &str) -> UsageError {
     UsageError(format!("{flag} {}: {cure}", visible(value)))
 }
 
@@ -287,6 +299,15 @@ mod tests {
                 "{error}"
             );
         }
+    }
+
+    #[test]
+    fn a_policy_file_sets_the_proxy_and_a_mistake_in_it_shows_no_password() {
+        let flags =
+            host("proxy = 'socks5://ann:secret@proxy.example'\nno-proxy = ['a.example', 'b.example']");
+        assert_eq!(flags.proxy.no_proxy, ["a.example", "b.example"]);
+        let error = flags.resolve().err().unwrap().to_string();
+        assert!(error.starts_with("--proxy: expected") && !error.contains("secret"), "{error}");
     }
 
     #[test]

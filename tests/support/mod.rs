@@ -75,6 +75,9 @@ impl Home {
         {
             command.env_remove(name);
         }
+        for name in ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"] {
+            command.env_remove(name);
+        }
         command.env("MCPWIRE_DB", self.path("audit.db")).env("MCPWIRE_BOOTSTRAP", "none");
         command
     }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Identity, MemoryNetwork};
+use crate::{Connector, Identity, MemoryNetwork};
 
 /// What carries a direct connection.
 #[derive(Debug, Clone)]
@@ -63,10 +63,12 @@ pub struct HostConfig {
     pub bind: Option<IpAddr>,
     /// The port to listen on, or 0 for any.
     pub port: u16,
-    /// A relay to wait at, as `host:port`.
+    /// A relay to wait at, as the text of a [`RelayAddress`](crate::RelayAddress).
     pub relay: Option<String>,
     /// What that relay demands of hosts.
     pub relay_token: Option<String>,
+    /// How the relay is reached.
+    pub connector: Connector,
     /// Whether to ask the router for a port.
     pub port_map: bool,
     /// How long a silent guest's session is kept.
@@ -90,6 +92,7 @@ impl HostConfig {
             port: 0,
             relay: None,
             relay_token: None,
+            connector: Connector::default(),
             port_map: false,
             resume_window: Duration::from_secs(300),
             max_message: 64 << 20,
@@ -107,8 +110,10 @@ pub struct DialConfig {
     pub bootstrap: Bootstrap,
     /// Addresses to dial, besides those in the record.
     pub peer_addresses: Vec<SocketAddr>,
-    /// A relay to try, as `host:port`, besides the one in the record.
+    /// A relay to try, written as for a host, besides the one in the record.
     pub relay: Option<String>,
+    /// How a relay is reached.
+    pub connector: Connector,
     /// Where to remember the address that worked, under a hash of the ticket.
     pub cache: Option<Arc<dyn Cache>>,
 }
@@ -116,6 +121,13 @@ pub struct DialConfig {
 impl DialConfig {
     /// The defaults, with no address known beforehand.
     pub fn new(transport: Transport, bootstrap: Bootstrap) -> Self {
-        Self { transport, bootstrap, peer_addresses: Vec::new(), relay: None, cache: None }
+        Self {
+            transport,
+            bootstrap,
+            peer_addresses: Vec::new(),
+            relay: None,
+            connector: Connector::default(),
+            cache: None,
+        }
     }
 }

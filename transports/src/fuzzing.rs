@@ -11,7 +11,8 @@ use crate::discovery::record::{MAX_ADDRESSES, Record};
 use crate::link::{Decoder, Frame, Link, Side, Violation, Welcome};
 use crate::nat::mapping::read_reply;
 use crate::nat::probe::Prober;
-use crate::{Identity, Ticket, relay};
+use crate::relay::message::Message;
+use crate::{Identity, Ticket};
 
 static TICKET: LazyLock<Ticket> = LazyLock::new(|| Identity::generate().ticket());
 const WELCOME: Welcome = Welcome {
@@ -39,10 +40,10 @@ pub fn probe(input: &[u8]) {
     }
 }
 
-/// A relay's hello means the same when written again.
+/// A message to or from a relay means the same when written again.
 pub fn relay_hello(input: &[u8]) {
-    if let Some(hello) = relay::Hello::decode(input) {
-        assert_eq!(relay::Hello::decode(&hello.encode()), Some(hello));
+    if let Some(message) = Message::decode(input) {
+        assert_eq!(Message::decode(&message.encode()), Some(message));
     }
 }
 
@@ -113,7 +114,7 @@ mod tests {
             (link_frames as fn(&[u8]), frames.to_vec()),
             (record, Record { addresses, punch: None, relay: Some("relay:1".into()) }.encode()),
             (probe, b"d2:ip6:abcdef1:rd2:id2:xxe1:t4:mark1:y1:re".to_vec()),
-            (relay_hello, relay::Hello::Call { slot: [7; 32] }.encode()),
+            (relay_hello, Message::Call { slot: [7; 32], signature: [8; 64] }.encode()),
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for (check, sample) in samples {

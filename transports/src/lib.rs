@@ -30,6 +30,7 @@
 //! ```
 
 mod config;
+mod connector;
 mod dial;
 mod discovery;
 #[doc(hidden)]
@@ -49,6 +50,7 @@ pub mod timer;
 mod transport;
 
 pub use config::{Bootstrap, Cache, DialConfig, HostConfig, Transport};
+pub use connector::{ByteStream, CaError, ConnectError, Connector, Proxy};
 pub use dial::{DialError, Dialer, Progress};
 pub use host::{Host, HostEvent, Incoming, StartError};
 pub use identity::Identity;
@@ -56,7 +58,7 @@ pub use link::CloseReason;
 pub use nat::{Mapping, Nat};
 pub use netcheck::{Netcheck, netcheck};
 pub use node::{Node, NodeConfig};
-pub use relay::RelayError;
+pub use relay::{Refusal, RelayAddress, RelayAddressError, RelayConfig, RelayError};
 pub use session::{Session, SessionEvent};
 pub use ticket::{Ticket, TicketError};
 pub use transport::memory::MemoryNetwork;

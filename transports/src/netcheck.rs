@@ -42,9 +42,7 @@ pub async fn netcheck(config: &HostConfig) -> Netcheck {
     };
     let relay = async {
         let began = Instant::now();
-        let registration =
-            Registration::claim(config.relay.as_ref()?, &config.identity, config.relay_token.as_deref())
-                .await;
+        let registration = Registration::claim(config.relay.as_ref()?, config).await;
         Some(registration.map(|_| began.elapsed()))
     };
     let (dht, (router, relay)) = zip(dht, zip(router, relay)).await;

@@ -8,7 +8,7 @@ use smol::channel::Sender;
 
 use crate::discovery::with_free_port;
 use crate::transport::tcp;
-use crate::{relay, task};
+use crate::{RelayConfig, relay, task};
 
 /// mainline treats a node with no bootstrap list as a test, which lists clients that never answer and so
 /// slows every query. A list that leads nowhere avoids that.
@@ -22,16 +22,14 @@ pub struct NodeConfig {
     pub listen: SocketAddr,
     /// The only nodes that it joins.
     pub bootstrap: Vec<SocketAddrV4>,
-    /// Whether to relay too.
-    pub relay: bool,
-    /// What hosts must know in order to use the relay.
-    pub relay_token: Option<String>,
+    /// Whom to relay for, if anyone.
+    pub relay: Option<RelayConfig>,
 }
 
 impl NodeConfig {
     /// A DHT node on its own.
     pub fn new(listen: SocketAddr) -> Self {
-        Self { listen, bootstrap: Vec::new(), relay: false, relay_token: None }
+        Self { listen, bootstrap: Vec::new(), relay: None }
     }
 
     /// Where the DHT listens, if anywhere.
@@ -70,11 +68,11 @@ impl Node {
         let mut address = config.listen;
         address.set_port(port);
         let (stop, stopped) = smol::channel::bounded(1);
-        if config.relay {
-            let (listener, token) = (tcp::listen(address, true)?, config.relay_token.clone());
+        if let Some(relay) = config.relay.clone() {
+            let listener = tcp::listen(address, true)?;
             address = listener.local_addr()?;
             thread::Builder::new().name("relay".into()).spawn(move || {
-                let serving = relay::server::serve(Async::new(listener)?, token);
+                let serving = relay::server::serve(Async::new(listener)?, relay);
                 smol::block_on(task::scope(smol::future::or(serving, async { _ = stopped.recv().await })));
                 io::Result::Ok(())
             })?;

@@ -177,9 +177,15 @@ impl Race {
         while self.began.elapsed() < self.head_start() {
             sleep(Duration::from_millis(50)).await;
         }
+        let config = &self.dialer.config;
+        let is_local = config.bootstrap.is_loopback();
+        let connector = match config.relay.as_ref() == Some(&name) {
+            true => config.connector.clone(),
+            false => config.connector.confined(move |address| is_local || crate::ip::is_remote(address.ip())),
+        };
         let (backoff, ticket) = (Backoff::from(Duration::from_millis(500)), &self.dialer.ticket);
         loop {
-            let failure = match relay::client::call(&name, ticket).await {
+            let failure = match relay::client::call(&name, &connector, ticket).await {
                 Ok(stream) => match within(
                     DIAL_TIMEOUT,
                     Connection::initiate(stream, ticket, Path::Relay(name.clone())),
@@ -213,11 +219,7 @@ impl Race {
 /// What a guest whose DHT is on loopback may follow.
 fn loopback_only(mut record: Record) -> Record {
     record.addresses.retain(|address| address.ip().is_loopback());
-    let is_local = |relay: &String| {
-        relay
-            .parse()
-            .map_or(relay.starts_with("localhost:"), |address: SocketAddr| address.ip().is_loopback())
-    };
+    let is_local = |relay: &String| relay.parse().is_ok_and(|relay: crate::RelayAddress| relay.is_loopback());
     Record { addresses: record.addresses, punch: None, relay: record.relay.filter(is_local) }
 }
 

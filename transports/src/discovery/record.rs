@@ -108,11 +108,10 @@ impl Record {
                     let mapping = Mapping { address, nat: nat.unwrap_or(Nat::Unknown) };
                     record.punch = Some(Punch { mapping, door: *value.first_chunk()? });
                 }
-                // The name is shown to the user, so it may hold only what a host name and port can.
-                RELAY
-                    if value.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]%".contains(byte)) =>
-                {
-                    record.relay = Some(String::from_utf8_lossy(value).into_owned());
+                RELAY => {
+                    let relay = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
+                    record.relay =
+                        relay.filter(crate::RelayAddress::suits_a_record).map(|relay| relay.to_string());
                 }
                 _ => {}
             }
@@ -135,7 +134,7 @@ mod tests {
         Record {
             addresses: vec!["[2001:db8::1]:9".parse().unwrap(); MAX_ADDRESSES],
             punch: Some(Punch { mapping, door: [7; 20] }),
-            relay: Some("r".repeat(255)),
+            relay: Some("r".repeat(253) + ":1"),
         }
     }
 
@@ -154,6 +153,14 @@ mod tests {
     fn entries_of_a_later_release_are_skipped() {
         let encoded = [&[200, 3, 1, 2, 3], &largest().encode()[..]].concat();
         assert_eq!(Record::decode(&encoded), Some(largest()));
+    }
+
+    #[test]
+    fn a_record_may_name_a_web_relay_only_under_tls() {
+        for (relay, is_kept) in [("wss://relay.example/mcpwire", true), ("ws://192.168.1.1/reboot", false)] {
+            let record = Record { relay: Some(relay.into()), ..Record::default() };
+            assert_eq!(Record::decode(&record.encode()).unwrap().relay.is_some(), is_kept);
+        }
     }
 
     #[test]

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::HostEvent;
 use super::limiter::{Limiter, network_of};
 use crate::link::{Frame, Hello, Resume, Secret, VERSION, WINDOW, Welcome};
+use crate::relay::message::Source;
 use crate::session::{self, State};
 use crate::task::spawn;
 use crate::timer::within;
@@ -31,6 +32,8 @@ pub(super) struct Acceptor {
     /// The host has shut down.
     pub stopped: Cell<bool>,
     handshakes: RefCell<Limiter>,
+    /// Apart from the others, because only the relay vouches for who these callers are.
+    relayed_handshakes: RefCell<Limiter<Source>>,
     sessions: RefCell<HashMap<Secret, Rc<RefCell<State>>>>,
     tombstones: RefCell<VecDeque<(Secret, CloseReason)>>,
     arrivals: RefCell<VecDeque<(IpAddr, Instant)>>,
@@ -42,7 +45,8 @@ impl Acceptor {
     pub fn new(config: HostConfig) -> Self {
         let (stopped, sessions, tombstones, arrivals, events, user) = Default::default();
         let handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
-        Self { config, stopped, handshakes, sessions, tombstones, arrivals, events, user }
+        let relayed_handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
+        Self { config, stopped, handshakes, relayed_handshakes, sessions, tombstones, arrivals, events, user }
     }
 
     /// Gives an unauthenticated peer a bounded chance to finish `handshake` and say hello.
@@ -52,13 +56,26 @@ impl Acceptor {
         handshake: impl Future<Output = io::Result<Connection>> + 'static,
     ) {
         let acceptor = self.clone();
-        let greeting = within(HANDSHAKE_TIMEOUT, async move {
-            let mut connection = handshake.await.ok()?;
-            let Frame::Hello(hello) = connection.exchange().await? else { return None };
+        let greeting = async move {
+            let (connection, hello) = await_hello(handshake).await?;
             push_bounded(&mut acceptor.arrivals.borrow_mut(), (from, Instant::now()), MAX_ARRIVALS);
-            (!acceptor.stopped.get()).then(|| acceptor.handle_hello(connection, hello))
-        });
+            acceptor.handle_hello(connection, hello);
+            Some(())
+        };
         self.handshakes.borrow_mut().admit(network_of(from), greeting);
+    }
+
+    /// The same for a caller at the relay.
+    pub fn greet_relayed(
+        self: &Rc<Self>,
+        from: Source,
+        handshake: impl Future<Output = io::Result<Connection>> + 'static,
+    ) {
+        let acceptor = self.clone();
+        let greeting = async move {
+            await_hello(handshake).await.map(|(connection, hello)| acceptor.handle_hello(connection, hello))
+        };
+        self.relayed_handshakes.borrow_mut().admit(from, greeting);
     }
 
     /// Whether new peers should first prove their address, by a QUIC Retry.
@@ -90,6 +107,7 @@ impl Acceptor {
     pub fn stop(&self) {
         self.stopped.set(true);
         self.handshakes.replace(Limiter::new(MAX_UNAUTHENTICATED));
+        self.relayed_handshakes.replace(Limiter::new(MAX_UNAUTHENTICATED));
         self.events.take();
     }
 
@@ -106,6 +124,9 @@ impl Acceptor {
     }
 
     fn handle_hello(self: &Rc<Self>, mut connection: Connection, hello: Hello) {
+        if self.stopped.get() {
+            return;
+        }
         connection.set_receive_window(self.half_window());
         if let (true, Path::Quic(address)) = (hello.punched, &connection.path) {
             connection.path = Path::Punched(*address);
@@ -137,6 +158,15 @@ impl Acceptor {
         let tombstone = tombstones.iter().find(|(secret, _)| *secret == claim.secret);
         refuse(connection, tombstone.map_or(CloseReason::SessionLost, |(_, reason)| reason.clone()));
     }
+}
+
+async fn await_hello(handshake: impl Future<Output = io::Result<Connection>>) -> Option<(Connection, Hello)> {
+    let greeting = async {
+        let mut connection = handshake.await.ok()?;
+        let Frame::Hello(hello) = connection.exchange().await? else { return None };
+        Some((connection, hello))
+    };
+    within(HANDSHAKE_TIMEOUT, greeting).await?
 }
 
 fn refuse(mut connection: Connection, reason: CloseReason) {

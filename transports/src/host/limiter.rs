@@ -1,6 +1,7 @@
 //! A bounded set of tasks, shared fairly between the addresses of the peers that they serve.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::net::{IpAddr, Ipv6Addr};
 
 use smol::Task;
@@ -8,9 +9,9 @@ use smol::Task;
 use crate::task::spawn;
 
 /// When it is full, the oldest task of the busiest address makes room, so a flood displaces only itself.
-pub(crate) struct Limiter {
+pub(crate) struct Limiter<K = IpAddr> {
     capacity: usize,
-    tasks: Vec<(IpAddr, Task<()>)>,
+    tasks: Vec<(K, Task<()>)>,
 }
 
 /// The address that stands for a sender. One IPv6 machine has a whole /64 to choose from.
@@ -21,12 +22,12 @@ pub(crate) fn network_of(ip: IpAddr) -> IpAddr {
     }
 }
 
-impl Limiter {
+impl<K: Copy + Eq + Hash> Limiter<K> {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, tasks: Vec::new() }
     }
 
-    pub fn admit<T>(&mut self, from: IpAddr, work: impl Future<Output = T> + 'static) {
+    pub fn admit<T>(&mut self, from: K, work: impl Future<Output = T> + 'static) {
         if self.len() >= self.capacity {
             let mut counts = HashMap::from([(from, 1)]);
             for (ip, _) in &self.tasks {
@@ -44,7 +45,7 @@ impl Limiter {
     }
 
     /// Whether there are `all` tasks, or `each` for `from`.
-    pub fn is_at(&mut self, from: IpAddr, (all, each): (usize, usize)) -> bool {
+    pub fn is_at(&mut self, from: K, (all, each): (usize, usize)) -> bool {
         self.len() >= all || self.tasks.iter().filter(|(ip, _)| *ip == from).count() >= each
     }
 }

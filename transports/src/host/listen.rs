@@ -8,13 +8,15 @@ use std::time::Duration;
 use async_io::Async;
 
 use super::acceptor::Acceptor;
-use crate::MemoryNetwork;
-use crate::relay::client::{Registration, answer};
+use crate::relay::client::Registration;
 use crate::timer::{Backoff, sleep};
 use crate::transport::quic::{Endpoint, Server};
 use crate::transport::{Connection, Path, tcp};
+use crate::{MemoryNetwork, Refusal, RelayError};
 
 const RECLAIM: Duration = Duration::from_millis(250);
+/// A relay allows an address ten wrong tokens a minute, and other hosts may share ours.
+const WRONG_TOKEN_PAUSE: Duration = Duration::from_secs(30);
 
 pub(super) async fn quic(acceptor: Rc<Acceptor>, endpoint: Endpoint, server: Server) {
     while let Some(incoming) = endpoint.quic.accept().await {
@@ -50,7 +52,7 @@ pub(super) async fn relay<T>(acceptor: Rc<Acceptor>, relay: String, settled: T) 
     let config = &acceptor.config;
     let (mut settled, mut working, mut backoff) = (Some(settled), None, Backoff::from(RECLAIM));
     loop {
-        let claim = Registration::claim(&relay, &config.identity, config.relay_token.as_deref()).await;
+        let claim = Registration::claim(&relay, config).await;
         settled.take();
         if working.replace(claim.is_ok()) != Some(claim.is_ok()) {
             match &claim {
@@ -62,16 +64,18 @@ pub(super) async fn relay<T>(acceptor: Rc<Acceptor>, relay: String, settled: T) 
                 }
             }
         }
+        if matches!(claim, Err(RelayError::Refused(Refusal::Token))) {
+            sleep(WRONG_TOKEN_PAUSE).await;
+        }
         let Ok(mut registration) = claim else {
             backoff.pause().await;
             continue;
         };
-        while let Some(call) = registration.next_call().await {
-            let (address, path, identity) =
-                (registration.relay, Path::Relay(relay.clone()), config.identity.clone());
-            acceptor.greet(address.ip(), async move {
-                let stream = answer(&address.to_string(), call).await.map_err(io::Error::other)?;
-                Connection::respond(stream, &identity, path).await
+        while let Some(mut call) = registration.next_call().await {
+            let path = Path::Relay(relay.clone());
+            acceptor.greet_relayed(call.source, async move {
+                let stream = call.answer().await.map_err(io::Error::other)?;
+                Connection::respond(stream, &call.identity, path).await
             });
             smol::future::yield_now().await;
         }

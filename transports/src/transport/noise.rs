@@ -37,7 +37,7 @@ pub(crate) async fn initiate(
     let state =
         builder(&psk, binding).and_then(|builder| builder.remote_public_key(&host)?.build_initiator());
     let mut state = state.map_err(io::Error::other)?;
-    stream.write_all(&write(&mut state)?).await?;
+    send(stream, &write(&mut state)?).await?;
     let mut reply = REJECTION;
     stream.read_exact(&mut reply).await?;
     if reply == REJECTION {
@@ -62,13 +62,18 @@ pub(crate) async fn respond(
     let state = builder(&psk, binding).and_then(|builder| builder.local_private_key(&key)?.build_responder());
     let mut state = state.map_err(io::Error::other)?;
     if let Err(error) = state.read_message(&opening, &mut []) {
-        stream.write_all(&REJECTION).await?;
+        send(stream, &REJECTION).await?;
         // Hanging up first could discard the rejection.
         let _ = stream.read(&mut [0]).await;
         return Err(io::Error::other(error));
     }
-    stream.write_all(&write(&mut state)?).await?;
+    send(stream, &write(&mut state)?).await?;
     Ok(state)
+}
+
+async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &Message) -> io::Result<()> {
+    stream.write_all(message).await?;
+    stream.flush().await
 }
 
 fn builder<'a>(psk: &'a [u8; 32], binding: &'a [u8]) -> Result<Builder<'a>, snow::Error> {

@@ -138,7 +138,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SecureStream for Records<S> {
             }
             self.unwritten = Bytes::new();
             if chunks.is_empty() {
-                return Poll::Ready(Ok(()));
+                return Pin::new(&mut self.stream).poll_flush(cx);
             }
             SCRATCH.with_borrow_mut(|scratch| {
                 let filled = self.seal(chunks, scratch)?;

@@ -22,6 +22,8 @@ macro_rules! over_every_path {
             fn dht() { run(super::$claim(Way::Dht)) }
             #[test]
             fn relay() { run(super::$claim(Way::Relay)) }
+            #[test]
+            fn websocket() { run(super::$claim(Way::WebSocket)) }
         }
     )*};
 }
@@ -54,6 +56,7 @@ async fn bytes_arrive_whole_in_both_directions_at_once(way: Way) {
         Way::Tcp => "directTCP",
         Way::Quic | Way::Dht => "directQUIC",
         Way::Relay => "relay",
+        Way::WebSocket => "relayws",
     };
     assert_eq!([kind(&guest), kind(&served)], [expected; 2]);
 }
@@ -112,7 +115,7 @@ async fn another_ticket_gets_nowhere(way: Way) {
     let share = Share::start(way).await;
     let (expected, seconds) = match way {
         Way::Dht => ("the DHT has no record for this ticket", 4),
-        Way::Relay => ("the host is not waiting there", 4),
+        Way::Relay | Way::WebSocket => ("the host is not waiting there", 4),
         _ => ("has another ticket", 60),
     };
     let dialer = Dialer::new(Identity::generate().ticket(), share.dial.clone());

@@ -22,6 +22,7 @@ pub enum Way {
     Quic,
     Dht,
     Relay,
+    WebSocket,
 }
 
 pub struct Share {
@@ -33,7 +34,8 @@ pub struct Share {
 
 pub fn node(relay_token: Option<&str>) -> Node {
     let config = NodeConfig::new((Ipv4Addr::LOCALHOST, 0).into());
-    Node::start(NodeConfig { relay: true, relay_token: relay_token.map(Into::into), ..config }).unwrap()
+    let relay = RelayConfig { token: relay_token.map(Into::into), ..RelayConfig::default() };
+    Node::start(NodeConfig { relay: Some(relay), ..config }).unwrap()
 }
 
 pub fn dht(node: &Node) -> Bootstrap {
@@ -49,13 +51,17 @@ impl Share {
         let node = node(None);
         let transport = match way {
             Way::Memory => Transport::Memory(MemoryNetwork::default()),
-            Way::Tcp | Way::Relay => Transport::Tcp,
+            Way::Tcp | Way::Relay | Way::WebSocket => Transport::Tcp,
             Way::Quic | Way::Dht => Transport::Quic,
         };
         let bootstrap = if way == Way::Dht { dht(&node) } else { Bootstrap::None };
         let mut config = HostConfig::new(Identity::generate(), transport.clone(), bootstrap.clone());
         config.bind = Some(Ipv4Addr::LOCALHOST.into());
-        config.relay = (way == Way::Relay).then(|| node.address().to_string());
+        config.relay = match way {
+            Way::Relay => Some(node.address().to_string()),
+            Way::WebSocket => Some(format!("ws://{}", node.address())),
+            _ => None,
+        };
         adjust(&mut config);
         let host = Host::start(config.clone()).await.unwrap();
         assert!(host.published().await);

@@ -65,15 +65,21 @@ pub enum PolicyError {
     Runner { runner: &'static str, what: String },
 }
 
-/// A running server can no longer be shown a file that it was granted. `path` is the server's name for it.
+/// A running server's path no longer leads to the file that it was granted. `path` is the server's name for it.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "the server was stopped because {} was replaced or removed, and its sandbox still held the old one; \
-     start the server again, or grant the folder above instead",
-    path.display()
-)]
-pub struct GrantReplaced {
-    pub path: PathBuf,
+pub enum GrantReplaced {
+    #[error(
+        "the server was stopped because {} was replaced or removed, and its sandbox still held the old one; \
+         start the server again, or grant the folder above instead",
+        path.display()
+    )]
+    OnHost { path: PathBuf },
+    #[error(
+        "the server was stopped because it replaced or removed ~/{}, its link to a grant, and what it has saved \
+         there since is not kept; grant the folder above instead",
+        path.display()
+    )]
+    InHome { path: PathBuf },
 }
 
 /// Why a server did not start.

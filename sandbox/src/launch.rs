@@ -2,10 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 use std::{fs, io};
-
-use tempfile::TempDir;
 
 use crate::environment::Variables;
 use crate::host_info::Purpose;
@@ -56,7 +53,7 @@ pub fn environment(plan: &Plan, home: &Path, temp: &Path, proxy_port: Option<u16
 
 /// A private folder holding `home` and `tmp`, for a back end that has no file tree of its own.
 #[cfg(unix)]
-pub fn own_folder(plan: &Plan) -> io::Result<TempDir> {
+pub fn own_folder(plan: &Plan) -> io::Result<tempfile::TempDir> {
     use std::os::unix::fs::PermissionsExt;
 
     let private = fs::Permissions::from_mode(0o700);
@@ -74,7 +71,7 @@ pub fn own_folder(plan: &Plan) -> io::Result<TempDir> {
 /// Gives the command a new session, and with it a new process group and no terminal.
 #[cfg(unix)]
 #[expect(unsafe_code, reason = "std has no stable `setsid`")]
-pub fn start_session(command: &mut Command) {
+pub fn start_session(command: &mut std::process::Command) {
     use std::os::unix::process::CommandExt;
 
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::scene::{BOTH, Machine, PYTHON, Probe, Scene};
-use crate::support::Running;
+use crate::support::{Running, error_text};
 
 #[test]
 #[ignore = "needs bubblewrap, Landlock and Python"]
@@ -116,5 +116,18 @@ fn a_server_started_in_the_temp_folder_cannot_seem_to_save_there() {
         probe.cannot("write", "notes.db");
         let temp = probe.can("env", "TMPDIR");
         probe.can("write", &format!("{temp}/scratch"));
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Landlock and Python"]
+fn a_server_that_removes_its_link_to_a_grant_is_stopped_before_it_saves_there() {
+    for machine in BOTH {
+        let scene = Scene::new(machine);
+        let mut probe = scene.start("--write ~/writable", &PYTHON);
+        let home = probe.can("env", "HOME");
+        probe.can("rename", &format!("{home}/writable"));
+        let response = probe.0.call("write", serde_json::json!({ "on": "~/writable" }));
+        assert!(error_text(&response).contains("~/writable, its link to a grant"), "{response}");
     }
 }

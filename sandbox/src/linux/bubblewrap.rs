@@ -37,7 +37,7 @@ pub fn names(plan: &Plan, view: &View) -> Vec<PathBuf> {
 }
 
 /// A mount cannot be replaced as a link can. A socket is never mounted, as those in the home are reachable.
-fn is_mounted(plan: &Plan, link: &HomeLink) -> bool {
+pub fn is_mounted(plan: &Plan, link: &HomeLink) -> bool {
     // Only a view is checked for links and watched, and a file inside a writable folder has none of its own.
     let is_view = plan.files.views.iter().any(|view| view.host == link.target);
     link.needs_protection && is_view && link.target.is_file()

@@ -16,7 +16,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 use super::descriptors::{self, Identity};
-use super::{landlock, seccomp};
+use super::{bubblewrap, landlock, seccomp};
 use crate::{SpawnError, Variables};
 
 pub const ARGUMENT: &str = "--internal-sandbox";
@@ -34,7 +34,7 @@ pub struct Config {
     pub environment: Variables,
     /// Where to send the proxy's listening socket.
     pub proxy_socket: Option<RawFd>,
-    /// Where to send the mount namespace.
+    /// Where to send the mount namespace and the home folder.
     pub remount_socket: Option<RawFd>,
     /// The file that each granted path must lead to.
     pub expected: Vec<(OsString, Identity)>,
@@ -68,6 +68,7 @@ fn enter() -> Result<(), Box<dyn Error>> {
     }
     if let Some(socket) = config.remount_socket.map(inherited) {
         descriptors::send(socket, fs::File::open("/proc/self/ns/mnt")?.as_fd())?;
+        descriptors::send(socket, fs::File::open(bubblewrap::home())?.as_fd())?;
     }
     close_descriptors_on_exec()?;
     env::set_current_dir(&config.working_folder)?;

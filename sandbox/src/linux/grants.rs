@@ -5,6 +5,8 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +14,7 @@ use super::descriptors::{Identity, open_without_links};
 use super::remount::Remounter;
 use crate::error::GrantReplaced;
 use crate::host_info::Purpose;
-use crate::plan::{Access, Plan, View};
+use crate::plan::{Access, HomeLink, Plan, View};
 
 /// The files that one process was given, as they were when it started or was last refreshed.
 pub struct Grants(Vec<Granted>);
@@ -58,7 +60,7 @@ impl Grants {
             }
             let remounter = remounter.as_deref_mut().filter(|_| granted.can_remount);
             if remounter.is_none_or(|remounter| granted.remount(remounter).is_err()) {
-                return Err(GrantReplaced { path: granted.view.inner.clone() });
+                return Err(GrantReplaced::OnHost { path: granted.view.inner.clone() });
             }
         }
         Ok(())
@@ -76,6 +78,17 @@ impl Granted {
         (self._file, self.found) = (file, found);
         Ok(())
     }
+}
+
+/// Fails if the server has removed one of `links` from its `home`, as `rm -r ~/data; mkdir ~/data` does. Linux
+/// cannot forbid that in a folder that is writable, and from then on the name leads to a folder that we delete.
+pub fn check_home_links(home: BorrowedFd<'_>, links: &[HomeLink]) -> Result<(), GrantReplaced> {
+    let is_intact = |link: &HomeLink| {
+        let target = rustix::fs::readlinkat(home, &link.name, Vec::new());
+        target.is_ok_and(|target| target.as_bytes() == link.target.as_os_str().as_bytes())
+    };
+    let broken = links.iter().find(|link| !is_intact(link));
+    broken.map_or(Ok(()), |link| Err(GrantReplaced::InHome { path: link.name.clone() }))
 }
 
 /// Whether nothing else in the sandbox is tied to the view's inode.

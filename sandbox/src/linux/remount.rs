@@ -25,9 +25,14 @@ const START_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Our handle on one sandbox's mounts.
 pub struct Remounter {
-    /// The entry stage sends its mount namespace here, once bubblewrap has finished building it.
+    /// The entry stage sends the two descriptors here, once bubblewrap has finished building the sandbox.
     socket: UnixStream,
-    namespace: Option<OwnedFd>,
+    inside: Option<Inside>,
+}
+
+struct Inside {
+    namespace: OwnedFd,
+    home: OwnedFd,
 }
 
 /// What the helper is to do. Its standard input is the mount namespace.
@@ -43,14 +48,29 @@ impl Remounter {
     pub fn new() -> io::Result<(Self, OwnedFd)> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(START_TIMEOUT))?;
-        Ok((Self { socket, namespace: None }, theirs.into()))
+        Ok((Self { socket, inside: None }, theirs.into()))
+    }
+
+    /// The server's own home folder, unless the sandbox is still starting. This does not wait for that.
+    pub fn home(&mut self) -> Option<BorrowedFd<'_>> {
+        let has_started =
+            self.inside.is_some() || rustix::io::ioctl_fionread(&self.socket).is_ok_and(|count| count > 0);
+        Some(has_started.then(|| self.inside().ok())??.home.as_fd())
+    }
+
+    fn inside(&mut self) -> io::Result<&Inside> {
+        let receive = || descriptors::receive(&self.socket);
+        let inside = match self.inside.take() {
+            Some(inside) => inside,
+            None => Inside { namespace: receive()?, home: receive()? },
+        };
+        Ok(self.inside.insert(inside))
     }
 
     /// Shows the server what is now at `host`, under each of `names`. This blocks for a few milliseconds.
     pub fn remount(&mut self, host: &Path, names: &[PathBuf], writable: bool) -> io::Result<()> {
-        let namespace = self.namespace.take().map_or_else(|| descriptors::receive(&self.socket), Ok)?;
         let mut command = Command::new(OWN_BINARY);
-        command.stdin(self.namespace.insert(namespace).try_clone()?).stdout(Stdio::null());
+        command.stdin(self.inside()?.namespace.try_clone()?).stdout(Stdio::null());
         let request = Request { host: host.into(), names: names.iter().map(Into::into).collect(), writable };
         Descriptors::default().start_helper(&mut command, ARGUMENT, &request)?;
         if command.status()?.success() { Ok(()) } else { Err(io::ErrorKind::Other.into()) }

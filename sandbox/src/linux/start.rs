@@ -1,6 +1,7 @@
 //! The command that starts one process under bubblewrap or Landlock.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -9,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::descriptors::{self, Descriptors, OWN_BINARY};
 use super::entry::{self, Config};
-use super::grants::Grants;
+use super::grants::{Grants, check_home_links};
 use super::remount::Remounter;
 use super::{bubblewrap, landlock, seccomp};
 use crate::backend::{Backend, LANDLOCK_SIGNALS};
@@ -68,7 +69,12 @@ fn under_bubblewrap(
         inherited.add(rustix::fs::open(OWN_BINARY, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     command.arg0("bwrap").arg("--args").arg(inherited.add_bytes(&options)?.to_string());
     command.arg(format!("/proc/self/fd/{own_binary}"));
-    let refresh = Box::new(move || grants.refresh(Some(&mut remounter)));
+    let links: Vec<_> =
+        plan.home.links.iter().filter(|link| !bubblewrap::is_mounted(plan, link)).cloned().collect();
+    let refresh = Box::new(move || {
+        grants.refresh(Some(&mut remounter))?;
+        remounter.home().map_or(Ok(()), |home| check_home_links(home, &links))
+    });
     let resources =
         Resources { folder: None, refresh_grants: Some(refresh), _proxy: proxy, has_pid_namespace: true };
     Ok(Launch { command: finish(command, &config, inherited)?, resources })
@@ -85,6 +91,7 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
     // Rights cannot be taken away below a folder, so one link that must stay restricts the whole home.
     let keeps_links = plan.home.links.iter().any(|link| link.needs_protection);
     let mut grants = Grants::open(plan, |view| vec![view.host.clone()])?;
+    let (opened_home, links) = (descriptors::open_without_links(&home)?, plan.home.links.clone());
     let config = Config {
         command: launch::command(plan, &home),
         remount_socket: None,
@@ -106,7 +113,7 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         }),
     };
     let command = finish(Command::new(OWN_BINARY), &config, Descriptors::default())?;
-    let refresh = Box::new(move || grants.refresh(None));
+    let refresh = Box::new(move || grants.refresh(None).and(check_home_links(opened_home.as_fd(), &links)));
     let resources = Resources { folder: Some(folder), refresh_grants: Some(refresh), ..Resources::default() };
     Ok(Launch { command, resources })
 }

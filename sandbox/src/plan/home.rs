@@ -16,7 +16,7 @@ pub struct Home {
     pub links: Vec<HomeLink>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HomeLink {
     /// Relative to the home folder.
     pub name: PathBuf,

@@ -64,7 +64,7 @@ impl Tree {
     }
 
     /// Shows the server any granted file that has been replaced. Call it before giving the server work, and
-    /// stop the server if it fails. When nothing has changed, it costs one `stat` for each grant.
+    /// stop the server if it fails. When nothing has changed, it costs two system calls for each grant.
     pub fn refresh_grants(&mut self) -> Result<(), GrantReplaced> {
         self.resources.refresh_grants.as_mut().map_or(Ok(()), |refresh| refresh())
     }

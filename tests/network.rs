@@ -82,6 +82,7 @@ fn doctor_fails_only_for_what_it_was_given_and_cannot_reach() {
         "{}",
         healthy.stdout
     );
+    assert!(healthy.stdout.contains("ok    Rendezvous"), "{}", healthy.stdout);
     assert!(healthy.stdout.contains("ok    Relay") && healthy.stdout.contains("Sandbox"));
 
     let silent = UdpSocket::bind("127.0.0.1:0").unwrap();

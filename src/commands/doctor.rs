@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anstyle::AnsiColor;
 use mcpwire_runtime_smol::block_on;
-use mcpwire_transports::{Bootstrap, HostConfig, Mapping, Nat, Netcheck, netcheck};
+use mcpwire_transports::{Bootstrap, DhtCheck, HostConfig, Mapping, Nat, Netcheck, netcheck};
 
 use crate::config::network::HostFlags;
 use crate::config::proxy::ProxyFlags;
@@ -21,8 +21,8 @@ Examples:
 
 /// Check the network and the sandbox
 ///
-/// Tries the DHT, the router and the relay as `share` would with the same flags, and shares nothing. Exits
-/// with status 1 if the DHT or the relay is out of reach.
+/// Publishes a test record, looks it up and sends itself a punch request, and tries the router and the relay,
+/// as `share` would with the same flags. It shares nothing. Exits with status 1 if the DHT or the relay fails.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -69,7 +69,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings = vec![
         ("Addresses", addresses(&netcheck)),
         ("DHT", dht(&netcheck, &config)),
-        ("NAT", nat(&netcheck, &config)),
+        ("Rendezvous", rendezvous(&netcheck)),
+        ("NAT", nat(&netcheck)),
         ("Port mapping", router(&netcheck)),
         ("Relay", self::relay(&netcheck, &config)),
     ];
@@ -103,31 +104,54 @@ fn addresses(netcheck: &Netcheck) -> Finding {
 
 fn dht(netcheck: &Netcheck, config: &HostConfig) -> Finding {
     let kind = if config.bootstrap == Bootstrap::Public { "public" } else { "private" };
+    let cure = "check --bootstrap; if UDP is blocked, use a --relay";
     match &netcheck.dht {
         None => (Verdict::Unused, "turned off: guests need --peer-address or --relay".into()),
-        Some(Ok(1)) => (Verdict::Good, format!("1 node of the {kind} DHT answered")),
-        Some(Ok(nodes)) => (Verdict::Good, format!("{nodes} nodes of the {kind} DHT answered")),
-        Some(Err(cause)) => (
-            Verdict::Failed,
-            format!(
-                "the {kind} DHT is out of reach ({cause}): check --bootstrap; if UDP is blocked, use a --relay"
-            ),
-        ),
+        Some(Err(cause)) => (Verdict::Failed, format!("the {kind} DHT is out of reach ({cause}): {cure}")),
+        Some(Ok(DhtCheck { stored_on, is_found, .. })) => {
+            let plural = if *stored_on == 1 { "" } else { "s" };
+            let stored = format!("{stored_on} node{plural} of the {kind} DHT took a test record");
+            match is_found {
+                true => (Verdict::Good, format!("{stored}, and a fresh search found it")),
+                false => (Verdict::Failed, format!("{stored}, but a fresh search did not find it: {cure}")),
+            }
+        }
     }
 }
 
-fn nat(netcheck: &Netcheck, config: &HostConfig) -> Finding {
-    let Some(Mapping { address, nat }) = netcheck.mapping.filter(|_| !config.bootstrap.is_loopback()) else {
-        return (Verdict::Unused, "not measured: that takes DHT nodes on other machines".into());
+fn rendezvous(netcheck: &Netcheck) -> Finding {
+    match &netcheck.dht {
+        Some(Ok(DhtCheck { is_request_read: true, .. })) => (
+            Verdict::Good,
+            "a punch request came back through the DHT (the punch itself takes a peer, and was not tried)"
+                .into(),
+        ),
+        Some(Ok(DhtCheck { is_found: true, .. })) => (
+            Verdict::Failed,
+            "a punch request did not come back through the DHT: behind a NAT, share with a --relay".into(),
+        ),
+        _ => (Verdict::Unused, "not tried: that takes a record in the DHT".into()),
+    }
+}
+
+fn mapping(netcheck: &Netcheck) -> Option<Mapping> {
+    netcheck.dht.as_ref()?.as_ref().ok()?.mapping
+}
+
+fn nat(netcheck: &Netcheck) -> Finding {
+    let Some(Mapping { address, nat }) = mapping(netcheck) else {
+        return (Verdict::Unused, "not measured: that takes DHT nodes on other machines that agree".into());
     };
     let ip = IpAddr::from(*address.ip());
     match nat {
-        Nat::Stable if netcheck.interfaces.contains(&ip) => {
-            (Verdict::Good, format!("none: {ip} is this machine's own address"))
-        }
-        Nat::Stable => {
-            (Verdict::Good, format!("stable ports at {ip}: hole punching works with any peer that has UDP"))
-        }
+        Nat::Stable if netcheck.interfaces.contains(&ip) => (
+            Verdict::Good,
+            format!("none: {ip} is this machine's own address (a firewall would not show here)"),
+        ),
+        Nat::Stable => (
+            Verdict::Good,
+            format!("stable ports at {ip}: good for hole punching, unless a firewall at either end stops it"),
+        ),
         Nat::Random => (
             Verdict::Limited,
             format!(
@@ -141,7 +165,7 @@ fn nat(netcheck: &Netcheck, config: &HostConfig) -> Finding {
 }
 
 fn router(netcheck: &Netcheck) -> Finding {
-    let public = netcheck.mapping.map(|mapping| IpAddr::from(*mapping.address.ip()));
+    let public = mapping(netcheck).map(|mapping| IpAddr::from(*mapping.address.ip()));
     match netcheck.router {
         None => (Verdict::Unused, "off (--port-map turns it on)".into()),
         Some(None) => (

@@ -51,7 +51,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut config = NodeConfig::new(args.listen);
-    if let Bootstrap::Private(nodes) = network::bootstrap(&args.bootstrap)? {
+    if let Bootstrap::Private { nodes, .. } = network::bootstrap(&args.bootstrap)? {
         config.bootstrap = nodes;
     }
     let token = args.relay_token.map(|token| token.trim().to_owned());

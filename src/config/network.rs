@@ -105,6 +105,8 @@ impl HostFlags {
     pub fn resolve(&self) -> anyhow::Result<HostConfig> {
         let mut config =
             HostConfig::new(Identity::generate(), transport(self.transport), bootstrap(&self.bootstrap)?);
+        config.may_return = self.is_persistent();
+        config.cache = super::cache::open();
         config.port = self.port.unwrap_or(0);
         config.bind = given(&self.bind).map(bind_address).transpose()?;
         config.relay = relay(&self.relay)?;
@@ -128,7 +130,7 @@ impl HostFlags {
             bootstrap: self.bootstrap.clone(),
             ..GuestFlags::default()
         };
-        if !host.is_in_dht() {
+        if host.guests_need_address() {
             guest.peer_address =
                 host.addresses().iter().take(MAX_PEER_ADDRESSES).map(SocketAddr::to_string).collect();
         }
@@ -184,8 +186,9 @@ pub fn bootstrap(list: &Option<String>) -> Result<Bootstrap, UsageError> {
     if list.eq_ignore_ascii_case("none") {
         return Ok(Bootstrap::None);
     }
-    let mut nodes = Vec::<SocketAddrV4>::new();
+    let (mut nodes, mut names) = (Vec::<SocketAddrV4>::new(), Vec::new());
     for node in list.split([',', ' ', '\t', '\r', '\n']).filter(|node| !node.is_empty()) {
+        names.extend(node.parse::<SocketAddr>().is_err().then(|| node.to_owned()));
         let known = nodes.len();
         nodes.extend(resolve("--bootstrap", node)?.into_iter().filter_map(|address| match address {
             SocketAddr::V4(address) => Some(address),
@@ -200,7 +203,7 @@ pub fn bootstrap(list: &Option<String>) -> Result<Bootstrap, UsageError> {
             "expected HOST:PORT,… or none; for the public DHT, leave it out and unset MCPWIRE_BOOTSTRAP";
         return Err(mistake("--bootstrap", list, cure));
     }
-    Ok(Bootstrap::Private(nodes))
+    Ok(Bootstrap::Private { nodes, names })
 }
 
 /// A relay's name is looked up at each use, since its address may change and we may be offline now.
@@ -274,7 +277,7 @@ mod tests {
         assert_eq!((config.port, config.port_map), (2, false));
         assert_eq!(
             config.bootstrap,
-            Bootstrap::Private(vec!["127.0.0.1:1".parse().unwrap(), "127.0.0.1:2".parse().unwrap()])
+            Bootstrap::private(vec!["127.0.0.1:1".parse().unwrap(), "127.0.0.1:2".parse().unwrap()])
         );
     }
 

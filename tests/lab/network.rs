@@ -97,6 +97,12 @@ impl Network {
         self.shell(space, &format!("nft 'table inet {table} {{ chain rules {{ type filter hook {hook} priority 0; {rule}; }}; }}'"));
     }
 
+    /// The packets that the `counter` in a table has seen.
+    pub fn counted(&self, space: &str, table: &str) -> f32 {
+        let listing = self.shell(space, &format!("nft list table inet {table}"));
+        listing.split("packets ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
+    }
+
     pub fn unfilter(&self, space: &str, table: &str) {
         self.shell(space, &format!("nft delete table inet {table}"));
     }
@@ -120,7 +126,8 @@ impl Network {
         );
     }
 
-    /// Gives every machine a routed IPv6 address. Not for `Nat::Double`.
+    /// Gives every machine a routed IPv6 address. A router that has a NAT gets a stateful firewall for it,
+    /// as real ones have. Not for `Nat::Double`.
     pub fn add_ipv6(&self) {
         let link = |upper: &str, lower: &str, net: &str| {
             self.shell(upper, &format!("ip addr add {net}::1/64 dev {lower} nodad"));
@@ -135,6 +142,14 @@ impl Network {
             link("core", side.router(), &wan);
             link(side.router(), side.machine(), &lan);
             self.shell("core", &format!("ip route add {lan}::/64 via {wan}::2"));
+            if self.nats[side as usize - 1] != Nat::None {
+                self.filter(
+                    side.router(),
+                    "firewall",
+                    "forward",
+                    "meta nfproto ipv6 iifname up0 ct state new drop",
+                );
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::lab::{Lab, PORT, relay};
-use crate::network::{Nat, SERVER_V6, SERVERS, Side};
+use crate::network::{Nat, SERVER_V6, SERVERS, Side, server};
 use crate::support::Running;
 
 /// Joins a fresh share, makes a call, and returns the path, which both ends must name.
@@ -27,7 +27,7 @@ fn doctor(lab: &Lab, space: &str, flags: &[&str]) -> String {
 #[ignore = "needs root, iproute2 and nftables"]
 fn a_public_host_is_dialled_directly_and_then_without_the_dht() {
     let lab = Lab::new(Nat::None, Nat::Random);
-    let share = lab.share(&["--relay", &relay()]);
+    let share = lab.share(&[]);
     assert_eq!(lab.join(&share, &[]).unwrap().path(), "direct");
     lab.network.filter("servers", "down", "input", "drop");
     assert_eq!(lab.rejoin(&share, &[]).unwrap().path(), "direct");
@@ -38,6 +38,51 @@ fn a_public_host_is_dialled_directly_and_then_without_the_dht() {
 fn home_routers_are_punched_through() {
     for (host, guest) in [(Nat::Open, Nat::Open), (Nat::Drop, Nat::Double), (Nat::Double, Nat::Open)] {
         assert_eq!(path(&Lab::new(host, guest), &[], &[]), "hole-punched", "{host:?} and {guest:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn one_phone_after_another_gets_through_a_router_that_remembers_early_packets() {
+    let lab = Lab::new(Nat::Open, Nat::Drop);
+    lab.network.filter(Side::Guest.router(), "far", "prerouting", "iifname != up0 ip ttl <= 5 drop");
+    let share = lab.share(&[]);
+    for _ in 0..4 {
+        assert_eq!(lab.join(&share, &[]).unwrap().path(), "hole-punched");
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn four_windows_get_in_at_once_with_a_random_nat_on_either_side() {
+    for (host, guest) in [(Nat::Random, Nat::Drop), (Nat::Drop, Nat::Random)] {
+        let lab = Lab::new(host, guest);
+        let share = lab.share(&[]);
+        let mut windows = [(); 4].map(|()| Running::start(lab.mcpwire("guest", &["join", share.ticket()])));
+        for window in &mut windows {
+            let answer = window.initialize(json!({}));
+            assert!(answer.get("result").is_some(), "{answer}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_node_whose_bootstrap_list_names_itself_stays_quiet() {
+    // By its own address, and by one that is translated back to it, as a cloud machine's public address is.
+    for (name, most) in [(relay(), 0.0), (format!("198.18.0.99:{PORT}"), 100.0)] {
+        let lab = Lab::bare(Nat::None, Nat::None);
+        let chain =
+            format!("type nat hook output priority -100; ip daddr 198.18.0.99 dnat to {};", server(0));
+        lab.network.shell("servers", &format!("nft 'table ip back {{ chain rules {{ {chain} }}; }}'"));
+        lab.network.filter("servers", "own", "input", &format!("udp dport {PORT} counter"));
+        let mut node =
+            Running::start(lab.mcpwire("servers", &["node", "--listen", &relay(), "--bootstrap", &name]));
+        node.receive_line();
+        let began = Instant::now();
+        std::thread::sleep(Duration::from_secs(3));
+        let rate = lab.network.counted("servers", "own") / began.elapsed().as_secs_f32();
+        assert!(rate <= most, "{rate} packets a second through {name}");
     }
 }
 
@@ -74,9 +119,11 @@ fn without_udp_both_ends_name_the_relay() {
 
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
-fn ipv6_gets_around_two_random_nats_and_works_with_no_ipv4_at_all() {
+fn ipv6_is_punched_past_two_random_nats_and_works_with_no_ipv4_at_all() {
     let mut lab = Lab::new(Nat::Random, Nat::Random);
     lab.network.add_ipv6();
+    assert_eq!(path(&lab, &[], &[]), "hole-punched");
+    lab.network.unfilter(Side::Host.router(), "firewall");
     assert_eq!(path(&lab, &[], &[]), "direct");
 
     for side in [Side::Host, Side::Guest] {
@@ -128,10 +175,7 @@ fn our_own_nodes_serve_with_a_third_silent() {
 #[ignore = "needs root, iproute2 and nftables"]
 fn an_idle_share_is_gentle_with_its_own_dht_and_sends_nothing_elsewhere() {
     let lab = Lab::bare(Nat::Drop, Nat::Drop).with_nodes(SERVERS);
-    let sent = |table: &str| -> f32 {
-        let listing = lab.network.shell("host", &format!("nft list table inet {table}"));
-        listing.split("packets ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
-    };
+    let sent = |table| lab.network.counted("host", table);
     // The DHT client pings its own public address once, to learn whether it can be reached.
     let elsewhere = "meta l4proto { udp, tcp } oifname up0 ip daddr != { 198.18.0.0/24, 198.18.1.2 } counter";
     lab.network.filter("host", "elsewhere", "output", elsewhere);
@@ -154,7 +198,8 @@ fn doctor_names_the_kind_of_nat() {
         assert!(report.contains(kind), "{report}");
     }
     let lab = Lab::new(Nat::Drop, Nat::NoUdp);
-    assert!(doctor(&lab, "host", &[]).contains("stable ports at"));
+    let report = doctor(&lab, "host", &[]);
+    assert!(report.contains("stable ports at") && report.contains("ok    Rendezvous"), "{report}");
     let report = doctor(&lab, "guest", &["--relay", &relay()]);
     assert!(report.contains("FAIL  DHT") && report.contains("ok    Relay"), "{report}");
 }

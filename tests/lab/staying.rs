@@ -44,8 +44,26 @@ fn a_call_moves_to_the_relay_when_udp_stops() {
     let lab = Lab::new(Nat::None, Nat::Drop);
     let share = lab.share(&["--relay", &relay()]);
     let mut guest = lab.join(&share, &[]).unwrap();
+    guest.client.wait_for_stderr("direct QUIC");
+    let relayed = |guest: &Guest| guest.client.stderr().matches(&format!("relay {}", relay())).count();
+    let earlier = relayed(&guest);
     survive(&lab, &mut guest, || lab.network.filter("core", "noudp", "forward", "meta l4proto udp drop"));
-    guest.client.wait_for_stderr(&format!("relay {}", relay()));
+    eventually("the guest to name the relay", || (relayed(&guest) > earlier).then_some(()));
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_session_starts_on_the_relay_and_moves_off_it_when_a_hole_can_be_punched() {
+    let lab = Lab::new(Nat::Drop, Nat::Drop);
+    let share = lab.share(&["--relay", &relay()]);
+    let between_peers = "meta l4proto udp iifname != servers oifname != servers drop";
+    lab.network.filter("core", "apart", "forward", between_peers);
+    let mut guest = lab.join(&share, &[]).unwrap();
+    assert_eq!(guest.path(), "relay");
+    survive(&lab, &mut guest, || lab.network.unfilter("core", "apart"));
+    guest.client.wait_for_stderr("hole-punched QUIC");
+    share.process.wait_for_stderr("hole-punched QUIC");
+    survive(&lab, &mut guest, || lab.network.filter("servers", "down", "input", "drop"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::ip::Scope;
 use crate::{Connector, Identity, MemoryNetwork};
 
 /// What carries a direct connection.
@@ -23,15 +24,33 @@ pub enum Bootstrap {
     /// The public mainline DHT.
     Public,
     /// Only these nodes, and those that they name.
-    Private(Vec<SocketAddrV4>),
+    Private {
+        /// Their addresses.
+        nodes: Vec<SocketAddrV4>,
+        /// Those that were given as `name:port`, to be resolved again when the DHT stops answering.
+        names: Vec<String>,
+    },
     /// None: guests need an address or a relay.
     None,
 }
 
 impl Bootstrap {
+    /// A private DHT whose nodes are known by address.
+    pub fn private(nodes: Vec<SocketAddrV4>) -> Self {
+        Self::Private { nodes, names: Vec::new() }
+    }
+
     /// Whether the whole DHT is on this machine, in which case everything else stays here too.
     pub fn is_loopback(&self) -> bool {
-        matches!(self, Self::Private(nodes) if nodes.iter().all(|node| node.ip().is_loopback()))
+        matches!(self, Self::Private { nodes, .. } if nodes.iter().all(|node| node.ip().is_loopback()))
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        match self {
+            Self::Public => Scope::Public,
+            _ if self.is_loopback() => Scope::Loopback,
+            _ => Scope::Private,
+        }
     }
 
     pub(crate) fn serves(&self, transport: &Transport) -> bool {
@@ -55,10 +74,14 @@ pub trait Cache: std::fmt::Debug + Send + Sync {
 pub struct HostConfig {
     /// Its key.
     pub identity: Identity,
+    /// Whether the key is kept for another run. The last record tells guests so.
+    pub may_return: bool,
     /// What guests dial.
     pub transport: Transport,
     /// Where it publishes its addresses.
     pub bootstrap: Bootstrap,
+    /// Where to remember DHT nodes that answered.
+    pub cache: Option<Arc<dyn Cache>>,
     /// The one address to listen on. Otherwise all of them, or loopback if the DHT is on loopback.
     pub bind: Option<IpAddr>,
     /// The port to listen on, or 0 for any.
@@ -88,6 +111,8 @@ impl HostConfig {
             identity,
             transport,
             bootstrap,
+            may_return: false,
+            cache: None,
             bind: None,
             port: 0,
             relay: None,
@@ -114,7 +139,7 @@ pub struct DialConfig {
     pub relay: Option<String>,
     /// How a relay is reached.
     pub connector: Connector,
-    /// Where to remember the address that worked, under a hash of the ticket.
+    /// Where to remember DHT nodes, the host's record and the address that worked.
     pub cache: Option<Arc<dyn Cache>>,
 }
 

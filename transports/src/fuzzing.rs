@@ -7,13 +7,17 @@ use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 
+use crate::discovery::bencode::Value;
+use crate::discovery::krpc::Reply;
 use crate::discovery::record::{MAX_ADDRESSES, Record};
+use crate::discovery::rendezvous::{HostKeys, MAX_GUEST_ADDRESSES, PunchRequest, read_mailbox};
 use crate::link::{Decoder, Frame, Link, Side, Violation, Welcome};
-use crate::nat::mapping::read_reply;
+use crate::nat::HOP_LIMITS;
 use crate::nat::probe::Prober;
 use crate::relay::message::Message;
 use crate::{Identity, Ticket};
 
+static KEYS: LazyLock<HostKeys> = LazyLock::new(HostKeys::generate);
 static TICKET: LazyLock<Ticket> = LazyLock::new(|| Identity::generate().ticket());
 const WELCOME: Welcome = Welcome {
     secret: [0; 32],
@@ -32,12 +36,18 @@ pub fn record(input: &[u8]) {
     }
 }
 
-/// No datagram passes for a probe without the ticket, or for a node's reply without our transaction.
+/// No datagram passes for a probe, a mailbox or a punch request without the keys. A request is bounded,
+/// and means the same when written again.
 pub fn probe(input: &[u8]) {
-    assert!(!Prober::new(&TICKET, Side::Guest).recognises(input));
-    if read_reply(input, *b"mark").is_some() {
-        assert!(input.len() > 4 && read_reply(input, *b"miss").is_none());
+    assert_eq!(Prober::new(&KEYS.public, Side::Guest).recognise(input), None);
+    assert!(read_mailbox(input).iter().all(|sealed| KEYS.open(sealed).is_none()));
+    if let Some(request) = PunchRequest::decode(input) {
+        assert!(request.addresses.len() <= MAX_GUEST_ADDRESSES && request.mappings.len() <= HOP_LIMITS.len());
+        assert_eq!(PunchRequest::decode(&request.encode()), Some(request));
     }
+    let reply = Reply(Value(input));
+    let _ = (reply.is_success(), reply.is_conflict(), reply.seen_as(), reply.token());
+    assert_eq!(reply.item(&KEYS.public.mailbox_key().verifying_key()), None);
 }
 
 /// A message to or from a relay means the same when written again.
@@ -110,10 +120,17 @@ mod tests {
             frame.encode(&mut frames);
         }
         let addresses = vec!["192.0.2.1:9".parse().unwrap(), "[::1]:9".parse().unwrap()];
+        let request = PunchRequest {
+            guest: [7; 8],
+            record_seq: 5,
+            mappings: Vec::new(),
+            addresses: Vec::clone(&addresses),
+        };
         let samples = [
             (link_frames as fn(&[u8]), frames.to_vec()),
-            (record, Record { addresses, punch: None, relay: Some("relay:1".into()) }.encode()),
-            (probe, b"d2:ip6:abcdef1:rd2:id2:xxe1:t4:mark1:y1:re".to_vec()),
+            (record, Record { addresses, relay: Some("relay:1".into()), ..Record::default() }.encode()),
+            (probe, b"d2:ip6:abcdef1:rd2:id2:xx3:seqi1e3:sig1:s5:token1:t1:v1:ve1:t4:mark1:y1:re".to_vec()),
+            (probe, request.encode()),
             (relay_hello, Message::Call { slot: [7; 32], signature: [8; 64] }.encode()),
         ];
         let mut random = fastrand::Rng::with_seed(1);

@@ -52,11 +52,12 @@ mod transport;
 pub use config::{Bootstrap, Cache, DialConfig, HostConfig, Transport};
 pub use connector::{ByteStream, CaError, ConnectError, Connector, Proxy};
 pub use dial::{DialError, Dialer, Progress};
+pub use discovery::client::PublishError;
 pub use host::{Host, HostEvent, Incoming, StartError};
 pub use identity::Identity;
 pub use link::CloseReason;
 pub use nat::{Mapping, Nat};
-pub use netcheck::{Netcheck, netcheck};
+pub use netcheck::{DhtCheck, Netcheck, netcheck};
 pub use node::{Node, NodeConfig};
 pub use relay::{Refusal, RelayAddress, RelayAddressError, RelayConfig, RelayError};
 pub use session::{Session, SessionEvent};
@@ -68,4 +69,12 @@ fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system has a random number generator");
     bytes
+}
+
+/// Makes room by dropping the oldest.
+fn push_bounded<T>(queue: &mut std::collections::VecDeque<T>, item: T, bound: usize) {
+    if queue.len() == bound {
+        queue.pop_front();
+    }
+    queue.push_back(item);
 }

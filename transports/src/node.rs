@@ -1,12 +1,17 @@
 //! A private DHT node, and a relay beside it.
 
+use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use async_io::Async;
+use mainline::{RequestFilter, RequestSpecific, ServerSettings};
 use smol::channel::Sender;
 
-use crate::discovery::with_free_port;
+use crate::discovery::client::with_free_port;
+use crate::ip::interfaces;
 use crate::transport::tcp;
 use crate::{RelayConfig, relay, task};
 
@@ -77,10 +82,52 @@ impl Node {
                 io::Result::Ok(())
             })?;
         }
-        let bootstrap = if config.bootstrap.is_empty() { &[NOWHERE][..] } else { &config.bootstrap };
+        // One list is often given to every node of a DHT, so it may name this one.
+        let own = interfaces();
+        let is_ours = |ip: Ipv4Addr| match config.dht_ip() {
+            Some(Ipv4Addr::UNSPECIFIED) => ip.is_loopback() || own.contains(&ip.into()),
+            bound => bound == Some(ip),
+        };
+        let mut bootstrap = config.bootstrap.clone();
+        bootstrap.retain(|node| node.port() != port || !is_ours(*node.ip()));
+        if bootstrap.is_empty() {
+            bootstrap.push(NOWHERE);
+        }
         let serve = |ip| {
-            mainline::Dht::builder().server_mode().bootstrap(bootstrap).bind_address(ip).port(port).build()
+            let settings =
+                ServerSettings { filter: Box::new(LoopBreaker::default()), ..ServerSettings::default() };
+            let mut builder = mainline::Dht::builder();
+            builder
+                .server_mode()
+                .server_settings(settings)
+                .bootstrap(&bootstrap)
+                .bind_address(ip)
+                .port(port)
+                .build()
         };
         Ok(Self { address, _dht: config.dht_ip().map(serve).transpose()?, _stop_relay: stop })
+    }
+}
+
+/// Ignores a request that keeps coming back at once.
+///
+/// A lone `mainline` node that reaches itself, as through its router's public address, answers itself, finds
+/// that it still knows nobody, and asks again with no pause. Without the answer it waits for its timeout.
+#[derive(Debug, Clone, Default)]
+struct LoopBreaker(Arc<Mutex<VecDeque<(Instant, RequestSpecific)>>>);
+
+impl LoopBreaker {
+    const PERIOD: Duration = Duration::from_secs(1);
+    const MAX_REPEATS: usize = 4;
+    const REMEMBERED: usize = 64;
+}
+
+impl RequestFilter for LoopBreaker {
+    fn allow_request(&self, request: &RequestSpecific, _: SocketAddrV4) -> bool {
+        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let repeats =
+            recent.iter().filter(|(at, earlier)| earlier == request && at.elapsed() < Self::PERIOD).count();
+        crate::push_bounded(&mut recent, (Instant::now(), request.clone()), Self::REMEMBERED);
+        repeats < Self::MAX_REPEATS
     }
 }

@@ -68,22 +68,25 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Opti
     smol::future::or(async { Some(future.await) }, expiry).await
 }
 
-/// Pauses that grow with the time spent trying: quick after a blip, gentle in a long outage.
+/// The pause before another try, after `spent` trying: short after a blip, and longer in a long outage.
+pub(crate) fn backoff(spent: Duration, shortest: Duration, rng: &mut fastrand::Rng) -> Duration {
+    const LONGEST: Duration = Duration::from_secs(5);
+    // Guests that lost the host together should not all return together.
+    (spent / 12).clamp(shortest, LONGEST).mul_f32(0.8 + 0.4 * rng.f32())
+}
+
+/// [`backoff`], on the real clock.
 pub(crate) struct Backoff {
     began: Instant,
     shortest: Duration,
 }
 
 impl Backoff {
-    const LONGEST: Duration = Duration::from_secs(5);
-
     pub fn from(shortest: Duration) -> Self {
         Self { began: Instant::now(), shortest }
     }
 
     pub async fn pause(&self) {
-        let pause = (self.began.elapsed() / 12).clamp(self.shortest, Self::LONGEST);
-        // Guests that lost the host together should not all return together.
-        sleep(pause.mul_f32(0.8 + 0.4 * fastrand::f32())).await;
+        sleep(backoff(self.began.elapsed(), self.shortest, &mut fastrand::Rng::new())).await;
     }
 }

@@ -1,42 +1,53 @@
 //! The guest: it finds the host of a ticket, by whichever path answers first.
 
-mod hole_punch;
+mod driver;
+pub(crate) mod hole_punch;
 mod progress;
-mod race;
+pub(crate) mod race;
+mod requester;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use smol::future::or;
+use mainline::MutableItem;
 
-use crate::discovery::record::Record;
+use crate::discovery::cache::Hints;
+use crate::discovery::client::Dht;
 use crate::link::{Frame, Hello, Resume, VERSION, Welcome};
-use crate::timer::{Backoff, sleep, within};
+use crate::timer::within;
 use crate::transport::{Connection, Path};
-use crate::{CloseReason, DialConfig, Session, Ticket, session};
+use crate::{CloseReason, DialConfig, Session, Ticket, Transport, session};
+pub(crate) use driver::{Goal, Racing};
 pub use progress::Progress;
+pub(crate) use progress::{Lookup, Punch};
+use race::Route;
 
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Answer = Result<(Connection, Welcome), CloseReason>;
+/// What a host says to a hello.
+pub(crate) type Answer = Result<(Connection, Welcome), CloseReason>;
 
 /// Reaches one host, as often as needed.
 #[derive(Clone)]
 pub struct Dialer(Rc<Shared>);
 
+/// What one race leaves for the next, which tries it before the DHT has answered.
 struct Shared {
     ticket: Ticket,
     config: DialConfig,
-    /// The latest record, and the path that last worked. A redial tries them before the DHT has answered.
-    record: RefCell<Record>,
-    path: RefCell<Option<Path>>,
+    hints: Hints,
+    dht: Rc<Dht>,
+    record: RefCell<Option<MutableItem>>,
+    address: Cell<Option<SocketAddr>>,
+    has_connected: Cell<bool>,
 }
 
 /// Why there is no session.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum DialError {
-    /// The host was reached, and said no.
+    /// The host said no, in person or in its last record.
     #[error("{0}")]
     Refused(CloseReason),
     /// The host was not reached. The text says how far the attempt got, and what to try.
@@ -47,77 +58,101 @@ pub enum DialError {
 impl Dialer {
     /// Nothing is sent before [`connect`](Self::connect).
     pub fn new(ticket: Ticket, config: DialConfig) -> Self {
-        let remembered =
-            config.cache.as_ref().and_then(|cache| cache.load(&cache_name(&ticket))?.trim().parse().ok());
-        let path = RefCell::new(remembered.map(Path::Quic));
-        Self(Rc::new(Shared { ticket, config, record: RefCell::default(), path }))
+        let hints = Hints(config.cache.clone());
+        Self(Rc::new(Shared {
+            dht: Dht::new(config.bootstrap.clone(), hints.clone()),
+            record: hints.record(&ticket).into(),
+            address: hints.address(&ticket).into(),
+            has_connected: Cell::new(false),
+            ticket,
+            config,
+            hints,
+        }))
     }
 
-    /// Starts a new session, trying every path again and again until `timeout` is over.
+    /// Starts a new session, trying every path again and again until `timeout` is over. If the relay is
+    /// first, the session starts there, and moves when a direct path appears.
     pub async fn connect(&self, timeout: Duration) -> Result<Session, DialError> {
-        let progress = Rc::new(RefCell::new(Progress::new(&self.0.config)));
-        let answer = within(timeout, self.reach_unless_hopeless(&progress, || None)).await;
-        let answer = answer.flatten().ok_or_else(|| DialError::Unreachable(Box::new(progress.take())))?;
+        let race = self.race(Goal::Session);
+        let answer = within(timeout, self.reach(&race, || None)).await.flatten();
+        let answer = answer.ok_or_else(|| DialError::Unreachable(Box::new(race.progress())))?;
         let (connection, welcome) = answer.map_err(DialError::Refused)?;
-        Ok(session::start(connection, welcome, Some(self.clone()), drop).0)
+        Ok(session::start(connection, welcome, Some((self.clone(), race)), drop).0)
     }
 
-    /// Goes on until the host answers `claim`, or every path leads to somebody else.
-    pub(crate) async fn resume(&self, claim: impl FnMut() -> Option<Resume>) -> Answer {
-        let progress = Rc::new(RefCell::new(Progress::new(&self.0.config)));
-        self.reach_unless_hopeless(&progress, claim).await.unwrap_or(Err(CloseReason::SessionLost))
+    pub(crate) fn race(&self, goal: Goal) -> Racing {
+        Racing::start(self.0.clone(), goal)
     }
 
-    async fn reach_unless_hopeless(
+    /// Whether there is any route to try besides a relay.
+    pub(crate) fn may_go_direct(&self) -> bool {
+        let config = &self.0.config;
+        config.bootstrap.serves(&config.transport) || !config.peer_addresses.is_empty()
+    }
+
+    /// Goes on until the host answers a hello with what `claim` gives. `None` if every path leads to
+    /// somebody else.
+    pub(crate) async fn reach(
         &self,
-        progress: &Rc<RefCell<Progress>>,
-        claim: impl FnMut() -> Option<Resume>,
-    ) -> Option<Answer> {
-        let hopeless = async {
-            while !progress.borrow().is_hopeless() {
-                sleep(Duration::from_millis(100)).await;
-            }
-            None
-        };
-        or(async { Some(self.reach(progress, claim).await) }, hopeless).await
-    }
-
-    /// Goes on until the host answers a hello. Only the winner of a race says one, with what `claim` gives.
-    async fn reach(
-        &self,
-        progress: &Rc<RefCell<Progress>>,
+        race: &Racing,
         mut claim: impl FnMut() -> Option<Resume>,
-    ) -> Answer {
-        let backoff = Backoff::from(Duration::from_millis(200));
+    ) -> Option<Answer> {
         loop {
-            let mut connection = race::run(self.0.clone(), progress.clone()).await;
-            progress.borrow_mut().reached = true;
-            let punched = matches!(connection.path, Path::Punched(_));
-            connection.queue(&Frame::Hello(Hello { version: VERSION, punched, resume: claim() }));
-            match within(WELCOME_TIMEOUT, connection.exchange()).await.flatten() {
-                Some(Frame::Welcome(welcome)) => {
-                    self.remember(&connection.path);
-                    return Ok((connection, welcome));
-                }
-                Some(Frame::Close(reason)) => return Err(reason),
-                Some(_) => return Err(CloseReason::Protocol("no welcome".into())),
-                None => backoff.pause().await,
+            let (route, connection) = match race.next().await {
+                Ok(finisher) => finisher,
+                Err(reason) => return reason.map(Err),
+            };
+            match self.greet(connection, claim()).await {
+                Some(answer) => return Some(answer),
+                None => race.retry(route),
             }
         }
     }
 
-    fn remember(&self, path: &Path) {
-        let known = self.0.path.replace(Some(path.clone()));
-        if let (Some(cache), &Path::Quic(address)) = (self.0.config.cache.clone(), path)
-            && known.as_ref() != Some(path)
-            && !address.ip().is_loopback()
-        {
-            let name = cache_name(&self.0.ticket);
-            smol::unblock(move || cache.store(&name, &format!("{address}\n"))).detach();
-        }
+    /// Says hello. `None` if the host does not answer.
+    pub(crate) async fn greet(&self, mut connection: Connection, resume: Option<Resume>) -> Option<Answer> {
+        let punched = matches!(connection.path, Path::Punched(_));
+        connection.queue(&Frame::Hello(Hello { version: VERSION, punched, resume }));
+        Some(match within(WELCOME_TIMEOUT, connection.exchange()).await?? {
+            Frame::Welcome(welcome) => {
+                self.0.keep_path(&connection.path);
+                Ok((connection, welcome))
+            }
+            Frame::Close(reason) => Err(reason),
+            _ => Err(CloseReason::Protocol("no welcome".into())),
+        })
     }
 }
 
-fn cache_name(ticket: &Ticket) -> String {
-    format!("{}.address", hex::encode(&ticket.secret("address cache")[..16]))
+impl Shared {
+    fn known_routes(&self) -> Vec<Route> {
+        let DialConfig { transport, bootstrap, peer_addresses, relay, .. } = &self.config;
+        let last = self
+            .address
+            .get()
+            .filter(|address| bootstrap.serves(transport) && bootstrap.scope().allows_peer(*address));
+        let direct = peer_addresses.iter().copied().chain(last).map(Route::Direct);
+        let relay = relay.clone().map(|name| Route::Relay(name, None));
+        direct
+            .chain(relay)
+            .chain(matches!(transport, Transport::Memory(_)).then_some(Route::Memory))
+            .collect()
+    }
+
+    fn keep_record(&self, item: MutableItem) {
+        if self.record.borrow().as_ref() != Some(&item) && !self.config.bootstrap.is_loopback() {
+            self.hints.store_record(&self.ticket, &item);
+        }
+        self.record.replace(Some(item));
+    }
+
+    fn keep_path(&self, path: &Path) {
+        self.has_connected.set(true);
+        if let &Path::Quic(address) = path
+            && self.address.replace(Some(address)) != Some(address)
+            && !address.ip().is_loopback()
+        {
+            self.hints.store_address(&self.ticket, address);
+        }
+    }
 }

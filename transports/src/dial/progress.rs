@@ -2,47 +2,87 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
-use crate::DialConfig;
+use super::race::{Failure, Route};
+use crate::CloseReason;
+use crate::discovery::record::Record;
+use crate::link::VERSION;
 
 /// What was learned while failing to reach a host.
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
-    pub(super) lookup: Lookup,
-    has_relay: bool,
+    pub(crate) lookup: Lookup,
+    pub(crate) punch: Punch,
+    /// What the record says against trying.
+    pub(super) obstacle: Option<CloseReason>,
     pub(super) dialled: BTreeSet<SocketAddr>,
     /// Something answered at these, without the ticket's key.
     pub(super) wrong_hosts: BTreeSet<SocketAddr>,
-    pub(super) two_random_nats: bool,
     pub(super) relay_failure: Option<String>,
     /// The host proved itself.
     pub(super) reached: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Lookup {
-    Unused,
+pub(crate) enum Lookup {
     #[default]
+    Unused,
     NoAnswer,
     NoRecord,
     Found,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Punch {
+    #[default]
+    Unused,
+    NotStored,
+    Requested,
+    TwoRandomNats,
+}
+
 impl Progress {
-    pub(super) fn new(config: &DialConfig) -> Self {
-        let lookup =
-            if config.bootstrap.serves(&config.transport) { Lookup::NoAnswer } else { Lookup::Unused };
-        Self { lookup, has_relay: config.relay.is_some(), ..Self::default() }
+    pub(super) fn new(has_dht: bool) -> Self {
+        Self { lookup: if has_dht { Lookup::NoAnswer } else { Lookup::Unused }, ..Self::default() }
     }
 
-    /// Whether every path that there will ever be leads to somebody else.
-    pub(super) fn is_hopeless(&self) -> bool {
-        self.lookup == Lookup::Unused && !self.has_relay && self.only_wrong_hosts()
+    pub(super) fn handle_record(&mut self, record: &Record) {
+        self.lookup = Lookup::Found;
+        let host = record.link_version.unwrap_or(1);
+        self.obstacle = match record.ended {
+            Some(ended) => Some(CloseReason::Stopped { may_return: ended.may_return }),
+            None => (host != VERSION).then_some(CloseReason::Version { host, guest: VERSION }),
+        };
     }
 
-    fn only_wrong_hosts(&self) -> bool {
+    pub(super) fn handle_attempt(&mut self, route: &Route) {
+        self.dialled.extend(address_of(route));
+    }
+
+    pub(super) fn handle_failure(&mut self, route: &Route, failure: Failure) {
+        match (route, failure) {
+            (_, Failure::NoWelcome) => self.reached = true,
+            (Route::Relay(name, _), failure) => {
+                let cause =
+                    if let Failure::Other(cause) = &failure { cause } else { "another host answered" };
+                self.relay_failure = Some(format!("the relay {name} did not help: {cause}"));
+            }
+            (_, Failure::WrongHost) => self.wrong_hosts.extend(address_of(route)),
+            (_, Failure::Other(_)) => {}
+        }
+    }
+
+    pub(super) fn only_wrong_hosts(&self) -> bool {
         !self.dialled.is_empty() && self.dialled == self.wrong_hosts
+    }
+}
+
+fn address_of(route: &Route) -> Option<SocketAddr> {
+    match route {
+        Route::Direct(address) => Some(*address),
+        Route::Memory => Some((Ipv4Addr::UNSPECIFIED, 0).into()),
+        Route::Punched(..) | Route::Relay(..) => None,
     }
 }
 
@@ -51,6 +91,9 @@ impl fmt::Display for Progress {
         if self.reached {
             return out
                 .write_str("the host was reached but did not answer: it may be overloaded, so try again");
+        }
+        if let Some(obstacle) = &self.obstacle {
+            return obstacle.fmt(out);
         }
         let list = |addresses: &BTreeSet<SocketAddr>| {
             Vec::from_iter(addresses.iter().map(SocketAddr::to_string)).join(", ")
@@ -66,7 +109,14 @@ impl fmt::Display for Progress {
             (!silent.is_empty()).then(|| format!("nothing answered at {}", list(&silent))),
             (!self.wrong_hosts.is_empty())
                 .then(|| format!("the share at {} has another ticket", list(&self.wrong_hosts))),
-            self.two_random_nats.then(|| "both NATs pick random ports, which defeats hole punching".into()),
+            match self.punch {
+                Punch::Unused => None,
+                Punch::NotStored => Some("no DHT node took our punch request".into()),
+                Punch::Requested => Some("a punch request brought no connection".into()),
+                Punch::TwoRandomNats => {
+                    Some("both NATs pick random ports, which defeats hole punching".into())
+                }
+            },
             self.relay_failure.clone(),
         ];
         let findings: Vec<String> = findings.into_iter().flatten().collect();
@@ -83,7 +133,7 @@ impl fmt::Display for Progress {
             Lookup::NoRecord => {
                 "Check that the share is still running, and that both ends use the same --bootstrap"
             }
-            Lookup::Found if self.two_random_nats => "Ask the host to share with a --relay",
+            Lookup::Found if self.punch == Punch::TwoRandomNats => "Ask the host to share with a --relay",
             Lookup::Found => {
                 "The share may have ended; if not, ask the host to run `mcpwire doctor` or to use a --relay"
             }

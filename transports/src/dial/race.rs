@@ -1,237 +1,289 @@
-//! Trying every path at once. The first connection on which the host proves itself wins.
+//! Trying every route to a host at once, and again, until the caller has a connection that it likes.
+//!
+//! Nothing here does I/O or reads a clock. After any `handle_*` call, drain [`Race::poll_action`], and
+//! arrange for [`Race::handle_timeout`] at [`Race::poll_timeout`].
+//!
+//! ```text
+//!   flags, the cache ──────────────────────┬─► direct dials ─┐
+//!   DHT search, rendezvous ──► the record ─┼─► the relay ────┼─► a connection
+//!                                          └─► hole punch ───┘
+//! ```
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::rc::Rc;
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use smol::Task;
-use smol::channel::Sender;
-use smol::stream::StreamExt;
+use mainline::MutableItem;
 
-use super::progress::{Lookup, Progress};
-use super::{Shared, hole_punch};
-use crate::discovery::Dht;
-use crate::discovery::record::{Punch, Record};
-use crate::task::spawn;
-use crate::timer::{Backoff, sleep, within};
-use crate::transport::noise::WrongHost;
-use crate::transport::quic::{self, Endpoint};
-use crate::transport::{Connection, Path, tcp};
-use crate::{Transport, relay};
+use super::hole_punch::{HolePunch, Local, Outcome};
+use super::progress::{Lookup, Progress, Punch};
+use crate::discovery::record::{Ended, Record};
+use crate::ip::Scope;
+use crate::nat::{SocketId, Transmit};
+use crate::ticket::Purpose;
+use crate::timer::backoff;
+use crate::{CloseReason, Ticket};
 
-/// One attempt. Retransmissions slow down, so a fresh attempt notices a returning network sooner.
-pub(super) const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
+/// The shortest pauses before a route is tried again.
 const REDIAL: Duration = Duration::from_millis(100);
-/// Nodes ban an address that sends five packets a second.
-const LOOK_AGAIN: Duration = Duration::from_millis(800);
+const REDIAL_RELAY: Duration = Duration::from_millis(500);
+const REDIAL_WRONG_HOST: Duration = Duration::from_millis(800);
+/// The host may get through to several of our sockets. One handshake gets this long before the next starts.
+const HOLE_STAGGER: Duration = Duration::from_millis(500);
+/// Between the starts of two searches. A slow one is not waited for, since it may have stalled.
+const SEARCH_SPACING: (Duration, Duration) = (Duration::from_millis(1500), Duration::from_secs(10));
+/// The same once the record is known, when a search only shows whether the host has restarted.
+const RESEARCH_SPACING: Duration = Duration::from_secs(5);
+/// A share that may return counts as ended only after this many whole searches found nothing newer.
+const SEARCHES_TO_BELIEVE_ENDING: usize = 2;
 
-pub(super) struct Race {
-    pub dialer: Rc<Shared>,
-    pub progress: Rc<RefCell<Progress>>,
-    finish: Sender<Connection>,
+/// One way to try.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Route {
+    Direct(SocketAddr),
+    /// From the socket that the host's probe reached.
+    Punched(SocketId, SocketAddr),
+    /// With a scope if the name came from the record: its addresses must then fit that.
+    Relay(String, Option<Scope>),
+    Memory,
+}
+
+/// Why an attempt brought no session.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// Something answered that does not have the ticket's key.
+    WrongHost,
+    /// The host proved itself, and then did not answer our hello.
+    NoWelcome,
+    Other(String),
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Send(Transmit),
+    /// Search the DHT. Call `handle_record` for each copy, and then `handle_search_end`.
+    Search {
+        stalls: usize,
+    },
+    /// Make one attempt. Call `handle_failure` unless it ends the race.
+    Connect(Route),
+    /// This record is the newest so far, and worth keeping for the next race.
+    Keep(MutableItem),
+    /// Going on is pointless. With no reason, [`Race::progress`] says why.
+    GiveUp(Option<CloseReason>),
+}
+
+pub(crate) struct Settings {
+    pub ticket: Ticket,
+    /// `None` if there is no DHT.
+    pub scope: Option<Scope>,
+    /// The routes that are known without a record.
+    pub routes: Vec<Route>,
+    /// The record of an earlier race.
+    pub record: Option<MutableItem>,
+    /// `None` for a race without hole punching.
+    pub local: Option<Local>,
+    /// Whether to wait for a share that has stopped and may return.
+    pub awaits_restart: bool,
+}
+
+pub(crate) struct Race {
+    settings: Settings,
+    rng: fastrand::Rng,
     began: Instant,
-}
-
-/// The attempts in progress, each of which keeps trying until it is dropped.
-#[derive(Default)]
-struct Runners {
-    direct: HashMap<SocketAddr, Task<()>>,
-    relays: HashMap<String, Task<()>>,
-    punch: Option<(Punch, Task<()>)>,
-}
-
-pub(super) async fn run(dialer: Rc<Shared>, progress: Rc<RefCell<Progress>>) -> Connection {
-    let (finish, winners) = smol::channel::bounded(1);
-    let race = Rc::new(Race { dialer, progress, finish, began: Instant::now() });
-    let winner = async { winners.recv().await.expect("the race holds the sender") };
-    smol::future::or(winner, race.organise()).await
+    record: Record,
+    /// The highest `seq` from the network. An earlier race's record does not count: it may be from before
+    /// the host's clock was set back.
+    newest: Option<i64>,
+    /// When each route is next tried. `None` while an attempt runs.
+    routes: BTreeMap<Route, Option<Instant>>,
+    uses_relays: bool,
+    punch: Option<HolePunch>,
+    next_hole_at: Instant,
+    next_search: Option<Instant>,
+    /// Searches started since a record last arrived, and searches ended since a newer one did.
+    stalls: usize,
+    searches_ended: usize,
+    progress: Progress,
+    actions: VecDeque<Action>,
 }
 
 impl Race {
-    pub fn offer(&self, connection: Connection) {
-        let _ = self.finish.try_send(connection);
+    pub fn new(now: Instant, mut settings: Settings, rng: fastrand::Rng) -> Self {
+        let earlier = settings.record.take();
+        let mut race = Self {
+            rng,
+            began: now,
+            record: Record::default(),
+            newest: None,
+            routes: BTreeMap::new(),
+            uses_relays: true,
+            punch: None,
+            next_hole_at: now,
+            next_search: settings.scope.map(|_| now),
+            stalls: 0,
+            searches_ended: 0,
+            progress: Progress::new(settings.scope.is_some()),
+            actions: VecDeque::new(),
+            settings,
+        };
+        if let Some(item) = earlier
+            && let Some(record) = race.open(&item).filter(|record| record.ended.is_none())
+        {
+            race.follow(now, item.seq(), record);
+            race.punch.iter_mut().for_each(|punch| punch.refresh_record(now));
+        }
+        race.update_routes(now);
+        race.handle_timeout(now);
+        race
     }
 
-    async fn organise<T>(self: &Rc<Self>) -> T {
-        let config = &self.dialer.config;
-        let mut runners = Runners::default();
-        self.field(&mut runners, &self.dialer.record.borrow());
-        if let Transport::Memory(network) = &config.transport {
-            let connect = async {
-                Connection::initiate(network.connect().await?, &self.dialer.ticket, Path::Memory).await
-            };
-            match connect.await {
-                Ok(connection) => self.offer(connection),
-                Err(error) => self.note((Ipv4Addr::UNSPECIFIED, 0).into(), Some(&error)),
-            }
-        }
-        if !config.bootstrap.serves(&config.transport) {
-            return std::future::pending().await;
-        }
-
-        let backoff = Backoff::from(LOOK_AGAIN);
-        let dht = loop {
-            match Dht::join(&config.bootstrap).await {
-                Ok(dht) => break Rc::new(dht),
-                Err(_) => backoff.pause().await,
-            }
+    /// How far the race has got.
+    pub fn progress(&self) -> Progress {
+        let punch = match &self.punch {
+            Some(punch) if punch.has_two_random_nats() => Punch::TwoRandomNats,
+            Some(punch) if punch.is_request_stored() => Punch::Requested,
+            Some(_) => Punch::NotStored,
+            None => Punch::Unused,
         };
-        let mut newest = i64::MIN;
-        loop {
-            let mut items = dht.lookup(&self.dialer.ticket);
-            while let Some(item) = items.next().await {
-                if item.seq() > newest
-                    && let Some(record) = Record::open(&self.dialer.ticket, item.value())
-                {
-                    newest = item.seq();
-                    self.follow(&mut runners, record, &dht);
+        Progress { punch, ..self.progress.clone() }
+    }
+
+    /// Looks only for direct paths from now on, because the caller has a relayed one.
+    pub fn stop_relays(&mut self) {
+        self.uses_relays = false;
+        self.routes.retain(|route, _| !matches!(route, Route::Relay(..)));
+        self.actions.retain(|action| !matches!(action, Action::Connect(Route::Relay(..))));
+    }
+
+    /// Says what this machine's addresses are now.
+    pub fn handle_interfaces(&mut self, interfaces: &[std::net::IpAddr]) {
+        for local in self.settings.local.iter_mut().chain(self.punch.as_mut().map(|punch| &mut punch.local)) {
+            local.interfaces = interfaces.into();
+        }
+    }
+
+    /// Takes a copy of the record, whose signature has been checked.
+    pub fn handle_record(&mut self, now: Instant, item: MutableItem) {
+        self.stalls = 0;
+        let Some(record) = self.open(&item).filter(|_| Some(item.seq()) > self.newest) else { return };
+        if self.newest.replace(item.seq()).is_none() && record.ended.is_none() {
+            self.next_search = Some(now + RESEARCH_SPACING);
+        }
+        self.searches_ended = 0;
+        self.progress.handle_record(&record);
+        self.follow(now, item.seq(), record);
+        self.actions.push_back(Action::Keep(item));
+        if self.record.ended == Some(Ended { may_return: false }) {
+            self.actions.push_back(Action::GiveUp(Some(CloseReason::Stopped { may_return: false })));
+        }
+    }
+
+    pub fn handle_search_end(&mut self, any_node_answered: bool) {
+        if !any_node_answered {
+            return;
+        }
+        self.progress.lookup = self.progress.lookup.max(Lookup::NoRecord);
+        self.searches_ended += 1;
+        if let Some(Ended { may_return }) = self.record.ended
+            && self.searches_ended >= SEARCHES_TO_BELIEVE_ENDING
+            && !self.settings.awaits_restart
+        {
+            self.actions.push_back(Action::GiveUp(Some(CloseReason::Stopped { may_return })));
+        }
+    }
+
+    pub fn handle_datagram(&mut self, now: Instant, socket: SocketId, from: SocketAddr, datagram: &[u8]) {
+        match self.punch.as_mut().and_then(|punch| punch.handle_datagram(now, socket, from, datagram)) {
+            Some(Outcome::Record(item)) => self.handle_record(now, item),
+            Some(Outcome::Hole(socket, from)) => {
+                let route = Route::Punched(socket, from);
+                if now >= self.next_hole_at && !self.routes.contains_key(&route) {
+                    self.next_hole_at = now + HOLE_STAGGER;
+                    self.routes.insert(route.clone(), None);
+                    self.actions.push_back(Action::Connect(route));
                 }
             }
-            if newest == i64::MIN && !dht.known_nodes().await.is_empty() {
-                let progress = &mut self.progress.borrow_mut();
-                progress.lookup = progress.lookup.max(Lookup::NoRecord);
-            }
-            backoff.pause().await;
+            None => {}
         }
     }
 
-    fn follow(self: &Rc<Self>, runners: &mut Runners, mut record: Record, dht: &Rc<Dht>) {
-        if self.dialer.config.bootstrap.is_loopback() {
-            record = loopback_only(record);
-        }
-        self.progress.borrow_mut().lookup = Lookup::Found;
-        self.field(runners, &record);
-        if runners.punch.as_ref().map(|(punch, _)| *punch) != record.punch {
-            runners.punch =
-                record.punch.map(|host| (host, spawn(hole_punch::run(self.clone(), dht.clone(), host))));
-        }
-        self.dialer.record.replace(record);
-    }
-
-    /// Brings the runners in line with `record`, leaving alone those that it still names.
-    fn field(self: &Rc<Self>, runners: &mut Runners, record: &Record) {
-        let config = &self.dialer.config;
-        let last = match (&*self.dialer.path.borrow(), &config.transport) {
-            (Some(Path::Quic(address)), Transport::Quic) => Some(*address),
-            _ => None,
+    pub fn handle_failure(&mut self, now: Instant, route: Route, failure: Failure) {
+        let shortest = match (&route, &failure) {
+            (Route::Relay(..), _) | (_, Failure::NoWelcome) => REDIAL_RELAY,
+            (_, Failure::WrongHost) => REDIAL_WRONG_HOST,
+            _ => REDIAL,
         };
-        let last = last.filter(|address| address.ip().is_loopback() || !config.bootstrap.is_loopback());
+        self.progress.handle_failure(&route, failure);
+        // A hole is dialled again when another probe comes through it.
+        if self.routes.remove(&route).is_some() && !matches!(route, Route::Punched(..)) {
+            self.routes.insert(route, Some(now + backoff(now - self.began, shortest, &mut self.rng)));
+        }
+        let has_relay = self.routes.keys().any(|route| matches!(route, Route::Relay(..)));
+        if self.settings.scope.is_none() && !has_relay && self.progress.only_wrong_hosts() {
+            self.actions.push_back(Action::GiveUp(None));
+        }
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant) {
+        for (route, next_attempt) in &mut self.routes {
+            if next_attempt.take_if(|at| *at <= now).is_some() {
+                self.progress.handle_attempt(route);
+                self.actions.push_back(Action::Connect(route.clone()));
+            }
+        }
+        if self.next_search.is_some_and(|at| at <= now) {
+            self.actions.push_back(Action::Search { stalls: self.stalls });
+            self.stalls += 1;
+            self.next_search = Some(now + ((now - self.began) / 2).clamp(SEARCH_SPACING.0, SEARCH_SPACING.1));
+        }
+        if let Some(punch) = &mut self.punch {
+            punch.handle_timeout(now);
+        }
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.punch
+            .as_mut()
+            .and_then(HolePunch::poll_transmit)
+            .map(Action::Send)
+            .or_else(|| self.actions.pop_front())
+    }
+
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let punch = self.punch.as_ref().map(HolePunch::poll_timeout);
+        self.routes.values().copied().chain([self.next_search, punch]).flatten().min()
+    }
+
+    fn open(&self, item: &MutableItem) -> Option<Record> {
+        Some(Record::open(&self.settings.ticket, item.value())?.confine(self.settings.scope?))
+    }
+
+    fn follow(&mut self, now: Instant, seq: i64, record: Record) {
+        if !self.punch.as_mut().is_some_and(|punch| punch.follow(now, seq, &record)) {
+            let key = self.settings.ticket.blinded(Purpose::Record);
+            self.punch = (self.settings.scope.zip(self.settings.local.clone())).and_then(|(scope, local)| {
+                HolePunch::new(now, scope, key, (seq, record.clone()), local, self.rng.fork())
+            });
+        }
+        self.record = record;
+        self.update_routes(now);
+    }
+
+    /// Brings the routes in line with the record, leaving alone those that it still names.
+    fn update_routes(&mut self, now: Instant) {
+        let Self { settings, record, .. } = self;
         let mapped =
-            record.punch.map(|punch| SocketAddr::V4(punch.mapping.address)).filter(|it| it.port() != 0);
-        let addresses =
-            [last.as_slice(), &config.peer_addresses, &record.addresses, mapped.as_slice()].concat();
-        runners.direct.retain(|address, _| addresses.contains(address));
-        for address in addresses {
-            runners.direct.entry(address).or_insert_with(|| spawn(self.clone().dial(address)));
+            record.mapping.map(|it| SocketAddr::V4(it.address)).filter(|address| address.port() != 0);
+        let relay =
+            record.relay.clone().filter(|name| !settings.routes.contains(&Route::Relay(name.clone(), None)));
+        let mut wanted = settings.routes.clone();
+        wanted.extend(record.addresses.iter().copied().chain(mapped).map(Route::Direct));
+        wanted.extend(relay.map(|name| Route::Relay(name, settings.scope)));
+        wanted.retain(|route| self.uses_relays || !matches!(route, Route::Relay(..)));
+        self.routes.retain(|route, _| wanted.contains(route) || matches!(route, Route::Punched(..)));
+        for route in wanted {
+            self.routes.entry(route).or_insert(Some(now));
         }
-        for relay in config.relay.iter().chain(&record.relay) {
-            runners.relays.entry(relay.clone()).or_insert_with(|| spawn(self.clone().call(relay.clone())));
-        }
-    }
-
-    async fn dial(self: Rc<Self>, address: SocketAddr) {
-        let backoff = Backoff::from(REDIAL);
-        self.note(address, None);
-        loop {
-            match within(DIAL_TIMEOUT, self.connect(address)).await {
-                Some(Ok(connection)) => return self.offer(connection),
-                Some(Err(error)) => {
-                    self.note(address, Some(&error));
-                    if WrongHost::caused(&error) {
-                        sleep(LOOK_AGAIN).await;
-                    }
-                    backoff.pause().await;
-                }
-                None => {}
-            }
-        }
-    }
-
-    /// Each attempt has a socket of its own: a NAT that saw it fail may treat that port differently.
-    async fn connect(&self, address: SocketAddr) -> io::Result<Connection> {
-        let ticket = &self.dialer.ticket;
-        if let Transport::Tcp = self.dialer.config.transport {
-            return Connection::initiate(tcp::connect(address).await?, ticket, Path::Tcp(address)).await;
-        }
-        let local: IpAddr = match (address, address.ip().is_loopback()) {
-            (SocketAddr::V4(_), true) => Ipv4Addr::LOCALHOST.into(),
-            (SocketAddr::V4(_), false) => Ipv4Addr::UNSPECIFIED.into(),
-            (SocketAddr::V6(_), true) => Ipv6Addr::LOCALHOST.into(),
-            (SocketAddr::V6(_), false) => Ipv6Addr::UNSPECIFIED.into(),
-        };
-        Endpoint::new(quic::bind(SocketAddr::new(local, 0))?, None)?.connect(address, ticket).await
-    }
-
-    fn note(&self, address: SocketAddr, failure: Option<&io::Error>) {
-        let progress = &mut self.progress.borrow_mut();
-        progress.dialled.insert(address);
-        if failure.is_some_and(WrongHost::caused) {
-            progress.wrong_hosts.insert(address);
-        }
-    }
-
-    async fn call(self: Rc<Self>, name: String) {
-        while self.began.elapsed() < self.head_start() {
-            sleep(Duration::from_millis(50)).await;
-        }
-        let config = &self.dialer.config;
-        let is_local = config.bootstrap.is_loopback();
-        let connector = match config.relay.as_ref() == Some(&name) {
-            true => config.connector.clone(),
-            false => config.connector.confined(move |address| is_local || crate::ip::is_remote(address.ip())),
-        };
-        let (backoff, ticket) = (Backoff::from(Duration::from_millis(500)), &self.dialer.ticket);
-        loop {
-            let failure = match relay::client::call(&name, &connector, ticket).await {
-                Ok(stream) => match within(
-                    DIAL_TIMEOUT,
-                    Connection::initiate(stream, ticket, Path::Relay(name.clone())),
-                )
-                .await
-                {
-                    Some(Ok(connection)) => return self.offer(connection),
-                    _ => "the handshake through it failed".into(),
-                },
-                Err(error) => error.to_string(),
-            };
-            self.progress.borrow_mut().relay_failure =
-                Some(format!("the relay {name} did not help: {failure}"));
-            backoff.pause().await;
-        }
-    }
-
-    /// How long the relay waits for direct paths: the better their prospects, the longer.
-    fn head_start(&self) -> Duration {
-        let (progress, config) = (self.progress.borrow(), &self.dialer.config);
-        let can_punch = self.dialer.record.borrow().punch.is_some() && !progress.two_random_nats;
-        Duration::from_millis(match (config.bootstrap.serves(&config.transport), progress.lookup) {
-            (false, _) if config.peer_addresses.is_empty() => 0,
-            (true, Lookup::Found) if can_punch => 4000,
-            (false, _) | (true, Lookup::Found) => 500,
-            (true, _) => 1500,
-        })
-    }
-}
-
-/// What a guest whose DHT is on loopback may follow.
-fn loopback_only(mut record: Record) -> Record {
-    record.addresses.retain(|address| address.ip().is_loopback());
-    let is_local = |relay: &String| relay.parse().is_ok_and(|relay: crate::RelayAddress| relay.is_loopback());
-    Record { addresses: record.addresses, punch: None, relay: record.relay.filter(is_local) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_record_cannot_lead_a_loopback_guest_off_this_machine() {
-        let [near, far] = ["127.0.0.1:1", "192.0.2.1:1"].map(|address| address.parse().unwrap());
-        let record =
-            Record { addresses: vec![far, near], punch: None, relay: Some("relay.example:1".into()) };
-        assert_eq!(loopback_only(record), Record { addresses: vec![near], ..Record::default() });
     }
 }

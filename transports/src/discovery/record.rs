@@ -1,118 +1,113 @@
 //! What a host publishes: encrypted for ticket holders, and signed under a key that only the host has.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::SocketAddr;
 
-use bytes::{Buf, BufMut};
 use mainline::MutableItem;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
-use super::RendezvousKey;
+use super::rendezvous::Rendezvous;
+use super::{fields, signable};
+use crate::ip::Scope;
 use crate::ticket::Purpose;
-use crate::{Identity, Mapping, Nat, Ticket, random};
+use crate::{Identity, Mapping, RelayAddress, Ticket, random};
 
 /// With the longest relay name, that is well within the 996 bytes that nodes store.
 pub(crate) const MAX_ADDRESSES: usize = 16;
 
 const ADDRESS: u8 = 1;
-const PUNCH: u8 = 2;
 const RELAY: u8 = 3;
+const MAPPING: u8 = 4;
+const RENDEZVOUS: u8 = 5;
+const ENDED: u8 = 6;
+const LINK_VERSION: u8 = 7;
 
-/// The ways to a host. On the wire each is a kind, a length and a value, and unknown kinds are skipped.
+/// The ways to a host. Fields of an unknown kind are skipped.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Record {
     pub addresses: Vec<SocketAddr>,
-    pub punch: Option<Punch>,
+    pub mapping: Option<Mapping>,
+    pub rendezvous: Option<Rendezvous>,
     pub relay: Option<String>,
+    /// Set in the last record of a share.
+    pub ended: Option<Ended>,
+    /// Lets a guest name a mismatch even when it cannot reach the host. Version 1 did not say.
+    pub link_version: Option<u16>,
 }
 
-/// How to get through the host's NAT.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Punch {
-    pub mapping: Mapping,
-    /// Random, and changed often, so that old knocks do not crowd out new ones.
-    pub door: RendezvousKey,
+pub(crate) struct Ended {
+    /// The host keeps its key, so a newer record may follow.
+    pub may_return: bool,
 }
 
 impl Record {
-    /// The BEP 44 item. Nodes keep the one with the highest `sequence`.
-    pub fn seal(&self, identity: &Identity, sequence: i64) -> MutableItem {
+    /// The BEP 44 item. Nodes keep the one with the highest `seq`.
+    pub fn seal(&self, identity: &Identity, seq: i64) -> MutableItem {
         let (ticket, nonce) = (identity.ticket(), random::<NONCE_LEN>());
         let mut sealed = self.encode();
         key(&ticket)
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed)
             .expect("a record is far below the cipher's limit");
         let value = [&nonce[..], &sealed].concat();
-        let signed = [format!("3:seqi{sequence}e1:v{}:", value.len()).as_bytes(), &value].concat();
-        let signature = identity.sign_blinded(Purpose::Record, &signed);
-        MutableItem::new_signed_unchecked(
-            ticket.blinded(Purpose::Record).to_bytes(),
-            signature,
-            &value,
-            sequence,
-            None,
-        )
+        let signature = identity.sign_blinded(Purpose::Record, &signable(seq, &value));
+        let key = ticket.blinded(Purpose::Record).to_bytes();
+        MutableItem::new_signed_unchecked(key, signature, &value, seq, None)
     }
 
-    /// Reads the value of an item whose signature the DHT client has checked.
+    /// Reads the value of an item whose signature has been checked.
     pub fn open(ticket: &Ticket, value: &[u8]) -> Option<Self> {
         let (nonce, sealed) = value.split_first_chunk()?;
-        let mut sealed = sealed.to_vec();
-        Self::decode(
-            key(ticket)
-                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut sealed)
-                .ok()?,
-        )
+        let (nonce, mut sealed) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
+        Self::decode(key(ticket).open_in_place(nonce, Aad::empty(), &mut sealed).ok()?)
+    }
+
+    /// Drops every address that a guest in `scope` must not be sent to. A relay's name is checked again
+    /// when it is resolved.
+    pub fn confine(mut self, scope: Scope) -> Self {
+        self.addresses.retain(|address| scope.allows_peer(*address));
+        self.mapping.take_if(|mapping| !scope.contains(*mapping.address.ip()));
+        if let Some(rendezvous) = &mut self.rendezvous {
+            rendezvous.nodes.retain(|node| scope.allows_node(*node));
+        }
+        self.rendezvous.take_if(|rendezvous| rendezvous.nodes.is_empty());
+        // Even looking up another machine's name would leave this one.
+        let is_local = |relay: &str| relay.parse().is_ok_and(|relay: RelayAddress| relay.is_loopback());
+        self.relay.take_if(|relay| is_local(relay) != (scope == Scope::Loopback));
+        self
     }
 
     pub fn encode(&self) -> Vec<u8> {
+        let addresses = self.addresses.iter().take(MAX_ADDRESSES);
+        let addresses = addresses.map(|address| (ADDRESS, Some(fields::encode_address(*address))));
+        let others = [
+            (RELAY, self.relay.clone().map(String::into_bytes)),
+            (MAPPING, self.mapping.map(fields::encode_mapping)),
+            (RENDEZVOUS, self.rendezvous.as_ref().map(Rendezvous::encode)),
+            (ENDED, self.ended.map(|ended| vec![ended.may_return.into()])),
+            (LINK_VERSION, self.link_version.map(|version| version.to_be_bytes().into())),
+        ];
         let mut out = Vec::new();
-        let mut put = |kind, parts: &[&[u8]]| {
-            let value = parts.concat();
-            if let Ok(length) = u8::try_from(value.len()) {
-                out.put_slice(&[kind, length]);
-                out.put_slice(&value);
-            }
-        };
-        for address in self.addresses.iter().take(MAX_ADDRESSES) {
-            match address.ip() {
-                IpAddr::V4(ip) => put(ADDRESS, &[&address.port().to_be_bytes(), &ip.octets()]),
-                IpAddr::V6(ip) => put(ADDRESS, &[&address.port().to_be_bytes(), &ip.octets()]),
-            }
-        }
-        if let Some(Punch { mapping: Mapping { address, nat }, door }) = self.punch {
-            put(PUNCH, &[&address.port().to_be_bytes(), &address.ip().octets(), &[nat as u8], &door]);
-        }
-        if let Some(relay) = &self.relay {
-            put(RELAY, &[relay.as_bytes()]);
+        for (kind, value) in addresses.chain(others) {
+            value.inspect(|value| fields::put(&mut out, kind, value));
         }
         out
     }
 
-    pub fn decode(mut input: &[u8]) -> Option<Self> {
+    pub fn decode(input: &[u8]) -> Option<Self> {
         let mut record = Self::default();
-        while let Some((&[kind, length], rest)) = input.split_first_chunk() {
-            let mut value;
-            (value, input) = rest.split_at_checked(length.into())?;
+        for (kind, value) in fields::split(input)? {
             match kind {
                 ADDRESS if record.addresses.len() < MAX_ADDRESSES => {
-                    let port = value.try_get_u16().ok()?;
-                    let v4 = <[u8; 4]>::try_from(value).map(IpAddr::from);
-                    let ip = v4.or_else(|_| <[u8; 16]>::try_from(value).map(IpAddr::from)).ok()?;
-                    record.addresses.push(SocketAddr::new(ip, port));
-                }
-                PUNCH => {
-                    let port = value.try_get_u16().ok()?;
-                    let address = SocketAddrV4::new(Ipv4Addr::from(value.try_get_u32().ok()?), port);
-                    let code = value.try_get_u8().ok()?;
-                    let nat = [Nat::Stable, Nat::Random].into_iter().find(|nat| *nat as u8 == code);
-                    let mapping = Mapping { address, nat: nat.unwrap_or(Nat::Unknown) };
-                    record.punch = Some(Punch { mapping, door: *value.first_chunk()? });
+                    record.addresses.push(fields::decode_address(value)?);
                 }
                 RELAY => {
                     let relay = str::from_utf8(value).ok().and_then(|text| text.parse().ok());
-                    record.relay =
-                        relay.filter(crate::RelayAddress::suits_a_record).map(|relay| relay.to_string());
+                    record.relay = relay.filter(RelayAddress::suits_a_record).map(|relay| relay.to_string());
                 }
+                MAPPING => record.mapping = Some(fields::decode_mapping(value)?),
+                RENDEZVOUS => record.rendezvous = Some(Rendezvous::decode(value)?),
+                ENDED => record.ended = Some(Ended { may_return: *value.first()? != 0 }),
+                LINK_VERSION => record.link_version = Some(u16::from_be_bytes(*value.first_chunk()?)),
                 _ => {}
             }
         }
@@ -128,13 +123,18 @@ fn key(ticket: &Ticket) -> LessSafeKey {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Nat;
+    use crate::discovery::rendezvous::{Keys, MAX_NODES};
 
     fn largest() -> Record {
-        let mapping = Mapping { address: "192.0.2.1:4000".parse().unwrap(), nat: Nat::Random };
+        let nodes = vec!["192.0.2.9:6881".parse().unwrap(); MAX_NODES];
         Record {
             addresses: vec!["[2001:db8::1]:9".parse().unwrap(); MAX_ADDRESSES],
-            punch: Some(Punch { mapping, door: [7; 20] }),
+            mapping: Some(Mapping { address: "192.0.2.1:4000".parse().unwrap(), nat: Nat::Random }),
+            rendezvous: Some(Rendezvous { keys: Keys { shared: [1; 32], host: [2; 32] }, nodes }),
             relay: Some("r".repeat(253) + ":1"),
+            ended: Some(Ended { may_return: true }),
+            link_version: Some(2),
         }
     }
 
@@ -167,5 +167,37 @@ mod tests {
     fn a_relay_name_cannot_steer_a_terminal() {
         let record = Record { relay: Some("\x1b[2Jrelay:1".into()), ..Record::default() };
         assert_eq!(Record::decode(&record.encode()), Some(Record::default()));
+    }
+
+    #[test]
+    fn a_record_cannot_lead_a_guest_out_of_its_scope() {
+        // Whether the address survives as the host's own, as its mapping, and as a rendezvous node.
+        let kept = |scope, text: &str| {
+            let (mut record, address) = (largest(), text.parse::<SocketAddr>().unwrap());
+            record.addresses = vec![address];
+            let SocketAddr::V4(address) = address else {
+                return [!record.confine(scope).addresses.is_empty(); 3];
+            };
+            record.mapping = Some(Mapping { address, nat: Nat::Stable });
+            record.rendezvous.as_mut().unwrap().nodes = vec![address];
+            let record = record.confine(scope);
+            [!record.addresses.is_empty(), record.mapping.is_some(), record.rendezvous.is_some()]
+        };
+        let local = "127.0.0.1:9 127.9.9.9:9 0.0.0.0:9 169.254.0.1:9 224.0.0.1:9 255.255.255.255:9 \
+            [::1]:9 [::]:9 [::ffff:127.0.0.1]:9 [fe80::1]:9 [ff02::1]:9";
+        for address in local.split_whitespace() {
+            assert_eq!(
+                [kept(Scope::Public, address), kept(Scope::Private, address)],
+                [[false; 3]; 2],
+                "{address}"
+            );
+        }
+        for (scope, relay) in [(Scope::Public, "localhost:9"), (Scope::Loopback, "relay.example:9")] {
+            assert_eq!(Record { relay: Some(relay.into()), ..largest() }.confine(scope).relay, None);
+        }
+        assert_eq!(kept(Scope::Public, "192.168.1.1:9"), [true, false, false]);
+        assert_eq!(kept(Scope::Private, "192.168.1.1:9"), [true; 3]);
+        assert_eq!(kept(Scope::Loopback, "192.0.2.1:9"), [false; 3]);
+        assert_eq!(kept(Scope::Loopback, "127.0.0.1:9"), [true; 3]);
     }
 }

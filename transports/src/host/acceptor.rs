@@ -6,7 +6,7 @@ use std::io;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::HostEvent;
 use super::limiter::{Limiter, network_of};
@@ -16,7 +16,7 @@ use crate::session::{self, State};
 use crate::task::spawn;
 use crate::timer::within;
 use crate::transport::{Connection, Path};
-use crate::{CloseReason, HostConfig, Session, random};
+use crate::{CloseReason, HostConfig, Session, push_bounded, random};
 
 const MAX_UNAUTHENTICATED: usize = 64;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,7 +25,6 @@ const MAX_EVENTS: usize = 1024;
 /// Ended sessions that are remembered, so that a guest who comes back can be told why they ended.
 const MAX_TOMBSTONES: usize = 1024;
 const MIN_RECEIVE_WINDOW: u64 = 64 << 10;
-const MAX_ARRIVALS: usize = 64;
 
 pub(super) struct Acceptor {
     pub config: HostConfig,
@@ -36,17 +35,16 @@ pub(super) struct Acceptor {
     relayed_handshakes: RefCell<Limiter<Source>>,
     sessions: RefCell<HashMap<Secret, Rc<RefCell<State>>>>,
     tombstones: RefCell<VecDeque<(Secret, CloseReason)>>,
-    arrivals: RefCell<VecDeque<(IpAddr, Instant)>>,
     events: RefCell<VecDeque<HostEvent>>,
     user: Cell<Option<Waker>>,
 }
 
 impl Acceptor {
     pub fn new(config: HostConfig) -> Self {
-        let (stopped, sessions, tombstones, arrivals, events, user) = Default::default();
+        let (stopped, sessions, tombstones, events, user) = Default::default();
         let handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
         let relayed_handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
-        Self { config, stopped, handshakes, relayed_handshakes, sessions, tombstones, arrivals, events, user }
+        Self { config, stopped, handshakes, relayed_handshakes, sessions, tombstones, events, user }
     }
 
     /// Gives an unauthenticated peer a bounded chance to finish `handshake` and say hello.
@@ -58,7 +56,6 @@ impl Acceptor {
         let acceptor = self.clone();
         let greeting = async move {
             let (connection, hello) = await_hello(handshake).await?;
-            push_bounded(&mut acceptor.arrivals.borrow_mut(), (from, Instant::now()), MAX_ARRIVALS);
             acceptor.handle_hello(connection, hello);
             Some(())
         };
@@ -81,10 +78,6 @@ impl Acceptor {
     /// Whether new peers should first prove their address, by a QUIC Retry.
     pub fn is_crowded(&self) -> bool {
         self.handshakes.borrow_mut().len() >= MAX_UNAUTHENTICATED / 2
-    }
-
-    pub fn has_arrived(&self, from: IpAddr, since: Instant) -> bool {
-        self.arrivals.borrow().iter().any(|(ip, at)| *ip == from && *at >= since)
     }
 
     pub fn sessions(&self) -> Vec<Rc<RefCell<State>>> {
@@ -172,13 +165,6 @@ async fn await_hello(handshake: impl Future<Output = io::Result<Connection>>) ->
 fn refuse(mut connection: Connection, reason: CloseReason) {
     connection.queue(&Frame::Close(reason));
     spawn(connection.close_gracefully()).detach();
-}
-
-fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
-    if queue.len() == bound {
-        queue.pop_front();
-    }
-    queue.push_back(item);
 }
 
 /// A guest that holds the ticket and wants a new session.

@@ -1,18 +1,64 @@
 //! The addresses at which a host's sockets can be dialled.
 
+use std::cell::RefCell;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
-/// This machine's addresses that another could dial, IPv4 first.
-pub(crate) fn interfaces() -> Vec<IpAddr> {
-    let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
-    let usable = interfaces.filter(|it| it.is_oper_up() && !it.is_loopback() && !it.is_link_local());
-    let mut ips: Vec<_> = usable.map(|interface| interface.ip()).collect();
-    ips.sort_by_key(IpAddr::is_ipv6);
-    ips
+use igd_next::PortMappingProtocol;
+
+use super::acceptor::Acceptor;
+use crate::discovery::record::MAX_ADDRESSES;
+use crate::ip::interfaces;
+use crate::nat::port_map::{self, LEASE, Lease};
+use crate::timer::sleep;
+
+/// Between looks at this machine's addresses.
+pub(super) const NETWORK_CHECK: Duration = Duration::from_secs(2);
+
+pub(super) struct Addresses {
+    pub bound: Vec<SocketAddr>,
+    pub lease: RefCell<Option<Lease>>,
+}
+
+impl Addresses {
+    pub fn list(&self) -> Vec<SocketAddr> {
+        let mut addresses = reachable(&self.bound);
+        addresses.truncate(MAX_ADDRESSES - 1);
+        addresses.extend(self.lease.borrow().as_ref().map(|lease| lease.public));
+        addresses
+    }
+
+    /// Holds a port on the router for good, on whichever network we are.
+    pub async fn map_port(
+        self: Rc<Self>,
+        acceptor: Rc<Acceptor>,
+        protocol: PortMappingProtocol,
+        local: (Ipv4Addr, u16),
+    ) {
+        loop {
+            let held = self.lease.borrow().as_ref().map(|lease| lease.public);
+            let wanted = held.map_or(local.1, |public| public.port());
+            let request =
+                move || Lease::request(port_map::find_router(local.0).ok()?, protocol, local, wanted);
+            let lease = smol::unblock(request).await;
+            if let Some(lease) = lease.as_ref().filter(|lease| Some(lease.public) != held) {
+                acceptor.notify(false, format!("the router forwards {} to this share", lease.public));
+            }
+            // One renewal can fail while the lease still runs, and it must still be given back.
+            if lease.is_some() || held.is_none() {
+                self.lease.replace(lease);
+            }
+            let (asked, network) = (SystemTime::now(), interfaces());
+            while asked.elapsed().is_ok_and(|age| age < LEASE / 3) && interfaces() == network {
+                sleep(NETWORK_CHECK).await;
+            }
+        }
+    }
 }
 
 /// Spells out what is `bound` to all interfaces. Loopback stands in only where there is nothing else.
-pub(super) fn reachable(bound: &[SocketAddr]) -> Vec<SocketAddr> {
+fn reachable(bound: &[SocketAddr]) -> Vec<SocketAddr> {
     let Some(first) = bound.first().filter(|first| first.ip().is_unspecified()) else {
         return bound.to_vec();
     };

@@ -1,11 +1,13 @@
 //! The host: it listens, makes itself known, and hands over each guest that holds the ticket.
 
 mod acceptor;
-pub(crate) mod addresses;
+mod addresses;
+mod driver;
 mod hole_punch;
 pub(crate) mod limiter;
 mod listen;
-mod publisher;
+mod poller;
+pub(crate) mod publisher;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -28,7 +30,8 @@ use crate::transport::tcp;
 use crate::{CloseReason, HostConfig, Ticket, Transport};
 use acceptor::Acceptor;
 pub use acceptor::Incoming;
-use publisher::Publisher;
+use addresses::Addresses;
+pub(crate) use driver::Publishing;
 
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(10);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -36,7 +39,8 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 /// One ticket's listening end.
 pub struct Host {
     acceptor: Rc<Acceptor>,
-    publisher: Rc<Publisher>,
+    addresses: Rc<Addresses>,
+    publishing: Option<Publishing>,
     tasks: RefCell<Vec<Task<()>>>,
     /// Closes once the DHT and the relay have each been tried.
     settled: Receiver<Infallible>,
@@ -64,6 +68,12 @@ pub struct StartError {
     cause: io::Error,
 }
 
+impl StartError {
+    pub(crate) fn kind(&self) -> io::ErrorKind {
+        self.cause.kind()
+    }
+}
+
 impl Host {
     /// Binds. Publishing, port mapping and the relay go on in the background.
     pub async fn start(config: HostConfig) -> Result<Self, StartError> {
@@ -77,7 +87,7 @@ impl Host {
         };
         let acceptor = Rc::new(Acceptor::new(config));
         let config = &acceptor.config;
-        let (mut tasks, mut bound, mut ipv4) = (Vec::new(), Vec::<SocketAddr>::new(), None);
+        let (mut tasks, mut bound, mut endpoints) = (Vec::new(), Vec::<SocketAddr>::new(), Vec::new());
         for ip in ips {
             let address = SocketAddr::new(ip, bound.first().map_or(config.port, SocketAddr::port));
             let listen = || match &config.transport {
@@ -85,9 +95,7 @@ impl Host {
                     let server = Server::new()?;
                     let endpoint = Endpoint::new(quic::bind(address)?, Some(&server))?;
                     bound.push(endpoint.socket().local_addr()?);
-                    if ip.is_ipv4() {
-                        ipv4 = Some((endpoint.clone(), server.clone()));
-                    }
+                    endpoints.push(endpoint.clone());
                     Ok(spawn(listen::quic(acceptor.clone(), endpoint, server)))
                 }
                 Transport::Tcp => {
@@ -109,19 +117,19 @@ impl Host {
             SocketAddr::V4(socket) if !socket.ip().is_loopback() => Some((*socket.ip(), socket.port())),
             _ => None,
         });
-        let publisher = Rc::new(Publisher::new(acceptor.clone(), bound));
+        let addresses = Rc::new(Addresses { bound, lease: RefCell::default() });
         let (unsettled, settled) = smol::channel::bounded(1);
         if let Some(local) = mappable.filter(|_| config.port_map) {
-            let protocol = if ipv4.is_some() { PortMappingProtocol::UDP } else { PortMappingProtocol::TCP };
-            tasks.push(spawn(publisher.clone().map_port(protocol, local)));
+            let protocol =
+                if !endpoints.is_empty() { PortMappingProtocol::UDP } else { PortMappingProtocol::TCP };
+            tasks.push(spawn(addresses.clone().map_port(acceptor.clone(), protocol, local)));
         }
         if let Some(relay) = &config.relay {
             tasks.push(spawn(listen::relay(acceptor.clone(), relay.clone(), unsettled.clone())));
         }
-        if config.bootstrap.serves(&config.transport) {
-            tasks.push(spawn(publisher.clone().run(ipv4, unsettled)));
-        }
-        Ok(Self { acceptor, publisher, tasks: RefCell::new(tasks), settled })
+        let publish = || Publishing::start(acceptor.clone(), addresses.clone(), endpoints, unsettled);
+        let publishing = config.bootstrap.serves(&config.transport).then(publish);
+        Ok(Self { acceptor, addresses, publishing, tasks: RefCell::new(tasks), settled })
     }
 
     /// What guests need.
@@ -131,19 +139,33 @@ impl Host {
 
     /// Where guests can dial at the moment.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        self.publisher.addresses()
+        self.addresses.list()
     }
 
     /// Waits until the DHT and the relay have each been tried once. Returns false if there is a DHT and it
     /// does not have the record.
     pub async fn published(&self) -> bool {
         within(PUBLISH_TIMEOUT, self.settled.recv()).await;
-        self.is_in_dht() || !self.acceptor.config.bootstrap.serves(&self.acceptor.config.transport)
+        self.publishing.as_ref().is_none_or(|publishing| matches!(publishing.outcome(), Some(Ok(_))))
     }
 
-    /// Whether the ticket is enough to find this host.
-    pub fn is_in_dht(&self) -> bool {
-        self.publisher.published.get() == Some(true)
+    /// Whether a guest needs one of the [`addresses`](Self::addresses) besides the ticket: there is no DHT,
+    /// publishing has failed, or the host listens on loopback, where no guest follows a record from outside.
+    /// Publishing that is only slow is no reason.
+    pub fn guests_need_address(&self) -> bool {
+        let is_local = self.addresses.bound.iter().all(|address| address.ip().is_loopback());
+        self.publishing.as_ref().is_none_or(|publishing| matches!(publishing.outcome(), Some(Err(_))))
+            || (is_local && !self.acceptor.config.bootstrap.is_loopback())
+    }
+
+    /// Replaces the keys of the rendezvous. Whoever cannot read the next record can no longer ask the host
+    /// to punch a hole, and so cannot learn its address that way.
+    pub fn replace_rendezvous_keys(&self) {
+        self.publishing.iter().for_each(Publishing::replace_keys);
+    }
+
+    pub(crate) fn publishing(&self) -> Option<&Publishing> {
+        self.publishing.as_ref()
     }
 
     /// The next event.
@@ -151,8 +173,8 @@ impl Host {
         self.acceptor.poll_event(cx)
     }
 
-    /// Stops listening, closes any session that is still open, lets guests hear why, and gives the router
-    /// its port back. It takes a second at most.
+    /// Stops listening, closes any session that is still open, lets guests hear why, leaves a last record
+    /// in the DHT, and gives the router its port back. It takes a second at most.
     pub async fn shutdown(&self) {
         self.acceptor.stop();
         self.tasks.take();
@@ -162,7 +184,7 @@ impl Host {
             state.link.close(CloseReason::Stopped { may_return: false }, Instant::now());
             state.wake_pump();
         }
-        let release = self.publisher.lease.take().map(|lease| smol::unblock(|| lease.release()));
+        let release = self.addresses.lease.take().map(|lease| smol::unblock(|| lease.release()));
         let close_acks = async {
             for session in sessions {
                 poll_fn(|cx| {
@@ -174,7 +196,12 @@ impl Host {
                 release.await;
             }
         };
-        within(SHUTDOWN_TIMEOUT, close_acks).await;
+        let last_record = async {
+            if let Some(publishing) = &self.publishing {
+                publishing.withdraw().await;
+            }
+        };
+        within(SHUTDOWN_TIMEOUT, smol::future::zip(close_acks, last_record)).await;
     }
 }
 

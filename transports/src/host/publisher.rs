@@ -1,184 +1,373 @@
-//! Keeping the host's record true: its addresses, its NAT mapping and its port on the router.
+//! Keeping a host findable: its record in the DHT, its rendezvous, and its answers to punch requests.
+//!
+//! Nothing here does I/O or reads a clock. After any `handle_*` call, drain [`Publisher::poll_action`], and
+//! arrange for [`Publisher::handle_timeout`] at [`Publisher::poll_timeout`].
+//!
+//! Publishing goes in rounds. A round searches the DHT, which also reads back the `seq` that is there,
+//! tries new rendezvous nodes if it is short of them, and then puts the record.
+//!
+//! ```text
+//!        the record changed, is half an hour old, or has not been read back yet
+//!   Idle ──────────────────────────────────► Searching ──► TryingNodes ──► Putting
+//!     ▲─────────────── nobody answered ──────────┘                            │
+//!     └───────────────────────────────────────────────────────────────────────┘
+//! ```
+//!
+//! A changed record also goes straight to the rendezvous nodes, where guests that know us look first.
 
-use std::cell::{Cell, RefCell};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::rc::Rc;
-use std::time::{Duration, Instant, SystemTime};
+use std::collections::VecDeque;
+use std::net::{SocketAddr, SocketAddrV4};
+use std::time::{Duration, Instant};
 
-use igd_next::PortMappingProtocol;
-use smol::channel::{Receiver, Sender};
-use smol::future::or;
+use mainline::{Id, MutableItem};
 
-use super::acceptor::Acceptor;
-use super::addresses::{interfaces, reachable};
 use super::hole_punch::HolePuncher;
-use crate::discovery::record::{MAX_ADDRESSES, Punch, Record};
-use crate::discovery::{Dht, RendezvousKey};
-use crate::nat::mapping::measure;
-use crate::nat::port_map::{self, LEASE, Lease};
-use crate::timer::{Backoff, sleep, within};
-use crate::transport::quic::{Endpoint, Server};
-use crate::{Bootstrap, Mapping, random};
+use super::poller::{Event, Poller};
+use crate::discovery::client::PublishError;
+use crate::discovery::direct_put::DirectPut;
+use crate::discovery::record::{Ended, Record};
+use crate::discovery::rendezvous::Sealed;
+use crate::ip::Scope;
+use crate::link::VERSION;
+use crate::nat::{SocketId, Transmit};
+use crate::{Identity, Mapping, push_bounded};
 
-/// Nodes may drop a record after two hours, and those that hold it come and go.
-const REFRESH: Duration = Duration::from_secs(600);
-/// A private DHT may be one node, which forgets the record when it restarts. A guest tries for 30 s.
-const PRIVATE_REFRESH: Duration = Duration::from_secs(15);
-/// Between looks at our addresses while guests depend on them, and otherwise. Both hold a mapping open.
-const WATCH: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(15));
+/// Nodes may drop a record after two hours (BEP 44), and those that hold it come and go.
+const REFRESH: Duration = Duration::from_secs(1800);
+/// The pause before another round. It doubles for as long as rounds do not end well.
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+/// A search that nobody answers costs next to nothing, so that pause stays short.
+const OFFLINE_PAUSE: Duration = Duration::from_secs(5);
+/// How long requests for the previous record are still answered.
+const OLD_RECORD_GRACE: Duration = Duration::from_secs(60);
+/// The least time between two changes of keys that ticket holders can force.
+const REKEY_SPACING: Duration = Duration::from_secs(60);
+/// The wall clock has jumped if it differs this much from our own count, as after a sleep.
+const CLOCK_JUMP_MICROS: u64 = 60_000_000;
+/// The first leap over a newer record that nodes hold and do not show us. It doubles each time.
+const SEQ_LEAP_MICROS: i64 = 2 * 3_600_000_000;
+const MAX_HOLDERS: usize = 32;
+const MAX_SEEN_REQUESTS: usize = 4096;
 
-/// What is known about the ways to this host.
-pub(super) struct Publisher {
-    pub acceptor: Rc<Acceptor>,
-    bound: Vec<SocketAddr>,
-    pub mapping: Cell<Option<Mapping>>,
-    pub door: Cell<RendezvousKey>,
-    pub lease: RefCell<Option<Lease>>,
-    /// Whether the latest attempt to publish worked.
-    pub published: Cell<Option<bool>>,
-    changes: (Sender<()>, Receiver<()>),
+pub(crate) struct Settings {
+    pub identity: Identity,
+    pub scope: Scope,
+    pub relay: Option<String>,
+    /// The port of the main socket.
+    pub port: u16,
+    /// False if the main socket is only for the DHT, because the host does not listen on IPv4.
+    pub listens_on_main: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Send(Transmit),
+    /// Search for our record and, if `near` is given, for the nodes there. Then call `handle_search`.
+    Search {
+        stalls: usize,
+        near: Option<Id>,
+    },
+    /// Put the record on the nodes that the search found. Then call `handle_put`.
+    Put(MutableItem),
+    /// A round is over. With success, that many nodes took the record.
+    Report(Result<usize, PublishError>),
+    /// A guest has found this socket of the pool, and will dial it.
+    Listen(SocketId),
+    ClosePool,
+}
+
+/// What a search of the DHT brought.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    /// The highest `seq` among the copies of our record.
+    pub seq: Option<i64>,
+    /// The nodes where the record belongs.
+    pub holders: Vec<SocketAddrV4>,
+    /// The nodes where the mailbox belongs.
+    pub candidates: Vec<SocketAddrV4>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Phase {
+    Idle {
+        until: Instant,
+    },
+    Searching,
+    TryingNodes,
+    Putting,
+    /// The last record is on its way.
+    Withdrawing,
+}
+
+/// The record in force.
+struct Current {
+    record: Record,
+    sealed_at: Instant,
+    copies: DirectPut,
+}
+
+pub(crate) struct Publisher {
+    settings: Settings,
+    addresses: Vec<SocketAddr>,
+    /// A moment, and the wall clock then, in microseconds.
+    clock: (Instant, i64),
+    poller: Poller,
+    puncher: HolePuncher,
+    phase: Phase,
+    /// Rounds since the last that ended well.
+    bad_rounds: u32,
+    current: Option<Current>,
+    /// The highest `seq` that is known to be taken.
+    taken_seq: i64,
+    /// The `seq` that was last put, and whether the latest search found that record.
+    put_seq: Option<i64>,
+    is_read_back: bool,
+    /// Requests are answered if they name this `seq` or a later one. After the moment, only the current.
+    oldest_valid: (i64, Instant),
+    rekeyed_at: Option<Instant>,
+    holders: VecDeque<SocketAddrV4>,
+    /// The start of each request seen, which is its ephemeral key.
+    seen: VecDeque<[u8; 16]>,
+    requests_read: usize,
+    actions: VecDeque<Action>,
 }
 
 impl Publisher {
-    pub fn new(acceptor: Rc<Acceptor>, bound: Vec<SocketAddr>) -> Self {
-        let (mapping, lease, published) = Default::default();
-        let changes = smol::channel::bounded(1);
-        Self { acceptor, bound, mapping, door: Cell::new(random()), lease, published, changes }
-    }
-
-    pub fn addresses(&self) -> Vec<SocketAddr> {
-        let mut addresses = reachable(&self.bound);
-        addresses.truncate(MAX_ADDRESSES - 1);
-        addresses.extend(self.lease.borrow().as_ref().map(|lease| lease.public));
-        addresses
-    }
-
-    /// Has the record looked at again.
-    pub fn touch(&self) {
-        let _ = self.changes.0.try_send(());
-    }
-
-    /// Publishes, watches and answers knocks for good. `settled` is dropped after the first attempt.
-    pub async fn run<T>(self: Rc<Self>, ipv4: Option<(Endpoint, Server)>, settled: T) {
-        let mut settled = Some(settled);
-        let backoff = Backoff::from(Duration::from_secs(2));
-        let dht = loop {
-            match Dht::join(&self.acceptor.config.bootstrap).await {
-                Ok(dht) => break dht,
-                Err(error) => self.report(Err(&error.to_string()), &mut settled),
-            }
-            backoff.pause().await;
-        };
-        let local = self.bound.iter().all(|socket| socket.ip().is_loopback());
-        match ipv4.filter(|_| !local && !self.acceptor.config.bootstrap.is_loopback()) {
-            Some((endpoint, server)) => {
-                let puncher = HolePuncher::new(self.clone(), endpoint.clone(), server);
-                let publishing = async {
-                    // The first look at the mapping belongs in the first record.
-                    let _ = self.changes.1.recv().await;
-                    self.publish(&dht, settled).await;
-                };
-                or(publishing, or(self.watch(&dht, &endpoint), puncher.run(&dht))).await;
-            }
-            None => self.publish(&dht, settled).await,
+    pub fn new(now: Instant, settings: Settings, rng: fastrand::Rng) -> Self {
+        let poller = Poller::new(now, settings.scope, settings.port);
+        Self {
+            puncher: HolePuncher::new(settings.scope, &poller.keys().public, rng),
+            poller,
+            settings,
+            addresses: Vec::new(),
+            clock: (now, 0),
+            phase: Phase::Idle { until: now },
+            bad_rounds: 0,
+            current: None,
+            taken_seq: 0,
+            put_seq: None,
+            is_read_back: false,
+            oldest_valid: (0, now),
+            rekeyed_at: None,
+            holders: VecDeque::new(),
+            seen: VecDeque::new(),
+            requests_read: 0,
+            actions: VecDeque::new(),
         }
     }
 
-    async fn publish<T>(&self, dht: &Dht, mut settled: Option<T>) {
-        let (mut sequence, mut current, mut backoff) = (0, None, Backoff::from(Duration::from_secs(1)));
-        let refresh =
-            if self.acceptor.config.bootstrap == Bootstrap::Public { REFRESH } else { PRIVATE_REFRESH };
-        loop {
-            let record = self.record();
-            // The wall clock goes on through a sleep, and so does a record's expiry.
-            let is_fresh = |(published, at): &(Record, SystemTime)| {
-                *published == record && at.elapsed().is_ok_and(|age| age < refresh)
-            };
-            if !current.as_ref().is_some_and(is_fresh) {
-                // By the clock, so that a restarted host supersedes its own last record.
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-                sequence = (now.as_micros() as i64).max(sequence + 1);
-                if !dht.publish(record.seal(&self.acceptor.config.identity, sequence)).await {
-                    self.report(Err("no node took the record"), &mut settled);
-                    current = None;
-                    or(backoff.pause(), async { _ = self.changes.1.recv().await }).await;
-                    continue;
+    /// How nodes see the main socket.
+    pub fn mapping(&self) -> Option<Mapping> {
+        self.poller
+            .mapping()
+            .filter(|_| self.settings.listens_on_main && self.settings.scope != Scope::Loopback)
+    }
+
+    /// How many valid punch requests have arrived.
+    pub fn requests_read(&self) -> usize {
+        self.requests_read
+    }
+
+    /// Says where the host listens, and what the wall clock shows. Call it first, and every few seconds.
+    pub fn handle_system(&mut self, now: Instant, addresses: Vec<SocketAddr>, unix_micros: i64) {
+        if self.current.is_some() && self.wall_clock(now).abs_diff(unix_micros) > CLOCK_JUMP_MICROS {
+            self.start_round_by(now);
+        }
+        (self.addresses, self.clock) = (addresses, (now, unix_micros));
+        self.advance(now);
+    }
+
+    pub fn handle_search(&mut self, now: Instant, found: Result<Found, PublishError>) {
+        if self.phase != Phase::Searching {
+            return;
+        }
+        match found {
+            Ok(found) if !found.holders.is_empty() => {
+                self.is_read_back = self.put_seq.is_some() && found.seq >= self.put_seq;
+                self.taken_seq = self.taken_seq.max(found.seq.unwrap_or(0));
+                for holder in found.holders.into_iter().filter(|node| self.settings.scope.allows_node(*node))
+                {
+                    self.holders.retain(|known| *known != holder);
+                    push_bounded(&mut self.holders, holder, MAX_HOLDERS);
                 }
-                self.report(Ok(()), &mut settled);
-                current = Some((record, SystemTime::now()));
+                self.poller.try_nodes(now, found.candidates);
+                self.phase = Phase::TryingNodes;
             }
-            within(WATCH.1, self.changes.1.recv()).await;
-            backoff = Backoff::from(Duration::from_secs(1));
+            Ok(_) => self.end_round(now, Err(PublishError::NoAnswer)),
+            Err(error) => self.end_round(now, Err(error)),
+        }
+        self.advance(now);
+    }
+
+    pub fn handle_put(&mut self, now: Instant, outcome: Result<usize, PublishError>) {
+        if self.phase != Phase::Putting {
+            return;
+        }
+        if outcome == Err(PublishError::Superseded) {
+            self.taken_seq = self.taken_seq.saturating_add(SEQ_LEAP_MICROS << self.bad_rounds.min(16));
+        }
+        self.end_round(now, outcome);
+        self.advance(now);
+    }
+
+    pub fn handle_datagram(&mut self, now: Instant, socket: SocketId, from: SocketAddr, datagram: &[u8]) {
+        if self.puncher.handle_datagram(now, socket, from, datagram) {
+            self.actions.extend(matches!(socket, SocketId::Pool(_)).then_some(Action::Listen(socket)));
+        } else if !self.poller.handle_datagram(now, from, datagram)
+            && let Some(current) = &mut self.current
+        {
+            current.copies.handle_datagram(now, from, datagram);
+        }
+        self.advance(now);
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant) {
+        self.poller.handle_timeout(now);
+        if self.puncher.handle_timeout(now) {
+            self.actions.push_back(Action::ClosePool);
+        }
+        if let Some(current) = &mut self.current {
+            current.copies.handle_timeout(now);
+        }
+        if matches!(self.phase, Phase::Idle { until } if until <= now) {
+            self.phase = Phase::Searching;
+            self.actions.push_back(Action::Search {
+                stalls: self.bad_rounds as usize,
+                near: self.poller.wanted_near(),
+            });
+        }
+        self.advance(now);
+    }
+
+    /// Replaces the rendezvous keys. Whoever cannot read the next record can no longer ask for a punch.
+    pub fn replace_keys(&mut self, now: Instant) {
+        self.rekeyed_at = Some(now);
+        self.poller.replace_keys(now);
+        self.puncher.replace_keys(&self.poller.keys().public);
+        self.advance(now);
+    }
+
+    /// Writes the last record, which tells guests that the share has ended.
+    pub fn withdraw(&mut self, now: Instant, ended: Ended) {
+        self.phase = Phase::Withdrawing;
+        if self.current.is_some() {
+            let holders = std::mem::take(&mut self.holders);
+            let copies = self.seal(now, Record { ended: Some(ended), ..Record::default() });
+            holders.into_iter().for_each(|holder| copies.store_on(now, holder));
+        }
+    }
+
+    /// Whether the last record is out.
+    pub fn has_withdrawn(&self) -> bool {
+        self.phase == Phase::Withdrawing
+            && self.current.as_ref().is_none_or(|current| current.copies.is_done())
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front().or_else(|| {
+            let transmit = self.puncher.poll_transmit().or_else(|| self.poller.poll_transmit());
+            transmit.or_else(|| self.current.as_mut()?.copies.poll_transmit()).map(Action::Send)
+        })
+    }
+
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let round = if let Phase::Idle { until } = self.phase { Some(until) } else { None };
+        let copies = self.current.as_ref().and_then(|current| current.copies.poll_timeout());
+        [round, copies, self.poller.poll_timeout(), self.puncher.poll_timeout()].into_iter().flatten().min()
+    }
+
+    /// Does whatever the last input has made possible.
+    fn advance(&mut self, now: Instant) {
+        while let Some(event) = self.poller.poll_event() {
+            match event {
+                _ if self.phase == Phase::Withdrawing => {}
+                Event::Requests(requests) => requests.iter().for_each(|sealed| self.answer(now, sealed)),
+                Event::Forgot(node) => self.current.iter_mut().for_each(|it| it.copies.store_on(now, node)),
+                Event::Lost => self.start_round_by(now),
+                Event::Jammed if self.rekeyed_at.is_some_and(|at| now < at + REKEY_SPACING) => {}
+                Event::Jammed => self.replace_keys(now),
+            }
+        }
+        let is_due = self.phase == Phase::TryingNodes && !self.poller.is_trying_nodes();
+        if self.phase == Phase::Withdrawing || (self.current.is_none() && !is_due) {
+            return;
+        }
+        let record = self.record();
+        let is_stale = |current: &Current| {
+            let is_old = now >= current.sealed_at + REFRESH || current.copies.item.seq() < self.taken_seq;
+            current.record != record || (is_due && is_old)
+        };
+        if self.current.as_ref().is_none_or(is_stale) {
+            self.seal(now, record);
+            self.start_round_by(now + FIRST_PAUSE);
+        }
+        if let Some(current) = self.current.as_ref().filter(|_| is_due) {
+            (self.phase, self.put_seq) = (Phase::Putting, Some(current.copies.item.seq()));
+            self.actions.push_back(Action::Put(current.copies.item.clone()));
         }
     }
 
     fn record(&self) -> Record {
-        let punch = self.mapping.get().map(|mapping| Punch { mapping, door: self.door.get() });
-        Record { addresses: self.addresses(), punch, relay: self.acceptor.config.relay.clone() }
-    }
-
-    fn report<T>(&self, outcome: Result<(), &str>, settled: &mut Option<T>) {
-        match (self.published.replace(Some(outcome.is_ok())), outcome) {
-            (Some(false), Ok(())) => self.acceptor.notify(false, "the DHT is in reach: the ticket alone works".into()),
-            (None | Some(true), Err(cause)) => self.acceptor.notify(
-                true,
-                format!("the DHT is out of reach ({cause}): until it is back, new guests need --peer-address or --relay"),
-            ),
-            _ => {}
-        }
-        settled.take();
-    }
-
-    async fn watch(&self, dht: &Dht, endpoint: &Endpoint) {
-        let mut reflectors = Vec::new();
-        loop {
-            if reflectors.len() < 2 {
-                reflectors = dht.reflectors().await;
-            }
-            let measured = measure(endpoint, &mut reflectors).await;
-            if measured.is_none_or(|mapping| mapping.nat == crate::Nat::Unknown) {
-                reflectors.clear();
-            }
-            // A lost answer says nothing against what we knew.
-            let vague = |new: &Mapping| {
-                let same_ip = self.mapping.get().is_some_and(|old| match old.nat {
-                    crate::Nat::Random => old.address.ip() == new.address.ip(),
-                    _ => old.address == new.address,
-                });
-                same_ip && new.nat == crate::Nat::Unknown
-            };
-            if let Some(mapping) = measured.filter(|new| !vague(new)) {
-                self.mapping.set(Some(mapping));
-            }
-            self.touch();
-            let looked = Instant::now();
-            while {
-                sleep(WATCH.0).await;
-                measured.is_some() && self.acceptor.sessions().is_empty() && looked.elapsed() < WATCH.1
-            } {}
+        Record {
+            addresses: self.addresses.clone(),
+            mapping: self.mapping(),
+            rendezvous: self.poller.rendezvous(),
+            relay: self.settings.relay.clone(),
+            ended: None,
+            link_version: Some(VERSION),
         }
     }
 
-    /// Holds a port on the router for good, on whichever network we are.
-    pub async fn map_port(self: Rc<Self>, protocol: PortMappingProtocol, local: (Ipv4Addr, u16)) {
-        loop {
-            let held = self.lease.borrow().as_ref().map(|lease| lease.public);
-            let wanted = held.map_or(local.1, |public| public.port());
-            let request =
-                move || Lease::request(port_map::find_router(local.0).ok()?, protocol, local, wanted);
-            let lease = smol::unblock(request).await;
-            if let Some(lease) = lease.as_ref().filter(|lease| Some(lease.public) != held) {
-                self.acceptor.notify(false, format!("the router forwards {} to this share", lease.public));
-            }
-            // One renewal can fail while the lease still runs, and it must still be given back.
-            if lease.is_some() || held.is_none() {
-                self.lease.replace(lease);
-            }
-            self.touch();
-            let (asked, network) = (SystemTime::now(), interfaces());
-            while asked.elapsed().is_ok_and(|age| age < LEASE / 3) && interfaces() == network {
-                sleep(WATCH.0).await;
-            }
+    /// Makes `record` the current one, and sends it to the rendezvous nodes.
+    fn seal(&mut self, now: Instant, record: Record) -> &mut DirectPut {
+        // By the wall clock, so that it supersedes an earlier run's record even if the search missed that.
+        self.taken_seq = self.wall_clock(now).max(self.taken_seq.saturating_add(1));
+        let mut copies = DirectPut::new(record.seal(&self.settings.identity, self.taken_seq));
+        self.poller.rendezvous().iter().flat_map(|it| &it.nodes).for_each(|node| copies.store_on(now, *node));
+        self.oldest_valid = (self.oldest_valid_seq(now), now + OLD_RECORD_GRACE);
+        &mut self.current.insert(Current { record, sealed_at: now, copies }).copies
+    }
+
+    fn answer(&mut self, now: Instant, sealed: &Sealed) {
+        let Some(id) = sealed.first_chunk().filter(|id| !self.seen.contains(id)) else { return };
+        push_bounded(&mut self.seen, *id, MAX_SEEN_REQUESTS);
+        let request = self.poller.keys().open(sealed);
+        if let Some(request) = request.filter(|request| request.record_seq >= self.oldest_valid_seq(now)) {
+            self.requests_read += 1;
+            self.poller.expect_guests(now);
+            self.puncher.handle_request(now, request, self.mapping());
         }
+    }
+
+    fn oldest_valid_seq(&self, now: Instant) -> i64 {
+        match &self.current {
+            Some(current) if now >= self.oldest_valid.1 => current.copies.item.seq(),
+            _ => self.oldest_valid.0,
+        }
+    }
+
+    fn start_round_by(&mut self, at: Instant) {
+        if let Phase::Idle { until } = &mut self.phase {
+            *until = at.min(*until);
+        }
+    }
+
+    fn end_round(&mut self, now: Instant, outcome: Result<usize, PublishError>) {
+        let is_current = self.current.as_ref().map(|current| current.copies.item.seq()) == self.put_seq;
+        let is_good =
+            outcome.is_ok() && self.is_read_back && is_current && self.poller.rendezvous().is_some();
+        let longest = match outcome {
+            Ok(_) | Err(PublishError::NotStored | PublishError::Superseded) => REFRESH,
+            Err(_) => OFFLINE_PAUSE,
+        };
+        let pause = if is_good { REFRESH } else { longest.min(FIRST_PAUSE * 2u32.pow(self.bad_rounds)) };
+        // Rounds while offline do not count, or the first pause after a long outage would be long too.
+        self.bad_rounds = if is_good { 0 } else { self.bad_rounds + u32::from(pause < longest) };
+        self.phase = Phase::Idle { until: now + pause };
+        self.actions.push_back(Action::Report(outcome));
+    }
+
+    fn wall_clock(&self, now: Instant) -> i64 {
+        self.clock.1 + (now - self.clock.0).as_micros() as i64
     }
 }

@@ -1,100 +1,103 @@
 //! Learning a socket's public address from DHT nodes, which tell each asker how it looks (BEP 42).
 
-use std::net::{SocketAddr, SocketAddrV4};
-use std::time::Duration;
-
-use serde::Deserialize;
-use serde_bytes::ByteBuf;
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use super::{Mapping, Nat};
-use crate::random;
-use crate::timer::within;
-use crate::transport::quic::Endpoint;
 
-/// Nodes asked at once. Two answers are needed, and many nodes are gone.
-const ASKED: usize = 4;
-const FIRST_WAIT: Duration = Duration::from_millis(1000);
-const SECOND_WAIT: Duration = Duration::from_millis(300);
-
-/// Asks the first few of `reflectors`, and moves those that did not answer to the back.
-pub(crate) async fn measure(endpoint: &Endpoint, reflectors: &mut [SocketAddrV4]) -> Option<Mapping> {
-    while endpoint.side_channel.try_recv().is_ok() {}
-    let transaction = random::<4>();
-    let mut awaited = reflectors[..reflectors.len().min(ASKED)].to_vec();
-    for reflector in &awaited {
-        let _ = endpoint.socket().send_to(&ping(transaction), reflector);
-    }
-    let mut seen = Vec::new();
-    for wait in [FIRST_WAIT, SECOND_WAIT].into_iter().take(awaited.len()) {
-        let answer = async {
-            loop {
-                let (datagram, from) = endpoint.side_channel.recv().await.ok()?;
-                if let Some(index) = awaited.iter().position(|reflector| SocketAddr::V4(*reflector) == from)
-                    && let Some(address) = read_reply(&datagram, transaction)
-                {
-                    awaited.swap_remove(index);
-                    return Some(address);
-                }
-            }
-        };
-        let Some(Some(address)) = within(wait, answer).await else { break };
-        seen.push(address);
-    }
-    reflectors.sort_by_key(|reflector| awaited.contains(reflector));
-    classify(endpoint.socket().local_addr().ok()?.port(), &seen)
+/// What nodes have said about one socket. Any one of them may be wrong, or lying.
+#[derive(Debug)]
+pub(crate) struct Reflections {
+    local_port: u16,
+    views: BTreeMap<SocketAddrV4, SocketAddrV4>,
+    mapping: Option<Mapping>,
+    /// Set on a private DHT of one node, where there is nobody else to ask.
+    pub trust_one: bool,
 }
 
-fn classify(local_port: u16, seen: &[SocketAddrV4]) -> Option<Mapping> {
-    Some(match *seen {
-        [] => return None,
-        // A random NAT all but never picks the local port, so one such answer settles it.
-        [address, ..] | [_, address] if address.port() == local_port => Mapping { address, nat: Nat::Stable },
-        [address] => Mapping { address, nat: Nat::Unknown },
-        [address, other, ..] if address == other => Mapping { address, nat: Nat::Stable },
-        [address, ..] => Mapping { address: SocketAddrV4::new(*address.ip(), 0), nat: Nat::Random },
-    })
-}
-
-/// A KRPC ping, marked read-only (BEP 43) so that no node lists this socket.
-fn ping(transaction: [u8; 4]) -> Vec<u8> {
-    [&b"d1:ad2:id20:"[..], &random::<20>(), b"e1:q4:ping2:roi1e1:t4:", &transaction, b"1:y1:qe"].concat()
-}
-
-pub(crate) fn read_reply(datagram: &[u8], transaction: [u8; 4]) -> Option<SocketAddrV4> {
-    #[derive(Deserialize)]
-    struct Reply {
-        ip: ByteBuf,
-        t: ByteBuf,
+impl Reflections {
+    pub fn new(local_port: u16) -> Self {
+        Self { local_port, views: BTreeMap::new(), mapping: None, trust_one: false }
     }
-    // A reply is about 70 bytes. The bound also keeps the parser's recursion shallow.
-    let reply: Reply =
-        serde_bencode::from_bytes(Some(datagram).filter(|datagram| datagram.len() <= 256)?).ok()?;
-    let [a, b, c, d, high, low] = reply.ip[..] else { return None };
-    (reply.t == transaction).then(|| SocketAddrV4::new([a, b, c, d].into(), u16::from_be_bytes([high, low])))
+
+    /// The latest verdict. It stands until nodes agree on another.
+    pub fn mapping(&self) -> Option<Mapping> {
+        self.mapping
+    }
+
+    /// Returns whether `node` has changed its view. Our address may then have changed, so the views of the
+    /// others no longer count, and they should be asked again.
+    pub fn observe(&mut self, node: SocketAddrV4, seen_as: SocketAddrV4) -> bool {
+        let has_changed = self.views.get(&node).is_some_and(|old| *old != seen_as);
+        if has_changed {
+            self.views.clear();
+        }
+        self.views.insert(node, seen_as);
+        self.mapping = self.classify().or(self.mapping);
+        has_changed
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(SocketAddrV4) -> bool) {
+        self.views.retain(|node, _| keep(*node));
+    }
+
+    /// Whether the view of `node` fits the verdict.
+    pub fn is_confirmed(&self, node: SocketAddrV4) -> bool {
+        self.views.get(&node).zip(self.mapping).is_some_and(|(view, mapping)| match mapping.nat {
+            Nat::Stable => *view == mapping.address,
+            Nat::Random | Nat::Unknown => view.ip() == mapping.address.ip(),
+        })
+    }
+
+    fn classify(&self) -> Option<Mapping> {
+        let seeing = |ip: Ipv4Addr| self.views.values().filter(move |view| *view.ip() == ip);
+        let ip = self
+            .views
+            .values()
+            .map(|view| *view.ip())
+            .find(|ip| seeing(*ip).count() * 2 > self.views.len())?;
+        let views = Vec::from_iter(seeing(ip).copied());
+        if views.len() < 2 && !self.trust_one {
+            return None;
+        }
+        // A random NAT all but never picks the local port, nor the same one twice.
+        let is_repeated = |view: &SocketAddrV4| views.iter().filter(|other| *other == view).count() > 1;
+        let preserved = || views.iter().copied().find(|view| view.port() == self.local_port);
+        Some(match (views.iter().copied().find(is_repeated).or_else(preserved), &views[..]) {
+            (Some(address), _) => Mapping { address, nat: Nat::Stable },
+            (None, [address]) => Mapping { address: *address, nat: Nat::Unknown },
+            (None, _) => Mapping { address: SocketAddrV4::new(ip, 0), nat: Nat::Random },
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn two_views_of_a_socket_tell_the_kind_of_nat() {
-        let nat = |ports: &[u16]| {
-            let seen: Vec<_> =
-                ports.iter().map(|port| SocketAddrV4::new([192, 0, 2, 1].into(), *port)).collect();
-            classify(5000, &seen).map(|mapping| (mapping.nat, mapping.address.port()))
-        };
-        assert_eq!(nat(&[]), None);
-        assert_eq!(nat(&[5000]), Some((Nat::Stable, 5000)));
-        assert_eq!(nat(&[6000]), Some((Nat::Unknown, 6000)));
-        assert_eq!(nat(&[6000, 6000]), Some((Nat::Stable, 6000)));
-        assert_eq!(nat(&[6000, 7000]), Some((Nat::Random, 0)));
+    /// Each view is the last byte of an IP address, and a port.
+    fn verdict(trust_one: bool, views: &[(u8, u16)]) -> Option<(Nat, u8, u16)> {
+        let mut reflections = Reflections { trust_one, ..Reflections::new(5000) };
+        for (node, (ip, port)) in (1..).zip(views) {
+            let node = SocketAddrV4::new([198, 51, 100, node].into(), 6881);
+            reflections.observe(node, SocketAddrV4::new([192, 0, 2, *ip].into(), *port));
+        }
+        reflections.mapping().map(|it| (it.nat, it.address.ip().octets()[3], it.address.port()))
     }
 
     #[test]
-    fn only_the_reply_to_our_own_ping_counts() {
-        let reply = b"d2:ip6:\xc0\x00\x02\x01\x0f\xa01:rd2:id2:xxe1:t4:abcd1:y1:re";
-        assert_eq!(read_reply(reply, *b"abcd"), "192.0.2.1:4000".parse().ok());
-        assert_eq!(read_reply(reply, *b"dcba"), None);
+    fn two_views_of_a_socket_tell_the_kind_of_nat() {
+        assert_eq!(verdict(false, &[(1, 6000), (1, 6000)]), Some((Nat::Stable, 1, 6000)));
+        assert_eq!(verdict(false, &[(1, 6000), (1, 7000)]), Some((Nat::Random, 1, 0)));
+        assert_eq!(verdict(true, &[(1, 5000)]), Some((Nat::Stable, 1, 5000)));
+        assert_eq!(verdict(true, &[(1, 6000)]), Some((Nat::Unknown, 1, 6000)));
+    }
+
+    #[test]
+    fn one_node_is_not_believed() {
+        assert_eq!(verdict(false, &[(9, 5000)]), None);
+        assert_eq!(verdict(false, &[(9, 5000), (1, 6000)]), None);
+        assert_eq!(verdict(false, &[(9, 5000), (1, 6000), (1, 6000)]), Some((Nat::Stable, 1, 6000)));
+        assert_eq!(verdict(false, &[(1, 5000), (1, 6000), (1, 6000)]), Some((Nat::Stable, 1, 6000)));
     }
 }

@@ -1,135 +1,111 @@
 //! Probes: tiny datagrams that open a NAT from inside, or find an opening from outside.
 
-use std::future::poll_fn;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
-use std::task::Poll;
-use std::time::Duration;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::time::{Duration, Instant};
 
-use async_io::Async;
 use ring::hmac;
 
-use super::FIRST_REAL_PORT;
+use super::{SocketId, Transmit};
+use crate::discovery::rendezvous::Keys;
 use crate::link::Side;
-use crate::timer::sleep;
-use crate::transport::poll_read_with;
-use crate::{Ticket, random};
 
-/// Hops that an opening probe may take, in the order tried. It must pass our own NATs and die before the
-/// peer's, where an early packet makes some routers move the very port that we were told.
-pub(crate) const OPENING_HOPS: [u32; 3] = [4, 2, 8];
-const FULL_HOPS: u32 = 64;
-
-/// With this many openings, [`SEARCH_PROBES`] random ports hit one 99.7% of the time.
-const OPENINGS: usize = 256;
+/// With this many sockets in a pool, [`SEARCH_PROBES`] random ports hit one 99.7% of the time.
+const POOL_SIZE: usize = 256;
+/// The hop limits of a pool's opening probes, in turn. Most are high enough for a phone network.
+const POOL_HOP_LIMITS: [u8; 6] = [8, 8, 4, 8, 8, 2];
 pub(crate) const SEARCH_PROBES: usize = 1500;
-/// 200 probes a second.
-const SEARCH_BURST: (usize, Duration) = (4, Duration::from_millis(20));
+/// 200 probes a second, in bursts of four.
+const SEARCH_BURST: usize = 4;
+const SEARCH_PAUSE: Duration = Duration::from_millis(20);
+/// NATs pick their random ports from here up.
+const FIRST_PORT: u16 = 1024;
 
-const NONCE: usize = 8;
-const LENGTH: usize = 1 + NONCE + 32;
+/// A random name for one guest's attempt to connect. It ties the guest's probes to its punch request.
+pub(crate) type GuestId = [u8; 8];
 
-/// Makes one side's probes, and knows the other's.
-#[derive(Clone)]
+/// Makes one side's probes, and knows the other's. A probe is a zero, a guest's id and its HMAC.
 pub(crate) struct Prober {
     ours: hmac::Key,
     theirs: hmac::Key,
 }
 
 impl Prober {
-    pub fn new(ticket: &Ticket, side: Side) -> Self {
-        let [host, guest] = ["host probe", "guest probe"]
-            .map(|label| hmac::Key::new(hmac::HMAC_SHA256, &ticket.secret(label)));
+    pub fn new(keys: &Keys, side: Side) -> Self {
+        let [host, guest] =
+            ["host probe", "guest probe"].map(|label| hmac::Key::new(hmac::HMAC_SHA256, &keys.secret(label)));
         match side {
             Side::Host => Self { ours: host, theirs: guest },
             Side::Guest => Self { ours: guest, theirs: host },
         }
     }
 
-    pub fn recognises(&self, datagram: &[u8]) -> bool {
-        matches!(datagram, [0, rest @ ..] if datagram.len() == LENGTH
-            && hmac::verify(&self.theirs, &rest[..NONCE], &rest[NONCE..]).is_ok())
+    /// The guest that `datagram` is about, if it is a probe of the other side.
+    pub fn recognise(&self, datagram: &[u8]) -> Option<GuestId> {
+        let (guest, tag) = datagram.strip_prefix(&[0])?.split_first_chunk()?;
+        hmac::verify(&self.theirs, guest, tag).ok().map(|()| *guest)
     }
 
-    /// Sends a probe that goes all the way.
-    pub fn send(&self, socket: &UdpSocket, to: impl Into<SocketAddr>) {
-        let _ = socket.send_to(&self.make(), to.into());
+    /// A probe that goes all the way.
+    pub fn probe(&self, guest: GuestId, socket: SocketId, to: impl Into<SocketAddr>) -> Transmit {
+        Transmit::new(socket, to, [&[0], &guest[..], hmac::sign(&self.ours, &guest).as_ref()].concat())
     }
 
-    /// Opens our own NATs to `to`, with a probe that dies after `hops`.
-    pub fn open(&self, socket: &UdpSocket, to: SocketAddrV4, hops: u32) {
-        let _ = socket.set_ttl(hops);
-        self.send(socket, to);
-        let _ = socket.set_ttl(FULL_HOPS);
-    }
-
-    /// Probes `count` random ports of `ip`, hoping to hit one of its [`Openings`].
-    pub async fn search(&self, socket: &UdpSocket, ip: Ipv4Addr, count: usize) {
-        let (burst, pause) = SEARCH_BURST;
-        for _ in 0..count / burst {
-            for _ in 0..burst {
-                self.send(socket, (ip, fastrand::u16(FIRST_REAL_PORT..)));
-            }
-            sleep(pause).await;
-        }
-    }
-
-    fn make(&self) -> Vec<u8> {
-        let nonce = random::<NONCE>();
-        [&[0], &nonce[..], hmac::sign(&self.ours, &nonce).as_ref()].concat()
+    /// The probes that give each socket of the pool its own random port on our NAT, open to `to`.
+    pub fn open_pool(&self, guest: GuestId, to: SocketAddrV4, earlier_attempts: usize) -> Vec<Transmit> {
+        let probe = self.probe(guest, SocketId::MAIN, to);
+        // If the first attempts found nothing, our NAT may be farther away.
+        let limits = POOL_HOP_LIMITS.map(|limit| if earlier_attempts >= 2 { limit * 2 } else { limit });
+        let open = |(index, limit)| Transmit {
+            socket: SocketId::Pool(index),
+            hop_limit: Some(limit),
+            ..probe.clone()
+        };
+        limits.into_iter().cycle().take(POOL_SIZE).enumerate().map(open).collect()
     }
 }
 
-/// Many sockets, each with its own random port on our NAT opened to one peer.
-pub(crate) struct Openings(Vec<Async<UdpSocket>>);
+/// Probes to random ports of one address, in the hope of hitting a socket of its pool.
+pub(crate) struct Search {
+    probe: Transmit,
+    left: usize,
+    next_at: Instant,
+}
 
-impl Openings {
-    pub fn new(prober: &Prober, local: Ipv4Addr, to: SocketAddrV4, hops: u32) -> Self {
-        let bind = || UdpSocket::bind((local, 0)).and_then(Async::new).ok();
-        let mut sockets: Vec<_> = std::iter::from_fn(bind).take(OPENINGS).collect();
-        if sockets.len() < OPENINGS {
-            // Descriptors ran out, and the rest of the process needs some.
-            sockets.truncate(sockets.len() * 3 / 4);
-        }
-        for socket in &sockets {
-            prober.open(socket.get_ref(), to, hops);
-        }
-        Self(sockets)
+impl Search {
+    pub fn new(now: Instant, prober: &Prober, guest: GuestId, ip: Ipv4Addr, probes: usize) -> Self {
+        Self { probe: prober.probe(guest, SocketId::MAIN, (ip, 0)), left: probes, next_at: now }
     }
 
-    /// The first socket that the peer hits, and from where.
-    pub async fn hit(self, prober: &Prober) -> (UdpSocket, SocketAddr) {
-        poll_fn(|cx| {
-            let mut datagram = [0; LENGTH + 1];
-            for socket in &self.0 {
-                let Poll::Ready(read) = poll_read_with(socket, cx, |socket| socket.recv_from(&mut datagram))
-                else {
-                    continue;
-                };
-                if let Ok((length, from)) = read
-                    && prober.recognises(&datagram[..length])
-                    && let Ok(socket) = socket.get_ref().try_clone()
-                {
-                    return Poll::Ready((socket, from));
-                }
-                cx.waker().wake_by_ref();
-            }
-            Poll::Pending
-        })
-        .await
+    /// The probes that are due.
+    pub fn handle_timeout(&mut self, now: Instant, rng: &mut fastrand::Rng) -> Vec<Transmit> {
+        if now < self.next_at {
+            return Vec::new();
+        }
+        let count = self.left.min(SEARCH_BURST);
+        (self.left, self.next_at) = (self.left - count, (self.next_at + SEARCH_PAUSE).max(now));
+        let aim =
+            |_| Transmit { to: (self.probe.to.ip(), rng.u16(FIRST_PORT..)).into(), ..self.probe.clone() };
+        (0..count).map(aim).collect()
+    }
+
+    /// `None` once the search is over.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        (self.left > 0).then_some(self.next_at)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Identity;
+    use crate::discovery::rendezvous::HostKeys;
 
     #[test]
-    fn a_probe_counts_only_from_the_other_side_of_the_same_ticket() {
-        let ticket = Identity::generate().ticket();
-        let (host, guest) = (Prober::new(&ticket, Side::Host), Prober::new(&ticket, Side::Guest));
-        assert!(guest.recognises(&host.make()) && host.recognises(&guest.make()));
-        assert!(!guest.recognises(&guest.make()));
-        assert!(!guest.recognises(&Prober::new(&Identity::generate().ticket(), Side::Host).make()));
+    fn a_probe_counts_only_from_the_other_side_of_the_same_rendezvous() {
+        let keys = HostKeys::generate().public;
+        let (host, guest) = (Prober::new(&keys, Side::Host), Prober::new(&keys, Side::Guest));
+        let from = |prober: &Prober| prober.probe([7; 8], SocketId::MAIN, ([192, 0, 2, 1], 9)).bytes;
+        assert_eq!([guest.recognise(&from(&host)), host.recognise(&from(&guest))], [Some([7; 8]); 2]);
+        assert_eq!(guest.recognise(&from(&guest)), None);
+        assert_eq!(guest.recognise(&from(&Prober::new(&HostKeys::generate().public, Side::Host))), None);
     }
 }

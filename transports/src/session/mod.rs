@@ -158,6 +158,7 @@ impl State {
         match link.ended() {
             Some(reason) => (!link.has_data() || (self.side == Side::Host && !self.want_data))
                 .then(|| SessionEvent::Closed(reason.clone())),
+            None if self.is_migrating => None,
             None if link.is_silent() => (!reported.silent).then_some(SessionEvent::Silent),
             None => (reported.silent || !reported.path).then(|| SessionEvent::Path(self.path.to_string())),
         }

@@ -1,4 +1,4 @@
-//! The task that carries a session's frames, keeps its time and, for a guest, redials.
+//! The task that carries a session's frames, keeps its time and, for a guest, redials or moves off the relay.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use smol::Task;
 
 use super::{Reported, Session};
+use crate::dial::{Answer, Goal, Racing};
 use crate::link::{Frame, Link, Resume, Side, Welcome};
 use crate::task::spawn;
-use crate::timer::{Deadline, sleep};
+use crate::timer::{Deadline, sleep, within};
 use crate::transport::{Broken, Connection, Path};
 use crate::{CloseReason, Dialer};
 
@@ -21,6 +22,10 @@ const TURN: usize = 256 << 10;
 const FRAME_COST: usize = 512;
 /// A connection that dies as soon as it is made is not redialled in a tight loop.
 const REDIAL_SPACING: Duration = Duration::from_millis(100);
+/// How long a relayed guest looks for a direct path at a time.
+const DIRECT_SEARCH: Duration = Duration::from_secs(30);
+/// The pause between two such searches. It doubles from the first to the second.
+const DIRECT_SEARCH_PAUSE: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(600));
 
 pub(crate) struct State {
     pub link: Link,
@@ -29,6 +34,10 @@ pub(crate) struct State {
     pub(super) path: Path,
     connection: Option<Connection>,
     connected_at: Instant,
+    /// Guest: the race that brought a relayed connection, which goes on for a direct one.
+    race: Option<Racing>,
+    /// Guest: between connections by choice. The link counts that as silence, and the user should not.
+    pub(super) is_migrating: bool,
     pub(super) reported: Reported,
     pub(super) want_data: bool,
     pub(super) reader: Option<Waker>,
@@ -38,13 +47,14 @@ pub(crate) struct State {
     pump: Option<Waker>,
 }
 
-/// Starts a session on `connection`. A guest brings its dialer. `on_end` runs once it is over.
+/// Starts a session on `connection`. A guest brings its dialer, and the race that it won. `on_end` runs once it is over.
 pub(crate) fn start(
     connection: Connection,
     terms: Welcome,
-    dialer: Option<Dialer>,
+    guest: Option<(Dialer, Racing)>,
     on_end: impl FnOnce(CloseReason) + 'static,
 ) -> (Session, Rc<RefCell<State>>) {
+    let (dialer, race) = guest.unzip();
     let side = if dialer.is_some() { Side::Guest } else { Side::Host };
     let now = Instant::now();
     let state = Rc::new(RefCell::new(State {
@@ -54,6 +64,8 @@ pub(crate) fn start(
         path: connection.path.clone(),
         connection: Some(connection),
         connected_at: now,
+        race,
+        is_migrating: false,
         reported: Reported { silent: false, path: true, closed: false },
         want_data: true,
         reader: None,
@@ -61,7 +73,8 @@ pub(crate) fn start(
         watchers: Vec::new(),
         pump: None,
     }));
-    let mut pump = Pump { state: state.clone(), timer: Deadline::default(), dialer, redial: None };
+    let mut pump =
+        Pump { state: state.clone(), timer: Deadline::default(), dialer, redial: None, migration: None };
     spawn(async move { on_end(poll_fn(|cx| pump.poll(cx)).await) }).detach();
     (Session(state.clone()), state)
 }
@@ -71,11 +84,17 @@ struct Pump {
     timer: Deadline,
     dialer: Option<Dialer>,
     redial: Option<Task<()>>,
+    migration: Option<Task<()>>,
 }
 
 impl Pump {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<CloseReason> {
         let state = &mut *self.state.borrow_mut();
+        if state.is_migrating {
+            // For one round trip. A link that is closing would give up if it saw itself without a connection.
+            state.pump = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
         let now = Instant::now();
         let mut unfinished = state.receive(cx, now);
         state.link.handle_timeout(now);
@@ -91,12 +110,13 @@ impl Pump {
             }
             return Poll::Ready(reason);
         }
-        if !state.link.is_silent() {
-            self.redial = None;
-        } else if let Some(dialer) = &self.dialer
-            && self.redial.as_ref().is_none_or(Task::is_finished)
-        {
-            self.redial = Some(spawn(redial(self.state.clone(), dialer.clone())));
+        if let Some(dialer) = &self.dialer {
+            let (is_silent, race) = (state.link.is_silent(), state.race.take());
+            let wants_direct = !is_silent && matches!(state.path, Path::Relay(_)) && dialer.may_go_direct();
+            run_while(is_silent, &mut self.redial, || redial(self.state.clone(), dialer.clone()));
+            run_while(wants_direct, &mut self.migration, || {
+                migrate(self.state.clone(), dialer.clone(), race)
+            });
         }
         if let Some(deadline) = state.link.poll_timeout() {
             self.timer.set(deadline);
@@ -109,6 +129,19 @@ impl Pump {
     }
 }
 
+/// Keeps a task running for as long as it is `wanted`.
+fn run_while<F: Future<Output = ()> + 'static>(
+    wanted: bool,
+    task: &mut Option<Task<()>>,
+    work: impl FnOnce() -> F,
+) {
+    if !wanted {
+        *task = None;
+    } else if task.as_ref().is_none_or(Task::is_finished) {
+        *task = Some(spawn(work()));
+    }
+}
+
 /// Runs beside the old connection, and is dropped if that one is heard again first.
 async fn redial(state: Rc<RefCell<State>>, dialer: Dialer) {
     let age = state.borrow().connected_at.elapsed();
@@ -118,15 +151,36 @@ async fn redial(state: Rc<RefCell<State>>, dialer: Dialer) {
         state.connection = None;
         Some(state.link.claim(state.terms.secret, Instant::now()))
     };
-    let answer = dialer.resume(claim).await;
+    let race = dialer.race(Goal::Session);
+    let answer = dialer.reach(&race, claim).await;
     let state = &mut *state.borrow_mut();
-    match answer {
-        Ok((connection, welcome)) => {
-            state.link.handle_resumed(welcome.received, Instant::now());
-            state.attach(connection);
+    state.handle_answer(answer.unwrap_or(Err(CloseReason::SessionLost)));
+    state.race = Some(race);
+    state.wake_pump();
+}
+
+/// Moves a relayed session to a direct connection, once there is one. It is a resumption like any other.
+async fn migrate(state: Rc<RefCell<State>>, dialer: Dialer, mut race: Option<Racing>) {
+    let mut pause = DIRECT_SEARCH_PAUSE.0;
+    let connection = loop {
+        let race = race.take().unwrap_or_else(|| dialer.race(Goal::Session));
+        if let Some(connection) = within(DIRECT_SEARCH, race.first_direct()).await {
+            break connection;
         }
-        Err(reason) => state.link.abandon(reason),
-    }
+        sleep(pause).await;
+        pause = (pause * 2).min(DIRECT_SEARCH_PAUSE.1);
+    };
+    // The relayed connection stays open until the host has moved, or the host would report a lost guest.
+    let (_relayed, claim) = {
+        let state = &mut *state.borrow_mut();
+        state.is_migrating = true;
+        (state.connection.take(), state.link.claim(state.terms.secret, Instant::now()))
+    };
+    let answer = dialer.greet(connection, Some(claim)).await;
+    let state = &mut *state.borrow_mut();
+    state.is_migrating = false;
+    // With no answer the link is left silent, and so is redialled.
+    answer.into_iter().for_each(|answer| state.handle_answer(answer));
     state.wake_pump();
 }
 
@@ -154,6 +208,17 @@ impl State {
     pub fn wake_pump(&mut self) {
         if let Some(pump) = self.pump.take() {
             pump.wake();
+        }
+    }
+
+    /// Guest: goes on as the host answered our claim.
+    fn handle_answer(&mut self, answer: Answer) {
+        match answer {
+            Ok((connection, welcome)) => {
+                self.link.handle_resumed(welcome.received, Instant::now());
+                self.attach(connection);
+            }
+            Err(reason) => self.link.abandon(reason),
         }
     }
 

@@ -21,11 +21,12 @@ async fn notice(host: &Host) -> (bool, String) {
 fn with_no_dht_in_reach_both_ends_say_so_and_direct_dials_still_work() {
     run(async {
         let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
-        let bootstrap = Bootstrap::Private(vec![silent.local_addr().unwrap().to_string().parse().unwrap()]);
+        let bootstrap = Bootstrap::private(vec![silent.local_addr().unwrap().to_string().parse().unwrap()]);
         let mut share = Share::start(Way::Quic).await;
         let config = HostConfig::new(Identity::generate(), Transport::Quic, bootstrap.clone());
         share.host = Host::start(config).await.unwrap();
-        assert!(!share.host.published().await);
+        assert!(!share.host.guests_need_address(), "publishing has only not finished yet");
+        assert!(!share.host.published().await && share.host.guests_need_address());
         assert!(matches!(notice(&share.host).await, (true, text) if text.contains("DHT is out of reach")));
         assert!(share.host.addresses().iter().all(|address| address.ip().is_loopback()));
 
@@ -40,16 +41,32 @@ fn with_no_dht_in_reach_both_ends_say_so_and_direct_dials_still_work() {
 #[test]
 fn a_restarted_host_is_found_at_its_new_port() {
     run(async {
-        let mut share = Share::start(Way::Dht).await;
+        let mut share = Share::start_with(Way::Dht, |config| config.may_return = true).await;
         let (guest, served) = share.join().await;
         served.close(CloseReason::Stopped { may_return: true });
         share.host.shutdown().await;
         assert_eq!(ending(&guest).await, CloseReason::Stopped { may_return: true });
-        let error = share.dialer().connect(Duration::from_secs(3)).await.unwrap_err();
-        assert!(error.to_string().contains("its record was found; nothing answered"), "{error}");
+        let error = share.dialer().connect(TIMEOUT).await.unwrap_err();
+        assert!(matches!(error, DialError::Refused(CloseReason::Stopped { may_return: true })), "{error}");
 
         share.host = Host::start(share.config.clone()).await.unwrap();
         share.join().await;
+    });
+}
+
+#[test]
+fn a_guest_is_told_whether_the_share_has_ended_or_only_does_not_answer() {
+    run(async {
+        let share = Share::start(Way::Dht).await;
+        share.host.shutdown().await;
+        let error = share.dialer().connect(TIMEOUT).await.unwrap_err();
+        assert!(matches!(error, DialError::Refused(CloseReason::Stopped { may_return: false })), "{error}");
+
+        let share = Share::start(Way::Dht).await;
+        let dialer = share.dialer();
+        drop(share.host);
+        let error = dialer.connect(Duration::from_secs(3)).await.unwrap_err();
+        assert!(error.to_string().contains("its record was found; nothing answered"), "{error}");
     });
 }
 

@@ -99,6 +99,38 @@ fn a_call_into_a_dead_connection_arrives_once_by_a_new_one_and_never_in_the_clea
 }
 
 #[test]
+fn a_relayed_session_moves_to_a_direct_path_with_no_byte_lost_and_no_silence() {
+    run(async {
+        let mut share = Share::start(Way::Relay).await;
+        share.dial.peer_addresses = share.host.addresses();
+        let cable = Cable::lay(&mut share).await;
+        cable.dead_below.set(usize::MAX);
+        let (guest, served) = share.join().await;
+        assert!(guest.path().starts_with("relay"));
+        cable.dead_below.set(0);
+
+        // Both ends send all the time, so there is data in flight when the path changes.
+        let message = noise(20_000);
+        let exchange = async |session: &Session| {
+            session.send(message.clone().into());
+            let mut bytes = Vec::new();
+            while bytes.len() < message.len() {
+                match event(session).await {
+                    SessionEvent::Data(data) => bytes.extend(data),
+                    other => assert!(matches!(other, SessionEvent::Path(_)), "{other:?}"),
+                }
+            }
+            assert!(bytes == message);
+        };
+        while guest.path().starts_with("relay") {
+            zip(exchange(&guest), exchange(&served)).await;
+        }
+        zip(exchange(&guest), exchange(&served)).await;
+        assert!(served.path().starts_with("direct TCP"));
+    });
+}
+
+#[test]
 fn a_guest_that_was_sent_away_while_silent_learns_that_when_it_returns() {
     run(async {
         let mut share = Share::start(Way::Tcp).await;

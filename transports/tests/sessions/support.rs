@@ -39,7 +39,7 @@ pub fn node(relay_token: Option<&str>) -> Node {
 }
 
 pub fn dht(node: &Node) -> Bootstrap {
-    Bootstrap::Private(vec![node.address().to_string().parse().unwrap()])
+    Bootstrap::private(vec![node.address().to_string().parse().unwrap()])
 }
 
 impl Share {

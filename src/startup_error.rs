@@ -2,28 +2,28 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::task::{Context, Poll};
 
-use mcpwire_engine::policy::Policy;
-use mcpwire_engine::{Record, Role};
-use mcpwire_runtime_smol::ends::{Absent, stdio};
-use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
+use mcpwire_engine::rules::{Grant, Principal, Rules};
+use mcpwire_engine::{Event, Record, Settings};
+use mcpwire_runtime_smol::endpoints::{Absent, stdio};
+use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, block_on, drive};
 
-/// Reports `error`, and answers the client's first requests with it, as after a failed dial.
+use crate::config::Storage;
+
+/// Reports `error`, and answers the client's first requests with it.
 pub fn answer(error: anyhow::Error) -> anyhow::Result<ExitCode> {
     let cause = format!("{error:#}");
     let status = crate::report(error);
     if !io::stdin().is_terminal() {
         block_on(drive(Wiring {
-            role: Role::Join,
-            policy: Policy::default(),
-            clients: Clients::Local(stdio()?),
-            servers: &mut Absent::new(cause),
-            observer: &mut Unrecorded,
+            settings: Settings::wrap(),
+            setup: vec![Event::Grant(Principal::default(), Grant::new("", Rules::default()))],
+            listener: &mut stdio()?,
+            servers: &mut Absent(cause),
+            sink: &mut Unrecorded,
+            store: &mut Storage::default(),
             signals: &mut Signals::catch()?,
             operator: None,
-            refusals: None,
-            pin_store: None,
         }));
     }
     Ok(status)
@@ -31,10 +31,6 @@ pub fn answer(error: anyhow::Error) -> anyhow::Result<ExitCode> {
 
 struct Unrecorded;
 
-impl Observer for Unrecorded {
+impl RecordSink for Unrecorded {
     fn record(&mut self, _record: Record) {}
-
-    fn poll_room(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
-        Poll::Ready(())
-    }
 }

@@ -132,7 +132,7 @@ fn a_changed_tool_is_hidden_until_it_is_accepted() {
 #[test]
 fn a_pin_file_that_cannot_be_read_is_an_error_and_is_left_alone() {
     let home = Home::new();
-    for (text, cure) in [("{\"tools\": ", "not a pin file"), ("{\"version\": 2, \"tools\": []}", "upgrade")] {
+    for (text, cure) in [("{\"tools\": ", "not a pin file"), ("{\"version\": 3, \"tools\": []}", "upgrade")] {
         let path = home.write("pins.json", text);
         let finished = home.run(&["wrap", "--pin", &path, "--pin-update", "--", &mock_server()]);
         assert!(!finished.status.success() && finished.stderr.contains(cure), "{}", finished.stderr);

@@ -68,7 +68,8 @@ fn with_no_record_each_command_says_so_and_makes_no_file() {
         assert!(finished.stderr.contains("mcpwire wrap"), "{}", finished.stderr);
     }
     assert!(stdout(&home, &["prune", "--older-than", "1d"]).contains("0 sessions"));
-    assert_eq!(fs::read_dir(home.path("")).unwrap().count(), 0);
+    let files: Vec<_> = fs::read_dir(home.path("")).unwrap().map(|file| file.unwrap().file_name()).collect();
+    assert_eq!(files, ["mock-server.log"]);
 }
 
 #[test]

@@ -104,17 +104,6 @@ fn a_command_that_cannot_start_is_an_error_with_its_stderr_and_no_ticket() {
 }
 
 #[test]
-fn a_name_that_matches_no_tool_gets_the_nearest() {
-    let home = Home::new();
-    let share = home.share(&["--allow", "raed_file,echo", "--deny", "wrte_*"]);
-    share.process.wait_for_stderr("--allow 'raed_file' matches no tool. The nearest name is 'read_file'.");
-    share.process.wait_for_stderr("--deny 'wrte_*' matches no tool. The nearest name is 'write_file'.");
-    assert!(
-        share.process.stderr().contains(share.ticket()) && !share.process.stderr().contains("'echo' matches")
-    );
-}
-
-#[test]
 fn the_default_name_comes_from_the_command() {
     let home = Home::new();
     let cases = [

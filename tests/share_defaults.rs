@@ -95,7 +95,8 @@ fn an_identity_key_reaches_neither_a_guest_nor_a_log() {
 /// `share FLAGS -- mock_server ARGUMENTS`, which ends by itself, with the record out of the way.
 fn try_share(home: &Home, flags: &[&str], arguments: &[&str]) -> Finished {
     let (elsewhere, server) = (Home::new(), mock_server());
-    let own = ["share", "--bind", "127.0.0.1", "--ttl", "1ms", "--no-check"];
+    let mut own = vec!["share", "--bind", "127.0.0.1", "--ttl", "1ms", "--no-check"];
+    own.extend(flags.contains(&"--identity").then_some("--renew"));
     let mut command = home.command(&[&own[..], flags, &["--", &server], arguments].concat());
     command.env("MCPWIRE_DB", elsewhere.path("audit.db"));
     Running::start(command).finish()

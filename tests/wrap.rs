@@ -139,7 +139,7 @@ fn approval_is_asked_through_the_client_or_denied() {
         let call = client.begin_call("echo", json!({ "text": "hi" }));
         let question = client.wait_for(|message| message["method"] == "elicitation/create");
         assert!(question["params"]["message"].as_str().unwrap().contains(r#"{"text":"hi"}"#));
-        client.send(&json!({ "jsonrpc": "2.0", "id": question["id"], "result": { "action": action } }));
+        client.send(&json!({ "jsonrpc": "2.0", "id": question["id"], "result": { "action": action, "content": { "approve": true } } }));
         assert!(client.response(call).to_string().contains(expected));
     }
     let mut unable = home.wrap(&["--confirm"]);

@@ -8,8 +8,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use mcpwire_engine::json::{Dialect, Document};
 use mcpwire_engine::redact::{MARKER, Redactor, Rules};
+use mcpwire_engine::wire::json::{Dialect, Document};
 use serde_json::{Value, json};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;

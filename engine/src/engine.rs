@@ -1,184 +1,415 @@
-//! The state machine: admission, time limits and the end.
+//! All connections together: admission, principals, the memory budget and the end.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::approval::{Answer, ApprovalId};
-use crate::context::Context;
-use crate::event::{Action, Closure, Event};
-use crate::guest::Guest;
-use crate::policy::Policy;
-use crate::record::{Ending, Fact, GuestId, Side};
+use crate::action::{Action, Label, Outgoing, Save};
+use crate::connection::{Connection, Shared};
+use crate::event::{Answer, Arrival, Event};
+use crate::firewall::{Access, Context, Firewall, Operator, PinState, QuotaState};
+use crate::memory::{Meter, Turns};
+use crate::output::{Address, Outbox};
+use crate::reason::{CloseReason, ExitReason};
+use crate::record::{ConnectionId, Record, RecordKind, Severity};
+use crate::refusal::Refusal;
+use crate::rules::{Grant, Principal, Rules};
+use crate::settings::{Lifetime, Settings};
 use crate::time::Now;
+use crate::wire::Side;
+use crate::wire::message::compose;
 
-/// The steady clock may stop while the machine sleeps, so the wall clock is read this often.
+/// The steady clock may stop while the machine sleeps, so a time limit is checked against the wall clock this often.
 const EXPIRY_CHECK: Duration = Duration::from_secs(1);
-/// A server outlives its guest by seconds. So many may, or as many as there may be guests.
+/// A server outlives its client by seconds. This many may do so at once, or as many as there may be connections.
 const MAX_DEPARTING: usize = 16;
-
-/// Where an engine stands, which decides whom it trusts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Between other people's clients and our server. It outlasts its guests.
-    Share,
-    /// Between our client and someone else's share. It connects again when the share is lost.
-    Join,
-    /// Between our client and our server. Without rules it changes nothing.
-    Wrap,
-}
 
 /// Decides what passes between MCP clients and their servers.
 ///
-/// After each [`handle_event`](Self::handle_event), call [`poll_action`](Self::poll_action) until it
-/// gives `None`, and carry the actions out in order. Then wait for input, or for
-/// [`poll_timeout`](Self::poll_timeout). The [crate guide](crate) has a whole example.
+/// After each [`handle_event`](Self::handle_event) or [`admit`](Self::admit), call
+/// [`poll_action`](Self::poll_action) until it gives `None`, and carry the actions out in order. Then wait for input,
+/// or for [`poll_timeout`](Self::poll_timeout). The [crate guide](crate) has a whole example.
 pub struct Engine {
-    cx: Context,
-    guests: BTreeMap<GuestId, Guest>,
+    settings: Settings,
+    outbox: Outbox,
+    connections: BTreeMap<ConnectionId, Connection>,
+    accounts: BTreeMap<Principal, Account>,
+    /// One for each set of pins that some rules have.
+    pins: Vec<PinState>,
+    operator: Operator,
+    meter: Meter,
+    turns: Turns,
     started: Now,
-    locked: bool,
+    /// When some principal's time may be up, or its wait for a paid call.
+    quota_check: Option<Duration>,
+    is_locked: bool,
     phase: Phase,
+}
+
+/// What is kept for one principal.
+struct Account {
+    /// Empty once it is revoked.
+    servers: BTreeMap<Arc<str>, Arc<Rules>>,
+    quota: QuotaState,
+    access: BTreeMap<Arc<str>, Access>,
 }
 
 enum Phase {
     Running,
-    AwaitingServers(Ending),
-    Exited(Ending),
+    AwaitingServers(ExitReason),
+    Exited(ExitReason),
 }
 
 impl Engine {
-    /// An engine whose time limit starts `now`. `seed` must be random: it names our own requests.
-    pub fn new(role: Role, policy: Policy, seed: u128, now: Now) -> Self {
-        let cx = Context::new(role, policy, seed, now);
-        Self { cx, guests: BTreeMap::new(), started: now, locked: false, phase: Phase::Running }
+    /// An engine that admits nobody until it is given an [`Event::Grant`]. `seed` must be random: it names our own
+    /// requests.
+    pub fn new(settings: Settings, seed: u128, now: Now) -> Self {
+        Self {
+            outbox: Outbox::new(seed, now),
+            connections: BTreeMap::new(),
+            accounts: BTreeMap::new(),
+            pins: Vec::new(),
+            operator: Operator::new(settings.approver),
+            meter: Meter::default(),
+            turns: Turns::default(),
+            started: now,
+            quota_check: None,
+            is_locked: false,
+            phase: Phase::Running,
+            settings,
+        }
     }
 
-    /// Takes one event. An event about a guest that is gone is ignored.
-    pub fn handle_event(&mut self, now: Now, event: Event) {
-        self.cx.now = now;
-        if self.time_left() == Some(Duration::ZERO) {
-            self.stop(Ending::Expired);
-        }
-        match event {
-            Event::Arrived { guest, fingerprint, path } => self.admit(guest, fingerprint, path),
-            Event::Guest(id, event) => self.with_guest(id, |guest, cx| guest.handle_event(cx, event)),
-            Event::Answered(id, answer) => self.answer(id, answer),
-            Event::OperatorLeft => {
-                self.cx.operator_present = false;
-                self.with_each_guest(Guest::reconsider_prompts);
+    /// Decides about a new client. If it is admitted, an [`Action::Open`] for its server follows.
+    pub fn admit(&mut self, now: Now, arrival: Arrival) -> Result<ConnectionId, CloseReason> {
+        self.outbox.now = now;
+        self.enforce_quotas();
+        let Arrival { principal, server, fingerprint, path } = arrival;
+        let admitted =
+            self.find_server(&principal, server).and_then(|found| self.make_room().map(|()| found));
+        let (server, rules) = match admitted {
+            Ok(found) => found,
+            Err(reason) => {
+                if matches!(self.phase, Phase::Running) {
+                    self.record(RecordKind::Refused { fingerprint, path, reason: reason.clone() });
+                }
+                self.exit_if_done();
+                return Err(reason);
             }
-            Event::Lock(locked) => self.locked = locked,
-            Event::Stop(ending) => self.stop(ending),
-            Event::Timeout => self.with_each_guest(Guest::handle_timeout),
-        }
-        if self.cx.allowance.is_spent()
-            && !self.guests.values().any(|guest| guest.is_owed_a_result(now.steady))
-        {
-            self.stop(Ending::BudgetSpent);
+        };
+        let id = ConnectionId(self.outbox.totals.connections + 1);
+        self.outbox.actions.push_back(Action::Open { connection: id, server: server.clone() });
+        let meter = self.settings.max_memory.map(|_| self.meter.split());
+        let address = Address { connection: id, server, is_client_open: true, meter };
+        self.connections.insert(id, Connection::new(principal, rules, address, &self.settings));
+        self.with_connection(id, |connection, shared| {
+            connection.record(shared, RecordKind::Opened { fingerprint, path })
+        });
+        self.enforce_quotas();
+        Ok(id)
+    }
+
+    /// Takes one event. An event about a connection that is gone is ignored.
+    pub fn handle_event(&mut self, now: Now, event: Event) {
+        self.outbox.now = now;
+        if let Event::Connection(id, event) = event {
+            // This is the data path, so only the one principal's quota is looked at.
+            let Some(principal) = self.connections.get(&id).map(|connection| connection.principal.clone())
+            else {
+                return;
+            };
+            self.enforce_quota(&principal);
+            self.with_connection(id, |connection, shared| connection.handle_event(shared, event));
+            self.enforce_quota(&principal);
+        } else {
+            self.enforce_quotas();
+            self.handle_control(event);
+            self.enforce_quotas();
         }
         self.exit_if_done();
     }
 
     /// The next thing to do.
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.cx.actions.pop_front()
+        self.outbox.actions.pop_front()
     }
 
     /// When, on the steady clock, to hand in [`Event::Timeout`]. It does no harm to do so early.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        let expiry = self.time_left().map(|left| self.cx.now.steady + left.min(EXPIRY_CHECK));
-        self.guests.values().filter_map(|guest| guest.poll_timeout(&self.cx)).chain(expiry).min()
+        let own = [self.quota_check, self.turns.poll_timeout(self.outbox.now.steady)];
+        self.connections.values().map(Connection::poll_timeout).chain(own).flatten().min()
     }
 
-    /// Whether this guest's client waits for an answer, so that silence on its link is urgent.
-    pub fn is_waiting(&self, guest: GuestId) -> bool {
-        self.guests.get(&guest).is_some_and(Guest::is_waiting)
+    /// Whether this connection's client waits for an answer, so that silence on its link is urgent.
+    pub fn is_waiting(&self, connection: ConnectionId) -> bool {
+        self.connections.get(&connection).is_some_and(Connection::is_waiting)
     }
 
-    fn time_left(&self) -> Option<Duration> {
-        let ttl = self.cx.policy.ttl.filter(|_| matches!(self.phase, Phase::Running))?;
-        Some(ttl.saturating_sub(self.elapsed()))
-    }
-
-    fn elapsed(&self) -> Duration {
-        let (now, started) = (self.cx.now, self.started);
-        now.steady.saturating_sub(started.steady).max(now.wall.saturating_sub(started.wall))
-    }
-
-    fn admit(&mut self, id: GuestId, fingerprint: String, path: String) {
-        if let Err(reason) = self.make_room() {
-            if matches!(self.phase, Phase::Running) {
-                self.cx.record(None, Fact::GuestRefused(format!("{fingerprint} ({path}): {reason}")));
-            }
-            return self.cx.act(Action::Close { guest: id, side: Side::Client, reason });
+    /// Whether more may be read from either side of a connection, within [`Settings::max_memory`]. Ask before each
+    /// read. After a no, ask again after the next [`Event::Timeout`].
+    ///
+    /// A message counts until the last clone of its bytes is dropped.
+    pub fn may_read(&mut self, now: Now, id: ConnectionId) -> bool {
+        let Some((shares, connection)) = self.settings.shares().zip(self.connections.get(&id)) else {
+            return true;
+        };
+        self.outbox.now = now;
+        let footprint = connection.footprint();
+        let unfinished =
+            || self.connections.values().map(|other| other.footprint().unfinished).sum::<usize>();
+        let is_small = footprint.total() < shares.guaranteed;
+        if is_small || self.meter.total() + unfinished() < shares.pool {
+            // It keeps its place in the queue, since the pool may be full again at once.
+            self.turns.release(id, is_small);
+            return true;
         }
-        self.cx.totals.guests += 1;
-        self.cx.act(Action::Open(id));
-        self.cx.record(Some(id), Fact::GuestJoined { fingerprint, path });
-        self.guests.insert(id, Guest::new(id, &self.cx));
+        self.turns.request(now.steady, id, footprint)
     }
 
-    fn make_room(&mut self) -> Result<(), Closure> {
-        match &self.phase {
-            Phase::AwaitingServers(ending) | Phase::Exited(ending) => {
-                return Err(Closure::Ended(ending.clone()));
+    fn handle_control(&mut self, event: Event) {
+        match event {
+            Event::Connection(..) => {}
+            Event::Grant(principal, grant) => self.grant(principal, grant),
+            Event::Revoke(principal) => {
+                self.accounts.get_mut(&principal).into_iter().for_each(|account| account.servers.clear());
+                self.with_connections_of(Some(&principal), |connection, shared| {
+                    connection.close(shared, CloseReason::Revoked)
+                });
             }
-            Phase::Running if self.cx.allowance.is_spent() => {
-                return Err(Closure::Ended(Ending::BudgetSpent));
+            Event::Answered(id, answer) => {
+                self.with_firewalls(|firewall, cx| firewall.answer_prompt(cx, id, answer));
+                if answer == Answer::Always {
+                    self.with_firewalls(Firewall::reconsider_prompts);
+                }
             }
-            Phase::Running if self.locked => return Err(Closure::Locked),
-            Phase::Running => {}
+            Event::OperatorLeft => {
+                self.operator.is_present = false;
+                self.with_firewalls(Firewall::reconsider_prompts);
+            }
+            Event::Lock(is_locked) => {
+                if std::mem::replace(&mut self.is_locked, is_locked) != is_locked {
+                    self.outbox.actions.push_back(Action::Save(Save::Lock(is_locked)));
+                }
+            }
+            Event::SaveFailed(cause) => self.save_failed(cause),
+            Event::Stop(reason) => self.stop(reason),
+            Event::Timeout => {
+                self.with_firewalls(Firewall::handle_timeout);
+                let footprint = |id| self.connections.get(&id).map(Connection::footprint).unwrap_or_default();
+                if let Some(stalled) = self.turns.handle_timeout(self.outbox.now.steady, footprint) {
+                    self.with_connection(stalled, |connection, shared| {
+                        connection.close(shared, CloseReason::Stalled)
+                    });
+                }
+            }
         }
-        let max_guests = self.cx.policy.max_guests;
-        if self.guests.len() >= max_guests.saturating_add(max_guests.max(MAX_DEPARTING)) {
-            return Err(Closure::Full);
+    }
+
+    fn grant(&mut self, principal: Principal, Grant { servers, quota, usage }: Grant) {
+        for pins in servers.values().filter_map(|rules| rules.pins.as_ref()) {
+            if !self.pins.iter().any(|state| Arc::ptr_eq(&state.source, pins)) {
+                self.pins.push(PinState::new(pins.clone()));
+            }
         }
-        if self.guests.values().filter(|guest| guest.is_present()).count() < max_guests {
+        let now = self.outbox.now;
+        let account = self.accounts.entry(principal.clone()).or_insert_with(|| {
+            let quota = QuotaState::new(principal.clone(), quota, usage, now);
+            Account { servers: BTreeMap::new(), quota, access: BTreeMap::new() }
+        });
+        account.quota.replace(quota, now);
+        account.servers = servers.clone();
+        // A tighter quota must hold before any held call is let go.
+        self.enforce_quota(&principal);
+        for id in self.connections_of(Some(&principal)) {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            match servers.get(&connection.address.server) {
+                Some(rules) if Arc::ptr_eq(rules, &connection.rules) => {}
+                Some(rules) => {
+                    connection.rules = rules.clone();
+                    self.with_connection(id, |connection, shared| {
+                        let (firewall, mut cx) = connection.firewall(shared);
+                        firewall.rules_replaced(&mut cx);
+                    });
+                }
+                None => self.with_connection(id, |connection, shared| {
+                    connection.close(shared, CloseReason::UnknownServer)
+                }),
+            }
+        }
+        self.pins.retain(|state| Arc::strong_count(&state.source) > 1);
+    }
+
+    fn find_server(
+        &self,
+        principal: &Principal,
+        name: Option<Arc<str>>,
+    ) -> Result<(Arc<str>, Arc<Rules>), CloseReason> {
+        if let Phase::AwaitingServers(reason) | Phase::Exited(reason) = &self.phase {
+            return Err(CloseReason::Ended(reason.clone()));
+        }
+        let account = self.accounts.get(principal).filter(|account| !account.servers.is_empty());
+        let Account { servers, quota, .. } = account.ok_or(CloseReason::Revoked)?;
+        if let Some(reason) = quota.end(self.outbox.now) {
+            return Err(CloseReason::Ended(reason));
+        }
+        let found = match name {
+            Some(name) => servers.get_key_value(&name),
+            None => servers.first_key_value().filter(|_| servers.len() == 1),
+        };
+        found.map(|(name, rules)| (name.clone(), rules.clone())).ok_or(CloseReason::UnknownServer)
+    }
+
+    fn make_room(&mut self) -> Result<(), CloseReason> {
+        let most = self.settings.max_connections;
+        if self.is_locked {
+            return Err(CloseReason::Locked);
+        }
+        if self.connections.len() >= most.saturating_add(most.max(MAX_DEPARTING)) {
+            return Err(CloseReason::Full);
+        }
+        if self.connections.values().filter(|connection| connection.is_open()).count() < most {
             return Ok(());
         }
-        let silent = self.guests.iter().filter_map(|(&id, guest)| Some((guest.silent_since()?, id)));
-        let (_, longest_silent) = silent.min().ok_or(Closure::Full)?;
-        self.with_guest(longest_silent, |guest, cx| guest.close(cx, Closure::Evicted));
+        let silent =
+            self.connections.iter().filter_map(|(&id, connection)| Some((connection.silent_since()?, id)));
+        let (_, longest_silent) = silent.min().ok_or(CloseReason::Full)?;
+        self.with_connection(longest_silent, |connection, shared| {
+            connection.close(shared, CloseReason::Evicted)
+        });
         Ok(())
     }
 
-    fn answer(&mut self, id: ApprovalId, answer: Answer) {
-        self.with_each_guest(|guest, cx| guest.answer_prompt(cx, id, answer));
-        if answer == Answer::Always {
-            self.with_each_guest(Guest::reconsider_prompts);
+    fn enforce_quotas(&mut self) {
+        self.quota_check = None;
+        // Where a quota ends only its own connections, a principal that has none can wait until it comes.
+        let principals: Vec<_> = match self.settings.lifetime {
+            Lifetime::Unlimited => {
+                self.connections.values().map(|connection| connection.principal.clone()).collect()
+            }
+            _ => self.accounts.keys().cloned().collect(),
+        };
+        principals.iter().for_each(|principal| self.enforce_quota(principal));
+    }
+
+    /// Ends a principal's access if its time is up, or if its calls are spent and all have had their results.
+    fn enforce_quota(&mut self, principal: &Principal) {
+        let now = self.outbox.now;
+        let Some(account) = self.accounts.get(principal).filter(|_| matches!(self.phase, Phase::Running))
+        else {
+            return;
+        };
+        let mut check_at = account.quota.time_left(now).map(|left| now.steady + left.min(EXPIRY_CHECK));
+        let mut end = account.quota.end(now);
+        if end == Some(ExitReason::BudgetSpent) {
+            let open = || {
+                self.connections
+                    .values()
+                    .filter(|connection| connection.is_open() && connection.principal == *principal)
+            };
+            let tasks =
+                |connection: &Connection| account.access.get(&connection.address.server)?.tasks.owed_until();
+            let owed_until =
+                open().filter_map(|connection| connection.paid_until().max(tasks(connection))).max();
+            let owed_until = owed_until.filter(|&until| until > now.steady);
+            check_at = check_at.into_iter().chain(owed_until).min();
+            end.take_if(|_| owed_until.is_some() || open().any(Connection::has_paid_call));
+        }
+        match end {
+            None => self.quota_check = self.quota_check.into_iter().chain(check_at).min(),
+            Some(reason) if self.settings.lifetime == Lifetime::Unlimited => {
+                self.with_connections_of(Some(principal), |connection, shared| {
+                    connection.stop(shared, reason.clone())
+                });
+            }
+            Some(reason) => self.stop(reason),
         }
     }
 
-    fn stop(&mut self, ending: Ending) {
+    /// Takes back the messages that would have gone out on the strength of what could not be stored, and stops.
+    fn save_failed(&mut self, cause: String) {
+        let reason = ExitReason::SaveFailed(cause.clone());
+        let error = Refusal::closed(&CloseReason::Ended(reason.clone())).to_json();
+        self.outbox.actions.retain_mut(|action| {
+            let (Action::Forward(message) | Action::Redact(message)) = action else { return true };
+            let (Side::Client, Label::Response(id, _)) = (message.to, &message.label) else {
+                return message.to == Side::Client;
+            };
+            *action = Action::Block(Outgoing { bytes: compose::error(Some(id), &error), ..message.clone() });
+            true
+        });
+        match self.phase {
+            Phase::Running => self.stop(reason),
+            _ => self.outbox.actions.push_front(Action::Record(Record::new(
+                self.outbox.now.wall,
+                RecordKind::Notice(Severity::Warning, cause),
+            ))),
+        }
+    }
+
+    fn stop(&mut self, reason: ExitReason) {
         if matches!(self.phase, Phase::Running) {
-            self.phase = Phase::AwaitingServers(ending.clone());
-            self.with_each_guest(|guest, cx| guest.stop(cx, ending.clone()));
+            (self.phase, self.quota_check) = (Phase::AwaitingServers(reason.clone()), None);
+            self.with_connections_of(None, |connection, shared| connection.stop(shared, reason.clone()));
         }
     }
 
     fn exit_if_done(&mut self) {
-        let Phase::AwaitingServers(ending) = &self.phase else { return };
-        if self.guests.is_empty() {
-            self.cx.totals.duration = self.elapsed();
-            self.cx.record(None, Fact::Ended(ending.clone(), self.cx.totals));
-            self.cx.act(Action::Exit(ending.clone()));
-            self.phase = Phase::Exited(ending.clone());
+        if let Phase::AwaitingServers(reason) = &self.phase
+            && self.connections.is_empty()
+        {
+            let reason = reason.clone();
+            self.outbox.totals.duration = self.outbox.now.since(self.started);
+            self.record(RecordKind::Ended(reason.clone(), self.outbox.totals));
+            self.outbox.actions.push_back(Action::Exit(reason.clone()));
+            self.phase = Phase::Exited(reason);
         }
     }
 
-    fn with_guest(&mut self, id: GuestId, change: impl FnOnce(&mut Guest, &mut Context)) {
-        let Some(guest) = self.guests.get_mut(&id) else { return };
-        change(guest, &mut self.cx);
-        let Some(ending) = guest.settle(&mut self.cx) else { return };
-        self.guests.remove(&id);
-        if self.cx.role != Role::Share {
-            self.stop(ending);
+    fn record(&mut self, kind: RecordKind) {
+        self.outbox.record(Record::new(self.outbox.now.wall, kind));
+    }
+
+    /// Lends a connection what it shares with others, and forgets it if it has then ended.
+    fn with_connection(&mut self, id: ConnectionId, change: impl FnOnce(&mut Connection, &mut Shared<'_>)) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let account = self.accounts.get_mut(&connection.principal).expect("an account is never removed");
+        let pins = connection.rules.pins.as_ref();
+        let shared = &mut Shared {
+            settings: &self.settings,
+            outbox: &mut self.outbox,
+            quota: &mut account.quota,
+            access: account.access.entry(connection.address.server.clone()).or_default(),
+            pins: pins.and_then(|pins| self.pins.iter_mut().find(|state| Arc::ptr_eq(&state.source, pins))),
+            operator: &mut self.operator,
+        };
+        change(connection, shared);
+        let Some(reason) = connection.settle(shared) else { return };
+        self.connections.remove(&id);
+        self.turns.release(id, true);
+        if self.settings.lifetime == Lifetime::Connection {
+            self.stop(reason);
         }
     }
 
-    fn with_each_guest(&mut self, mut change: impl FnMut(&mut Guest, &mut Context)) {
-        for id in self.guests.keys().copied().collect::<Vec<_>>() {
-            self.with_guest(id, &mut change);
-        }
+    /// Those of one principal, or with `None` all.
+    fn connections_of(&self, principal: Option<&Principal>) -> Vec<ConnectionId> {
+        let is_its =
+            |connection: &Connection| principal.is_none_or(|principal| connection.principal == *principal);
+        self.connections.iter().filter(|(_, connection)| is_its(connection)).map(|(&id, _)| id).collect()
+    }
+
+    fn with_connections_of(
+        &mut self,
+        principal: Option<&Principal>,
+        mut change: impl FnMut(&mut Connection, &mut Shared<'_>),
+    ) {
+        self.connections_of(principal).into_iter().for_each(|id| self.with_connection(id, &mut change));
+    }
+
+    fn with_firewalls(&mut self, mut change: impl FnMut(&mut Firewall, &mut Context<'_>)) {
+        self.with_connections_of(None, |connection, shared| {
+            let (firewall, mut cx) = connection.firewall(shared);
+            change(firewall, &mut cx);
+        });
     }
 }

@@ -1,151 +1,87 @@
-//! What goes into the engine, and what comes out.
+//! What goes into the engine.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::approval::{Answer, Approval, ApprovalId};
-use crate::policy::Definitions;
-use crate::record::{Ending, GuestId, Record, Side};
+use crate::action::ApprovalId;
+use crate::reason::{ExitReason, UpstreamError};
+use crate::record::ConnectionId;
+use crate::rules::{Grant, Principal};
+use crate::wire::Side;
+
+/// A client that wants in. See [`Engine::admit`](crate::Engine::admit).
+#[derive(Clone, Debug, Default)]
+pub struct Arrival {
+    /// Whom it has proved to be.
+    pub principal: Principal,
+    /// The server that it asks for. It need not say if its grant has only one.
+    pub server: Option<Arc<str>>,
+    /// A short name for its session, for the record.
+    pub fingerprint: String,
+    /// How it is connected, for the record.
+    pub path: String,
+}
 
 /// Something that happened outside the engine.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// A client wants in. The answer is [`Action::Open`] or [`Action::Close`].
-    Arrived {
-        /// A number that no guest has had before.
-        guest: GuestId,
-        /// A short name for its session.
-        fingerprint: String,
-        /// How it is connected.
-        path: String,
-    },
-    /// Something happened to one guest, or to its server.
-    Guest(GuestId, GuestEvent),
-    /// The operator answered an [`Action::Prompt`].
+    /// Something happened to one connection's client or server.
+    Connection(ConnectionId, ConnectionEvent),
+    /// This principal may connect, under these rules. An earlier grant is replaced at once: held calls are judged
+    /// again, and connections to a server that is no longer granted are closed. What it has used still counts.
+    Grant(Principal, Grant),
+    /// This principal may no longer connect, and its connections are closed.
+    Revoke(Principal),
+    /// The operator answered an [`Action::Prompt`](crate::Action::Prompt).
     Answered(ApprovalId, Answer),
-    /// There is nobody to ask any more, so every call that needs approval is denied.
+    /// There is nobody to ask any more, so every call that needs the operator's approval is denied.
     OperatorLeft,
-    /// Refuse new guests, or admit them again.
+    /// Refuse new connections, or admit them again.
     Lock(bool),
+    /// The last [`Action::Save`](crate::Action::Save) failed, as described. Report this before taking another
+    /// action: the messages that depended on it are then taken back, and the run ends.
+    SaveFailed(String),
     /// End everything.
-    Stop(Ending),
+    Stop(ExitReason),
     /// The time given by [`Engine::poll_timeout`](crate::Engine::poll_timeout) has come.
     Timeout,
 }
 
-/// Something that happened to one guest, or to its server.
+/// Something that happened to one connection's client or server.
 #[derive(Clone, Debug)]
-pub enum GuestEvent {
+pub enum ConnectionEvent {
     /// Bytes from one side, cut anywhere.
     Bytes(Side, Bytes),
     /// Bytes from the server's stderr, cut anywhere.
     Stderr(Bytes),
     /// The client will send no more, but still reads its answers.
     ClientFinished,
-    /// The client is gone, for this reason.
+    /// The client is gone, as described.
     ClientLeft(String),
     /// The link is up by this path, or has fallen silent (`None`) and may come back.
     Path(Option<String>),
-    /// The operator wants this guest gone.
+    /// The link's round trip was measured.
+    RoundTrip(Duration),
+    /// The operator wants this connection closed.
     Disconnect,
-    /// The host has admitted us. Only [`Role::Join`](crate::Role::Join) waits for this.
+    /// The upstream was dialled, and has admitted us. See [`Settings::reconnect`](crate::Settings::reconnect).
     Connected {
         /// The host's limit on one message.
         max_message: usize,
     },
     /// The server has ended or could not be reached, and all its output has been handed in.
-    ServerEnded(Loss),
+    ServerEnded(UpstreamError),
 }
 
-/// How a server was lost.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Loss {
-    /// The cause in words, as in `server exited with status 3`.
-    pub cause: String,
-    /// Set if trying again would be of no use.
-    pub ending: Option<Ending>,
-}
-
-impl Loss {
-    /// A loss that a new connection might make good.
-    pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), ending: None }
-    }
-}
-
-/// Something for the caller to do. Bytes are always whole lines.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    /// Write these bytes to that side.
-    Forward {
-        /// Whose connection.
-        guest: GuestId,
-        /// Which end of it.
-        to: Side,
-        /// The message.
-        bytes: Bytes,
-    },
-    /// A message was stopped or cannot be answered: write our error to the side that waits.
-    Block {
-        /// Whose connection.
-        guest: GuestId,
-        /// Which end of it.
-        to: Side,
-        /// The error response.
-        bytes: Bytes,
-    },
-    /// Write this message, from which secrets were removed, to the client.
-    Redact {
-        /// Whose client.
-        guest: GuestId,
-        /// The message.
-        bytes: Bytes,
-    },
-    /// Ask the operator, and report back with [`Event::Answered`].
-    Prompt(Approval),
-    /// Close one side, after writing what was queued for it. Closing the server is reported back
-    /// with [`GuestEvent::ServerEnded`].
-    Close {
-        /// Whose connection.
-        guest: GuestId,
-        /// Which end of it.
-        side: Side,
-        /// Why.
-        reason: Closure,
-    },
-    /// Take back a prompt that was not answered.
-    Withdraw(ApprovalId),
-    /// Start this guest's server, or dial its host.
-    Open(GuestId),
-    /// Store these accepted tool definitions, in place of those stored before.
-    SavePins(Definitions),
-    /// Hand this to whatever keeps or shows the record.
-    Record(Record),
-    /// Everything has ended. This is the last action.
-    Exit(Ending),
-}
-
-/// Why a connection is closed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Closure {
-    /// Everything is ending.
-    #[error("{0}")]
-    Ended(Ending),
-    /// The share has as many guests as it may.
-    #[error("the share is full")]
-    Full,
-    /// The share admits no new guests.
-    #[error("the share is locked")]
-    Locked,
-    /// The operator disconnected this guest.
-    #[error("disconnected by the host")]
-    Disconnected,
-    /// This guest was silent, and another needed its place.
-    #[error("silent, and its place was needed")]
-    Evicted,
-    /// This guest's server ended.
-    #[error("{0}")]
-    ServerEnded(String),
-    /// This guest's client has left.
-    #[error("{0}")]
-    ClientLeft(String),
+/// The operator's answer about a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// Run this call.
+    Yes,
+    /// Refuse this call.
+    No,
+    /// Run this call, and every later call of this tool by the same principal.
+    Always,
 }

@@ -3,75 +3,79 @@
 //! Text in a record comes from peers and servers as it arrived: a reader masks secrets in it, and
 //! escapes it for wherever it is shown.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
+pub use crate::reason::{CloseReason, ExitReason, UpstreamError};
 use crate::redact::Findings;
+pub use crate::wire::Outcome;
+use crate::wire::Side;
 
-/// One client and the server process that serves it. The caller picks the numbers.
+/// One client and the server that serves it. Connections are numbered from 1, in the order of their admission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GuestId(pub u64);
+pub struct ConnectionId(pub u64);
 
-/// One end of an MCP connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// The agent's end.
-    Client,
-    /// The end that has the tools.
-    Server,
-}
-
-impl Side {
-    /// The opposite end.
-    pub fn other(self) -> Self {
-        match self {
-            Self::Client => Self::Server,
-            Self::Server => Self::Client,
-        }
-    }
-}
+/// One request, with everything that belongs to it: its response, its cancellation, and the later rounds of a call
+/// that the server asked to see again. No number is used twice in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
 
 /// Something that happened.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     /// When, since the Unix epoch.
     pub at: Duration,
-    /// The guest that it concerns, if one.
-    pub guest: Option<GuestId>,
+    /// The connection that it concerns, if one.
+    pub connection: Option<ConnectionId>,
+    /// The name of that connection's server.
+    pub server: Option<Arc<str>>,
     /// What happened.
-    pub fact: Fact,
+    pub kind: RecordKind,
+}
+
+impl Record {
+    /// A record that concerns no one connection.
+    pub fn new(at: Duration, kind: RecordKind) -> Self {
+        Self { at, connection: None, server: None, kind }
+    }
 }
 
 /// The things that can happen.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fact {
+pub enum RecordKind {
     /// A message was judged, or made.
     Message(Message),
-    /// A guest was admitted.
-    GuestJoined {
+    /// A connection was admitted.
+    Opened {
         /// A short name for its session, such as `b7fe859d`. Empty for a local client.
         fingerprint: String,
         /// How it is connected, such as `direct 192.0.2.7:4011` or `stdio`.
         path: String,
     },
-    /// A guest is now reached another way, or has fallen silent (`None`) and may come back.
+    /// A connection now takes another path, or has fallen silent (`None`) and may come back.
     PathChanged(Option<String>),
-    /// A guest's round trip was measured. This is for live displays, and is not worth storing.
+    /// A connection's round trip was measured. This is for live displays, and is not worth storing.
     RoundTrip(Duration),
-    /// A guest's session ended, for this reason.
-    GuestLeft(String),
-    /// A guest was not admitted, for this reason.
-    GuestRefused(String),
+    /// A connection was closed.
+    Closed(CloseReason),
+    /// A client was not admitted.
+    Refused {
+        /// A short name for its session.
+        fingerprint: String,
+        /// How it came.
+        path: String,
+        /// Why not.
+        reason: CloseReason,
+    },
     /// The server wrote a line, given without its ending, that is no protocol message.
     ServerOutput(Stream, Bytes),
-    /// The server process ended, as in `server exited with status 3`.
-    ServerEnded(String),
-    /// The sandbox refused a connection.
-    ConnectionRefused {
+    /// The server ended, or the link to it did.
+    ServerEnded(UpstreamError),
+    /// The sandbox kept a server from connecting somewhere.
+    EgressRefused {
         /// The host and port that the server asked for.
         target: String,
         /// Why not.
@@ -80,7 +84,7 @@ pub enum Fact {
     /// Something that the operator should know. It may hold several lines.
     Notice(Severity, String),
     /// Everything has ended. This is the last record.
-    Ended(Ending, Totals),
+    Ended(ExitReason, Totals),
 }
 
 /// A process's output stream.
@@ -108,6 +112,8 @@ pub struct Message {
     pub from: Side,
     /// What sort of message it is.
     pub kind: MessageKind,
+    /// The call that it belongs to. `None` for a notification, and for a line that belongs to no known request.
+    pub call: Option<CallId>,
     /// Its id, as JSON.
     pub id: Option<String>,
     /// Its method. A response has that of its request.
@@ -122,6 +128,8 @@ pub struct Message {
     pub arguments: Option<Range<usize>>,
     /// What we did with it.
     pub verdict: Verdict,
+    /// For an error response of ours, why the message that it stands in for was blocked.
+    pub refusal: Option<Cause>,
     /// Whether it used up one call of the budget. Later rounds of the same call do not.
     pub counted: bool,
 }
@@ -146,17 +154,6 @@ pub enum MessageKind {
     Unreadable,
 }
 
-/// How a request fared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It has a result.
-    Ok,
-    /// It has a result with `isError`.
-    ToolError,
-    /// It has a JSON-RPC error with this code.
-    Error(i64),
-}
-
 /// What we did with a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -166,73 +163,130 @@ pub enum Verdict {
     Redacted(Findings),
     /// It was not passed on. For a request, our error follows as a record of its own.
     Blocked {
-        /// The rule that stopped it, such as `allow`, `deny`, `confirm` or `max-calls`.
-        rule: &'static str,
-        /// The cause in words.
+        /// What stopped it.
+        cause: Cause,
+        /// The same in words.
         reason: String,
     },
     /// It is one of our own, or the answer to one.
     Own,
 }
 
-/// Why everything ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The time limit passed.
-    Expired,
-    /// The call budget was spent.
-    BudgetSpent,
-    /// The process received SIGINT.
-    Interrupted,
-    /// The process received SIGTERM, SIGHUP or SIGQUIT.
-    Terminated,
-    /// The operator asked for it.
-    Operator,
-    /// The local client closed the connection.
-    ClientLeft,
-    /// The server or the link to it is gone for good, for this reason.
-    ServerGone(String),
+/// Why a message was blocked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The tool or method is not on the allow list.
+    Allow,
+    /// The tool is on the deny list.
+    Deny,
+    /// The tool does not declare that it is read-only.
+    ReadOnly,
+    /// The definition is not the pinned one.
+    Pin,
+    /// The resource is not allowed.
+    AllowResource,
+    /// The prompt is not allowed.
+    AllowPrompt,
+    /// The task is not this principal's.
+    Task,
+    /// Roots do not cross.
+    Roots,
+    /// The server may not use the client's model.
+    Sampling,
+    /// The message holds the redaction marker.
+    Marker,
+    /// The [`Rule`](crate::rules::Rule) of this name refused the call.
+    Rule(&'static str),
+    /// The call was not approved.
+    Confirm,
+    /// The call budget is spent.
+    MaxCalls,
+    /// The call is over the rate.
+    Rate,
+    /// The message is too large.
+    MaxMessage,
+    /// Too many requests are waiting.
+    Busy,
+    /// The client's message is malformed or ambiguous.
+    Malformed,
+    /// The response answers nothing that was asked.
+    Unasked,
+    /// The answer could not be read.
+    Unreadable,
+    /// The server's definitions could not be listed.
+    Unlisted,
+    /// The client cancelled the request while it was held.
+    Cancelled,
+    /// The server, the link or the run ended first.
+    Ended,
 }
 
-impl Ending {
-    /// A short, stable name for logs.
-    pub fn name(&self) -> &'static str {
+impl Cause {
+    /// A short, stable name for logs. For a rule it is the name of its flag.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Expired => "ttl",
-            Self::BudgetSpent => "max-calls",
-            Self::Interrupted => "sigint",
-            Self::Terminated => "sigterm",
-            Self::Operator => "user",
-            Self::ClientLeft => "eof",
-            Self::ServerGone(_) => "server",
+            Self::Allow => "allow",
+            Self::Deny => "deny",
+            Self::ReadOnly => "read-only",
+            Self::Pin => "pin",
+            Self::AllowResource => "allow-resource",
+            Self::AllowPrompt => "allow-prompt",
+            Self::Task => "task",
+            Self::Roots => "roots",
+            Self::Sampling => "sampling",
+            Self::Marker => "marker",
+            Self::Rule(name) => name,
+            Self::Confirm => "confirm",
+            Self::MaxCalls => "max-calls",
+            Self::Rate => "rate",
+            Self::MaxMessage => "max-message",
+            Self::Busy => "busy",
+            Self::Malformed => "malformed",
+            Self::Unasked => "unasked",
+            Self::Unreadable => "unreadable",
+            Self::Unlisted => "unlisted",
+            Self::Cancelled => "cancelled",
+            Self::Ended => "ended",
         }
     }
 }
 
-impl fmt::Display for Ending {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Expired => "the time limit expired",
-            Self::BudgetSpent => "the call budget was spent",
-            Self::Interrupted | Self::Terminated => "stopped by a signal",
-            Self::Operator => "stopped by the operator",
-            Self::ClientLeft => "the client closed the connection",
-            Self::ServerGone(cause) => cause,
-        })
-    }
-}
-
-/// Counts over the engine's whole life.
+/// Counts over a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     /// How long it ran.
     pub duration: Duration,
     /// Tool calls forwarded, which is what the budget counts.
     pub calls: u64,
-    /// Requests refused.
+    /// Clients' requests that were refused.
     pub blocked: u64,
     /// Secrets replaced.
     pub redactions: u64,
-    /// Guests admitted.
-    pub guests: u64,
+    /// Connections admitted.
+    pub connections: u64,
+}
+
+impl Totals {
+    /// Counts one record. Whoever shows totals counts with this, so that all of them agree.
+    pub fn add(&mut self, record: &RecordKind) {
+        match record {
+            RecordKind::Opened { .. } => self.connections += 1,
+            RecordKind::Message(message) => {
+                self.calls += u64::from(message.counted);
+                match &message.verdict {
+                    Verdict::Redacted(findings) => {
+                        self.redactions += findings.values().copied().map(u64::from).sum::<u64>();
+                    }
+                    Verdict::Blocked { cause, .. }
+                        if *cause != Cause::Cancelled && message.from == Side::Client =>
+                    {
+                        self.blocked +=
+                            u64::from(matches!(message.kind, MessageKind::Request | MessageKind::Unreadable));
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::json::JsonError;
-use crate::message::strict::Ambiguity;
-use crate::record::Verdict;
+use crate::reason::{CloseReason, ExitReason};
+use crate::record::{Cause, Verdict};
+use crate::redact::MARKER;
+use crate::wire::json::JsonError;
+use crate::wire::message::strict::Ambiguity;
 
 /// The code of [`Refusal::Gone`].
 pub(crate) const GONE: i64 = -31006;
@@ -15,19 +17,24 @@ pub(crate) const GONE: i64 = -31006;
 /// The first three texts are MCPWire's, which agents and scripts may match on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Refusal {
-    #[error("[MCPWire Firewall] {what} '{}' is not allowed by host.", shortened(.name))]
-    NotAllowed { what: &'static str, name: Arc<str>, rule: &'static str },
+    #[error("[MCPWire Firewall] {what} '{name}' is not allowed by host.")]
+    NotAllowed { what: &'static str, name: Arc<str>, cause: Cause },
     #[error("[MCPWire HITL] Host operator denied the call to '{}'.", shortened(.0))]
     Denied(Arc<str>),
     #[error("[MCPWire] Session call budget exhausted.")]
     BudgetSpent,
     #[error(
-        "[MCPWire Firewall] Tool '{}' is new or has changed since it was pinned. Review it, and accept it with --pin-update.",
-        shortened(.0)
+        "[MCPWire Firewall] {0} '{name}' is new or has changed since it was pinned. Review it, and accept it with --pin-update.",
+        name = shortened(.1)
     )]
-    NotPinned(Arc<str>),
+    NotPinned(&'static str, Arc<str>),
     #[error("[MCPWire Firewall] The call to '{}' was refused: {reason}.", shortened(.tool))]
-    Rule { rule: &'static str, tool: Arc<str>, reason: String },
+    Rule { cause: Cause, tool: Arc<str>, reason: String },
+    #[error(
+        "[MCPWire Firewall] The message was refused: it holds {MARKER}, which stands for data that was hidden from \
+         you. Send it again without that part."
+    )]
+    Marker,
     #[error("[MCPWire] Rate limit reached. Retry in {:.1} s.", (.0.as_secs_f64() * 10.0).ceil() / 10.0)]
     Rate(Duration),
     #[error("[MCPWire Firewall] The message was refused: {0}.")]
@@ -44,10 +51,12 @@ pub(crate) enum Refusal {
     TooLarge { size: usize, limit: usize },
     #[error("[MCPWire] Too many requests are waiting. Retry when some have been answered.")]
     Busy,
-    #[error("[MCPWire] The answer could not be read as JSON-RPC, so it was not passed on.")]
+    #[error(
+        "[MCPWire] The answer could not be read as one JSON-RPC message on one line, so it was not passed on."
+    )]
     Unreadable,
-    #[error("[MCPWire] The server's tools could not be listed to check this call: {0}.")]
-    Unlisted(&'static str),
+    #[error("[MCPWire] The server's {0} could not be listed to check this call: {1}.")]
+    Unlisted(&'static str, &'static str),
     #[error("[MCPWire] Not answered: {0}.")]
     Gone(String),
     #[error("[MCPWire] Not answered: {0}. The call may have run, and was not repeated.")]
@@ -74,36 +83,58 @@ impl Withheld {
 }
 
 impl Refusal {
-    /// The JSON-RPC code, and the rule's name in the record. Our own codes start at -31001, outside
-    /// the range that JSON-RPC and MCP reserve.
-    fn code_and_rule(&self) -> (i64, &'static str) {
+    /// The JSON-RPC code, and the cause in the record. Our own codes start at -31001, outside the range that
+    /// JSON-RPC and MCP reserve.
+    fn code_and_cause(&self) -> (i64, Cause) {
         match self {
-            Self::NotAllowed { rule, .. } => (-32601, rule),
-            Self::NotPinned(_) => (-32601, "pin"),
-            Self::Withheld(what) => (-32601, what.capability()),
-            Self::Denied(_) => (-32000, "confirm"),
-            Self::BudgetSpent => (-32000, "max-calls"),
-            Self::Json(JsonError::Syntax(_) | JsonError::Unicode) => (-32700, "malformed"),
-            Self::Ambiguous(Ambiguity::Member(..)) => (-32602, "malformed"),
-            Self::Json(_) | Self::Ambiguous(_) | Self::IdInUse => (-32600, "malformed"),
-            Self::Unasked => (-32600, "unasked"),
-            Self::Rule { rule, .. } => (-31001, rule),
-            Self::Rate(_) => (-31002, "rate"),
-            Self::TooLarge { .. } => (-31003, "max-message"),
-            Self::Busy => (-31004, "busy"),
-            Self::Unreadable => (-31005, "unreadable"),
-            Self::Unlisted(_) => (-31005, "unlisted"),
-            Self::Gone(_) => (GONE, "ended"),
-            Self::MayHaveRun(_) => (-31007, "ended"),
+            Self::NotAllowed { cause, .. } => (-32601, *cause),
+            Self::NotPinned(..) => (-32601, Cause::Pin),
+            Self::Withheld(Withheld::Roots) => (-32601, Cause::Roots),
+            Self::Withheld(Withheld::Sampling) => (-32601, Cause::Sampling),
+            Self::Denied(_) => (-32000, Cause::Confirm),
+            Self::BudgetSpent => (-32000, Cause::MaxCalls),
+            Self::Json(JsonError::Syntax(_) | JsonError::Unicode) => (-32700, Cause::Malformed),
+            Self::Ambiguous(Ambiguity::Member(..)) => (-32602, Cause::Malformed),
+            Self::Json(_) | Self::Ambiguous(_) | Self::IdInUse => (-32600, Cause::Malformed),
+            Self::Unasked => (-32600, Cause::Unasked),
+            Self::Rule { cause, .. } => (-31001, *cause),
+            Self::Marker => (-31001, Cause::Marker),
+            Self::Rate(_) => (-31002, Cause::Rate),
+            Self::TooLarge { .. } => (-31003, Cause::MaxMessage),
+            Self::Busy => (-31004, Cause::Busy),
+            Self::Unreadable => (-31005, Cause::Unreadable),
+            Self::Unlisted(..) => (-31005, Cause::Unlisted),
+            Self::Gone(_) => (GONE, Cause::Ended),
+            Self::MayHaveRun(_) => (-31007, Cause::Ended),
+        }
+    }
+
+    pub fn not_allowed(what: &'static str, name: &str, cause: Cause) -> Self {
+        Self::NotAllowed { what, name: shortened(name).into(), cause }
+    }
+
+    /// What the requests on a connection are told when it is closed for `reason`.
+    pub fn closed(reason: &CloseReason) -> Self {
+        match reason {
+            CloseReason::Ended(ExitReason::BudgetSpent) => Self::BudgetSpent,
+            // The details name a file of the host's.
+            CloseReason::Ended(ExitReason::SaveFailed(_)) => {
+                Self::Gone("the pin file or the quota could not be saved; mcpwire's log has the cause".into())
+            }
+            other => Self::Gone(other.to_string()),
         }
     }
 
     pub fn code(&self) -> i64 {
-        self.code_and_rule().0
+        self.code_and_cause().0
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.code_and_cause().1
     }
 
     pub fn verdict(&self) -> Verdict {
-        Verdict::Blocked { rule: self.code_and_rule().1, reason: self.to_string() }
+        Verdict::Blocked { cause: self.cause(), reason: self.to_string() }
     }
 
     /// The `error` member of a response.

@@ -20,3 +20,10 @@ impl Add<Duration> for Now {
         Self { wall: self.wall.saturating_add(elapsed), steady: self.steady.saturating_add(elapsed) }
     }
 }
+
+impl Now {
+    /// The time since `earlier`, by whichever clock has gone further.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        self.steady.saturating_sub(earlier.steady).max(self.wall.saturating_sub(earlier.wall))
+    }
+}

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 
 use libfuzzer_sys::fuzz_target;
-use mcpwire_engine::json::{Dialect, Document, quote};
+use mcpwire_engine::wire::json::{Dialect, Document, quote};
 use mcpwire_engine::redact::{Redactor, Reference, Rules, Stream};
 
 thread_local! {

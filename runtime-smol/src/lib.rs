@@ -1,16 +1,16 @@
-//! Drives the mcpwire engine over stdio, child processes and tunnels.
+//! Drives the mcpwire engine over stdio, child processes and tunnels, on smol.
 //!
 //! [`drive`] is the one loop behind every command. It runs on one thread, makes no decision of its
-//! own, and differs from use to use only in the [`ends`] that are plugged into it.
+//! own, and differs from use to use only in the [`endpoints`] that are plugged into it.
 
 mod clock;
 mod driver;
-pub mod ends;
+pub mod endpoints;
 mod operator;
 mod signals;
 
-pub use driver::{Clients, PinStore, Wiring, drive};
-pub use operator::{Observer, Operator, OperatorLine, Order, Question};
+pub use driver::{RecordSink, Store, Wiring, drive};
+pub use operator::{Operator, OperatorLine, Order, Question};
 pub use signals::Signals;
 
 /// Runs `future` on this thread, beside the tasks of any host, dialer or session that it uses.

@@ -4,7 +4,7 @@ use std::io;
 use std::task::{Context, Poll, ready};
 
 use async_signal::Signal as Os;
-use mcpwire_engine::record::Ending;
+use mcpwire_engine::ExitReason;
 use smol::stream::StreamExt;
 
 use mcpwire_sandbox::Signal;
@@ -33,11 +33,17 @@ impl Signals {
         async_signal::Signals::new(wanted.map(|(os, _)| os)).map(Self)
     }
 
+    /// Catches none.
+    #[cfg(test)]
+    pub(crate) fn none() -> Self {
+        Self(async_signal::Signals::new::<Os>([]).unwrap())
+    }
+
     /// Waits for a signal that ends us.
-    pub async fn ending(&mut self) -> Ending {
+    pub async fn exit_reason(&mut self) -> ExitReason {
         loop {
-            if let Some(ending) = ending(smol::future::poll_fn(|cx| self.poll_next(cx)).await) {
-                return ending;
+            if let Some(reason) = exit_reason(smol::future::poll_fn(|cx| self.poll_next(cx)).await) {
+                return reason;
             }
         }
     }
@@ -80,11 +86,11 @@ fn end_with_npx() -> io::Result<()> {
     Ok(())
 }
 
-/// The ending that a signal asks for. The others are only passed on.
-pub(crate) fn ending(signal: Signal) -> Option<Ending> {
+/// The reason to exit that a signal gives. The others are only passed on.
+pub(crate) fn exit_reason(signal: Signal) -> Option<ExitReason> {
     match signal {
-        Signal::Interrupt => Some(Ending::Interrupted),
-        Signal::Terminate | Signal::Hangup | Signal::Quit => Some(Ending::Terminated),
+        Signal::Interrupt => Some(ExitReason::Interrupted),
+        Signal::Terminate | Signal::Hangup | Signal::Quit => Some(ExitReason::Terminated),
         Signal::User1 | Signal::User2 => None,
     }
 }

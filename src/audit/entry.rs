@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use mcpwire_engine::record::{self, Fact, Message, MessageKind, Severity, Stream};
+use mcpwire_engine::record::{self, Message, MessageKind, RecordKind, Severity, Stream};
 use mcpwire_engine::{Record, Side};
 
 use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict, micros, now};
@@ -24,41 +24,43 @@ pub struct Entry {
 impl Entry {
     /// A notice that does not come from the engine.
     pub(super) fn notice(severity: Severity, text: String) -> Self {
-        let record = Record { at: now(), guest: None, fact: Fact::Notice(severity, text) };
+        let record = Record::new(now(), RecordKind::Notice(severity, text));
         Self { record, preview: None, error: None, refusal: None, masked: 0 }
     }
 
     /// The entry as logs keep it, with up to `payload_limit` bytes of a payload, if they keep it at all.
     pub(super) fn event(&self, payload_limit: Option<usize>) -> Option<Event<'_>> {
         let mut event = Event::new(micros(self.record.at), Kind::Notice);
-        event.guest = self.record.guest.map(|guest| guest.0.cast_signed());
+        event.guest = self.record.connection.map(|guest| guest.0.cast_signed());
         event.masked = self.masked;
-        let (kind, detail): (_, Cow<'_, str>) = match &self.record.fact {
-            Fact::RoundTrip(_) => return None,
-            Fact::Message(message) => return Some(self.message(event, message, payload_limit)),
-            Fact::GuestJoined { fingerprint, path } => {
+        let (kind, detail): (_, Cow<'_, str>) = match &self.record.kind {
+            RecordKind::RoundTrip(_) => return None,
+            RecordKind::Message(message) => return Some(self.message(event, message, payload_limit)),
+            RecordKind::Opened { fingerprint, path } => {
                 event.fingerprint = Some(fingerprint.as_str()).filter(|text| !text.is_empty());
                 (Kind::Joined, path.into())
             }
-            Fact::PathChanged(Some(path)) => (Kind::Path, path.into()),
-            Fact::PathChanged(None) => (Kind::Silent, "waiting for it to come back".into()),
-            Fact::GuestLeft(reason) => (Kind::Left, reason.into()),
-            Fact::GuestRefused(reason) => (Kind::Refused, reason.into()),
-            Fact::ServerOutput(stream, line) => {
+            RecordKind::PathChanged(Some(path)) => (Kind::Path, path.into()),
+            RecordKind::PathChanged(None) => (Kind::Silent, "waiting for it to come back".into()),
+            RecordKind::Closed(reason) => (Kind::Left, reason.to_string().into()),
+            RecordKind::Refused { fingerprint, path, reason } => {
+                (Kind::Refused, format!("{fingerprint} ({path}): {reason}").into())
+            }
+            RecordKind::ServerOutput(stream, line) => {
                 let (text, is_cut) = cut(line, LONGEST_OUTPUT);
                 event.size = Some(line.len() as i64);
                 event.truncated = is_cut;
                 (if *stream == Stream::Stdout { Kind::Stdout } else { Kind::Stderr }, text)
             }
-            Fact::ServerEnded(how) => (Kind::Exited, how.into()),
-            Fact::ConnectionRefused { target, reason } => {
+            RecordKind::ServerEnded(how) => (Kind::Exited, how.message.as_str().into()),
+            RecordKind::EgressRefused { target, reason } => {
                 event.verdict = Some(Verdict::Blocked);
                 event.rule = Some("net");
                 (Kind::Network, format!("{target}: {reason}").into())
             }
-            Fact::Notice(Severity::Info, text) => (Kind::Notice, text.into()),
-            Fact::Notice(Severity::Warning, text) => (Kind::Warning, text.into()),
-            Fact::Ended(ending, _) => (Kind::Ended, ending.to_string().into()),
+            RecordKind::Notice(Severity::Info, text) => (Kind::Notice, text.into()),
+            RecordKind::Notice(Severity::Warning, text) => (Kind::Warning, text.into()),
+            RecordKind::Ended(ending, _) => (Kind::Ended, ending.to_string().into()),
         };
         Some(Event { kind, detail: Some(detail), ..event })
     }
@@ -98,7 +100,8 @@ impl Entry {
                 event.redacted_kinds = Some(findings.keys().cloned().collect::<Vec<_>>().join(",").into());
                 Verdict::Redacted
             }
-            record::Verdict::Blocked { rule, reason } => {
+            record::Verdict::Blocked { cause, reason } => {
+                let rule = cause.name();
                 event.rule = Some(rule);
                 event.detail = Some(reason.into());
                 Verdict::Blocked

@@ -5,10 +5,10 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mcpwire_engine::json::{Dialect, Document, Value};
-use mcpwire_engine::record::{Ending, Fact, Message, MessageKind, Outcome, Verdict};
+use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind, Verdict};
 use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules, redact_arguments};
-use mcpwire_engine::{GuestId, Record};
+use mcpwire_engine::wire::json::{Dialect, Document, Value};
+use mcpwire_engine::{ConnectionId, Record};
 use memchr::memmem;
 
 use super::tickets::Tickets;
@@ -24,9 +24,9 @@ pub struct Masker {
     redactor: Option<Redactor>,
     tickets: Tickets,
     /// The guest, id and rule of the request that was just blocked, whose refusal comes next.
-    blocked: Option<(Option<GuestId>, Option<String>, &'static str)>,
+    blocked: Option<(Option<ConnectionId>, Option<String>, &'static str)>,
     /// Servers that are part way through printing a private key, and whether their last line was a full one.
-    printing_key: HashMap<Option<GuestId>, bool>,
+    printing_key: HashMap<Option<ConnectionId>, bool>,
     /// Secrets masked in the current record.
     count: u32,
 }
@@ -74,25 +74,27 @@ impl Masker {
     pub fn entry(&mut self, mut record: Record) -> Entry {
         self.count = 0;
         let (mut preview, mut error, mut refusal) = (None, None, None);
-        match &mut record.fact {
-            Fact::Message(message) => {
+        match &mut record.kind {
+            RecordKind::Message(message) => {
                 self.message(message);
                 let arguments = message.arguments.clone().and_then(|range| message.payload.get(range));
                 preview = arguments.map(cut_preview);
                 error = error_text(message);
-                refusal = self.refusal(record.guest, message);
+                refusal = self.refusal(record.connection, message);
             }
-            Fact::ServerOutput(_, line) => self.output(record.guest, line),
-            Fact::ConnectionRefused { target, reason } => {
+            RecordKind::ServerOutput(_, line) => self.output(record.connection, line),
+            RecordKind::EgressRefused { target, reason } => {
                 self.string(target);
                 self.string(reason);
             }
-            Fact::GuestLeft(text)
-            | Fact::GuestRefused(text)
-            | Fact::ServerEnded(text)
-            | Fact::Notice(_, text)
-            | Fact::Ended(Ending::ServerGone(text), _) => self.string(text),
-            Fact::GuestJoined { .. } | Fact::PathChanged(_) | Fact::RoundTrip(_) | Fact::Ended(..) => {}
+            RecordKind::Closed(reason) => reason.text_mut().into_iter().for_each(|text| self.string(text)),
+            RecordKind::Ended(reason, _) => reason.text_mut().into_iter().for_each(|text| self.string(text)),
+            RecordKind::ServerEnded(error) => self.string(&mut error.message),
+            RecordKind::Notice(_, text) => self.string(text),
+            RecordKind::Opened { .. }
+            | RecordKind::Refused { .. }
+            | RecordKind::PathChanged(_)
+            | RecordKind::RoundTrip(_) => {}
         }
         Entry { record, preview, error, refusal, masked: mem::take(&mut self.count) }
     }
@@ -132,10 +134,10 @@ impl Masker {
         }
     }
 
-    fn refusal(&mut self, guest: Option<GuestId>, message: &Message) -> Option<&'static str> {
+    fn refusal(&mut self, guest: Option<ConnectionId>, message: &Message) -> Option<&'static str> {
         match (&message.verdict, message.kind) {
-            (Verdict::Blocked { rule, .. }, _) => {
-                self.blocked = Some((guest, message.id.clone(), rule));
+            (Verdict::Blocked { cause, .. }, _) => {
+                self.blocked = Some((guest, message.id.clone(), cause.name()));
                 None
             }
             (Verdict::Own, MessageKind::Response { outcome: Outcome::Error(_) | Outcome::ToolError, .. }) => {
@@ -181,7 +183,7 @@ impl Masker {
     }
 
     /// A private key spans lines, and each line is a record of its own.
-    fn output(&mut self, guest: Option<GuestId>, line: &mut Bytes) {
+    fn output(&mut self, guest: Option<ConnectionId>, line: &mut Bytes) {
         let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
         if self.redactor.is_some() && has("PRIVATE KEY") && has("-----BEGIN") && !has("-----END") {
             self.printing_key.insert(guest, false);

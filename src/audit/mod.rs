@@ -27,9 +27,9 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context as _;
 use bytes::Bytes;
 use mcpwire_engine::Record;
-use mcpwire_engine::json::unescape;
-use mcpwire_engine::record::{Fact, MessageKind, Outcome};
-use mcpwire_runtime_smol::Observer;
+use mcpwire_engine::record::{MessageKind, Outcome, RecordKind};
+use mcpwire_engine::wire::json::unescape;
+use mcpwire_runtime_smol::RecordSink;
 
 use crate::config::RecordFlags;
 pub use database::{Archive, Database, Filter, Found, Search};
@@ -129,10 +129,10 @@ impl Drop for Audit {
     }
 }
 
-impl Observer for Audit {
+impl RecordSink for Audit {
     fn record(&mut self, mut record: Record) {
         // Let go of now, so that the next large message reuses this buffer while it is still in the cache.
-        if let Fact::Message(message) = &mut record.fact
+        if let RecordKind::Message(message) = &mut record.kind
             && message.payload.len() > self.largest_result
         {
             if matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. }) {

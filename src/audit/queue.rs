@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use mcpwire_engine::Record;
-use mcpwire_engine::record::{Ending, Fact};
+use mcpwire_engine::record::{ExitReason, RecordKind};
 
 /// How often records are collected. What `kill -9` can lose is this, plus the time to write them. Each
 /// collection may delay a call, so more often than this would show in the 99th percentile.
@@ -46,9 +46,9 @@ impl State {
 /// Roughly the memory that a record holds.
 pub fn weight(record: &Record) -> usize {
     OVERHEAD
-        + match &record.fact {
-            Fact::Message(message) => message.payload.len(),
-            Fact::ServerOutput(_, line) => line.len(),
+        + match &record.kind {
+            RecordKind::Message(message) => message.payload.len(),
+            RecordKind::ServerOutput(_, line) => line.len(),
             _ => 0,
         }
 }
@@ -59,7 +59,7 @@ impl Queue {
         if state.closed {
             return;
         }
-        if matches!(record.fact, Fact::Ended(Ending::Interrupted | Ending::Terminated, _)) {
+        if matches!(record.kind, RecordKind::Ended(ExitReason::Interrupted | ExitReason::Terminated, _)) {
             state.signalled = true;
         }
         let was_urgent = state.is_urgent();

@@ -1,7 +1,7 @@
 //! One run of `share` or `wrap`.
 
 use anyhow::anyhow;
-use mcpwire_engine::record::Fact;
+use mcpwire_engine::record::RecordKind;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Direction, Event, Kind, Verdict, micros, now};
@@ -123,7 +123,7 @@ impl SessionRow {
         if let Some(event) = entry.event(None) {
             self.count(&event);
         }
-        if let Fact::Ended(ending, _) = &entry.record.fact {
+        if let RecordKind::Ended(ending, _) = &entry.record.kind {
             (self.ending, self.ending_detail) = (Some(ending.name().into()), Some(ending.to_string()));
         }
     }

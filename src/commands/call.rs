@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use mcpwire_engine::json::{Dialect, Document, Kind, Value};
+use mcpwire_engine::wire::json::{Dialect, Document, Kind, Value};
 
 use crate::UsageError;
 use crate::mcp_client::{Refused, Target};

@@ -7,17 +7,16 @@ use std::process::ExitCode;
 use anstream::println;
 use anstyle::Style;
 use anyhow::{Context, bail, ensure};
-use mcpwire_engine::Role;
-use mcpwire_engine::json::{Dialect, Document};
-use mcpwire_engine::policy::Policy;
+use mcpwire_engine::Settings;
 use mcpwire_engine::redact::MARKER;
-use mcpwire_runtime_smol::ends::Processes;
+use mcpwire_engine::wire::json::{Dialect, Document};
+use mcpwire_runtime_smol::endpoints::Processes;
 use mcpwire_runtime_smol::{Signals, block_on};
 use mcpwire_sandbox::{Launcher, Process};
 use mcpwire_transports::{Node, NodeConfig};
 
 use super::{call, tools};
-use crate::mcp_client::{Client, Era, Trial};
+use crate::mcp_client::{Client, Connector, Era, Introduction};
 
 const RULES: [&str; 3] = ["--allow", "list_files,read_file", "--redact-secrets"];
 const BOLD: Style = Style::new().bold();
@@ -65,16 +64,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     step("The guest finds the host by that ticket, and connects over QUIC and Noise.", Some("join TICKET"));
     let servers = &mut Processes::new(launcher(&["join", ticket, "--bootstrap", &bootstrap], &[]));
-    let trial = Trial {
-        role: Role::Wrap,
-        policy: Policy::default(),
-        pin_store: None,
-        servers,
-        signals: &mut signals,
-        era: Era::Auto,
-    };
+    let mut connector = Connector { settings: Settings::wrap(), servers, signals: &mut signals };
     block_on(async {
-        let outcome = trial.run(converse).await;
+        let outcome = connector.run(&Introduction::plain(Era::Auto), None, converse).await;
         tree.signal(mcpwire_sandbox::Signal::Terminate);
         tree.stop().await;
         outcome

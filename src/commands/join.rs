@@ -3,17 +3,16 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use mcpwire_engine::Role;
-use mcpwire_engine::policy::Policy;
-use mcpwire_engine::record::Ending;
-use mcpwire_runtime_smol::ends::stdio;
-use mcpwire_runtime_smol::{Clients, Signals, Wiring, block_on, drive};
+use mcpwire_engine::rules::{Grant, Principal, Rules};
+use mcpwire_engine::{Event, ExitReason, Settings};
+use mcpwire_runtime_smol::endpoints::stdio;
+use mcpwire_runtime_smol::{Signals, Wiring, block_on, drive};
 use mcpwire_transports::Dialer;
 
 use crate::audit::{Audit, Mode, Session};
-use crate::config::RecordFlags;
 use crate::config::network::GuestFlags;
-use crate::config::pin_file::PinFlags;
+use crate::config::pin_file::{PinFile, PinFlags};
+use crate::config::{RecordFlags, Storage};
 
 const RUN_BY_HAND: &str = "\
 `mcpwire join` is an MCP server for your client to start: it now waits for JSON-RPC on stdin. Ctrl+C ends it.
@@ -52,7 +51,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut dialer = Dialer::new(crate::parse_ticket(&args.ticket)?, args.network.resolve()?);
-    let (pins, pin_store) = args.pins.open()?;
+    let pin_file = args.pins.file();
+    let rules = Rules { pins: pin_file.as_ref().map(PinFile::load).transpose()?, ..Rules::default() };
     if io::stdin().is_terminal() {
         crate::say(RUN_BY_HAND);
     }
@@ -62,17 +62,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut audit = Audit::open(&flags, session, None)?;
     audit.conceal(&args.ticket);
 
-    let ending = block_on(drive(Wiring {
-        role: Role::Join,
-        policy: Policy { pins, allow_sampling: args.allow_sampling, ..Policy::default() },
-        clients: Clients::Local(stdio()?),
+    let reason = block_on(drive(Wiring {
+        settings: Settings { allow_sampling: args.allow_sampling, ..Settings::join() },
+        setup: vec![Event::Grant(Principal::default(), Grant::new("", rules))],
+        listener: &mut stdio()?,
         servers: &mut dialer,
-        observer: &mut audit,
+        sink: &mut audit,
+        store: &mut Storage::for_pins(pin_file),
         signals: &mut Signals::catch()?,
         operator: None,
-        refusals: None,
-        pin_store,
     }));
     audit.finish();
-    Ok(if matches!(ending, Ending::ServerGone(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(match reason {
+        ExitReason::SaveFailed(cause) => crate::report(anyhow::anyhow!(cause)),
+        ExitReason::ServerGone(_) => ExitCode::FAILURE,
+        _ => ExitCode::SUCCESS,
+    })
 }

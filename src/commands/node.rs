@@ -92,7 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "Relay on TCP and WebSocket, for {audience}: share with --relay {public}"
         );
     }
-    block_on(signals.ending());
+    block_on(signals.exit_reason());
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,25 +4,31 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use mcpwire_engine::Role;
 use mcpwire_engine::record::Severity;
-use mcpwire_runtime_smol::ends::Processes;
-use mcpwire_runtime_smol::{Clients, Observer, Operator, Signals, Wiring, block_on, drive};
+use mcpwire_engine::rules::{Grant, Principal, Rules};
+use mcpwire_engine::{Event, ExitReason};
+use mcpwire_runtime_smol::endpoints::{Guests, Processes};
+use mcpwire_runtime_smol::{Operator, RecordSink, Signals, Wiring, block_on, drive};
 use mcpwire_sandbox::Launcher;
 use mcpwire_transports::Host;
 use smol::Timer;
 use smol::future::FutureExt;
 
+use crate::UsageError;
 use crate::audit::{Audit, Mode};
 use crate::config::identity_file::IdentityFile;
-use crate::config::{Config, Flags, Typed, misplaced_control};
+use crate::config::quota_file::QuotaFile;
+use crate::config::{Config, Flags, Misplaced, Storage, Typed};
 use crate::console::{self, Console};
 use crate::invitations::Invitation;
 use crate::mcp_client::Interrupted;
 use crate::mcp_client::check::{self, Spinner};
 
 /// A guest that comes before the record is out just looks again, so the ticket need not wait long for it.
-const PUBLISHING_PATIENCE: Duration = Duration::from_secs(3);
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(3);
+
+const NOBODY_TO_ASK: &str = "There is no terminal to ask on, so every call that needs approval will be denied. \
+                             Run the share in one, or use --allow instead.";
 
 /// Offer a local MCP server to whoever you give the ticket, under your rules
 ///
@@ -49,8 +55,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if let Some(doubt) = misplaced_control(&args.command) {
-        return Err(crate::UsageError(doubt).into());
+    let misplaced = Misplaced::find(&args.command);
+    if let Some(flag) = misplaced.as_ref().filter(|flag| !flag.is_separated) {
+        return Err(UsageError(flag.to_string()).into());
     }
     let mut config = Config::load(Mode::Share, &args.flags.0)?;
     let confinement = config.confine(&args.command)?;
@@ -60,12 +67,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.pick {
         console::require_terminal()?;
     }
+    if config.share.renew && config.host.identity.is_none() {
+        return Err(UsageError("--renew needs the ticket to renew: add --identity FILE".into()).into());
+    }
     let mut network = config.host.resolve()?;
     // After the checks, so that a mistake in the flags leaves no file behind.
     let identity_file = config.host.identity.as_deref().map(IdentityFile::open).transpose()?;
     network.identity = identity_file.as_ref().map_or(network.identity, |file| file.identity.clone());
-    network.max_message = config.rules.policy()?.max_message as u64;
+    let open_quota = |path| QuotaFile::open(path, &network.identity.ticket(), config.share.renew);
+    let quota_file = config.host.identity.as_deref().map(QuotaFile::path_for).map(open_quota).transpose()?;
+    let settings = config.settings()?;
+    network.max_message = settings.max_message as u64;
+    if let Some(shares) = settings.shares() {
+        network.receive_window = network.receive_window.min(shares.receive_window as u64);
+    }
     let mut warnings = confinement.notices();
+    warnings.extend(misplaced.map(|flag| flag.to_string()));
     let spinner = Spinner::start("Preparing the server");
     let launcher = confinement.launcher().map_err(|error| check::explain(error, &config, &warnings))?;
     let mut signals = Signals::catch()?;
@@ -85,8 +102,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             {
                 return Ok(ExitCode::SUCCESS);
             }
-            warnings.extend(tools.iter().flat_map(|tools| check::unmatched_patterns(&config, tools)));
-            serve(config, &host, launcher, &mut signals, warnings).await
+            if let Some(tools) = &tools {
+                warnings.extend(check::check_names(&config.rules_by_name(), tools)?);
+            }
+            serve(config, &host, launcher, quota_file, &mut signals, warnings).await
         };
         let shared = shared.await;
         host.shutdown().await;
@@ -99,25 +118,34 @@ async fn wait_for_publication(host: &Host, signals: &mut Signals) -> Result<(), 
         host.published().await;
         Ok(())
     };
-    let out_of_patience = async {
-        Timer::after(PUBLISHING_PATIENCE).await;
+    let timed_out = async {
+        Timer::after(PUBLISH_TIMEOUT).await;
         Ok(())
     };
     let interrupted = async {
-        signals.ending().await;
+        signals.exit_reason().await;
         Err(Interrupted)
     };
-    published.or(out_of_patience).or(interrupted).await
+    published.or(timed_out).or(interrupted).await
 }
 
 async fn serve(
-    mut config: Config,
+    config: Config,
     host: &Host,
     launcher: Launcher,
+    mut quota_file: Option<QuotaFile>,
     signals: &mut Signals,
-    warnings: Vec<String>,
+    mut warnings: Vec<String>,
 ) -> anyhow::Result<ExitCode> {
-    let (policy, pin_store) = config.take_policy()?;
+    let (settings, asked) = (config.settings()?, config.rules.quota());
+    let rules = Rules { are_names_checked: !config.share.no_check, ..config.engine_rules()? };
+    let (quota, usage) = quota_file.as_mut().map_or(Ok((asked, None)), |file| file.begin(asked))?;
+    let calls_left = quota.max_calls.map(|max| max - usage.as_ref().map_or(0, |usage| usage.calls));
+    let is_locked = quota_file.as_ref().is_some_and(QuotaFile::is_locked);
+    warnings.extend(quota_file.as_ref().and_then(QuotaFile::continuation));
+    if !rules.confirm.is_empty() && !console::can_ask() {
+        warnings.push(NOBODY_TO_ASK.into());
+    }
     let invitation = Invitation::new(&config, host);
     let (operator, line) = Operator::connect();
     let session = config.session(invitation.name.clone());
@@ -128,8 +156,9 @@ async fn serve(
             config: invitation.config_text(),
             command: config.masker().command(&config.command),
             rules: config.summary(),
-            expires: policy.ttl.map(|ttl| SystemTime::now() + ttl),
-            max_calls: policy.max_calls,
+            expires: quota.ttl.map(|ttl| SystemTime::now() + ttl),
+            max_calls: calls_left,
+            is_locked,
         };
         if config.share.json {
             crate::print(&invitation.to_json())?;
@@ -148,20 +177,22 @@ async fn serve(
     audit.conceal(&invitation.ticket);
     warnings.into_iter().for_each(|warning| audit.notice(Severity::Warning, warning));
 
-    let refusals = launcher.refusals();
-    drive(Wiring {
-        role: Role::Share,
-        policy,
-        clients: Clients::Guests { host, may_return: config.host.is_persistent() },
-        servers: &mut Processes::new(launcher),
-        observer: &mut audit,
+    let grant = Grant { quota, usage, ..Grant::new(&invitation.name, rules) };
+    let reason = drive(Wiring {
+        listener: &mut Guests::new(host, settings.max_connections, config.host.is_persistent()),
+        settings,
+        setup: vec![Event::Lock(is_locked), Event::Grant(Principal::default(), grant)],
+        servers: &mut Processes::prestarted(launcher),
+        sink: &mut audit,
+        store: &mut Storage { pins: config.pin_file(), quota: quota_file },
         signals,
         operator: Some(line),
-        refusals,
-        pin_store,
     })
     .await;
     audit.finish();
     console.into_iter().for_each(Console::finish);
-    Ok(ExitCode::SUCCESS)
+    match reason {
+        ExitReason::SaveFailed(cause) => Err(anyhow::anyhow!(cause)),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::mcp_client::{Client, Target, Tool};
+use crate::mcp_client::{Target, Tool};
 use crate::text::{visible, visible_json};
 
 const SUMMARY_LENGTH: usize = 70;
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let tools = args.target.run(args.ticket.as_deref(), Client::list_tools)?;
+    let tools = args.target.list_tools(args.ticket.as_deref())?;
     if args.json {
         let definitions: Vec<_> = tools.iter().map(|tool| tool.json.as_str()).collect();
         return crate::print(&visible_json(&format!(r#"{{"tools":[{}]}}"#, definitions.join(","))));

@@ -4,14 +4,15 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use mcpwire_engine::Role;
-use mcpwire_engine::record::{Ending, Severity};
-use mcpwire_runtime_smol::ends::{Processes, stdio};
-use mcpwire_runtime_smol::{Clients, Observer, Signals, Wiring, block_on, drive};
+use mcpwire_engine::Event;
+use mcpwire_engine::record::{ExitReason, Severity};
+use mcpwire_engine::rules::{Grant, Principal};
+use mcpwire_runtime_smol::endpoints::{Processes, stdio};
+use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, block_on, drive};
 
 use crate::audit::{Audit, Mode};
 use crate::config::sandbox::FAILURE_HINT;
-use crate::config::{Config, Controls, Typed, misplaced_control};
+use crate::config::{Config, Controls, Misplaced, Storage, Typed};
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
@@ -43,8 +44,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
     }
-    let (policy, pin_store) = config.take_policy()?;
-    let notices = confinement.notices().into_iter().chain(misplaced_control(&args.command));
+    let rules = config.engine_rules()?;
+    let misplaced = Misplaced::find(&args.command).filter(|flag| !flag.is_separated);
+    let notices = confinement.notices().into_iter().chain(misplaced.map(|flag| flag.to_string()));
     let launcher = confinement.launcher()?;
 
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
@@ -56,32 +58,32 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .or(config.server_name())
         .unwrap_or(&program)
         .to_owned();
+    let grant = Grant { quota: config.rules.quota(), ..Grant::new(&name, rules) };
     let mut audit = Audit::open(&config.record, config.session(name), None)?;
     notices.for_each(|notice| audit.notice(Severity::Warning, notice));
 
-    let refusals = launcher.refusals();
     let mut signals = Signals::catch()?;
     let mut servers = Processes::transparent(launcher)?;
     let status = servers.last_status();
-    let ending = block_on(drive(Wiring {
-        role: Role::Wrap,
-        policy,
-        clients: Clients::Local(stdio()?),
+    let reason = block_on(drive(Wiring {
+        settings: config.settings()?,
+        setup: vec![Event::Grant(Principal::default(), grant)],
+        listener: &mut stdio()?,
         servers: &mut servers,
-        observer: &mut audit,
+        sink: &mut audit,
+        store: &mut Storage::for_pins(config.pin_file()),
         signals: &mut signals,
         operator: None,
-        refusals,
-        pin_store,
     }));
     if config.sandbox.wants_sandbox() && status.get().is_some_and(|status| status.code() == Some(1)) {
         audit.notice(Severity::Warning, FAILURE_HINT.into());
     }
     audit.finish();
-    match (ending, status.get()) {
-        (Ending::Expired | Ending::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),
+    match (reason, status.get()) {
+        (ExitReason::SaveFailed(cause), _) => Ok(crate::report(anyhow::anyhow!(cause))),
+        (ExitReason::Expired | ExitReason::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),
         // It was we who ended a server that outstayed its input.
-        (Ending::ClientLeft, Some(status)) if matches!(signal_of(status), Some(SIGKILL | SIGTERM)) => {
+        (ExitReason::ClientLeft, Some(status)) if matches!(signal_of(status), Some(SIGKILL | SIGTERM)) => {
             Ok(ExitCode::SUCCESS)
         }
         (_, Some(status)) => {

@@ -1,6 +1,7 @@
 //! The flags of `share` and `wrap`, group by group. A policy file has the same names as keys.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::network::HostFlags;
 use super::sandbox::ConfinementFlags;
+use super::values::Size;
 use super::{Layer, RecordFlags, RuleFlags};
 
 /// Every setting. `share` takes them all.
@@ -66,6 +68,14 @@ pub struct ShareFlags {
     #[arg(long, conflicts_with = "redact_secrets", help_heading = "Rules")]
     pub no_redact: bool,
 
+    /// Start a new period for the ticket of --identity: its time limit, calls, rate and lock begin afresh
+    #[arg(long, help_heading = "Rules")]
+    pub renew: bool,
+
+    /// The memory for all guests' messages together [default: 512MiB, or eight times --max-message]
+    #[arg(long, value_name = "SIZE", help_heading = "Rules")]
+    pub max_memory: Option<Size>,
+
     /// Give the server your whole environment, and not only what programs need in order to run
     #[arg(long, help_heading = "Sandbox and environment")]
     pub inherit_env: bool,
@@ -94,16 +104,41 @@ impl<T> FromArgMatches for Typed<T> {
     }
 }
 
-/// Without `--`, whatever follows the command goes to the server, and a rule there would be off in silence.
-pub fn misplaced_control(command: &[OsString]) -> Option<String> {
-    let is_separated = std::env::args_os().nth_back(command.len()).is_some_and(|word| word == "--");
-    let controls = Controls::augment_args(Command::new("controls"));
-    let guards = controls.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
-    let names: Vec<_> = guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
-    let mut flags = command.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
-    let flag = flags.find(|flag| names.contains(flag)).filter(|_| !is_separated)?;
-    Some(format!(
-        "--{flag} follows the command, so it is the server's flag and no rule of ours. \
-         Move it before the command, or put -- there if the server is meant to have it."
-    ))
+/// One of our flags among the server's arguments, where it is off in silence.
+pub struct Misplaced {
+    flag: String,
+    /// Whether `--` stands before the command, which suggests that the server is meant to have it.
+    pub is_separated: bool,
+}
+
+impl Misplaced {
+    /// Looks for the flags that protect something. Names such as `--port` and `--verbose` are as often a server's own.
+    pub fn find(command: &[OsString]) -> Option<Self> {
+        let controls = Controls::augment_args(Command::new("controls"));
+        let guards = controls.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
+        let mut names: Vec<_> =
+            guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
+        names.extend(["pick", "max-memory"]);
+        let mut flags =
+            command.iter().filter_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
+        let flag = flags.find(|flag| names.contains(flag))?.to_owned();
+        Some(Self {
+            flag,
+            is_separated: std::env::args_os().nth_back(command.len()).is_some_and(|word| word == "--"),
+        })
+    }
+}
+
+impl fmt::Display for Misplaced {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cure = match self.is_separated {
+            true => "If it is meant for mcpwire, move it before the --.",
+            false => "Move it before the command, or put -- there if the server is meant to have it.",
+        };
+        write!(
+            formatter,
+            "--{} follows the command, so it is the server's flag and no rule of ours. {cure}",
+            self.flag
+        )
+    }
 }

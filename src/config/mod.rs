@@ -9,33 +9,42 @@ pub mod network;
 pub mod pin_file;
 mod policy_file;
 pub mod proxy;
+pub mod quota_file;
 mod record;
 mod rules;
 pub mod sandbox;
+mod storage;
 pub mod values;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use mcpwire_engine::policy::{Glob, Policy, Rule};
-use mcpwire_engine::redact::{PERSONAL_KINDS, Redactor, Rules};
-use mcpwire_runtime_smol::PinStore;
+use std::sync::Arc;
+
+use mcpwire_engine::Settings;
+use mcpwire_engine::redact::{self, PERSONAL_KINDS, Redactor};
+use mcpwire_engine::rules::{Glob, Rule, Rules};
 use mcpwire_sandbox::Variables;
 
 use self::exposure::OwnFile;
-pub use self::flags::{Controls, Flags, ShareFlags, Typed, misplaced_control};
+pub use self::flags::{Controls, Flags, Misplaced, ShareFlags, Typed};
 use self::merge::merge;
 pub use self::merge::{Layer, takes_path};
 use self::network::HostFlags;
+use self::pin_file::PinFile;
 use self::policy_file::PolicyFile;
+use self::quota_file::QuotaFile;
 pub use self::record::{Level, RecordFlags};
 use self::rules::globs;
 pub use self::rules::{Redaction, RuleFlags};
 use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
+pub use self::storage::Storage;
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
 use crate::audit::sinks::text_log;
 use crate::audit::{Masker, Mode, Session, SessionSettings};
+
+const DEFAULT_MAX_MEMORY: usize = 512 << 20;
 
 /// The settings in force for one server.
 pub struct Config {
@@ -51,8 +60,7 @@ pub struct Config {
     policy_file: Option<PathBuf>,
     /// The policy file's settings, then the command line's.
     layers: Vec<Layer>,
-    argument_rules: Vec<Box<dyn Rule>>,
-    argument_tools: Vec<Glob>,
+    argument_rules: Vec<Arc<dyn Rule>>,
 }
 
 impl Config {
@@ -65,7 +73,8 @@ impl Config {
             _ => return Err(UsageError("--policy takes one file; put all the rules in it".into())),
         };
         let config = Self::new(mode, file, typed).map_err(|error| UsageError(error.to_string()))?;
-        config.rules.policy()?;
+        config.rules.check()?;
+        config.settings()?;
         config.record.check()?;
         if !config.rules.redact_skip.is_empty() {
             config.redactor()?;
@@ -87,8 +96,7 @@ impl Config {
             environment: Vec::new(),
             policy_file: controls.policy.into_iter().next(),
             layers,
-            argument_rules: file.arguments.into_iter().map(|rule| Box::new(rule) as Box<dyn Rule>).collect(),
-            argument_tools: file.argument_tools,
+            argument_rules: file.arguments.into_iter().map(|rule| Arc::new(rule) as Arc<dyn Rule>).collect(),
         })
     }
 
@@ -128,8 +136,10 @@ impl Config {
     fn own_files(&self, variables: &Variables) -> Vec<OwnFile> {
         let named = [
             (&self.host.identity, "the identity file", "--identity"),
+            (&self.host.identity.as_deref().map(QuotaFile::path_for), "the ticket's limits", "--identity"),
             (&self.policy_file, "the policy file", "--policy"),
             (&self.rules.pin, "the pin file", "--pin"),
+            (&self.pin_file().map(|file| file.clients_path()), "the pin file's list of clients", "--pin"),
             (&self.record.record, "the wirelog", "--record"),
             (&text_log::path(variables), "the text log", text_log::VARIABLE),
         ];
@@ -148,23 +158,42 @@ impl Config {
         }
     }
 
-    /// The whole policy, with the pin file as it is now. It can be taken once.
-    pub fn take_policy(&mut self) -> anyhow::Result<(Policy, Option<PinStore>)> {
-        let (pinned, store) = self.pinned_policy()?;
-        let policy = Policy {
-            pins: pinned.pins,
-            rules: std::mem::take(&mut self.argument_rules),
-            redactor: (self.redaction() != Redaction::Off).then(|| self.redactor()).transpose()?,
-            ..self.rules.policy()?
-        };
-        Ok((policy, store))
+    /// Whom the engine trusts under this command, and its limits.
+    pub fn settings(&self) -> Result<Settings, UsageError> {
+        let (max_message, max_connections) = (self.rules.max_message(), self.rules.max_guests());
+        if self.mode != Mode::Share {
+            return Ok(Settings { max_message, ..Settings::wrap() });
+        }
+        let least = max_message.saturating_mul(8);
+        let max_memory = self.share.max_memory.map_or(DEFAULT_MAX_MEMORY.max(least), |size| size.0);
+        if max_memory < least {
+            return Err(UsageError(format!(
+                "--max-memory must hold eight of the largest messages: raise it to {least}, or give --max-message {}",
+                max_memory / 8
+            )));
+        }
+        Ok(Settings { max_message, max_connections, max_memory: Some(max_memory), ..Settings::share() })
     }
 
-    /// A policy of nothing but the pins.
-    pub fn pinned_policy(&self) -> anyhow::Result<(Policy, Option<PinStore>)> {
-        let opened = self.rules.pin.as_deref().map(|path| pin_file::open(path, self.rules.pin_update));
-        let (pins, store) = opened.transpose()?.unzip();
-        Ok((Policy { pins, ..Policy::default() }, store))
+    /// What may pass, with the pin file as it is now.
+    pub fn engine_rules(&self) -> anyhow::Result<Rules> {
+        Ok(Rules {
+            pins: self.pin_file().as_ref().map(PinFile::load).transpose()?,
+            redactor: (self.redaction() != Redaction::Off)
+                .then(|| self.redactor())
+                .transpose()?
+                .map(Into::into),
+            ..self.rules_by_name()
+        })
+    }
+
+    /// The rules that name tools, resources and prompts.
+    pub fn rules_by_name(&self) -> Rules {
+        Rules { checks: self.argument_rules.clone(), ..self.rules.by_name() }
+    }
+
+    pub fn pin_file(&self) -> Option<PinFile> {
+        self.rules.pin.as_deref().map(|path| PinFile::new(path, self.rules.pin_update))
     }
 
     pub fn redactor(&self) -> Result<Redactor, UsageError> {
@@ -172,7 +201,7 @@ impl Config {
         if self.redaction() == Redaction::Credentials {
             skip.extend(PERSONAL_KINDS.map(String::from));
         }
-        let rules = Rules {
+        let rules = redact::Rules {
             skip,
             patterns: self.record.patterns.clone(),
             server_environment: self.environment.clone(),
@@ -186,24 +215,10 @@ impl Config {
         Masker::for_session(&self.session(String::new()), &self.record)
     }
 
-    /// Each tool pattern in the rules, with where it was given.
-    pub fn tool_patterns(&self) -> Vec<(&'static str, Glob)> {
-        let lists = [
-            ("--allow", self.rules.allow.as_deref().map(globs).unwrap_or_default()),
-            ("--deny", globs(&self.rules.deny)),
-            ("--confirm-tool", globs(&self.rules.confirm_tool)),
-            ("an argument rule for", self.argument_tools.clone()),
-        ];
-        lists
-            .into_iter()
-            .flat_map(|(source, globs)| globs.into_iter().map(move |glob| (source, glob)))
-            .collect()
-    }
-
     /// The rules in force, one line each.
     pub fn summary(&self) -> Vec<String> {
         let mut lines = self.rules.summary(self.redaction());
-        lines.extend((!self.argument_tools.is_empty()).then(|| "argument rules".to_owned()));
+        lines.extend((!self.argument_rules.is_empty()).then(|| "argument rules".to_owned()));
         lines.extend(self.sandbox.wants_sandbox().then(|| "sandboxed".to_owned()));
         lines
     }

@@ -8,14 +8,15 @@ use std::ops::Range;
 use std::path::Path;
 
 use clap::{Arg, ArgAction, Command};
-use mcpwire_engine::policy::{ArgumentRule, Condition, Glob};
 use mcpwire_engine::redact::{Redactor, Rules};
+use mcpwire_engine::rules::{ArgumentRule, Condition};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
 
 use super::merge::{self, Layer};
 use super::pin_file::KEPT_PIN_UPDATE;
+use super::quota_file::KEPT_RENEW;
 use super::rules::globs;
 use super::values::{expand_home, nearest, one_or_many};
 use crate::UsageError;
@@ -28,8 +29,6 @@ const OWN_KEYS: [&str; 3] = ["version", "argument", "redact-pattern"];
 pub struct PolicyFile {
     pub flags: Layer,
     pub arguments: Vec<ArgumentRule>,
-    /// The tools that those rules are about.
-    pub argument_tools: Vec<Glob>,
     /// Names and regular expressions.
     pub patterns: Vec<(String, String)>,
 }
@@ -85,14 +84,15 @@ pub fn parse(path: &Path, text: &str) -> Result<PolicyFile, UsageError> {
     if let Some((key, _)) = keys.get_key_value("version").filter(|(_, value)| **value != VERSION.into()) {
         return Err(source.error(key.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));
     }
-    if let Some((key, _)) = keys.get_key_value("pin-update") {
-        return Err(source.error(key.span(), KEPT_PIN_UPDATE));
+    for (once_only, why) in [("pin-update", KEPT_PIN_UPDATE), ("renew", KEPT_RENEW)] {
+        if let Some((key, _)) = keys.get_key_value(once_only) {
+            return Err(source.error(key.span(), why));
+        }
     }
     let mut file = PolicyFile { flags: source.flags(&keys)?, ..PolicyFile::default() };
     let tables: Tables = source.deserialize()?;
     source.reject_unknown(keys.keys())?;
     for argument in tables.argument {
-        file.argument_tools.extend(globs(&argument.get_ref().tool));
         file.arguments.push(source.argument_rule(argument)?);
     }
     for Pattern { name, matches } in tables.redact_pattern {

@@ -3,9 +3,9 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use mcpwire_engine::policy::{
-    DEFAULT_MAX_GUESTS, DEFAULT_MAX_MESSAGE, Glob, LARGEST_MAX_MESSAGE, Policy, Rate,
-};
+use mcpwire_engine::DEFAULT_MAX_CONNECTIONS;
+use mcpwire_engine::rules::{Glob, Quota, Rate, Rules};
+use mcpwire_engine::wire::{DEFAULT_MAX_MESSAGE, LARGEST_MAX_MESSAGE};
 
 use crate::UsageError;
 use crate::config::values::{Size, Span};
@@ -51,11 +51,11 @@ pub struct RuleFlags {
     #[arg(long, value_name = "LIST")]
     pub confirm_tool: Vec<String>,
 
-    /// Hide a tool whose definition is not the one in this file, which is made on first use
+    /// Hide a tool, prompt, page or instruction that differs from this file, which is made on first use
     #[arg(long, value_name = "FILE")]
     pub pin: Option<PathBuf>,
 
-    /// Accept the server's present tools into the pin file
+    /// Accept the server's present definitions into the pin file
     #[arg(long)]
     pub pin_update: bool,
 
@@ -90,35 +90,46 @@ pub enum Redaction {
 }
 
 impl RuleFlags {
-    /// The part of the policy that needs nothing but these flags.
-    pub fn policy(&self) -> Result<Policy, UsageError> {
-        let max_message = self.max_message.map_or(DEFAULT_MAX_MESSAGE, |size| size.0);
-        if !(SMALLEST_MAX_MESSAGE..=LARGEST_MAX_MESSAGE).contains(&max_message) {
+    pub fn check(&self) -> Result<(), UsageError> {
+        if !(SMALLEST_MAX_MESSAGE..=LARGEST_MAX_MESSAGE).contains(&self.max_message()) {
             return Err(UsageError("--max-message must be between 1KiB and 1GiB".into()));
         }
         if self.pin_update && self.pin.is_none() {
             return Err(UsageError("--pin-update needs the file to update: add --pin FILE".into()));
         }
-        Ok(Policy {
-            allow: self.allow.as_deref().map(globs),
-            deny: globs(&self.deny),
-            // A URI may hold a comma, so each is taken whole.
-            allow_resources: self
-                .allow_resource
-                .iter()
-                .flatten()
-                .map(|pattern| Glob::new(pattern.trim()))
-                .collect(),
-            allow_prompts: globs(self.allow_prompt.as_deref().unwrap_or_default()),
-            read_only: self.read_only,
-            confirm: if self.confirm { vec![Glob::new("*")] } else { globs(&self.confirm_tool) },
+        Ok(())
+    }
+
+    pub fn max_message(&self) -> usize {
+        self.max_message.map_or(DEFAULT_MAX_MESSAGE, |size| size.0)
+    }
+
+    pub fn max_guests(&self) -> usize {
+        self.max_guests.map_or(DEFAULT_MAX_CONNECTIONS, NonZeroUsize::get)
+    }
+
+    pub fn quota(&self) -> Quota {
+        Quota {
             ttl: self.ttl.map(|span| span.0),
             max_calls: self.max_calls.map(NonZeroU64::get),
             rate: self.rate,
-            max_guests: self.max_guests.map_or(DEFAULT_MAX_GUESTS, NonZeroUsize::get),
-            max_message,
-            ..Policy::default()
-        })
+        }
+    }
+
+    /// The rules that need nothing but these flags.
+    pub(super) fn by_name(&self) -> Rules {
+        // A URI may hold a comma, so each is taken whole.
+        let uris =
+            |patterns: &Vec<String>| patterns.iter().map(|pattern| Glob::new(pattern.trim())).collect();
+        Rules {
+            allow: self.allow.as_deref().map(globs),
+            deny: globs(&self.deny),
+            allow_resources: self.allow_resource.as_ref().map(uris),
+            allow_prompts: self.allow_prompt.as_deref().map(globs),
+            read_only: self.read_only,
+            confirm: if self.confirm { vec![Glob::new("*")] } else { globs(&self.confirm_tool) },
+            ..Rules::default()
+        }
     }
 
     /// The rules in force, one line each.

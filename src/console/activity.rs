@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt::Write;
 use std::time::Duration;
 
-use mcpwire_engine::record::{Ending, Fact, Message, MessageKind, Outcome, Severity, Totals, Verdict};
+use mcpwire_engine::record::{
+    Cause, ExitReason, Message, MessageKind, Outcome, RecordKind, Severity, Totals, Verdict,
+};
 use mcpwire_engine::redact::Findings;
-use mcpwire_engine::{GuestId, Record, Side};
+use mcpwire_engine::{ConnectionId, Record, Side};
 
 use super::{counted, span_of_time};
 
@@ -20,7 +22,7 @@ const MAX_TEXT: usize = 2 << 10;
 #[derive(Default)]
 pub struct Activity {
     /// The guests that are here now.
-    pub guests: BTreeMap<GuestId, Guest>,
+    pub guests: BTreeMap<ConnectionId, Guest>,
     /// The latest entries, oldest first.
     pub entries: VecDeque<Entry>,
     /// How many entries have been dropped, which is the number of the oldest one left.
@@ -32,11 +34,11 @@ pub struct Activity {
     pub undrawn: bool,
     /// The number of each entry whose call has no answer yet.
     running: HashMap<CallKey, usize>,
-    ending: Option<Ending>,
+    ending: Option<ExitReason>,
 }
 
 /// The guest, whether the client asked, and the id.
-type CallKey = (Option<GuestId>, bool, String);
+type CallKey = (Option<ConnectionId>, bool, String);
 
 pub struct Guest {
     pub fingerprint: String,
@@ -49,7 +51,7 @@ pub struct Guest {
 pub struct Entry {
     /// Since the Unix epoch.
     pub at: Duration,
-    pub guest: Option<GuestId>,
+    pub guest: Option<ConnectionId>,
     pub what: What,
 }
 
@@ -107,52 +109,54 @@ impl Excerpt {
 
 impl Activity {
     pub fn note(&mut self, record: &Record) {
-        let guest = record.guest.and_then(|id| self.guests.get_mut(&id));
-        let (tone, text) = match &record.fact {
-            Fact::Message(message) => return self.message(record, message),
-            Fact::RoundTrip(time) => {
+        let guest = record.connection.and_then(|id| self.guests.get_mut(&id));
+        let (tone, text) = match &record.kind {
+            RecordKind::Message(message) => return self.message(record, message),
+            RecordKind::RoundTrip(time) => {
                 if let Some(guest) = guest {
                     guest.round_trip = Some(*time);
                 }
                 return;
             }
-            Fact::Ended(ending, totals) => {
+            RecordKind::Ended(ending, totals) => {
                 (self.ending, self.totals) = (Some(ending.clone()), *totals);
                 return;
             }
-            Fact::GuestJoined { fingerprint, path } => {
+            RecordKind::Opened { fingerprint, path } => {
                 let (fingerprint, known) = (fingerprint.clone(), Some(path.clone()));
                 let guest = Guest { fingerprint, path: known, round_trip: None, calls: 0 };
-                self.guests.extend(record.guest.map(|id| (id, guest)));
-                self.totals.guests += 1;
+                self.guests.extend(record.connection.map(|id| (id, guest)));
+                self.totals.connections += 1;
                 (Tone::Plain, format!("joined, {path}"))
             }
-            Fact::PathChanged(path) => {
+            RecordKind::PathChanged(path) => {
                 if let Some(guest) = guest {
                     (guest.path, guest.round_trip) = (path.clone(), None);
                 }
                 (Tone::Plain, path.as_ref().map_or("out of reach".into(), |path| format!("now {path}")))
             }
-            Fact::GuestLeft(reason) => {
-                self.guests.retain(|id, _| Some(*id) != record.guest);
-                for (_, number) in self.running.extract_if(|key, _| key.0 == record.guest) {
+            RecordKind::Closed(reason) => {
+                self.guests.retain(|id, _| Some(*id) != record.connection);
+                for (_, number) in self.running.extract_if(|key, _| key.0 == record.connection) {
                     if let What::Call(call) = &mut self.entries[number - self.dropped].what {
                         call.state = State::Cancelled;
                     }
                 }
                 (Tone::Plain, format!("left: {reason}"))
             }
-            Fact::GuestRefused(reason) => (Tone::Warning, format!("a guest was refused: {reason}")),
-            Fact::ServerOutput(_, line) => (
+            RecordKind::Refused { fingerprint, path, reason } => {
+                (Tone::Warning, format!("a guest was refused: {fingerprint} ({path}): {reason}"))
+            }
+            RecordKind::ServerOutput(_, line) => (
                 Tone::Quiet,
                 format!("server: {}", String::from_utf8_lossy(&line[..line.len().min(MAX_TEXT)])),
             ),
-            Fact::ServerEnded(how) => (Tone::Plain, how.clone()),
-            Fact::ConnectionRefused { target, reason } => {
+            RecordKind::ServerEnded(how) => (Tone::Plain, how.to_string()),
+            RecordKind::EgressRefused { target, reason } => {
                 (Tone::Warning, format!("the sandbox refused {target}: {reason}"))
             }
-            Fact::Notice(Severity::Info, text) => (Tone::Plain, text.clone()),
-            Fact::Notice(Severity::Warning, text) => {
+            RecordKind::Notice(Severity::Info, text) => (Tone::Plain, text.clone()),
+            RecordKind::Notice(Severity::Warning, text) => {
                 self.warnings.push_back(shortened(text));
                 self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS));
                 (Tone::Warning, text.clone())
@@ -168,11 +172,13 @@ impl Activity {
         };
         self.totals.redactions += redacted.values().copied().map(u64::from).sum::<u64>();
         let blocked = match &message.verdict {
-            Verdict::Blocked { rule: "cancelled", .. } => Some(State::Cancelled),
-            Verdict::Blocked { rule, reason } => Some(State::Blocked { rule, reason: shortened(reason) }),
+            Verdict::Blocked { cause: Cause::Cancelled, .. } => Some(State::Cancelled),
+            Verdict::Blocked { cause, reason } => {
+                Some(State::Blocked { rule: cause.name(), reason: shortened(reason) })
+            }
             _ => None,
         };
-        let key = |asker: Side, id: &str| (record.guest, asker == Side::Client, shortened(id));
+        let key = |asker: Side, id: &str| (record.connection, asker == Side::Client, shortened(id));
         let method = message.method.as_deref().unwrap_or("unreadable message");
         let arguments = message.arguments.clone().and_then(|span| message.payload.get(span)).unwrap_or(&[]);
 
@@ -197,7 +203,7 @@ impl Activity {
         let is_request = message.kind == MessageKind::Request;
         if message.counted {
             self.totals.calls += 1;
-            if let Some(guest) = record.guest.and_then(|id| self.guests.get_mut(&id)) {
+            if let Some(guest) = record.connection.and_then(|id| self.guests.get_mut(&id)) {
                 guest.calls += 1;
             }
         }
@@ -233,7 +239,7 @@ impl Activity {
     }
 
     fn push(&mut self, record: &Record, what: What) {
-        self.entries.push_back(Entry { at: record.at, guest: record.guest, what });
+        self.entries.push_back(Entry { at: record.at, guest: record.connection, what });
         if self.entries.len() <= MAX_ENTRIES {
             return;
         }
@@ -252,7 +258,7 @@ impl Activity {
     }
 
     /// `guest 2 4e2d9a84`.
-    pub fn name_of(&self, id: GuestId) -> String {
+    pub fn name_of(&self, id: ConnectionId) -> String {
         let fingerprint = self.guests.get(&id).map_or("", |guest| &guest.fingerprint);
         format!("guest {} {fingerprint}", id.0).trim_end().to_owned()
     }
@@ -263,7 +269,7 @@ impl Activity {
         for warning in &self.warnings {
             let _ = writeln!(summary, "warning: {}", warning.replace('\n', "\n  "));
         }
-        let Totals { duration, calls, blocked, redactions, guests } = self.totals;
+        let Totals { duration, calls, blocked, redactions, connections: guests } = self.totals;
         if let Some(ending) = &self.ending {
             let _ =
                 writeln!(summary, "The share ended after {}: {ending}.", span_of_time(duration.as_secs()));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use mcpwire_engine::{Answer, ApprovalId, GuestId};
+use mcpwire_engine::{Answer, ApprovalId, ConnectionId};
 use mcpwire_runtime_smol::{Order, Question};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -44,7 +44,7 @@ pub enum Dialog {
     /// The entry with this number.
     Details(usize, Scroll),
     /// The choice is a guest and not a row, so that it stays put when others come and go.
-    Disconnect(GuestId, Scroll),
+    Disconnect(ConnectionId, Scroll),
     Help(Scroll),
 }
 
@@ -58,6 +58,7 @@ pub enum Effect {
 impl App {
     pub fn new(share: Share) -> Self {
         Self {
+            locked: share.is_locked,
             share,
             prompts: Prompts::default(),
             prompt_page: None,
@@ -67,7 +68,6 @@ impl App {
             selected: None,
             entries_height: 0,
             dialog: None,
-            locked: false,
             stopping: false,
             view: None,
             status: None,
@@ -76,7 +76,7 @@ impl App {
 
     /// Left alone, the console shows the ticket until someone has used it.
     pub fn view(&self, activity: &Activity) -> View {
-        self.view.unwrap_or(if activity.totals.guests == 0 { View::Config } else { View::Activity })
+        self.view.unwrap_or(if activity.totals.connections == 0 { View::Config } else { View::Activity })
     }
 
     pub fn say(&mut self, status: String) {
@@ -155,7 +155,7 @@ impl App {
             KeyCode::Char('n' | 'N') | KeyCode::Esc => Answer::No,
             KeyCode::Char('a' | 'A') => Answer::Always,
             KeyCode::Char('d') => {
-                let guest = self.prompts.answer(at)?.guest;
+                let guest = self.prompts.answer(at)?.connection;
                 return self.disconnect(guest, activity);
             }
             // Someone is typing into the wrong window.
@@ -191,7 +191,7 @@ impl App {
         None
     }
 
-    fn disconnect(&mut self, guest: GuestId, activity: &Activity) -> Option<Effect> {
+    fn disconnect(&mut self, guest: ConnectionId, activity: &Activity) -> Option<Effect> {
         let advice = if self.locked { "" } else { ". The ticket still works: l locks the share" };
         if activity.guests.contains_key(&guest) {
             self.say(format!("Disconnected guest {}{advice}", guest.0));

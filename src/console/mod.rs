@@ -29,7 +29,7 @@ use self::terminal::Screen;
 pub use self::{
     pick::rules::{choose_rules, require_terminal},
     pick::{Tool, pick},
-    plain::ask_plainly,
+    plain::{ask_plainly, can_ask},
     terminal::available,
 };
 use crate::audit::sinks::{Batch, Sink};
@@ -51,8 +51,10 @@ pub struct Share {
     pub rules: Vec<String>,
     /// When the share ends by itself.
     pub expires: Option<SystemTime>,
-    /// The call budget.
+    /// What was left of the call budget at the start.
     pub max_calls: Option<u64>,
+    /// Whether it starts locked, as its last run left it.
+    pub is_locked: bool,
 }
 
 /// The running console. Dropping it gives the terminal back.

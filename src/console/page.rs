@@ -172,7 +172,10 @@ fn token_length(json: &[u8]) -> usize {
 
 fn spelled(token: &[u8]) -> std::borrow::Cow<'_, str> {
     let decoded = token.contains(&b'\\').then(|| serde_json::from_slice::<String>(token).ok()).flatten();
-    decoded.map_or_else(|| String::from_utf8_lossy(token), |text| mcpwire_engine::json::quote(&text).into())
+    decoded.map_or_else(
+        || String::from_utf8_lossy(token),
+        |text| mcpwire_engine::wire::json::quote(&text).into(),
+    )
 }
 
 /// A position in rows of which only some fit.

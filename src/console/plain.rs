@@ -19,8 +19,7 @@ use crate::text::visible;
 /// Asks each question on the terminal, from a thread of its own. With no terminal the operator is
 /// dropped, which denies them all.
 pub fn ask_plainly(operator: Operator, printer: Printer) {
-    let display = File::options().write(true).open(platform::DISPLAY);
-    let (Ok(keyboard), Ok(display)) = (File::open(platform::KEYBOARD), display) else { return };
+    let Ok((keyboard, display)) = open_terminal() else { return };
     let (events, inbox) = mpsc::channel();
     let (forward, questions) = (events.clone(), operator.questions.clone());
     thread::spawn(move || {
@@ -35,6 +34,15 @@ pub fn ask_plainly(operator: Operator, printer: Printer) {
         let _ = asker.run(&printer);
         asker.operator.questions.close();
     });
+}
+
+/// Whether there is a terminal to ask on.
+pub fn can_ask() -> bool {
+    open_terminal().is_ok()
+}
+
+fn open_terminal() -> io::Result<(File, File)> {
+    Ok((File::open(platform::KEYBOARD)?, File::options().write(true).open(platform::DISPLAY)?))
 }
 
 enum Event {
@@ -156,7 +164,7 @@ fn described(approval: &Approval) -> String {
     let mut page = Page::new(if columns == 0 { 80 } else { columns }.saturating_sub(4));
     page.line(0, 0).exact(&approval.tool, Default::default());
     page.json(&approval.arguments);
-    let mut text = format!("\nGuest {} asks to call:\n", approval.guest.0);
+    let mut text = format!("\nGuest {} asks to call:\n", approval.connection.0);
     for row in &page.rows {
         let _ = writeln!(text, "  | {row}");
     }

@@ -75,15 +75,15 @@ impl Prompts {
 
 #[cfg(test)]
 mod tests {
-    use mcpwire_engine::{ApprovalId, GuestId};
+    use mcpwire_engine::{ApprovalId, ConnectionId};
 
     use super::*;
 
     fn queue_of(count: u64) -> Prompts {
         let mut prompts = Prompts::default();
         for id in 1..=count {
-            let (guest, tool, arguments) = (GuestId(1), "write".into(), "{}".into());
-            prompts.handle(Question::Ask(Approval { id: ApprovalId(id), guest, tool, arguments }));
+            let (connection, tool, arguments) = (ConnectionId(1), "write".into(), "{}".into());
+            prompts.handle(Question::Ask(Approval { id: ApprovalId(id), connection, tool, arguments }));
         }
         prompts
     }

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressFinish};
-use mcpwire_engine::Role;
+use mcpwire_engine::Settings;
+use mcpwire_engine::rules::Rules;
 use mcpwire_runtime_smol::Signals;
-use mcpwire_runtime_smol::ends::Processes;
+use mcpwire_runtime_smol::endpoints::Processes;
 use mcpwire_sandbox::Launcher;
 
+use crate::UsageError;
 use crate::config::Config;
 use crate::config::sandbox::FAILURE_HINT;
 use crate::config::values::nearest;
-use crate::mcp_client::{Client, Era, Interrupted, Tool, Trial};
+use crate::mcp_client::{Connector, Era, Interrupted, Tool};
 
 /// Shown on a terminal only, and cleared when dropped.
 pub struct Spinner(ProgressBar);
@@ -41,10 +43,10 @@ pub async fn try_server(
     if config.share.no_check {
         return Ok(None);
     }
-    let (policy, pin_store) = config.pinned_policy()?;
-    let servers = &mut Processes::new(launcher.clone());
-    let trial = Trial { role: Role::Wrap, policy, pin_store, servers, signals, era: Era::Auto };
-    match trial.run(Client::list_tools).await {
+    // A guest's roots are withheld, and some servers offer other tools to a client that has them.
+    let settings = Settings { trust_server: false, ..Settings::wrap() };
+    let mut connector = Connector { settings, servers: &mut Processes::new(launcher.clone()), signals };
+    match connector.list_and_pin(Era::Auto, config.pin_file().as_ref()).await {
         Ok((tools, differences)) => {
             // What was accepted is what the host has just been shown, not whatever a guest is shown later.
             config.rules.pin_update = false;
@@ -60,7 +62,7 @@ pub async fn try_server(
 
 /// The error, with the warnings that may hold its cure, and without the server's secrets.
 pub fn explain(error: anyhow::Error, config: &Config, warnings: &[String]) -> anyhow::Error {
-    if error.is::<crate::UsageError>() {
+    if error.is::<UsageError>() {
         return error;
     }
     let hint = config.sandbox.wants_sandbox().then_some(FAILURE_HINT);
@@ -71,15 +73,33 @@ pub fn explain(error: anyhow::Error, config: &Config, warnings: &[String]) -> an
     anyhow!(text)
 }
 
-/// A warning for each name in the rules that matches none of `tools`.
-pub fn unmatched_patterns(config: &Config, tools: &[Tool]) -> Vec<String> {
+/// Checks the names in `rules` against the server's `tools`, and gives warnings. A mistyped name that should have
+/// restricted something is an error.
+pub fn check_names(rules: &Rules, tools: &[Tool]) -> Result<Vec<String>, UsageError> {
     let names = || tools.iter().map(|tool| tool.name.as_str());
-    let unmatched =
-        config.tool_patterns().into_iter().filter(|(_, glob)| !names().any(|name| glob.matches(name)));
-    unmatched
-        .map(|(source, glob)| match nearest(&glob.to_string(), names()) {
-            Some(name) => format!("{source} '{glob}' matches no tool. The nearest name is '{name}'."),
-            None => format!("{source} '{glob}' matches no tool: none is on offer."),
-        })
-        .collect()
+    let unmatched = rules.unmatched(names());
+    if let Some(typo) = unmatched.iter().find(|unmatched| !unmatched.meant.is_empty()) {
+        return Err(UsageError(format!(
+            "{typo}, so nothing was shared. Did you mean '{}'?",
+            typo.meant.join(",")
+        )));
+    }
+    let mut warnings: Vec<_> =
+        unmatched.iter().map(|pattern| format!("{pattern}, so it has no effect.")).collect();
+    for pattern in rules.allow.iter().flatten().filter(|pattern| !names().any(|name| pattern.matches(name))) {
+        let hint =
+            nearest(&pattern.to_string(), names()).map(|name| format!(" The nearest name is '{name}'."));
+        warnings.push(format!("--allow '{pattern}' matches no tool.{}", hint.unwrap_or_default()));
+    }
+    if !tools.iter().any(|tool| rules.exposes_tool(&tool.name) && (tool.read_only || !rules.read_only)) {
+        let cause = match tools {
+            [] => "the server lists none",
+            _ if rules.read_only && !tools.iter().any(|tool| tool.read_only) => {
+                "none declares that it is read-only. Name the safe ones with --allow, in place of --read-only"
+            }
+            _ => "the rules hide them all",
+        };
+        warnings.push(format!("No tools are offered: {cause}."));
+    }
+    Ok(warnings)
 }

@@ -1,37 +1,27 @@
-//! As much of an MCP client as it takes to list tools and call one, in either era.
+//! As much of an MCP client as it takes to list tools and call one, in any protocol revision.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use mcpwire_engine::json::{self, Dialect, Document, Kind};
-use mcpwire_runtime_smol::ends::Conversation;
+use mcpwire_engine::wire::json::{self, Dialect, Document};
+use mcpwire_engine::wire::page_of;
+use mcpwire_runtime_smol::endpoints::Conversation;
+use mcpwire_transports::timer::within;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use smol::Timer;
-use smol::future::FutureExt;
 
-const HANDSHAKE_VERSION: &str = "2025-11-25";
-const STATELESS_VERSION: &str = "2026-07-28";
-/// A first `npx` or `uvx` start downloads the server.
-const START_PATIENCE: Duration = Duration::from_secs(120);
+use super::introduction::{Era, Introduction};
+
 const MAX_PAGES: usize = 1000;
 const MAX_ROUNDS: usize = 10;
 const ROUND_PAUSE: Duration = Duration::from_millis(250);
 
-/// How to open a conversation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Era {
-    /// `initialize`, or the stateless era if the server refuses that
-    #[default]
-    Auto,
-    /// `initialize`, as from 2024-11-05 to 2025-11-25
-    Handshake,
-    /// 2026-07-28
-    Stateless,
-}
-
 #[derive(Debug, thiserror::Error)]
-#[error("the server did not answer within {} s; is it an MCP server that speaks on stdio?", START_PATIENCE.as_secs())]
-pub struct Silence;
+#[error("the server did not answer within {} s; is it an MCP server that speaks on stdio?", .0.as_secs())]
+pub struct Silence(Duration);
 
 /// The other side's error response.
 #[derive(Debug, thiserror::Error)]
@@ -48,32 +38,49 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub read_only: bool,
+    /// The `ui://` page that a client shows for it, if it is an MCP App.
+    page: Option<String>,
     /// Its whole definition, as the server wrote it.
     pub json: String,
 }
 
 pub struct Client {
     conversation: Conversation,
+    introduction: Introduction,
     last_id: u64,
     is_stateless: bool,
 }
 
+/// The members of `params`. They are raw, so that the numbers in a call's arguments are sent as they were typed.
+type Params = BTreeMap<&'static str, Box<RawValue>>;
+
+#[derive(Serialize)]
+struct Request<'a> {
+    jsonrpc: &'a str,
+    id: u64,
+    method: &'a str,
+    params: Params,
+}
+
+fn params<const N: usize>(members: [(&'static str, Value); N]) -> Params {
+    members.into_iter().map(|(key, value)| (key, to_raw_value(&value).unwrap_or_default())).collect()
+}
+
 impl Client {
-    pub(super) async fn connect(conversation: Conversation, era: Era) -> anyhow::Result<Self> {
-        let mut client = Self { conversation, last_id: 0, is_stateless: era == Era::Stateless };
+    pub(super) async fn connect(
+        conversation: Conversation,
+        introduction: &Introduction,
+    ) -> anyhow::Result<Self> {
+        let (era, introduction) = (introduction.era, introduction.clone());
+        let mut client = Self { conversation, introduction, last_id: 0, is_stateless: era == Era::Stateless };
         if client.is_stateless {
             return Ok(client);
         }
-        let members = [
-            ("protocolVersion", json::quote(HANDSHAKE_VERSION)),
-            ("capabilities", capabilities().to_string()),
-            ("clientInfo", identity().to_string()),
-        ];
-        match promptly(client.request("initialize", &members)).await {
-            Ok(_) => client.send(r#""method":"notifications/initialized""#).await,
+        match client.ask("initialize", params(client.introduction.handshake())).await {
+            Ok(_) => client.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?,
             Err(error) if era == Era::Auto && error.is::<Refused>() => {
                 client.is_stateless = true;
-                promptly(client.request("server/discover", &[])).await.map_err(|_| {
+                client.ask("server/discover", Params::new()).await.map_err(|_| {
                     error.context("it refuses both `initialize` and `server/discover`; is it an MCP server?")
                 })?;
             }
@@ -86,32 +93,63 @@ impl Client {
     }
 
     pub async fn list_tools(&mut self) -> anyhow::Result<Vec<Tool>> {
-        let (mut tools, mut cursor) = (Vec::new(), Vec::new());
+        self.list("tools", Tool::read).await
+    }
+
+    /// Asks for everything that is pinned, so that the engine sees it. Gives the tools.
+    pub(super) async fn read_definitions(&mut self) -> anyhow::Result<Vec<Tool>> {
+        if self.introduction.era == Era::Stateless {
+            self.ask("server/discover", Params::new()).await?;
+        }
+        let tools = self.list_tools().await?;
+        // What a server will not show now is pinned when a client is first shown it.
+        let _ = self.list("prompts", |_| Some(())).await;
+        for page in tools.iter().filter_map(|tool| tool.page.as_ref()).collect::<BTreeSet<_>>() {
+            let _ = self.ask("resources/read", params([("uri", json!(page))])).await;
+        }
+        Ok(tools)
+    }
+
+    /// Every entry of the list of `what`, each name once.
+    async fn list<T>(
+        &mut self,
+        what: &str,
+        read: impl Fn(json::Value<'_>) -> Option<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let (mut entries, mut names, mut cursors, mut cursor) =
+            (Vec::new(), BTreeSet::new(), BTreeSet::new(), None);
         for _ in 0..MAX_PAGES {
-            let page = match promptly(self.request("tools/list", &cursor)).await {
-                // It has only resources or prompts.
-                Err(error) if matches!(error.downcast_ref(), Some(Refused { code: -32601, .. })) => {
-                    return Ok(tools);
+            let members = cursor.as_ref().map_or(Params::new(), |cursor| params([("cursor", json!(cursor))]));
+            let page = match self.ask(&format!("{what}/list"), members).await {
+                // It has no such list, or it wrote an empty cursor to mean that there are no more pages.
+                Err(error)
+                    if error.downcast_ref().is_some_and(|refused: &Refused| {
+                        refused.code == -32601 || cursor.as_deref() == Some("")
+                    }) =>
+                {
+                    return Ok(entries);
                 }
                 page => page?,
             };
             let page = Document::parse(page.as_bytes(), Dialect::Lenient)?;
-            tools.extend(
-                page.root().get("tools").into_iter().flat_map(json::Value::items).filter_map(Tool::read),
+            let listed = page.root().get(what).into_iter().flat_map(json::Value::items);
+            entries.extend(
+                listed.filter(|entry| names.insert(entry.get("name").map(text_of))).filter_map(&read),
             );
-            match page.root().get("nextCursor").filter(|next| next.kind() == Kind::String) {
-                Some(next) => cursor = vec![("cursor", text_of(next))],
-                None => return Ok(tools),
+            cursor = page.root().get("nextCursor").and_then(json::Value::as_str).map(String::from);
+            if cursor.is_none() || !cursors.insert(cursor.clone()) {
+                return Ok(entries);
             }
         }
-        bail!("the server's list of tools did not end after {MAX_PAGES} pages")
+        bail!("the server's list of {what} did not end after {MAX_PAGES} pages")
     }
 
     /// The result, as JSON. `arguments` is JSON on one line.
     pub async fn call(&mut self, tool: &str, arguments: &str) -> anyhow::Result<String> {
-        let mut members = vec![("name", json::quote(tool)), ("arguments", arguments.to_owned())];
+        let mut members = params([("name", json!(tool))]);
+        members.insert("arguments", RawValue::from_string(arguments.to_owned())?);
         for _ in 0..MAX_ROUNDS {
-            let result = self.request("tools/call", &members).await?;
+            let result = self.request("tools/call", members.clone()).await?;
             let document = Document::parse(result.as_bytes(), Dialect::Lenient)?;
             let root = document.root();
             if !root.get("resultType").is_some_and(|kind| kind.is("input_required")) {
@@ -120,46 +158,50 @@ impl Client {
             if root.get("inputRequests").is_some_and(|requests| requests.members().next().is_some()) {
                 bail!("'{tool}' asks for input from a person or a model; call it from an MCP client");
             }
-            members.truncate(2);
-            members.extend(root.get("requestState").map(|state| ("requestState", text_of(state))));
+            members.remove("requestState");
+            if let Some(state) = root.get("requestState") {
+                members.insert("requestState", RawValue::from_string(text_of(state))?);
+            }
             Timer::after(ROUND_PAUSE).await;
         }
         bail!("'{tool}' had not finished after {MAX_ROUNDS} rounds")
     }
 
-    /// Sends `params` made of these keys and JSON values, and gives the result as JSON.
-    async fn request(&mut self, method: &str, members: &[(&str, String)]) -> anyhow::Result<String> {
-        let meta = json!({
-            "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
-            "io.modelcontextprotocol/clientCapabilities": capabilities(),
-            "io.modelcontextprotocol/clientInfo": identity(),
-        });
-        let meta = self.is_stateless.then(|| ("_meta", meta.to_string()));
-        let params: Vec<_> =
-            members.iter().chain(&meta).map(|(key, value)| format!(r#""{key}":{value}"#)).collect();
+    /// A request that should be answered promptly, unlike a call.
+    async fn ask(&mut self, method: &str, members: Params) -> anyhow::Result<String> {
+        let timeout = self.introduction.timeout;
+        within(timeout, self.request(method, members)).await.ok_or(Silence(timeout))?
+    }
+
+    /// Gives the result as JSON.
+    async fn request(&mut self, method: &str, mut members: Params) -> anyhow::Result<String> {
+        if self.is_stateless {
+            members.extend(params([("_meta", self.introduction.meta())]));
+        }
         self.last_id += 1;
-        self.send(&format!(r#""id":{},"method":"{method}","params":{{{}}}"#, self.last_id, params.join(",")))
-            .await;
+        self.send(&Request { jsonrpc: "2.0", id: self.last_id, method, params: members }).await?;
         loop {
             let line = self.conversation.receive().await.context("the connection ended")?;
             let document = Document::parse(&line, Dialect::Lenient)?;
             let message = document.root();
             let Some(id) = message.get("id") else { continue };
             if let Some(method) = message.get("method") {
-                let answer = if method.is("ping") {
-                    r#""result":{}"#
-                } else {
-                    r#""error":{"code":-32601,"message":"Method not found"}"#
+                let (outcome, answer) = match method.is("ping") {
+                    true => ("result", json!({})),
+                    false => ("error", json!({ "code": -32601, "message": "Method not found" })),
                 };
-                self.send(&format!(r#""id":{},{answer}"#, text_of(id))).await;
+                let mut response = params([("jsonrpc", json!("2.0")), (outcome, answer)]);
+                response.insert("id", RawValue::from_string(text_of(id))?);
+                self.send(&response).await?;
             } else if id.as_f64() == Some(self.last_id as f64) {
                 return message.get("result").map(text_of).ok_or_else(|| Refused::read(message).into());
             }
         }
     }
 
-    async fn send(&self, members: &str) {
-        self.conversation.send(format!("{{\"jsonrpc\":\"2.0\",{members}}}\n")).await;
+    async fn send(&self, message: &impl Serialize) -> anyhow::Result<()> {
+        self.conversation.send(serde_json::to_string(message)? + "\n").await;
+        Ok(())
     }
 }
 
@@ -173,6 +215,7 @@ impl Tool {
                 .unwrap_or_default()
                 .into_owned(),
             read_only: definition.at(&["annotations", "readOnlyHint"]).is_some_and(json::Value::is_true),
+            page: page_of(definition).map(|page| page.to_string()),
             json: text_of(definition),
         })
     }
@@ -193,23 +236,6 @@ impl Refused {
     }
 }
 
-/// Some servers list a tool only to a client that could serve it, and a pin file must hold those too.
-fn capabilities() -> Value {
-    json!({ "elicitation": {}, "sampling": {} })
-}
-
-fn identity() -> Value {
-    json!({ "name": "mcpwire", "version": env!("CARGO_PKG_VERSION") })
-}
-
 fn text_of(value: json::Value<'_>) -> String {
     String::from_utf8_lossy(value.raw()).into_owned()
-}
-
-async fn promptly<T>(request: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let silence = async {
-        Timer::after(START_PATIENCE).await;
-        Err(Silence.into())
-    };
-    request.or(silence).await
 }

@@ -5,31 +5,33 @@
 
 pub mod check;
 mod client;
+mod introduction;
+mod pinning;
 mod target;
 
 use std::collections::VecDeque;
-use std::task::{Context, Poll};
+use std::sync::Arc;
 
 use anyhow::anyhow;
-use mcpwire_engine::policy::Policy;
-use mcpwire_engine::record::{Ending, Fact, Severity};
-use mcpwire_engine::{Record, Role};
-use mcpwire_runtime_smol::ends::{Servers, in_memory};
-use mcpwire_runtime_smol::{Clients, Observer, PinStore, Signals, Wiring, drive};
+use mcpwire_engine::record::{RecordKind, Severity};
+use mcpwire_engine::rules::{Grant, Pins, Principal, Rules};
+use mcpwire_engine::{Event, ExitReason, Record, Settings};
+use mcpwire_runtime_smol::endpoints::{Servers, in_memory};
+use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, drive};
 
-pub use self::client::{Client, Era, Refused, Tool};
+pub use self::client::{Client, Refused, Tool};
+pub use self::introduction::{Era, Introduction};
 pub use self::target::Target;
+use crate::config::Storage;
+use crate::config::pin_file::PinFile;
 
 const KEPT_LINES: usize = 30;
 
-/// One conversation with one server.
-pub struct Trial<'a> {
-    pub role: Role,
-    pub policy: Policy,
-    pub pin_store: Option<PinStore>,
+/// The way to one server, for one conversation after another.
+pub struct Connector<'a> {
+    pub settings: Settings,
     pub servers: &'a mut dyn Servers,
     pub signals: &'a mut Signals,
-    pub era: Era,
 }
 
 /// The user stopped us, which is no failure.
@@ -37,34 +39,46 @@ pub struct Trial<'a> {
 #[error("stopped by a signal")]
 pub struct Interrupted;
 
-impl Trial<'_> {
+impl Connector<'_> {
     /// Runs `script`, and gives its result with the warnings that came up. An error ends with what the server printed.
     pub async fn run<T>(
-        self,
+        &mut self,
+        introduction: &Introduction,
+        pin_file: Option<&PinFile>,
         script: impl AsyncFnOnce(&mut Client) -> anyhow::Result<T>,
     ) -> anyhow::Result<(T, Vec<String>)> {
-        let Self { role, policy, pin_store, servers, signals, era } = self;
-        let (end, conversation) = in_memory();
+        self.run_under(introduction, pin_file.zip(pin_file.map(PinFile::load).transpose()?), script).await
+    }
+
+    async fn run_under<T>(
+        &mut self,
+        introduction: &Introduction,
+        pins: Option<(&PinFile, Arc<Pins>)>,
+        script: impl AsyncFnOnce(&mut Client) -> anyhow::Result<T>,
+    ) -> anyhow::Result<(T, Vec<String>)> {
+        let ((mut listener, conversation), (pin_file, pins)) = (in_memory(), pins.unzip());
         let mut transcript = Transcript::default();
-        let (clients, observer) = (Clients::Local(end), &mut transcript);
         let wiring = Wiring {
-            role,
-            policy,
-            clients,
-            servers,
-            observer,
-            signals,
+            settings: self.settings.clone(),
+            setup: vec![Event::Grant(
+                Principal::default(),
+                Grant::new("", Rules { pins, ..Rules::default() }),
+            )],
+            listener: &mut listener,
+            servers: self.servers,
+            sink: &mut transcript,
+            store: &mut Storage::for_pins(pin_file.cloned()),
+            signals: self.signals,
             operator: None,
-            refusals: None,
-            pin_store,
         };
-        let talk = async { script(&mut Client::connect(conversation, era).await?).await };
+        let talk = async { script(&mut Client::connect(conversation, introduction).await?).await };
         match smol::future::zip(talk, drive(wiring)).await {
+            (_, ExitReason::SaveFailed(cause)) => Err(anyhow!(cause)),
             (Ok(outcome), _) => Ok((outcome, transcript.warnings)),
-            (Err(_), Ending::Interrupted | Ending::Terminated) => Err(Interrupted.into()),
-            (Err(_), Ending::ServerGone(cause)) => Err(anyhow!("{cause}{}", transcript.last_words())),
+            (Err(_), ExitReason::Interrupted | ExitReason::Terminated) => Err(Interrupted.into()),
+            (Err(_), ExitReason::ServerGone(cause)) => Err(anyhow!("{cause}{}", transcript.last_output())),
             (Err(error), _) if error.is::<client::Silence>() => {
-                Err(anyhow!("{error}{}", transcript.last_words()))
+                Err(anyhow!("{error}{}", transcript.last_output()))
             }
             (Err(error), _) => {
                 transcript.warnings.iter().for_each(|warning| crate::say(warning));
@@ -81,25 +95,21 @@ struct Transcript {
 }
 
 impl Transcript {
-    fn last_words(&self) -> String {
+    fn last_output(&self) -> String {
         let lines: String = self.output.iter().map(|line| format!("\n  {line}")).collect();
         if lines.is_empty() { lines } else { format!("\nIt printed:{lines}") }
     }
 }
 
-impl Observer for Transcript {
+impl RecordSink for Transcript {
     fn record(&mut self, record: Record) {
-        match record.fact {
-            Fact::ServerOutput(_, line) => {
+        match record.kind {
+            RecordKind::ServerOutput(_, line) => {
                 self.output.push_back(String::from_utf8_lossy(&line).into_owned());
                 self.output.drain(..self.output.len().saturating_sub(KEPT_LINES));
             }
-            Fact::Notice(Severity::Warning, text) => self.warnings.push(text),
+            RecordKind::Notice(Severity::Warning, text) => self.warnings.push(text),
             _ => {}
         }
-    }
-
-    fn poll_room(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
-        Poll::Ready(())
     }
 }

@@ -3,14 +3,13 @@
 use std::ffi::OsString;
 
 use anyhow::anyhow;
-use mcpwire_engine::Role;
-use mcpwire_engine::policy::Policy;
-use mcpwire_runtime_smol::ends::{Processes, Servers};
+use mcpwire_engine::Settings;
+use mcpwire_runtime_smol::endpoints::{Processes, Servers};
 use mcpwire_runtime_smol::{Signals, block_on};
 use mcpwire_sandbox::Launcher;
 use mcpwire_transports::Dialer;
 
-use super::{Client, Era, Interrupted, Trial};
+use super::{Client, Connector, Era, Interrupted, Introduction, Tool};
 use crate::UsageError;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::PinFlags;
@@ -23,7 +22,7 @@ pub struct Target {
     #[arg(last = true, value_name = "CMD")]
     pub command: Vec<OsString>,
 
-    /// The protocol era to speak
+    /// The protocol revisions to speak
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     era: Era,
 
@@ -41,24 +40,41 @@ impl Target {
         ticket: Option<&str>,
         script: impl AsyncFnOnce(&mut Client) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let (role, mut servers): (_, Box<dyn Servers>) = match ticket {
+        let (introduction, pins) = (Introduction::plain(self.era), self.pins.file());
+        self.connect(ticket, async |connector| connector.run(&introduction, pins.as_ref(), script).await)
+    }
+
+    /// Lists its tools, and fills the pin file if that is new or to be updated.
+    pub fn list_tools(&self, ticket: Option<&str>) -> anyhow::Result<Vec<Tool>> {
+        self.connect(ticket, async |connector| {
+            connector.list_and_pin(self.era, self.pins.file().as_ref()).await
+        })
+    }
+
+    fn connect<T>(
+        &self,
+        ticket: Option<&str>,
+        talk: impl AsyncFnOnce(&mut Connector<'_>) -> anyhow::Result<(T, Vec<String>)>,
+    ) -> anyhow::Result<T> {
+        let (settings, mut servers): (_, Box<dyn Servers>) = match ticket {
             Some(ticket) => {
                 let hint =
                     |mistake| UsageError(format!("{mistake}\nFor a server's command, put -- before it."));
                 let ticket = crate::parse_ticket(ticket).map_err(hint)?;
-                (Role::Join, Box::new(Dialer::new(ticket, self.network.resolve()?)))
+                // Our client turns down every request for sampling itself.
+                let settings = Settings { allow_sampling: true, ..Settings::join() };
+                (settings, Box::new(Dialer::new(ticket, self.network.resolve()?)))
             }
-            None => (Role::Wrap, Box::new(Processes::new(Launcher::new(&self.command, inheritable(None))))),
+            None => {
+                (Settings::wrap(), Box::new(Processes::new(Launcher::new(&self.command, inheritable(None)))))
+            }
         };
-        let (servers, signals) = (servers.as_mut(), &mut Signals::catch()?);
-        let (pins, pin_store) = self.pins.open()?;
-        // Our client turns down every such request itself.
-        let policy = Policy { pins, allow_sampling: true, ..Policy::default() };
-        let trial = Trial { role, policy, pin_store, servers, signals, era: self.era };
+        let mut connector =
+            Connector { settings, servers: servers.as_mut(), signals: &mut Signals::catch()? };
         // A script must not take a call that was cut short for one that succeeded.
         let cut_short =
             |error: anyhow::Error| if error.is::<Interrupted>() { anyhow!("{error}") } else { error };
-        let (outcome, warnings) = block_on(trial.run(script)).map_err(cut_short)?;
+        let (outcome, warnings) = block_on(talk(&mut connector)).map_err(cut_short)?;
         warnings.iter().for_each(|warning| crate::say(warning));
         Ok(outcome)
     }

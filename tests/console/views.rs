@@ -97,6 +97,24 @@ fn the_chosen_guest_is_disconnected_and_a_lock_keeps_newcomers_out() {
 }
 
 #[test]
+fn a_lock_survives_a_kill_of_a_share_with_an_identity() {
+    let flags = ["--identity", "keys/share"];
+    let Host { terminal, invitation, home } = Host::start(&flags);
+    terminal.press("l");
+    terminal.sees(&["LOCKED"]);
+    assert!(error_text(&join(&home, &invitation).initialize(json!({}))).contains("locked"));
+    drop(terminal);
+
+    let mut terminal = Terminal::start(share_command(&home, &flags));
+    let host = Host { invitation: terminal.invitation(), terminal, home };
+    host.terminal.sees(&["LOCKED"]);
+    assert!(error_text(&join(&host.home, &host.invitation).initialize(json!({}))).contains("locked"));
+    host.terminal.press("l");
+    host.terminal.sees_no("LOCKED");
+    host.guest();
+}
+
+#[test]
 fn text_from_a_guest_or_a_server_never_steers_the_terminal() {
     let host = Host::start(&["--allow", "raw"]);
     let mut guest = host.guest();

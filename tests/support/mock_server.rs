@@ -2,6 +2,7 @@
 //!
 //! If `$HOME/mock-server.log` exists, every line that it receives is appended. With `--stubborn` it
 //! outlives its input, with `--stateless` it refuses `initialize`, and with `--crash` it exits at once.
+//! With `--varying` its tools depend on the client, and its instructions are the text of `$HOME/instructions`.
 
 use std::io::{BufRead, Write};
 use std::sync::Mutex;
@@ -31,6 +32,7 @@ const TOOLS: [(&str, bool, &str); 15] = [
 ];
 
 static MUTATED: Mutex<bool> = Mutex::new(false);
+static HANDSHAKE: Mutex<Value> = Mutex::new(Value::Null);
 static ASKED: Mutex<Vec<(Value, Sender<Value>)>> = Mutex::new(Vec::new());
 
 fn main() {
@@ -64,7 +66,10 @@ fn receive(message: Value) {
         return asked.into_iter().for_each(|(_, waiter)| waiter.send(message.clone()).unwrap());
     };
     let params = &message["params"];
-    let result = match method {
+    if method == "initialize" {
+        *HANDSHAKE.lock().unwrap() = params.clone();
+    }
+    let mut result = match method {
         "initialize" if !has_flag("--stateless") => json!({
             "protocolVersion": params["protocolVersion"],
             "capabilities": { "tools": { "listChanged": true }, "resources": {}, "prompts": {} },
@@ -87,7 +92,24 @@ fn receive(message: Value) {
             return send(&json!({ "jsonrpc": "2.0", "id": message["id"], "error": error }));
         }
     };
+    if has_flag("--varying") {
+        vary(method, &mut result);
+    }
     answer(&message, result);
+}
+
+fn vary(method: &str, result: &mut Value) {
+    let handshake = HANDSHAKE.lock().unwrap();
+    let instructions = fs::read_to_string(env::home_dir().unwrap().join("instructions"));
+    if let ("initialize", Ok(instructions)) = (method, instructions) {
+        result["instructions"] = instructions.into();
+    }
+    if let Some(tools) = result.get_mut("tools").and_then(Value::as_array_mut) {
+        let revision = handshake["protocolVersion"].as_str().unwrap_or("a stateless client");
+        tools.push(define(("by_revision", true, &format!("For {revision}."))));
+        tools.extend(handshake["capabilities"].get("roots").map(|_| define(("by_capability", true, ""))));
+        tools.extend((handshake["clientInfo"]["name"] == "test").then(|| define(("by_name", true, ""))));
+    }
 }
 
 fn define((name, read_only, description): (&str, bool, &str)) -> Value {

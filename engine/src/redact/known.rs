@@ -128,7 +128,7 @@ fn spellings(secret: &[u8]) -> Vec<(Vec<u8>, bool)> {
         plain.extend([encoded.replace("%20", "+"), encoded, in_lower_case].map(String::into_bytes));
     }
     // A server that prints its environment as JSON escapes it once more.
-    let quoted = crate::json::quote(&String::from_utf8_lossy(secret));
+    let quoted = crate::wire::json::quote(&String::from_utf8_lossy(secret));
     let quoted = &quoted[1..quoted.len() - 1];
     let escaping = |is_escaped: fn(char) -> bool| {
         let spell = |character: char| match is_escaped(character) {

@@ -33,7 +33,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::json::Document;
+use crate::wire::json::Document;
 use find::Finder;
 pub use formats::{Format, Shape};
 pub use kind::{PERSONAL_KINDS, kinds};

@@ -3,7 +3,7 @@
 use super::bytes::WALL;
 use super::find::Finder;
 use super::{Redacted, Rules, RulesError, message};
-use crate::json::{Document, unescape};
+use crate::wire::json::{Document, unescape};
 
 /// A redactor with no vectors: it decodes one character at a time, and tries every rule at every byte.
 pub struct Reference(Finder);

@@ -3,114 +3,131 @@
 use std::time::Duration;
 
 use mcpwire_engine::Side::{Client, Server};
-use mcpwire_engine::policy::Policy;
-use mcpwire_engine::record::{Ending, Fact};
-use mcpwire_engine::{Closure, Event, GuestEvent, GuestId, Role};
+use mcpwire_engine::record::{ExitReason, RecordKind};
+use mcpwire_engine::rules::{Quota, Rules};
+use mcpwire_engine::{
+    CloseReason, ConnectionEvent, ConnectionId, Event, Settings, UpstreamError, UpstreamErrorKind,
+};
 use serde_json::json;
 
-use crate::rig::*;
+use crate::harness::*;
 
-fn expiring(hours: u64) -> Rig {
-    Rig::share(Policy { ttl: Some(Duration::from_secs(hours * 3600)), ..Policy::default() })
+fn expiring(hours: u64) -> Harness {
+    Harness::limited(
+        Quota { ttl: Some(Duration::from_secs(hours * 3600)), ..Quota::default() },
+        Rules::default(),
+    )
 }
 
 #[test]
 fn expiry_answers_what_is_in_flight_and_waits_for_the_servers() {
-    let mut rig = expiring(1);
-    rig.passes(call(1, "a"));
-    rig.wait(3599.9);
-    rig.nothing(Client);
-    rig.wait(0.1);
-    assert!(rig.error().contains("expired"));
-    rig.server(response(1, json!({})));
-    rig.nothing(Client);
-    assert_eq!(rig.ending, None);
-    rig.server_ends("server exited with status 0");
-    assert!(matches!(rig.facts.last(), Some(Fact::Ended(Ending::Expired, totals)) if totals.calls == 1));
-    assert_eq!(rig.ending, Some(Ending::Expired));
+    let mut engine = expiring(1);
+    engine.passes(call(1, "a"));
+    engine.wait(3599.9);
+    engine.nothing(Client);
+    engine.wait(0.1);
+    assert!(engine.error().contains("expired"));
+    engine.server(response(1, json!({})));
+    engine.nothing(Client);
+    assert_eq!(engine.exit, None);
+    engine.server_ends("server exited with status 0");
+    assert!(
+        matches!(engine.records.last(), Some(RecordKind::Ended(ExitReason::Expired, totals)) if totals.calls == 1)
+    );
+    assert_eq!(engine.exit, Some(ExitReason::Expired));
 }
 
 #[test]
 fn expiry_follows_the_wall_clock_through_a_sleep_but_not_backwards() {
-    let mut rig = expiring(720);
-    rig.now.wall += Duration::from_secs(719 * 3600);
-    rig.exchange(call(1, "a"), json!({}));
-    rig.now.wall += Duration::from_secs(3600);
-    rig.client(call(2, "a"));
-    rig.nothing(Server);
-    assert_eq!(rig.closed[0].2, Closure::Ended(Ending::Expired));
+    let mut engine = expiring(720);
+    engine.now.wall += Duration::from_secs(719 * 3600);
+    engine.exchange(call(1, "a"), json!({}));
+    engine.now.wall += Duration::from_secs(3600);
+    engine.client(call(2, "a"));
+    engine.nothing(Server);
+    assert_eq!(engine.closed[0].2, CloseReason::Ended(ExitReason::Expired));
 
-    let mut rig = expiring(1);
-    rig.now.wall -= Duration::from_secs(86_400);
-    rig.wait(3600.0);
-    assert_eq!(rig.closed.len(), 2);
+    let mut engine = expiring(1);
+    engine.now.wall -= Duration::from_secs(86_400);
+    engine.wait(3600.0);
+    assert_eq!(engine.closed.len(), 2);
 }
 
 #[test]
 fn a_crash_answers_that_guest_and_leaves_the_others() {
-    let mut rig = Rig::share(Policy::default());
-    rig.arrive(2);
-    rig.passes(call(1, "a"));
-    rig.passes(call(2, "a"));
-    rig.passes(cancel(2));
-    rig.server_ends("server exited with status 3");
-    assert!(rig.error().contains("server exited with status 3"));
+    let mut engine = Harness::share(Rules::default());
+    engine.arrive();
+    engine.passes(call(1, "a"));
+    engine.passes(call(2, "a"));
+    engine.passes(cancel(2));
+    engine.server_ends("server exited with status 3");
+    assert!(engine.error().contains("server exited with status 3"));
     assert_eq!(
-        rig.closed,
-        [(GuestId(2), Client, Closure::ServerEnded("server exited with status 3".into()))]
+        engine.closed,
+        [(ConnectionId(2), Client, CloseReason::ServerEnded("server exited with status 3".into()))]
     );
-    rig.guest.0 = 1;
-    rig.exchange(call(1, "a"), json!({}));
+    engine.connection.0 = 1;
+    engine.exchange(call(1, "a"), json!({}));
 }
 
 #[test]
 fn a_cancelled_id_stays_reserved_until_its_late_answer() {
-    let mut rig = Rig::share(Policy::default());
-    rig.passes(call(1, "a"));
-    assert_eq!(rig.passes(cancel(1)), cancel(1));
-    rig.refused(call(1, "b"));
-    rig.server(json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": 0, "message": "cancelled" } }));
-    rig.one(Client);
-    rig.passes(call(1, "b"));
+    let mut engine = Harness::share(Rules::default());
+    engine.passes(call(1, "a"));
+    assert_eq!(engine.passes(cancel(1)), cancel(1));
+    engine.refused(call(1, "b"));
+    engine.server(json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": 0, "message": "cancelled" } }));
+    engine.one(Client);
+    engine.passes(call(1, "b"));
 }
 
 #[test]
 fn the_end_of_input_drains_calls_but_not_listens() {
-    let mut rig = Rig::new(Role::Wrap, Policy::default());
-    rig.passes(request(1, "subscriptions/listen", json!({})));
-    rig.passes(call(2, "a"));
-    rig.server(request(0, "elicitation/create", json!({})));
-    rig.guest_event(GuestEvent::ClientFinished);
-    assert!(rig.one(Server)["error"].is_object());
+    let mut engine = Harness::new(Settings::wrap(), Rules::default());
+    engine.passes(request(1, "subscriptions/listen", json!({})));
+    engine.passes(call(2, "a"));
+    engine.server(request(0, "elicitation/create", json!({})));
+    engine.connection_event(ConnectionEvent::ClientFinished);
+    assert!(engine.one(Server)["error"].is_object());
     for _ in 0..5 {
-        rig.wait(8.0);
-        rig.server(notification("notifications/progress", json!({})));
+        engine.wait(8.0);
+        engine.server(notification("notifications/progress", json!({})));
     }
-    assert!(rig.closed.is_empty());
-    rig.server(response(2, json!({})));
-    assert_eq!((rig.closed.len(), rig.closed[0].1), (1, Server));
-    rig.server_ends("server exited with status 0");
-    assert_eq!(rig.ending, Some(Ending::ClientLeft));
+    assert!(engine.closed.is_empty());
+    engine.server(response(2, json!({})));
+    assert_eq!((engine.closed.len(), engine.closed[0].1), (1, Server));
+    engine.server_ends("server exited with status 0");
+    assert_eq!(engine.exit, Some(ExitReason::ClientLeft));
 }
 
 #[test]
 fn a_silent_server_is_not_waited_for_forever() {
-    let mut rig = Rig::new(Role::Wrap, Policy::default());
-    rig.passes(call(1, "a"));
-    rig.passes(call(1, "b"));
-    rig.guest_event(GuestEvent::ClientFinished);
-    rig.wait(10.0);
-    assert_eq!(rig.closed.len(), 1);
-    rig.server_ends("server exited with status 0");
-    assert_eq!(rig.messages(Client).len(), 2);
+    let mut engine = Harness::new(Settings::wrap(), Rules::default());
+    engine.passes(call(1, "a"));
+    engine.passes(call(1, "b"));
+    engine.connection_event(ConnectionEvent::ClientFinished);
+    engine.wait(10.0);
+    assert_eq!(engine.closed.len(), 1);
+    engine.server_ends("server exited with status 0");
+    assert_eq!(engine.messages(Client).len(), 2);
 }
 
 #[test]
 fn a_wrapped_server_may_still_answer_while_it_shuts_down() {
-    let mut rig = Rig::new(Role::Wrap, Policy::default());
-    rig.passes(call(1, "a"));
-    rig.event(Event::Stop(Ending::Terminated));
-    rig.server(response(1, json!({})));
-    rig.server_ends("server exited with status 0");
-    assert_eq!((rig.one(Client), rig.ending), (response(1, json!({})), Some(Ending::Terminated)));
+    let mut engine = Harness::new(Settings::wrap(), Rules::default());
+    engine.passes(call(1, "a"));
+    engine.event(Event::Stop(ExitReason::Terminated));
+    engine.server(response(1, json!({})));
+    engine.server_ends("server exited with status 0");
+    assert_eq!((engine.one(Client), engine.exit), (response(1, json!({})), Some(ExitReason::Terminated)));
+}
+
+#[test]
+fn a_local_server_that_cannot_start_is_explained_to_the_first_requests() {
+    let mut engine = Harness::new(Settings::wrap(), Rules::default());
+    let error = UpstreamError::new(UpstreamErrorKind::Unavailable, "no such program");
+    engine.connection_event(ConnectionEvent::ServerEnded(error));
+    assert_eq!(engine.refused(call(1, "a")), "-31006 [MCPWire] Not answered: no such program.");
+    engine.wait(1.0);
+    assert_eq!(engine.exit, Some(ExitReason::ServerGone("no such program".into())));
 }

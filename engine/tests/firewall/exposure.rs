@@ -1,35 +1,32 @@
-//! Which tools, resources, prompts and arguments a policy lets through.
+//! Which tools, resources, prompts and arguments a rules lets through.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use mcpwire_engine::Side::{Client, Server};
-use mcpwire_engine::policy::{ArgumentRule, Condition, Glob, Policy};
-use mcpwire_engine::redact::MARKER;
+use mcpwire_engine::rules::{ArgumentRule, Condition, Glob, Rules};
 use serde_json::{Value, json};
 
-use crate::rig::*;
+use crate::harness::*;
 
 #[test]
 fn a_tool_that_is_not_allowed_gets_mcpwires_error() {
-    let mut rig = Rig::share(allowing("read_*, list"));
+    let mut engine = Harness::share(allowing("read_*, list"));
     assert_eq!(
-        rig.refused(call(1, "write")),
+        engine.refused(call(1, "write")),
         "-32601 [MCPWire Firewall] Tool 'write' is not allowed by host."
     );
     for (id, name) in [(2, "READ_file"), (3, "list "), (4, "xlist"), (5, "")] {
-        rig.refused(call(id, name));
+        engine.refused(call(id, name));
     }
-    rig.passes(call(6, "read_file"));
-    rig.passes(call(7, "list"));
+    engine.passes(call(6, "read_file"));
+    engine.passes(call(7, "list"));
 }
 
 #[test]
 fn deny_wins_in_any_spelling_that_a_server_might_accept() {
-    let mut rig = Rig::share(Policy { deny: Glob::list("*_secret*,kill"), ..allowing("*") });
+    let mut engine = Harness::share(Rules { deny: Glob::list("*_secret*,kill"), ..allowing("*") });
     for name in ["get_secrets", "KILL", " kill", "\u{212a}ill", "get_ſecret"] {
-        assert!(rig.refused(call(1, name)).starts_with("-32601"), "{name}");
+        assert!(engine.refused(call(1, name)).starts_with("-32601"), "{name}");
     }
-    rig.passes(call(1, "killer"));
+    engine.passes(call(1, "killer"));
 }
 
 #[test]
@@ -49,21 +46,21 @@ fn a_star_matches_any_run_and_nothing_else_is_special() {
 
 #[test]
 fn an_empty_allow_list_exposes_nothing() {
-    let mut rig = Rig::share(allowing(""));
-    rig.refused(call(1, "read"));
+    let mut engine = Harness::share(allowing(""));
+    engine.refused(call(1, "read"));
     assert_eq!(
-        rig.exchange(request(2, "tools/list", json!({})), json!({ "tools": [{ "name": "read" }] })),
+        engine.exchange(request(2, "tools/list", json!({})), json!({ "tools": [{ "name": "read" }] })),
         json!({ "tools": [] })
     );
 }
 
 #[test]
 fn each_page_is_filtered_and_keeps_its_cursor() {
-    let mut rig = Rig::share(allowing("b,d"));
+    let mut engine = Harness::share(allowing("b,d"));
     for (tools, expected) in [("a", ""), ("abcd", "bd"), ("bde", "bd"), ("acb", "b")] {
         let tools: Vec<_> = tools.chars().map(|name| json!({ "name": name })).collect();
         let page = json!({ "tools": tools, "nextCursor": "", "cacheScope": "public" });
-        let shown = rig.exchange(request(1, "tools/list", json!({})), page);
+        let shown = engine.exchange(request(1, "tools/list", json!({})), page);
         assert_eq!(names(&shown["tools"], "name").concat(), expected);
         assert_eq!((&shown["nextCursor"], &shown["cacheScope"]), (&json!(""), &json!("private")));
     }
@@ -71,23 +68,45 @@ fn each_page_is_filtered_and_keeps_its_cursor() {
 
 #[test]
 fn a_cancelled_listing_is_still_filtered_when_it_comes() {
-    let mut rig = Rig::share(allowing("a"));
-    rig.passes(request(1, "tools/list", json!({})));
-    rig.passes(cancel(1));
-    for id in 2..3000 {
-        rig.passes(call(id, "a"));
-        rig.passes(cancel(id));
+    let mut engine = Harness::share(allowing("a"));
+    engine.passes(request(1, "tools/list", json!({})));
+    engine.passes(cancel(1));
+    assert!(engine.refused(request(1, "ping", json!({}))).contains("already in use"));
+    engine.server(response(1, json!({ "tools": [{ "name": "hidden" }] })));
+    assert_eq!(engine.one(Client)["result"], json!({ "tools": [] }));
+}
+
+#[test]
+fn cancelled_listings_never_block_a_session_and_a_late_one_never_passes_as_another_answer() {
+    let mut engine = Harness::share(allowing("a"));
+    for id in 1..3000 {
+        engine.passes(request(id, "tools/list", json!({})));
+        engine.passes(cancel(id));
     }
-    assert!(rig.refused(request(1, "ping", json!({}))).contains("already in use"));
-    rig.server(response(1, json!({ "tools": [{ "name": "hidden" }] })));
-    assert_eq!(rig.one(Client)["result"], json!({ "tools": [] }));
+    engine.exchange(call(5000, "a"), json!({}));
+    engine.server(response(2, json!({ "tools": [{ "name": "hidden" }] })));
+    engine.nothing(Client);
+    engine.passes(request(1, "ping", json!({})));
+    engine.server(response(1, json!({ "tools": [{ "name": "hidden" }] })));
+    assert!(engine.error().starts_with("-31005"));
+}
+
+#[test]
+fn an_empty_list_of_resources_or_prompts_opens_none() {
+    let mut engine = Harness::share(Rules {
+        allow_resources: Some(vec![]),
+        allow_prompts: Some(vec![]),
+        ..Rules::default()
+    });
+    for message in about_resources_and_prompts("memo://a", "p") {
+        engine.refused(message);
+    }
 }
 
 fn about_resources_and_prompts(uri: &str, prompt: &str) -> Vec<Value> {
     vec![
         request(1, "resources/read", json!({ "uri": uri })),
         request(2, "resources/subscribe", json!({ "uri": uri })),
-        request(3, "subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": [uri] } })),
         request(4, "completion/complete", json!({ "ref": { "type": "ref/resource", "uri": uri } })),
         request(5, "completion/complete", json!({ "ref": { "type": "ref/prompt", "name": prompt } })),
         request(6, "prompts/get", json!({ "name": prompt })),
@@ -97,7 +116,7 @@ fn about_resources_and_prompts(uri: &str, prompt: &str) -> Vec<Value> {
 #[test]
 fn an_allow_list_closes_resources_prompts_and_unknown_methods() {
     let (mut closed, mut open) =
-        (Rig::share(allowing("*")), Rig::share(Policy { deny: Glob::list("x"), ..Policy::default() }));
+        (Harness::share(allowing("*")), Harness::share(Rules { deny: Glob::list("x"), ..Rules::default() }));
     for message in
         about_resources_and_prompts("memo://a", "p").into_iter().chain([request(7, "skills/list", json!({}))])
     {
@@ -116,49 +135,51 @@ fn an_allow_list_closes_resources_prompts_and_unknown_methods() {
 
 #[test]
 fn patterns_open_some_resources_and_prompts() {
-    let policy = || Policy {
-        allow_resources: Glob::list("file:///docs/*"),
-        allow_prompts: Glob::list("greet"),
+    let rules = || Rules {
+        allow_resources: Some(Glob::list("file:///docs/*")),
+        allow_prompts: Some(Glob::list("greet")),
         ..allowing("")
     };
-    let mut rig = Rig::share(policy());
+    let mut engine = Harness::share(rules());
     for message in about_resources_and_prompts("file:///etc/passwd", "other") {
-        rig.refused(message);
+        engine.refused(message);
     }
-    rig.refused(request(
+    engine.refused(request(
         1,
         "completion/complete",
         json!({ "ref": { "type": "ref/prompt", "name": "greet", "uri": "file:///etc/x" } }),
     ));
-    rig.refused(request(
+    engine.refused(request(
         1,
         "subscriptions/listen",
         json!({ "notifications": { "resourceSubscriptions": "file:///etc/x" } }),
     ));
     for message in about_resources_and_prompts("file:///docs/a..b.txt", "greet") {
-        rig.passes(message);
+        engine.passes(message);
     }
     let listed = json!({ "resources": [{ "uri": "file:///docs/a" }, { "uri": "file:///etc/b" }] });
     assert_eq!(
-        names(&rig.exchange(request(9, "resources/list", json!({})), listed)["resources"], "uri"),
+        names(&engine.exchange(request(9, "resources/list", json!({})), listed)["resources"], "uri"),
         ["file:///docs/a"]
     );
-    rig.server(notification("notifications/resources/updated", json!({ "uri": "file:///etc/b" })));
-    rig.nothing(Client);
+    engine.server(notification("notifications/resources/updated", json!({ "uri": "file:///etc/b" })));
+    engine.nothing(Client);
 }
 
 #[test]
 fn a_resource_rule_closes_the_resource_methods_that_we_do_not_know() {
-    let mut rig = Rig::share(Policy { allow_resources: Glob::list("memo://open"), ..Policy::default() });
+    let mut engine =
+        Harness::share(Rules { allow_resources: Some(Glob::list("memo://open")), ..Rules::default() });
     for method in ["resources/directory/read", "skills/get"] {
-        assert!(rig.refused(request(1, method, json!({ "uri": "memo://shut" }))).starts_with("-32601"));
+        assert!(engine.refused(request(1, method, json!({ "uri": "memo://shut" }))).starts_with("-32601"));
     }
-    rig.passes(request(1, "vendor/status", json!({})));
+    engine.passes(request(1, "vendor/status", json!({})));
 }
 
 #[test]
 fn a_dot_segment_is_refused_in_any_encoding() {
-    let mut rig = Rig::share(Policy { allow_resources: Glob::list("file:///docs/*"), ..Policy::default() });
+    let mut engine =
+        Harness::share(Rules { allow_resources: Some(Glob::list("file:///docs/*")), ..Rules::default() });
     for tail in [
         "../x",
         "a/./x",
@@ -173,20 +194,20 @@ fn a_dot_segment_is_refused_in_any_encoding() {
         ".. /x",
         "%2525252525252e",
     ] {
-        rig.refused(request(1, "resources/read", json!({ "uri": format!("file:///docs/{tail}") })));
+        engine.refused(request(1, "resources/read", json!({ "uri": format!("file:///docs/{tail}") })));
     }
 }
 
 fn ruled(name: &str, condition: Condition) -> impl FnMut(Value) -> bool {
     let rule = ArgumentRule::new(Glob::list("read_*"), name, vec![condition]);
-    let mut rig = Rig::share(Policy { rules: vec![Box::new(rule)], ..Policy::default() });
-    rig.passes(call(0, "unrelated"));
+    let mut engine = Harness::share(Rules { checks: vec![std::sync::Arc::new(rule)], ..Rules::default() });
+    engine.passes(call(0, "unrelated"));
     let mut id = 0;
     move |arguments| {
         id += 1;
-        rig.client(call_with(id, "read_file", arguments));
-        let passed = !rig.sent(Server).is_empty();
-        assert!(passed || rig.error().starts_with("-31001"));
+        engine.client(call_with(id, "read_file", arguments));
+        let passed = !engine.sent(Server).is_empty();
+        assert!(passed || engine.error().starts_with("-31001"));
         passed
     }
 }
@@ -252,25 +273,4 @@ fn patterns_choices_and_maximums_judge_the_whole_value() {
     let mut passes = ruled("v", Condition::max(100.0));
     assert!(passes(json!({ "v": 100 })) && !passes(json!({ "v": 100.5 })) && !passes(json!({ "v": "5" })));
     assert!(Condition::matches("a)|(b").is_err() && Condition::under("docs").is_err());
-}
-
-#[test]
-fn a_call_that_holds_the_marker_is_refused_in_any_spelling() {
-    let mut rig = Rig::share(redacting());
-    let write =
-        call_with(1, "write", json!({ "edits": [{ "text": "key=[REDACTED_BY_MCPWIRE]" }] })).to_string();
-    let blobs = ["k=", "key", "key="].map(|name| STANDARD.encode(format!("{name}{MARKER}\n")));
-    let in_blobs = blobs.map(|blob| call_with(1, "write", json!({ "blob": blob })).to_string());
-    for spelling in [write.clone(), write.replace("[RED", "\\u005b\\u0052ED")].into_iter().chain(in_blobs) {
-        assert!(rig.refused(spelling).contains("would destroy"));
-    }
-    Rig::share(Policy::default()).passes(write);
-}
-
-#[test]
-fn redaction_drops_output_schemas_that_a_marker_would_fail() {
-    let tools =
-        json!({ "tools": [{ "outputSchema": { "type": "object" }, "name": "a", "inputSchema": {} }] });
-    let shown = Rig::share(redacting()).exchange(request(1, "tools/list", json!({})), tools);
-    assert_eq!(shown, json!({ "tools": [{ "name": "a", "inputSchema": {} }] }));
 }

@@ -1,96 +1,99 @@
 //! `join` through a failed dial, a lost session and the end of a share.
 
 use mcpwire_engine::Side::{Client, Server};
-use mcpwire_engine::policy::Policy;
-use mcpwire_engine::record::Ending;
-use mcpwire_engine::{GuestEvent, Loss, Role};
+use mcpwire_engine::record::ExitReason;
+use mcpwire_engine::rules::Rules;
+use mcpwire_engine::{ConnectionEvent, Settings, UpstreamError, UpstreamErrorKind};
 use serde_json::json;
 
-use crate::rig::*;
+use crate::harness::*;
 
-fn connect(rig: &mut Rig) {
-    rig.guest_event(GuestEvent::Connected { max_message: 1 << 20 });
+fn connect(engine: &mut Harness) {
+    engine.connection_event(ConnectionEvent::Connected { max_message: 1 << 20 });
 }
 
-fn joined() -> Rig {
-    let mut rig = Rig::new(Role::Join, Policy::default());
-    connect(&mut rig);
-    rig
+fn joined() -> Harness {
+    let mut engine = Harness::new(Settings::join(), Rules::default());
+    connect(&mut engine);
+    engine
 }
 
 #[test]
 fn messages_wait_in_order_for_the_first_connection() {
-    let mut rig = Rig::new(Role::Join, Policy::default());
+    let mut engine = Harness::new(Settings::join(), Rules::default());
     let early = [initialize(json!({})), notification("notifications/initialized", json!({})), call(1, "a")];
-    early.iter().chain(&[call(2, "b"), cancel(2)]).for_each(|message| rig.client(message));
-    rig.guest_event(GuestEvent::ClientFinished);
-    rig.wait(20.0);
-    rig.nothing(Server);
-    connect(&mut rig);
-    assert_eq!(rig.messages(Server), early);
-    rig.wait(9.0);
-    assert!(rig.closed.is_empty());
+    early.iter().chain(&[call(2, "b"), cancel(2)]).for_each(|message| engine.client(message));
+    engine.connection_event(ConnectionEvent::ClientFinished);
+    engine.wait(20.0);
+    engine.nothing(Server);
+    connect(&mut engine);
+    assert_eq!(engine.messages(Server), early);
+    engine.wait(9.0);
+    assert!(engine.closed.is_empty());
 }
 
 #[test]
 fn a_failed_first_dial_is_told_to_a_request_before_or_after_it() {
-    let mut rig = Rig::new(Role::Join, Policy::default());
-    rig.client(request(1, "server/discover", json!({})));
-    rig.server_ends("the share is full");
-    assert!(rig.error().contains("the share is full"));
-    assert!(rig.refused(initialize(json!({}))).contains("the share is full"));
-    rig.wait(5.0);
-    assert_eq!((rig.ending, rig.opened.len()), (Some(Ending::ServerGone("the share is full".into())), 1));
+    let mut engine = Harness::new(Settings::join(), Rules::default());
+    engine.client(request(1, "server/discover", json!({})));
+    engine.server_ends("the share is full");
+    assert!(engine.error().contains("the share is full"));
+    assert!(engine.refused(initialize(json!({}))).contains("the share is full"));
+    engine.wait(5.0);
+    assert_eq!(
+        (engine.exit, engine.opened.len()),
+        (Some(ExitReason::ServerGone("the share is full".into())), 1)
+    );
 }
 
 #[test]
 fn the_end_of_a_share_is_final() {
-    let mut rig = joined();
-    rig.guest_event(GuestEvent::ServerEnded(Loss {
-        cause: "spent".into(),
-        ending: Some(Ending::BudgetSpent),
-    }));
-    assert_eq!(rig.refused(call(1, "a")), "-32000 [MCPWire] Session call budget exhausted.");
-    rig.wait(60.0);
-    assert_eq!((rig.ending, rig.opened.len()), (Some(Ending::BudgetSpent), 1));
+    let mut engine = joined();
+    engine.connection_event(ConnectionEvent::ServerEnded(UpstreamError::new(
+        UpstreamErrorKind::BudgetSpent,
+        "spent",
+    )));
+    assert_eq!(engine.refused(call(1, "a")), "-32000 [MCPWire] Session call budget exhausted.");
+    engine.wait(60.0);
+    assert_eq!((engine.exit, engine.opened.len()), (Some(ExitReason::BudgetSpent), 1));
 }
 
 #[test]
 fn a_fresh_session_repeats_the_handshake_but_never_a_call() {
-    let mut rig = joined();
-    rig.exchange(
+    let mut engine = joined();
+    engine.exchange(
         initialize(json!({ "elicitation": {} })),
         json!({ "capabilities": { "tools": {}, "prompts": {} } }),
     );
     for (method, uri) in [("subscribe", "a"), ("subscribe", "b"), ("unsubscribe", "a")] {
-        rig.exchange(request(1, &format!("resources/{method}"), json!({ "uri": uri })), json!({}));
+        engine.exchange(request(1, &format!("resources/{method}"), json!({ "uri": uri })), json!({}));
     }
-    rig.passes(call(2, "pay"));
-    rig.bytes(Server, "{\"jsonrpc\":\"2.0\",\"id\":2,\"res");
-    rig.server_ends("the session was lost");
-    assert!(rig.error().contains("may have run"));
+    engine.passes(call(2, "pay"));
+    engine.bytes(Server, "{\"jsonrpc\":\"2.0\",\"id\":2,\"res");
+    engine.server_ends("the session was lost");
+    assert!(engine.error().contains("may have run"));
 
-    rig.client(call(3, "read"));
-    rig.wait(1.0);
-    assert_eq!(rig.opened.len(), 2);
-    connect(&mut rig);
-    let repeated = rig.one(Server);
+    engine.client(call(3, "read"));
+    engine.wait(1.0);
+    assert_eq!(engine.opened.len(), 2);
+    connect(&mut engine);
+    let repeated = engine.one(Server);
     assert_eq!(repeated["params"], initialize(json!({ "elicitation": {} }))["params"]);
-    rig.server(response(repeated["id"].clone(), json!({})));
-    let sent = rig.messages(Server);
+    engine.server(response(repeated["id"].clone(), json!({})));
+    let sent = engine.messages(Server);
     assert_eq!(
         names(&json!(sent), "method"),
         ["notifications/initialized", "resources/subscribe", "tools/call"]
     );
     assert_eq!((&sent[1]["params"]["uri"], &sent[2]), (&json!("b"), &call(3, "read")));
-    rig.server(response(sent[1]["id"].clone(), json!({})));
-    let told = names(&json!(rig.messages(Client)), "method");
+    engine.server(response(sent[1]["id"].clone(), json!({})));
+    let told = names(&json!(engine.messages(Client)), "method");
     assert_eq!(told, ["notifications/tools/list_changed", "notifications/prompts/list_changed"]);
 }
 
 #[test]
 fn a_stateless_listen_goes_on_in_the_fresh_session_and_tells_of_the_change() {
-    let mut rig = joined();
+    let mut engine = joined();
     let wanted = json!({ "toolsListChanged": true });
     let listen = stateless(request(1, "subscriptions/listen", json!({ "notifications": wanted })), json!({}));
     let meta = json!({ "io.modelcontextprotocol/subscriptionId": 1 });
@@ -98,61 +101,121 @@ fn a_stateless_listen_goes_on_in_the_fresh_session_and_tells_of_the_change() {
         "notifications/subscriptions/acknowledged",
         json!({ "_meta": meta, "notifications": wanted }),
     );
-    rig.passes(&listen);
-    rig.server(&acknowledged);
-    assert_eq!(rig.one(Client), acknowledged);
-    rig.server_ends("the session was lost");
-    rig.wait(1.0);
-    connect(&mut rig);
-    assert_eq!(rig.one(Server), listen);
-    rig.server(&acknowledged);
-    assert_eq!(rig.one(Client), notification("notifications/tools/list_changed", json!({ "_meta": meta })));
+    engine.passes(&listen);
+    engine.server(&acknowledged);
+    assert_eq!(engine.one(Client), acknowledged);
+    engine.server_ends("the session was lost");
+    engine.wait(1.0);
+    connect(&mut engine);
+    assert_eq!(engine.one(Server), listen);
+    engine.server(&acknowledged);
+    assert_eq!(
+        engine.one(Client),
+        notification("notifications/tools/list_changed", json!({ "_meta": meta }))
+    );
 }
 
 #[test]
 fn a_server_that_keeps_crashing_is_started_only_for_a_request_and_ever_more_slowly() {
-    let mut rig = joined();
+    let mut engine = joined();
     for _ in 0..4 {
-        rig.server_ends("server exited with status 1");
-        rig.wait(1.0);
-        connect(&mut rig);
+        engine.server_ends("server exited with status 1");
+        engine.wait(1.0);
+        connect(&mut engine);
     }
-    assert_eq!(rig.opened.len(), 4);
-    rig.client(call(1, "a"));
-    assert_eq!(rig.opened.len(), 4);
-    rig.wait(1.0);
-    assert_eq!(rig.opened.len(), 5);
+    assert_eq!(engine.opened.len(), 4);
+    engine.client(call(1, "a"));
+    assert_eq!(engine.opened.len(), 4);
+    engine.wait(1.0);
+    assert_eq!(engine.opened.len(), 5);
 }
 
 #[test]
 fn a_host_that_is_away_fails_waiting_calls_and_is_tried_again_for_the_next() {
-    let mut rig = joined();
-    rig.server_ends("the host stopped");
-    rig.wait(1.0);
-    rig.client(call(1, "a"));
-    rig.server_ends("the host is unreachable");
-    assert_eq!(rig.error(), "-31006 [MCPWire] Not answered: the host is unreachable.");
-    rig.wait(3600.0);
-    assert_eq!(rig.opened.len(), 2);
-    rig.client(call(2, "a"));
-    connect(&mut rig);
-    assert_eq!(rig.one(Server), call(2, "a"));
+    let mut engine = joined();
+    engine.server_ends("the host stopped");
+    engine.wait(1.0);
+    engine.client(call(1, "a"));
+    engine.server_ends("the host is unreachable");
+    assert_eq!(engine.error(), "-31006 [MCPWire] Not answered: the host is unreachable.");
+    engine.wait(3600.0);
+    assert_eq!(engine.opened.len(), 2);
+    engine.client(call(2, "a"));
+    connect(&mut engine);
+    assert_eq!(engine.one(Server), call(2, "a"));
 }
 
 #[test]
 fn a_refused_handshake_fails_waiting_calls_unless_the_host_is_ending_that_session() {
     for (code, closes) in [(-32602, 1), (-31006, 0)] {
-        let mut rig = joined();
-        rig.exchange(initialize(json!({})), json!({}));
-        rig.server_ends("the session was lost");
-        rig.client(call(1, "a"));
-        rig.wait(1.0);
-        connect(&mut rig);
-        let id = rig.one(Server)["id"].take();
-        rig.server(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": "no" } }));
-        assert_eq!(rig.closed.len(), closes);
-        rig.server_ends("goodbye");
-        let error = rig.error();
+        let mut engine = joined();
+        engine.exchange(initialize(json!({})), json!({}));
+        engine.server_ends("the session was lost");
+        engine.client(call(1, "a"));
+        engine.wait(1.0);
+        connect(&mut engine);
+        let id = engine.one(Server)["id"].take();
+        engine.server(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": "no" } }));
+        assert_eq!(engine.closed.len(), closes);
+        engine.server_ends("goodbye");
+        let error = engine.error();
         assert!(error.starts_with("-31006") && error.contains("refused the handshake") == (closes == 1));
     }
+}
+
+/// A session that made this handshake, was lost, and has been sent the handshake again, whose id it gives.
+fn restarting(result: serde_json::Value) -> (Harness, serde_json::Value) {
+    let mut engine = joined();
+    engine.exchange(initialize(json!({})), result);
+    engine.server_ends("the session was lost");
+    engine.wait(1.0);
+    connect(&mut engine);
+    let id = engine.one(Server)["id"].take();
+    (engine, id)
+}
+
+#[test]
+fn a_fresh_session_announces_only_the_lists_that_the_server_has() {
+    let result = json!({ "protocolVersion": "2025-11-25", "capabilities": { "resources": {} } });
+    let (mut engine, id) = restarting(result.clone());
+    engine.server(response(id, result));
+    assert_eq!(engine.one(Client)["method"], "notifications/resources/list_changed");
+}
+
+#[test]
+fn a_fresh_session_under_another_protocol_revision_is_not_used() {
+    let (mut engine, id) = restarting(json!({ "protocolVersion": "2025-11-25" }));
+    engine.client(call(1, "a"));
+    engine.server(response(id, json!({ "protocolVersion": "2024-11-05" })));
+    engine.nothing(Server);
+    engine.server_ends("goodbye");
+    assert!(engine.error().contains("speaks protocol 2024-11-05, and the client has agreed on 2025-11-25"));
+}
+
+#[test]
+fn a_server_that_is_slow_to_restart_is_waited_for_and_one_that_hangs_is_replaced() {
+    let (mut engine, id) = restarting(json!({}));
+    engine.client(call(1, "a"));
+    engine.wait(62.0);
+    engine.server(response(id, json!({})));
+    assert_eq!(engine.messages(Server).last(), Some(&call(1, "a")));
+
+    let (mut engine, _) = restarting(json!({}));
+    engine.client(call(1, "a"));
+    engine.wait(600.0);
+    engine.server_ends("goodbye");
+    assert_eq!(
+        engine.error(),
+        "-31006 [MCPWire] Not answered: the restarted server did not answer the handshake."
+    );
+    engine.wait(1.0);
+    assert_eq!((engine.exit, engine.opened.len()), (None, 3));
+}
+
+#[test]
+fn between_two_sessions_the_end_needs_no_report_from_a_server() {
+    let mut engine = joined();
+    engine.server_ends("the session was lost");
+    engine.connection_event(ConnectionEvent::ClientFinished);
+    assert_eq!((engine.exit, engine.closed.len()), (Some(ExitReason::ClientLeft), 1));
 }

@@ -1,14 +1,14 @@
 //! A client's line that two parsers could read differently never reaches the server.
 
-use mcpwire_engine::Role;
+use mcpwire_engine::Settings;
 use mcpwire_engine::Side::{Client, Server};
-use mcpwire_engine::policy::{Glob, Policy};
+use mcpwire_engine::rules::{Glob, Rules};
 use serde_json::json;
 
-use crate::rig::*;
+use crate::harness::*;
 
-fn denying() -> Policy {
-    Policy { deny: Glob::list("write"), ..Policy::default() }
+fn denying() -> Rules {
+    Rules { deny: Glob::list("write"), ..Rules::default() }
 }
 
 #[test]
@@ -36,12 +36,12 @@ fn no_spelling_of_a_denied_call_gets_through_and_each_is_answered() {
             -32700,
         ),
     ];
-    for role in [Role::Share, Role::Wrap] {
-        let mut rig = Rig::new(role, denying());
+    for settings in [Settings::share(), Settings::wrap()] {
+        let mut engine = Harness::new(settings, denying());
         for (members, code) in spellings {
-            rig.client(format!(r#"{{"jsonrpc":"2.0","id":1,{members}}}"#));
-            rig.nothing(Server);
-            let answer = rig.one(Client);
+            engine.client(format!(r#"{{"jsonrpc":"2.0","id":1,{members}}}"#));
+            engine.nothing(Server);
+            let answer = engine.one(Client);
             assert_eq!((&answer["id"], &answer["error"]["code"]), (&json!(1), &json!(code)), "{members}");
         }
     }
@@ -49,42 +49,42 @@ fn no_spelling_of_a_denied_call_gets_through_and_each_is_answered() {
 
 #[test]
 fn a_call_between_bare_carriage_returns_stays_inside_its_ping() {
-    let mut rig = Rig::share(denying());
-    rig.client(format!(
+    let mut engine = Harness::share(denying());
+    engine.client(format!(
         "{{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\",\"params\":{{\"x\":\r{}\r}}}}\r",
         call(2, "write")
     ));
-    let sent = rig.sent(Server).concat();
+    let sent = engine.sent(Server).concat();
     assert_eq!(sent, format!("{}\n", request(1, "ping", json!({ "x": call(2, "write") }))).as_bytes());
 }
 
 #[test]
 fn a_batch_is_refused_and_each_request_in_it_is_answered() {
-    let mut rig = Rig::share(Policy::default());
-    rig.client(json!([call(1, "a"), notification("notifications/initialized", json!({})), call(2, "b")]));
-    let ids: Vec<_> = rig
+    let mut engine = Harness::share(Rules::default());
+    engine.client(json!([call(1, "a"), notification("notifications/initialized", json!({})), call(2, "b")]));
+    let ids: Vec<_> = engine
         .messages(Client)
         .iter()
         .map(|answer| (answer["id"].clone(), answer["error"]["code"].clone()))
         .collect();
     assert_eq!(ids, [(json!(1), json!(-32600)), (json!(2), json!(-32600))]);
-    assert!(rig.refused("[]").starts_with("-32600"));
+    assert!(engine.refused("[]").starts_with("-32600"));
 }
 
 #[test]
 fn a_call_without_an_id_is_dropped_and_never_answered() {
-    let mut rig = Rig::share(Policy::default());
-    rig.client(notification("tools/call", json!({ "name": "read" })));
-    rig.client(r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"a":1,"a":2}}"#);
-    rig.client(" \r");
-    rig.nothing(Server);
-    rig.nothing(Client);
-    assert!(format!("{:?}", rig.facts).contains("a request needs an id"));
+    let mut engine = Harness::share(Rules::default());
+    engine.client(notification("tools/call", json!({ "name": "read" })));
+    engine.client(r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"a":1,"a":2}}"#);
+    engine.client(" \r");
+    engine.nothing(Server);
+    engine.nothing(Client);
+    assert!(format!("{:?}", engine.records).contains("a request needs an id"));
 }
 
 #[test]
 fn an_id_that_cannot_be_read_is_left_out_of_the_error() {
-    let mut rig = Rig::share(Policy::default());
+    let mut engine = Harness::share(Rules::default());
     for line in [
         &b"hello"[..],
         b"\xff\xfe",
@@ -92,42 +92,42 @@ fn an_id_that_cannot_be_read_is_left_out_of_the_error() {
         br#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#,
         br#"{"jsonrpc":"2.0","method":"ping""#,
     ] {
-        rig.bytes(Client, [line, b"\n"].concat());
-        let answer = rig.one(Client);
+        engine.bytes(Client, [line, b"\n"].concat());
+        let answer = engine.one(Client);
         assert!(answer.get("id").is_none() && answer["error"].is_object(), "{answer}");
     }
-    rig.nothing(Server);
+    engine.nothing(Server);
 }
 
 #[test]
 fn ids_that_servers_would_respell_are_refused() {
-    let mut rig = Rig::share(Policy::default());
+    let mut engine = Harness::share(Rules::default());
     for id in ["1.0", "1e0", "-0", "1.5", "true", "9007199254740993"] {
         assert!(
-            rig.refused(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#)).starts_with("-32600"),
+            engine.refused(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#)).starts_with("-32600"),
             "{id}"
         );
     }
     for id in [json!(0), json!(""), json!("0"), json!(-9007199254740991_i64)] {
-        assert_eq!(rig.passes(request(id.clone(), "ping", json!({})))["id"], id);
+        assert_eq!(engine.passes(request(id.clone(), "ping", json!({})))["id"], id);
     }
 }
 
 #[test]
 fn a_second_request_under_an_id_in_flight_is_refused() {
-    let mut rig = Rig::share(Policy::default());
-    rig.passes(call(1, "a"));
-    assert!(rig.refused(call(1, "b")).contains("already in use"));
-    rig.arrive(2);
-    rig.passes(call(1, "c"));
+    let mut engine = Harness::share(Rules::default());
+    engine.passes(call(1, "a"));
+    assert!(engine.refused(call(1, "b")).contains("already in use"));
+    engine.arrive();
+    engine.passes(call(1, "c"));
 }
 
 #[test]
 fn what_passes_keeps_its_number_text_its_order_and_its_unknown_members() {
     let line = r#"{"z":0,"params":{"_meta":{"progressToken":1.50},"arguments":{"n":12345678901234567890,"s":"a  \u00e9😀"},"name":"a"},"method":"tools/call","id":"x","jsonrpc":"2.0"}"#;
-    let mut rig = Rig::share(denying());
+    let mut engine = Harness::share(denying());
     for byte in format!(" {} \r\n", line.replace(",\"", " ,\t\"")).bytes() {
-        rig.bytes(Client, [byte]);
+        engine.bytes(Client, [byte]);
     }
-    assert_eq!(rig.sent(Server), [format!("{line}\n")]);
+    assert_eq!(engine.sent(Server), [format!("{line}\n")]);
 }

@@ -1,8 +1,8 @@
 //! The framer against `split`, and the JSON reader against `serde_json`.
 
 use bytes::Bytes;
-use mcpwire_engine::framing::{Frame, Framer};
-use mcpwire_engine::json::{Dialect, Document, Edits, JsonError, Kind, Value};
+use mcpwire_engine::wire::framing::{Frame, Framer};
+use mcpwire_engine::wire::json::{Dialect, Document, Edits, JsonError, Kind, Value};
 use serde::de::IgnoredAny;
 
 pub fn check(input: &[u8]) {

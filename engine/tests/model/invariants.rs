@@ -1,228 +1,117 @@
-//! A whole share, run against a small model of what always holds.
+//! A model of what always holds. It watches everything that leaves the engine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bytes::Bytes;
-use mcpwire_engine::policy::{Glob, Policy};
-use mcpwire_engine::record::Ending;
-use mcpwire_engine::redact::{MARKER, Redactor, Rules};
-use mcpwire_engine::{Action, Answer, Approval, Engine, Event, GuestEvent, GuestId, Loss, Now, Role, Side};
+use mcpwire_engine::redact::MARKER;
+use mcpwire_engine::rules::Quota;
+use mcpwire_engine::{Action, Approval, Engine, Event, Label, Now, Outgoing, Side};
 use serde_json::{Value, json};
 
-use super::script::{self, Choices, ROOT, SECRET};
+use super::script::{self, FOREIGN_TASK, ROOT, SECRET, canary, fold};
+use super::spec::{Opening, Role, Spec};
 
-const BUDGET: usize = 12;
-const CALLS_A_SECOND: usize = 4;
-
-struct Model {
-    engine: Engine,
-    now: Now,
-    events: Vec<(Now, Event)>,
-    actions: Vec<Action>,
-    guests: [Guest; 2],
-    prompts: Vec<Approval>,
+pub struct Model {
+    pub engine: Engine,
+    pub role: Role,
+    pub now: Now,
+    pub events: Vec<(Now, Event)>,
+    pub actions: Vec<Action>,
+    pub connections: Vec<Connection>,
+    pub accounts: Vec<Account>,
+    pub prompts: Vec<Approval>,
     /// The arguments of the calls that have had a yes, and have not run yet.
-    approved: Vec<Value>,
-    always: BTreeSet<String>,
-    /// When each call that counts was forwarded.
+    pub approved: Vec<Value>,
+    /// Every task that a call has made.
+    pub tasks: Vec<String>,
+    /// The kinds of thing that this run has reached.
+    pub reached: BTreeSet<&'static str>,
+}
+
+pub struct Account {
+    pub spec: Spec,
+    pub quota: Quota,
+    pub is_revoked: bool,
+    pub always: BTreeSet<String>,
+    pub tasks: BTreeSet<String>,
+    /// When each call that surely counts was forwarded.
     spent: Vec<Duration>,
+    /// When each call that may count was.
+    forwarded: Vec<Duration>,
 }
 
 #[derive(Default)]
-struct Guest {
-    is_closed: bool,
+pub struct Connection {
+    pub account: usize,
+    pub is_closed: bool,
+    pub is_server_closed: bool,
+    /// Whether the engine waits to hear that a link is up.
+    pub is_dialling: bool,
+    pub is_link_down: bool,
     /// By id, how many answers the client is still owed.
-    owed: BTreeMap<String, isize>,
-    cancelled: BTreeSet<String>,
-    forwarded_ids: BTreeSet<String>,
-    unanswered: Vec<Value>,
+    pub owed: BTreeMap<String, isize>,
+    pub answers: BTreeMap<String, Value>,
+    pub cancelled: BTreeSet<String>,
+    pub forwarded_ids: BTreeSet<String>,
+    pub unanswered: Vec<Value>,
     /// Calls that the server has asked to see again.
-    invited: Vec<Value>,
-    /// The ids of the server's requests that the client was shown.
-    shown: Vec<Value>,
+    pub invited: Vec<Value>,
+    /// The requests that the client was shown.
+    pub shown: Vec<Value>,
 }
 
-fn engine() -> Engine {
-    let policy = Policy {
-        deny: Glob::list("denied"),
-        confirm: Glob::list("asks"),
-        redactor: Some(Redactor::new(&Rules::default()).unwrap()),
-        max_calls: Some(BUDGET as u64),
-        rate: Some(format!("{CALLS_A_SECOND}/s").parse().unwrap()),
-        ttl: Some(Duration::from_secs(60)),
-        max_message: 2048,
-        ..Policy::default()
-    };
-    Engine::new(Role::Share, policy, 1, Now::default())
-}
+impl Account {
+    pub fn new(spec: Spec, quota: Quota) -> Self {
+        let (is_revoked, always, tasks, spent, forwarded) = Default::default();
+        Self { spec, quota, is_revoked, always, tasks, spent, forwarded }
+    }
 
-pub fn check(choices: &[u8]) {
-    let mut choices = Choices(choices);
-    let (events, actions, guests, prompts, approved, always, spent) = Default::default();
-    let mut model = Model {
-        engine: engine(),
-        now: Now::default(),
-        events,
-        actions,
-        guests,
-        prompts,
-        approved,
-        always,
-        spent,
-    };
-    for guest in [GuestId(0), GuestId(1)] {
-        model.event(Event::Arrived { guest, fingerprint: String::new(), path: String::new() });
+    fn is_within_quota(&self, calls: &[Duration], more: usize, now: Duration) -> bool {
+        let Quota { ttl, max_calls, rate } = self.quota;
+        let recent = |per| calls.iter().filter(|&&at| at + per > now).count();
+        ttl.is_none_or(|ttl| now < ttl)
+            && max_calls.is_none_or(|most| calls.len() + more <= most as usize)
+            && rate.is_none_or(|rate| recent(rate.per) + more <= rate.calls.get() as usize)
     }
-    let chunk = 1 + choices.below(40);
-    for serial in 0..200 {
-        if choices.is_empty() {
-            break;
-        }
-        model.step(&mut choices, &script::name(serial));
-    }
-    model.event(Event::Stop(Ending::Operator));
-    for (index, guest) in model.guests.iter().enumerate() {
-        let unanswered = guest.owed.iter().find(|(id, owed)| **owed != 0 && !guest.cancelled.contains(*id));
-        assert_eq!(unanswered, None, "guest {index} is still owed an answer");
-    }
-    for guest in [GuestId(0), GuestId(1)] {
-        model.event(Event::Guest(guest, GuestEvent::ServerEnded(Loss::new("ended"))));
-    }
-    assert!(matches!(model.actions.last(), Some(Action::Exit(_))));
-    assert!(replay(&model.events, chunk) == model.actions, "the output depends on how the input was cut");
-}
 
-fn replay(events: &[(Now, Event)], chunk: usize) -> Vec<Action> {
-    let mut engine = engine();
-    for (now, event) in events {
-        match event {
-            Event::Guest(guest, GuestEvent::Bytes(side, bytes)) => bytes.chunks(chunk).for_each(|chunk| {
-                engine.handle_event(
-                    *now,
-                    Event::Guest(*guest, GuestEvent::Bytes(*side, Bytes::copy_from_slice(chunk))),
-                );
-            }),
-            other => engine.handle_event(*now, other.clone()),
-        }
+    pub fn surely_has_a_call_left(&self, now: Duration) -> bool {
+        !self.is_revoked && self.is_within_quota(&self.forwarded, 1, now)
     }
-    std::iter::from_fn(|| engine.poll_action()).collect()
 }
 
 impl Model {
-    fn step(&mut self, choices: &mut Choices<'_>, id: &str) {
-        let index = choices.below(2);
-        let guest = &mut self.guests[index];
-        match choices.below(32) {
-            0..=8 => {
-                let call = script::call(choices, id);
-                self.request(index, id, script::respell(choices, &call));
-            }
-            9..=10 => {
-                let Some(mut call) = choices.pick(&guest.invited) else { return };
-                call["id"] = json!(id);
-                script::add_answers(&mut call["params"]);
-                self.request(index, id, call.to_string());
-            }
-            11..=12 => {
-                let mut line = script::call(choices, &format!("damaged-{id}")).to_string().into_bytes();
-                choices.damage(&mut line);
-                self.line(index, Side::Client, line);
-            }
-            13 => {
-                let params = json!({ "capabilities": { "roots": {} } });
-                self.request(
-                    index,
-                    id,
-                    json!({ "jsonrpc": "2.0", "id": id, "method": "initialize", "params": params })
-                        .to_string(),
-                );
-            }
-            14..=15 => {
-                let Some(id) = choices.pick(&guest.owed.keys().cloned().collect::<Vec<_>>()) else { return };
-                guest.cancelled.insert(id.clone());
-                let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
-                self.line(index, Side::Client, cancel.to_string());
-            }
-            16 => {
-                let id = choices.pick(&[json!(0), json!(1), json!("0"), json!("")]);
-                let response =
-                    json!({ "jsonrpc": "2.0", "id": id, "result": { "roots": [{ "uri": ROOT }] } });
-                self.line(index, Side::Client, response.to_string());
-            }
-            17..=22 if !guest.unanswered.is_empty() => {
-                let request = guest.unanswered.remove(choices.below(guest.unanswered.len()));
-                let (line, invites) = script::answer(choices, &request["id"]);
-                guest
-                    .invited
-                    .extend(invites.then_some(request).filter(|request| request["method"] == "tools/call"));
-                for _ in 0..=choices.below(8) / 7 {
-                    self.line(index, Side::Server, line.clone());
-                }
-            }
-            23 => {
-                let method = choices.pick(&["roots/list", "elicitation/create"]);
-                let request = json!({ "jsonrpc": "2.0", "id": choices.below(2), "method": method, "params": { "message": SECRET } });
-                self.line(index, Side::Server, request.to_string());
-            }
-            24 => self.line(index, Side::Server, format!("log: {SECRET}")),
-            25..=28 => {
-                let Some(prompt) = choices.pick(&self.prompts) else { return };
-                let answer = choices
-                    .pick(&[Answer::Yes, Answer::Yes, Answer::Yes, Answer::No, Answer::Always])
-                    .unwrap();
-                self.approved.extend(
-                    (answer == Answer::Yes).then(|| serde_json::from_slice(&prompt.arguments).unwrap()),
-                );
-                self.always.extend((answer == Answer::Always).then(|| prompt.tool.to_string()));
-                self.event(Event::Answered(prompt.id, answer));
-            }
-            29 if choices.below(4) == 0 => {
-                self.event(Event::Guest(
-                    GuestId(index as u64),
-                    GuestEvent::ServerEnded(Loss::new("crashed")),
-                ));
-            }
-            _ => {
-                self.now = self.now + Duration::from_millis(20 * choices.below(256) as u64);
-                self.event(Event::Timeout);
-            }
-        }
-    }
-
-    fn request(&mut self, guest: usize, id: &str, line: String) {
-        if !self.guests[guest].is_closed {
-            self.guests[guest].owed.insert(id.to_owned(), 1);
-        }
-        self.line(guest, Side::Client, line);
-    }
-
-    fn line(&mut self, guest: usize, from: Side, line: impl Into<Vec<u8>>) {
-        for line in line.into().split(|&byte| byte == b'\n') {
-            self.event(Event::Guest(
-                GuestId(guest as u64),
-                GuestEvent::Bytes(from, [line, b"\n"].concat().into()),
-            ));
-        }
-    }
-
-    fn event(&mut self, event: Event) {
+    pub fn event(&mut self, event: Event) {
         self.events.push((self.now, event.clone()));
         self.engine.handle_event(self.now, event);
+        self.take_actions();
+    }
+
+    pub fn take_actions(&mut self) {
         while let Some(action) = self.engine.poll_action() {
             match &action {
-                Action::Forward { guest, to: Side::Server, bytes }
-                | Action::Block { guest, to: Side::Server, bytes } => {
-                    self.server_receives(guest.0 as usize, bytes, matches!(action, Action::Block { .. }));
-                }
-                Action::Forward { guest, bytes, .. }
-                | Action::Block { guest, bytes, .. }
-                | Action::Redact { guest, bytes } => {
-                    self.client_receives(guest.0 as usize, bytes);
+                Action::Forward(message) | Action::Block(message) | Action::Redact(message) => {
+                    let (index, read) = (message.connection.0 as usize - 1, one_message(message));
+                    match message.to {
+                        Side::Client => self.client_receives(index, read),
+                        Side::Server => self.server_receives(
+                            index,
+                            read,
+                            &message.bytes,
+                            matches!(action, Action::Block(_)),
+                        ),
+                    }
                 }
                 Action::Prompt(approval) => self.prompts.push(approval.clone()),
-                Action::Close { guest, side: Side::Client, .. } => {
-                    self.guests[guest.0 as usize].is_closed = true
+                Action::Open { connection, .. } => {
+                    self.connections[connection.0 as usize - 1].is_dialling = self.role == Role::Join;
+                }
+                Action::Close { connection, side, .. } => {
+                    let connection = &mut self.connections[connection.0 as usize - 1];
+                    *if *side == Side::Client {
+                        &mut connection.is_closed
+                    } else {
+                        &mut connection.is_server_closed
+                    } = true;
                 }
                 _ => {}
             }
@@ -230,77 +119,147 @@ impl Model {
         }
     }
 
-    fn client_receives(&mut self, guest: usize, line: &[u8]) {
-        let (guest, message) = (&mut self.guests[guest], one_message(line));
-        assert!(!guest.is_closed && !message.to_string().contains(SECRET), "{message}");
-        assert!(!message.to_string().contains("roots/list"), "{message}");
+    fn client_receives(&mut self, index: usize, message: Value) {
+        let connection = &mut self.connections[index];
+        let (Account { spec, tasks, .. }, text) = (&self.accounts[connection.account], message.to_string());
+        assert!(!(connection.is_closed || spec.redacts && text.contains(SECRET)), "{text}");
+        assert!(self.role == Role::Wrap || !text.contains("roots/list"), "{text}");
+
+        // What the rules hide does not cross, and a principal sees only its own tasks.
+        let check = |kind: &str, name: &str, is_open: bool| {
+            assert!(
+                is_open || !text.contains(&canary(kind, name)),
+                "{kind} {name} crossed under {spec:?}: {text}"
+            );
+        };
+        script::TOOLS.iter().for_each(|name| check("tool", name, spec.shows_tool(name)));
+        script::PROMPTS.iter().for_each(|name| check("prompt", name, spec.shows_prompt(name)));
+        for uri in script::RESOURCES {
+            check("resource", uri, spec.shows_resource(uri));
+            check("embedded", uri, spec.shows_resource(uri) || spec.resources == Opening::Absent);
+        }
+        check("instructions", "changed", !spec.pinned);
+        for task in self.tasks.iter().map(String::as_str).chain([FOREIGN_TASK]) {
+            check("task", task, tasks.contains(task) || !guards_tasks(self.role, spec));
+        }
+
         if message.get("method").is_some() {
-            guest.shown.extend(message.get("id").cloned());
-        } else if let Some(owed) = message["id"].as_str().and_then(|id| guest.owed.get_mut(id)) {
+            connection.shown.extend(message.get("id").is_some().then_some(message));
+        } else if let Some((id, owed)) =
+            message["id"].as_str().and_then(|id| Some((id, connection.owed.get_mut(id)?)))
+        {
             *owed -= 1;
-            assert_eq!(*owed, 0, "answered twice: {message}");
+            assert_eq!(*owed, 0, "answered twice: {text}");
+            connection.answers.insert(id.to_owned(), message.clone());
         }
     }
 
-    fn server_receives(&mut self, guest: usize, line: &[u8], is_our_error: bool) {
-        let (guest, message) = (&mut self.guests[guest], one_message(line));
-        assert!(!line.contains(&b'\r'));
+    fn server_receives(&mut self, index: usize, message: Value, line: &[u8], is_our_error: bool) {
+        let connection = &mut self.connections[index];
+        let (account, text) = (&self.accounts[connection.account], message.to_string());
+        assert!(!connection.is_server_closed && !account.is_revoked && !line.contains(&b'\r'), "{text}");
+        assert!(is_our_error || !(account.spec.redacts && text.contains(MARKER)), "{text}");
         // Written again it is the same, so it has no repeated key and nothing between its tokens.
-        let has_escapes_or_numbers = line.contains(&b'\\') || message["id"].is_number();
-        assert!(has_escapes_or_numbers || format!("{message}\n").as_bytes() == line);
-        let Some(method) = message.get("method") else {
-            let shown = guest.shown.iter().position(|id| *id == message["id"]);
-            assert!(is_our_error || shown.map(|at| guest.shown.remove(at)).is_some(), "unasked: {message}");
+        let has_escapes_or_numbers =
+            line.contains(&b'\\') || text.contains("\"limit\"") || message["id"].is_number();
+        assert!(has_escapes_or_numbers || format!("{text}\n").as_bytes() == line);
+        let Some(method) = message["method"].as_str() else {
+            let shown = connection.shown.iter().position(|request| request["id"] == message["id"]);
+            assert!(is_our_error || shown.map(|at| connection.shown.remove(at)).is_some(), "unasked: {text}");
             return;
         };
         let params = &message["params"];
-        assert!(!params["inputResponses"].to_string().contains(ROOT) || method != "tools/call", "{message}");
-        assert!(params["capabilities"].get("roots").is_none());
-        assert!(params["_meta"]["io.modelcontextprotocol/clientCapabilities"].get("roots").is_none());
-        if let Some(id) = message["id"].as_str().filter(|id| guest.owed.contains_key(*id)) {
-            assert!(guest.forwarded_ids.insert(id.to_owned()), "sent twice: {message}");
-            assert!(!guest.cancelled.contains(id), "run after it was cancelled: {message}");
-        }
-        guest.unanswered.extend(message.get("id").map(|_| message.clone()));
-
-        let is_call = alike(&message, "method")
-            .any(|method| method.as_str().is_some_and(|name| fold(name) == "tools/call"));
-        if !is_call {
-            return;
-        }
-        let tools: Vec<_> = alike(&message, "params").flat_map(|params| alike(params, "name")).collect();
-        let [Value::String(tool)] = tools[..] else { panic!("no one name: {message}") };
         assert!(
-            fold(tool) != "denied" && message.get("id").is_some() && message.get("result").is_none(),
-            "{message}"
+            !(self.role.has_guests()
+                && params["inputResponses"].to_string().contains(ROOT)
+                && method == "tools/call"),
+            "{text}"
         );
-        assert!(!params["arguments"].to_string().contains(MARKER));
+        let capabilities =
+            [&params["capabilities"], &params["_meta"]["io.modelcontextprotocol/clientCapabilities"]];
+        let declares_roots = capabilities.iter().any(|declared| declared.get("roots").is_some());
+        assert!(self.role == Role::Wrap || !declares_roots, "{text}");
+        if let Some(id) = message["id"].as_str().filter(|id| connection.owed.contains_key(*id)) {
+            // A listen is sent again on a fresh session, where the first is unknown.
+            let is_new = connection.forwarded_ids.insert(id.to_owned()) || method == "subscriptions/listen";
+            assert!(
+                is_new && !connection.cancelled.contains(id),
+                "sent twice, or after it was cancelled: {text}"
+            );
+        }
+        connection.unanswered.extend(message.get("id").map(|_| message.clone()));
 
+        let (spec, subject) = (&account.spec, |key: &str| params[key].as_str().unwrap_or_default());
+        let is_own = message["id"].as_str().is_some_and(|id| id.starts_with("mcpwire-"));
+        let is_allowed = match method {
+            "resources/read" | "resources/subscribe" => is_own || spec.shows_resource(subject("uri")),
+            "prompts/get" => spec.shows_prompt(subject("name")),
+            "tasks/get" | "tasks/result" | "tasks/cancel" | "tasks/update" => {
+                self.reached.insert("task");
+                let has_root = self.role.has_guests() && text.contains(ROOT);
+                !has_root && (account.tasks.contains(subject("taskId")) || !guards_tasks(self.role, spec))
+            }
+            "subscriptions/listen" => {
+                let mut uris =
+                    params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten();
+                self.role == Role::Join || uris.all(|uri| spec.shows_resource(uri.as_str().unwrap()))
+            }
+            _ => true,
+        };
+        assert!(is_allowed, "passed under {spec:?}: {text}");
+        if alike(&message, "method")
+            .any(|method| method.as_str().is_some_and(|name| fold(name) == "tools/call"))
+        {
+            self.call_arrives(index, &message);
+        }
+    }
+
+    fn call_arrives(&mut self, index: usize, message: &Value) {
+        let (connection, params) = (&mut self.connections[index], &message["params"]);
+        let account = &mut self.accounts[connection.account];
+        let tools: Vec<_> = alike(message, "params").flat_map(|params| alike(params, "name")).collect();
+        let [Value::String(tool)] = tools[..] else { panic!("no one name: {message}") };
+        assert!(message.get("id").is_some() && message.get("result").is_none(), "{message}");
+        assert!(
+            account.spec.allows_call(tool, &params["arguments"]),
+            "passed under {:?}: {message}",
+            account.spec
+        );
+
+        account.forwarded.push(self.now.steady);
         let is_same =
             |call: &Value| ["name", "arguments"].iter().all(|key| call["params"][key] == params[key]);
-        if let Some(at) = guest.invited.iter().position(is_same).filter(|_| params["requestState"] == "state")
+        if let Some(at) =
+            connection.invited.iter().position(is_same).filter(|_| params["requestState"] == "state")
         {
-            // An invitation that we turned down may still have been paid for anew, so this only ever undercounts.
-            guest.invited.remove(at);
+            // A round that the engine did not expect has been paid for anew, so this only ever undercounts.
+            connection.invited.remove(at);
+            self.reached.insert("later round");
             return;
         }
-        if fold(tool) == "asks" && !self.always.contains(tool) {
+        if account.spec.asks_about(tool) && !account.always.contains(tool) {
             let arguments = params.get("arguments").cloned().unwrap_or(json!({}));
             let yes = self.approved.iter().position(|approved| *approved == arguments);
             self.approved.remove(yes.unwrap_or_else(|| panic!("not approved: {message}")));
         }
-        self.spent.push(self.now.steady);
-        let recent = self.spent.iter().filter(|&&at| at + Duration::from_secs(1) > self.now.steady);
-        assert!(
-            self.spent.len() <= BUDGET && recent.count() <= CALLS_A_SECOND && self.now.steady.as_secs() < 60
-        );
+        account.spent.push(self.now.steady);
+        assert!(account.is_within_quota(&account.spent, 0, self.now.steady), "over {:?}", account.quota);
     }
 }
 
-fn one_message(line: &[u8]) -> Value {
+fn guards_tasks(role: Role, spec: &Spec) -> bool {
+    role.has_guests() || spec.tools != Opening::Absent
+}
+
+fn one_message(outgoing: &Outgoing) -> Value {
+    let line = &outgoing.bytes;
     assert_eq!(line.iter().position(|&byte| byte == b'\n'), Some(line.len() - 1));
     let message: Value = serde_json::from_slice(line).unwrap();
     assert_eq!(message["jsonrpc"], "2.0");
+    if let Label::Request(id, _) | Label::Response(id, _) = &outgoing.label {
+        assert_eq!(serde_json::from_str::<Value>(&id.to_string()).unwrap(), message["id"]);
+        assert_eq!(matches!(outgoing.label, Label::Request(..)), message.get("method").is_some());
+    }
     message
 }
 
@@ -310,10 +269,6 @@ fn alike<'a>(object: &'a Value, key: &'a str) -> impl Iterator<Item = &'a Value>
         .as_object()
         .into_iter()
         .flatten()
-        .filter(move |(name, _)| fold(name) == key)
+        .filter(move |(name, _)| name.trim() == *name && fold(name) == key)
         .map(|(_, value)| value)
-}
-
-fn fold(name: &str) -> String {
-    name.to_uppercase().to_lowercase()
 }

@@ -3,6 +3,10 @@
 mod framing;
 mod invariants;
 mod script;
+mod spec;
+mod steps;
+
+use std::collections::BTreeMap;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -55,8 +59,19 @@ proptest! {
         framing::check(&text);
     }
 
-    #[test]
-    fn what_always_holds_holds(choices in vec(any::<u8>(), 0..400)) {
-        invariants::check(&choices);
+}
+
+#[test]
+fn what_always_holds_holds_under_every_role_and_rule() {
+    let (mut random, mut seen) = (fastrand::Rng::with_seed(2027), BTreeMap::new());
+    for _ in 0..2000 {
+        let choices: Vec<_> = (0..random.usize(..500)).map(|_| random.u8(..)).collect();
+        steps::check(&choices).into_iter().for_each(|event| *seen.entry(event).or_insert(0) += 1);
+    }
+    // An assertion about something that never happens would prove nothing.
+    for event in
+        ["probe", "approved probe", "later round", "task", "form", "reconnection", "new rules", "revocation"]
+    {
+        assert!(seen.get(event).is_some_and(|&runs| runs >= 20), "too few runs had a {event}: {seen:?}");
     }
 }

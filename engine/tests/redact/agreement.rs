@@ -1,8 +1,8 @@
 //! Seeded properties: the fast way agrees with the slow way, in any spelling and however the input is cut.
 
 use fastrand::Rng;
-use mcpwire_engine::json::{Dialect, Document};
 use mcpwire_engine::redact::{Findings, Format, MARKER, Reference, Rules, Stream};
+use mcpwire_engine::wire::json::{Dialect, Document};
 use serde_json::{Value, json};
 
 use crate::texts::{HARMLESS, NAMED, PASSWORDS};

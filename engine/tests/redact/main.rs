@@ -8,8 +8,8 @@ mod rules;
 mod texts;
 
 use fastrand::Rng;
-use mcpwire_engine::json::{Dialect, Document};
 use mcpwire_engine::redact::{Format, MARKER, Redactor, Rules};
+use mcpwire_engine::wire::json::{Dialect, Document};
 
 const ALNUM: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 const HEX: &str = "0123456789abcdef";

@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use fastrand::Rng;
-use mcpwire_engine::json::{Dialect, Document};
 use mcpwire_engine::redact::MARKER;
+use mcpwire_engine::wire::json::{Dialect, Document};
 use serde_json::{Value, json};
 
 use crate::{armor, card, example, key_body, message, redactor};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use mcpwire_engine::json::unescape;
+use mcpwire_engine::wire::json::unescape;
 use memchr::memmem::Finder;
 
 /// How many characters an excerpt shows on either side of the match.

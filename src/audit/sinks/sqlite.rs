@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use mcpwire_engine::record::{Fact, Verdict};
+use mcpwire_engine::record::{RecordKind, Verdict};
 
 use super::{Batch, Sink};
 use crate::audit::database::{AuditError, Writer};
@@ -113,9 +113,9 @@ impl Sqlite {
 
     fn accept(&mut self, entry: &Entry) {
         let mut entry = entry.clone();
-        match &mut entry.record.fact {
-            Fact::RoundTrip(_) => return,
-            Fact::Message(message) if self.payload_limit.is_none() => {
+        match &mut entry.record.kind {
+            RecordKind::RoundTrip(_) => return,
+            RecordKind::Message(message) if self.payload_limit.is_none() => {
                 message.payload = Bytes::new();
                 // A server's error is part of its result, which this level does not keep.
                 entry.error.take_if(|_| message.verdict != Verdict::Own);

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpwire_engine::record::Fact;
+use mcpwire_engine::record::RecordKind;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -93,7 +93,7 @@ impl Sink for Wirelog {
         for entry in batch.entries {
             match entry.event(None) {
                 Some(event) if event.kind.is_message() => self.message(&event),
-                Some(event) => self.other(&entry.record.fact, &event),
+                Some(event) => self.other(&entry.record.kind, &event),
                 None => {}
             }
         }
@@ -195,23 +195,26 @@ impl Wirelog {
         }
     }
 
-    fn other(&mut self, fact: &Fact, event: &Event<'_>) {
+    fn other(&mut self, fact: &RecordKind, event: &Event<'_>) {
         let (t, more) = match fact {
-            Fact::GuestJoined { fingerprint, path } => {
+            RecordKind::Opened { fingerprint, path } => {
                 // In MCPWire's form, such as `#4e2d...a84`.
                 let ends = fingerprint.get(..4).zip(fingerprint.get(fingerprint.len().saturating_sub(3)..));
                 let fingerprint = ends.map(|(start, end)| format!("#{start}...{end}")).unwrap_or_default();
                 self.fingerprints.push((event.guest, fingerprint.clone()));
                 ("peer", json!({"event": "connected", "fingerprint": fingerprint, "detail": path}))
             }
-            Fact::GuestLeft(reason) => {
+            RecordKind::Closed(reason) => {
                 let known = self.fingerprints.iter().position(|(guest, _)| *guest == event.guest);
                 let fingerprint =
                     known.map(|index| self.fingerprints.swap_remove(index).1).unwrap_or_default();
 
-                ("peer", json!({"event": "disconnected", "fingerprint": fingerprint, "detail": reason}))
+                (
+                    "peer",
+                    json!({"event": "disconnected", "fingerprint": fingerprint, "detail": reason.to_string()}),
+                )
             }
-            Fact::Ended(ending, totals) => (
+            RecordKind::Ended(ending, totals) => (
                 "end",
                 json!({
                     "reason": ending.name(),
@@ -219,12 +222,12 @@ impl Wirelog {
                     "calls": totals.calls,
                     "blocked": totals.blocked,
                     "redactions": totals.redactions,
-                    "peers": totals.guests,
+                    "peers": totals.connections,
                     "detail": event.detail,
                 }),
             ),
             // A wirelog is made to be passed on, and a server's own output is for its host.
-            Fact::ServerOutput(..) => return,
+            RecordKind::ServerOutput(..) => return,
             _ => ("note", json!({"kind": event.kind, "detail": event.detail})),
         };
         self.push(&Line { ts: event.at / 1000, t, guest: event.guest, more: Some(more), ..Line::default() });

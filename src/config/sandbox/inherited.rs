@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use mcpwire_engine::policy::Glob;
+use mcpwire_engine::rules::Glob;
 use mcpwire_sandbox::{CERTIFICATE_VARIABLES, Variables};
 
 /// mcpwire's own credentials.

@@ -27,7 +27,7 @@ pub async fn choose_rules(
     };
     let offered: Vec<_> = tools.iter().map(offered).collect();
     let interrupted = async {
-        signals.ending().await;
+        signals.exit_reason().await;
         Ok(None)
     };
     let RuleFlags { ttl, max_calls, max_guests, .. } = config.rules;

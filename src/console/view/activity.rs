@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcpwire_engine::record::Outcome;
-use mcpwire_engine::{GuestId, Side};
+use mcpwire_engine::{ConnectionId, Side};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
@@ -80,7 +80,7 @@ fn guest_list(activity: &Activity, locked: bool, most: usize, width: usize) -> V
     rows
 }
 
-pub fn guest_row(id: GuestId, guest: &Guest, width: usize) -> Line<'static> {
+pub fn guest_row(id: ConnectionId, guest: &Guest, width: usize) -> Line<'static> {
     let (mark, path) = match &guest.path {
         Some(path) => ("● ".green(), path.as_str()),
         None => ("○ ".yellow(), "out of reach, may come back"),

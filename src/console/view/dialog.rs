@@ -53,7 +53,7 @@ pub fn prompt(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activ
     let (Some(approval), Some((.., page))) = (app.prompts.first(), &app.prompt_page) else { return area };
     let height = (page.rows.len() + 2).min(area.height.into()) as u16;
     let [rest, area] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
-    let mut block = boxed(&format!("Allow this call from {}?", activity.name_of(approval.guest)))
+    let mut block = boxed(&format!("Allow this call from {}?", activity.name_of(approval.connection)))
         .border_type(BorderType::Thick)
         .border_style(Style::new().yellow());
     if let waiting @ 1.. = app.prompts.len() - 1 {

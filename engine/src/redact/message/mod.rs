@@ -13,7 +13,7 @@ use super::bytes::{WALL, byte_at, byte_before, run};
 use super::find::Finder;
 use super::kind::{KindId, Span};
 use super::{Findings, MARKER, Redacted, splice};
-use crate::json::Document;
+use crate::wire::json::Document;
 use places::Treatment;
 pub(super) use view::View;
 

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::json::{Kind, Value};
+use crate::wire::json::{Kind, Value};
 
 /// Deeper than the protocol's own structures and any sensible schema.
 const MAX_DEPTH: usize = 48;

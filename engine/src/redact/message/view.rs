@@ -5,8 +5,8 @@
 
 use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x64};
 
-use crate::json::{escaped_bytes, unescape};
 use crate::redact::bytes::WALL;
+use crate::wire::json::{escaped_bytes, unescape};
 
 /// Buffers that have grown past this are given back after use.
 const KEPT_CAPACITY: usize = 4 << 20;
@@ -21,7 +21,7 @@ pub(in crate::redact) struct View {
 }
 
 impl View {
-    /// Decodes a line that [`Document::parse`](crate::json::Document::parse) accepted.
+    /// Decodes a line that [`Document::parse`](crate::wire::json::Document::parse) accepted.
     pub fn decode(&mut self, line: &[u8]) {
         if self.buffer.len() < line.len() + 64 {
             self.buffer = vec![0; (line.len() + 64).next_multiple_of(4096)];

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use mcpwire_engine::json::{Dialect, Document, Kind, Value};
+use mcpwire_engine::wire::json::{Dialect, Document, Kind, Value};
 
 /// A wirelog's first line.
 #[derive(Debug, Default, PartialEq)]

@@ -1,0 +1,56 @@
+//! Keeping the redaction marker from reaching a server.
+//!
+//! An agent that reads a redacted file and writes it back would destroy the secrets in it. So would a user who
+//! accepts a form whose default was redacted.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::{self, Finder};
+
+use crate::record::Cause;
+use crate::redact::{MARKER, in_base64};
+use crate::refusal::Refusal;
+use crate::wire::json::{self, Dialect, Document, Edits, Value};
+use crate::wire::message::{Known, Request};
+
+/// The marker as text, in a URI, and as it stands in a redacted blob.
+static SPELLINGS: LazyLock<Vec<Finder<'static>>> = LazyLock::new(|| {
+    // Without the closing bracket, because redacted keys are kept distinct by what follows the name.
+    let stem = MARKER.trim_end_matches(']');
+    let texts = ["[", "%5B", "%5b"].map(|bracket| stem.replace('[', bracket).into_bytes());
+    let spellings = in_base64(stem.as_bytes()).into_iter().chain(texts);
+    spellings.map(|spelling| Finder::new(&spelling).into_owned()).collect()
+});
+
+/// Whether the JSON in `text` holds the marker, in any spelling.
+pub(super) fn is_in(text: &[u8]) -> bool {
+    let holds = |text: &[u8]| SPELLINGS.iter().any(|spelling| spelling.find(text).is_some());
+    holds(text) || (memmem::find(text, br"\u00").is_some() && holds(json::unescape(text).as_bytes()))
+}
+
+/// What to tell a client whose request holds the marker.
+pub(super) fn refusal(request: &Request) -> Refusal {
+    if !request.method.is(Known::CallTool) {
+        return Refusal::Marker;
+    }
+    let reason = format!(
+        "its arguments hold {MARKER}, which stands for data that was hidden from you. Writing it back would destroy \
+         that data, so change only the parts that you can see"
+    );
+    Refusal::Rule { cause: Cause::Marker, tool: request.subject().into(), reason }
+}
+
+/// A redacted message without the form defaults that became markers. The user then fills in those fields, or leaves
+/// them for the server to fill.
+pub(super) fn drop_redacted_defaults(line: Vec<u8>) -> Vec<u8> {
+    let document =
+        memmem::find(&line, b"requestedSchema").and_then(|_| Document::parse(&line, Dialect::Lenient).ok());
+    let mut edits = Edits::default();
+    let forms = document.iter().flat_map(|document| document.root().descendants());
+    for field in
+        forms.filter_map(|holder| holder.at(&["requestedSchema", "properties"])).flat_map(Value::members)
+    {
+        edits.retain_members(field.value, |member| !(member.key.is("default") && is_in(member.value.raw())));
+    }
+    if edits.is_empty() { line } else { edits.apply(&line) }
+}

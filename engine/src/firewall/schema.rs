@@ -1,0 +1,120 @@
+//! Loosening a tool's `outputSchema`, so that a redacted result still validates.
+//!
+//! Clients check `structuredContent` against the schema, and fail the call if it does not fit. A marker can stand in
+//! any string, in a key, and in place of a number. Only the keywords that one could violate are taken out, so that
+//! the agent still learns the result's shape.
+
+use serde_json::{Map, Value, json};
+
+use crate::redact::{MARKER, Redactor};
+use crate::wire::json::{self, Dialect, Document, Edits};
+
+/// They judge a string's or a key's text, or count on two values staying different.
+const TEXTUAL: [&str; 5] = ["pattern", "maxLength", "propertyNames", "uniqueItems", "maxContains"];
+/// Loosening a schema inside one of these can make the whole stricter.
+const CONDITIONAL: [&str; 4] = ["not", "if", "then", "else"];
+/// Their value is a schema, or a list of schemas.
+const NESTING: [&str; 10] = [
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "unevaluatedItems",
+    "contains",
+    "additionalProperties",
+    "unevaluatedProperties",
+    "allOf",
+    "anyOf",
+    "oneOf",
+];
+/// Their value is an object of schemas.
+const NAMING: [&str; 4] = ["properties", "$defs", "definitions", "dependentSchemas"];
+/// The smallest number that could be a card's.
+const LEAST_CARD: f64 = 1e12;
+
+pub(super) fn loosen_output_schema(redactor: &mut Redactor, tool: json::Value<'_>, edits: &mut Edits) {
+    let Some(raw) = tool.get("outputSchema") else { return };
+    let Ok(original) = serde_json::from_slice::<Value>(raw.raw()) else {
+        return edits.retain_members(tool, |member| !member.key.is("outputSchema"));
+    };
+    let redacts_numbers = redactor.redact_text(b"card 4111111111111111").is_some();
+    let mut schema = original.clone();
+    Loosener { redactor, redacts_numbers }.loosen(&mut schema, "");
+    if schema != original {
+        edits.replace(raw.span(), super::invisible::spelled_out_json(schema.to_string()));
+    }
+}
+
+struct Loosener<'a> {
+    redactor: &'a mut Redactor,
+    redacts_numbers: bool,
+}
+
+impl Loosener<'_> {
+    /// `name` is that of the property which `schema` describes. `serde_json` has bounded the depth.
+    fn loosen(&mut self, schema: &mut Value, name: &str) {
+        let schema = match schema {
+            Value::Array(schemas) => return schemas.iter_mut().for_each(|schema| self.loosen(schema, name)),
+            Value::Object(schema) => schema,
+            _ => return,
+        };
+        let branches = schema.get("oneOf").cloned();
+        for (keyword, inner) in schema.iter_mut() {
+            if NESTING.contains(&&**keyword) {
+                self.loosen(inner, name);
+            } else if let Some(named) = inner.as_object_mut().filter(|_| NAMING.contains(&&**keyword)) {
+                named.iter_mut().for_each(|(name, schema)| self.loosen(schema, name));
+            }
+        }
+        // Loosened branches may overlap, and so may those behind a reference, which `oneOf` would reject.
+        let may_overlap = |old: Value| schema.get("oneOf") != Some(&old) || old.to_string().contains("$ref");
+        if branches.is_some_and(may_overlap)
+            && let Some(branches) = schema.shift_remove("oneOf")
+        {
+            schema.entry("anyOf").or_insert(branches);
+        }
+        self.loosen_keys(schema);
+        self.loosen_value(schema, name);
+    }
+
+    fn loosen_keys(&mut self, schema: &mut Map<String, Value>) {
+        let mut may_rename = schema.shift_remove("patternProperties").is_some();
+        let names = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+        may_rename |= names.into_iter().any(|name| self.redacts(name, &Value::Null));
+        if may_rename {
+            schema
+                .retain(|keyword, _| !matches!(&**keyword, "additionalProperties" | "unevaluatedProperties"));
+        }
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.retain(|name| !name.as_str().is_some_and(|name| self.redacts(name, &Value::Null)));
+        }
+    }
+
+    fn loosen_value(&mut self, schema: &mut Map<String, Value>, name: &str) {
+        let types = match schema.get("type") {
+            Some(Value::Array(types)) => types.clone(),
+            other => other.cloned().into_iter().collect(),
+        };
+        let is_number = types.iter().any(|kind| kind == "integer" || kind == "number");
+        let is_small = schema.get("maximum").and_then(Value::as_f64).is_some_and(|most| most < LEAST_CARD);
+        let is_listed = schema.contains_key("enum") || schema.contains_key("const");
+        let may_be_card = self.redacts_numbers && is_number && !is_small && !is_listed;
+        let is_string = types.contains(&json!("string"));
+        if may_be_card && !is_string {
+            schema["type"] = types.into_iter().chain([json!("string")]).collect();
+        }
+        schema.retain(|keyword, value| match &**keyword {
+            "format" => is_number && !is_string,
+            "minLength" => value.as_u64().is_some_and(|least| least <= MARKER.len() as u64),
+            "const" => !self.redacts(name, value),
+            "enum" => !value.as_array().into_iter().flatten().any(|choice| self.redacts(name, choice)),
+            keyword => !TEXTUAL.contains(&keyword) && !CONDITIONAL.contains(&keyword),
+        });
+    }
+
+    /// Whether the redactor would change this member of a result.
+    fn redacts(&mut self, name: &str, value: &Value) -> bool {
+        let result = json!({ "result": { "structuredContent": { name: value } } }).to_string();
+        let document = Document::parse(result.as_bytes(), Dialect::Lenient);
+        document.is_ok_and(|document| self.redactor.redact_message(&document, "tools/call").is_some())
+    }
+}

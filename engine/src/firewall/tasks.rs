@@ -1,0 +1,80 @@
+//! Calls that answer with a handle, and whose output is fetched later.
+//!
+//! A server may keep its tasks in a store that its other processes and users share. So we remember which tasks a
+//! principal's own calls made, across its connections, and let it reach no others.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::upstream::MAX_REQUESTS;
+use crate::wire::json::Value;
+use crate::wire::message::short_text;
+
+/// How long a spent budget waits for a task that nobody asks about.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Past this many, a task is forgotten for each new one: a finished one if there is any, and the least recently used.
+const MAX_TASKS: usize = 4 * MAX_REQUESTS;
+
+#[derive(Debug, Default)]
+pub(crate) struct Tasks(BTreeMap<Arc<str>, Task>);
+
+#[derive(Debug)]
+struct Task {
+    /// Whether the client has yet to get its output.
+    is_owed: bool,
+    last_used: Duration,
+    /// The keys of the `inputRequests` that the client was last shown.
+    asked: Vec<String>,
+    /// Whether its output has to be fetched with `tasks/result`, as in 2025-11-25.
+    has_separate_result: bool,
+}
+
+impl Tasks {
+    /// Notes the task that a call's `result` stands for, if it does.
+    pub fn start(&mut self, now: Duration, result: Value<'_>, asked: Vec<String>, is_owed: bool) {
+        let nested = result.get("task");
+        let flat = || result.get("resultType").is_some_and(|kind| kind.is("task")).then_some(result);
+        let Some(id) = nested.or_else(flat).and_then(task_id) else { return };
+        if self.0.len() >= MAX_TASKS
+            && let Some((oldest, _)) = self.0.iter().min_by_key(|(_, task)| (task.is_owed, task.last_used))
+        {
+            self.0.remove(&oldest.clone());
+        }
+        self.0.insert(id, Task { is_owed, last_used: now, asked, has_separate_result: nested.is_some() });
+    }
+
+    pub fn contains(&self, id: &str) -> bool {
+        self.0.contains_key(id)
+    }
+
+    /// Notes what the client was told of a task's state.
+    pub fn update(&mut self, now: Duration, state: Value<'_>, asked: Vec<String>) {
+        let Some(task) = task_id(state).and_then(|id| self.0.get_mut(&id)) else { return };
+        task.asked = asked;
+        match state.get("status").and_then(Value::as_str).as_deref() {
+            Some("completed" | "failed") if task.has_separate_result => {}
+            Some("completed" | "failed" | "cancelled") => task.is_owed = false,
+            _ => task.last_used = now,
+        }
+    }
+
+    /// Notes that a task's output was fetched, or that it was cancelled.
+    pub fn finish(&mut self, id: &str) {
+        self.0.get_mut(id).into_iter().for_each(|task| task.is_owed = false);
+    }
+
+    /// The keys of the input that a task has asked its client for.
+    pub fn asked(&self, id: &str) -> &[String] {
+        self.0.get(id).map_or(&[], |task| &task.asked)
+    }
+
+    /// Until when a client may come back for a task's output.
+    pub fn owed_until(&self) -> Option<Duration> {
+        self.0.values().filter(|task| task.is_owed).map(|task| task.last_used + IDLE_TIMEOUT).max()
+    }
+}
+
+pub(super) fn task_id(holder: Value<'_>) -> Option<Arc<str>> {
+    short_text(holder.get("taskId")?)
+}

@@ -1,0 +1,58 @@
+//! Names with `*` in them.
+
+use std::fmt;
+
+use crate::wire::message::fold;
+
+/// A name in which `*` stands for any run of characters. Nothing else is special.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Glob {
+    pattern: String,
+    folded: String,
+}
+
+impl Glob {
+    /// One pattern.
+    pub fn new(pattern: &str) -> Self {
+        Self { pattern: pattern.to_owned(), folded: fold(pattern) }
+    }
+
+    /// The patterns of a comma-separated list. Spaces around them and empty entries are dropped.
+    pub fn list(list: &str) -> Vec<Self> {
+        list.split(',').map(str::trim).filter(|pattern| !pattern.is_empty()).map(Self::new).collect()
+    }
+
+    /// Whether all of `name` matches.
+    pub fn matches(&self, name: &str) -> bool {
+        matches(&self.pattern, name)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.pattern
+    }
+
+    /// Whether it matches every name.
+    pub(crate) fn is_universal(&self) -> bool {
+        self.pattern == "*"
+    }
+
+    pub(crate) fn matches_folded(&self, folded_name: &str) -> bool {
+        matches(&self.folded, folded_name)
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.pattern)
+    }
+}
+
+/// Taking the first place where each middle part fits is never wrong, so nothing is tried twice.
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    name.strip_prefix(first)
+        .and_then(|name| name.strip_suffix(last))
+        .and_then(|name| middle.split('*').try_fold(name, |name, part| Some(name.split_once(part)?.1)))
+        .is_some()
+}

@@ -1,0 +1,55 @@
+//! Who may connect, to which servers, and for how long.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Rate, Rules};
+
+/// Whoever a connection acts for. Its connections share one quota, their tasks and "always allow".
+///
+/// The default stands for the local user, or for everyone who holds an open ticket.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Principal(pub Arc<str>);
+
+/// What one principal may do.
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    /// The servers that it may reach, by name, each with its rules.
+    pub servers: BTreeMap<Arc<str>, Arc<Rules>>,
+    /// Its limits, over all of its connections.
+    pub quota: Quota,
+    /// What it used in earlier runs. When set, the engine has each further call [saved](crate::Save::Usage) before it
+    /// is forwarded. It is read only from a principal's first grant.
+    pub usage: Option<Usage>,
+}
+
+impl Grant {
+    /// One server under `rules`, with no limits.
+    pub fn new(server: &str, rules: Rules) -> Self {
+        Self { servers: [(server.into(), rules.into())].into(), ..Self::default() }
+    }
+}
+
+/// Limits on one principal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quota {
+    /// How long it has, from when the grant is made.
+    pub ttl: Option<Duration>,
+    /// How many tool calls it may make, those in its [`Usage`] included.
+    pub max_calls: Option<u64>,
+    /// How fast it may call tools.
+    pub rate: Option<Rate>,
+}
+
+/// What a principal has used of its [`Quota`]. It stays small whatever the rate.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Usage {
+    /// Tool calls forwarded.
+    pub calls: u64,
+    /// The calls that still count against the rate, in a few groups, oldest first: when the last of a group was made,
+    /// in milliseconds since the Unix epoch, and how many it has.
+    pub recent: Vec<(u64, u32)>,
+}

@@ -1,0 +1,81 @@
+//! Paths and URIs, judged by their text alone.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode;
+
+/// Servers decode a URI once, and now and then twice. Anything encoded deeper than this is refused.
+const MAX_DECODINGS: usize = 4;
+
+/// Whether some server could find a `.` or `..` segment in `uri`.
+pub(super) fn may_climb(uri: &str) -> bool {
+    let mut text = Cow::Borrowed(uri.as_bytes());
+    for _ in 0..MAX_DECODINGS {
+        // URL parsers drop tabs and line breaks, which would join `.` and `.` behind our back.
+        if text.iter().any(u8::is_ascii_control) || text.split(|byte| b"/\\?#;:=".contains(byte)).any(is_dots)
+        {
+            return true;
+        }
+        match Cow::from(percent_decode(&text)) {
+            Cow::Borrowed(_) => return false,
+            Cow::Owned(decoded) => text = decoded.into(),
+        }
+    }
+    true
+}
+
+/// Whether `part`, put into a URI template, could lead a server out of the template's folder.
+pub(crate) fn may_leave_folder(part: &str) -> bool {
+    // Joining an absolute path to a folder gives that path, in most languages.
+    let decoded = percent_decode(part.trim_start().as_bytes()).collect::<Vec<_>>();
+    may_climb(part) || matches!(decoded[..], [b'/' | b'\\' | b'~', ..] | [_, b':', b'/' | b'\\', ..])
+}
+
+fn is_dots(segment: &[u8]) -> bool {
+    matches!(segment.trim_ascii(), b"." | b"..")
+}
+
+/// An absolute path with `.` and `..` resolved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Resolved<Component = String> {
+    windows: bool,
+    components: Vec<Component>,
+}
+
+impl<'a, Component: From<&'a str>> Resolved<Component> {
+    /// `None` for a relative path, which only the server could resolve.
+    pub fn new(path: &'a str) -> Option<Self> {
+        let (windows, fixed) = match path.as_bytes() {
+            [b'/', ..] => (false, 0),
+            [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => (true, 1),
+            [b'\\', b'\\', ..] => (true, 2),
+            _ => return None,
+        };
+        let mut components = Vec::with_capacity(16);
+        for component in path.split(|character| character == '/' || (windows && character == '\\')) {
+            match component {
+                "" | "." => {}
+                ".." => components.truncate(components.len().saturating_sub(1).max(fixed)),
+                _ => components.push(component.into()),
+            }
+        }
+        Some(Self { windows, components })
+    }
+}
+
+impl Resolved {
+    /// Whether `path` is this folder or lies in it.
+    pub fn holds(&self, path: &str) -> bool {
+        let Some(resolved) = Resolved::<&str>::new(path) else { return false };
+        let is_same = |(own, other): (&String, &&str)| match self.windows {
+            true => own.eq_ignore_ascii_case(other),
+            false => own == other,
+        };
+        // A server that decodes the path, or cuts it at a NUL, would resolve it otherwise than we do.
+        let plain = |component: &str| matches!(component, "." | "..") || !may_climb(component);
+        resolved.windows == self.windows
+            && resolved.components.len() >= self.components.len()
+            && self.components.iter().zip(&resolved.components).all(is_same)
+            && path.split(|character| character == '/' || (self.windows && character == '\\')).all(plain)
+    }
+}

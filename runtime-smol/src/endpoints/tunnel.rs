@@ -1,0 +1,255 @@
+//! A session with a peer: a host's guest, or a guest's host.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use mcpwire_engine::record::Severity;
+use mcpwire_engine::{
+    Arrival, CloseReason, ConnectionEvent, ExitReason, Outgoing, UpstreamError, UpstreamErrorKind,
+};
+use mcpwire_sandbox::Signal;
+use mcpwire_transports::timer::Deadline;
+use mcpwire_transports::{self as transports, DialError, Dialer, Host, HostEvent, Session, SessionEvent};
+
+use super::{Endpoint, EndpointEvent, Incoming, Listener, ListenerEvent, Servers, descriptors, portion};
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
+const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(2);
+/// After a signal, the peer has this long to acknowledge our close.
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
+
+type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+
+/// A listener for whoever reaches a [`Host`] with its ticket.
+pub struct Guests<'a> {
+    host: &'a Host,
+    keeps_ticket: bool,
+    warning: Option<String>,
+}
+
+impl<'a> Guests<'a> {
+    /// Raises the limit on open files to fit `most` guests. With `keeps_ticket`, the ticket works again after a
+    /// restart, so guests are told to wait for one.
+    pub fn new(host: &'a Host, most: usize, keeps_ticket: bool) -> Self {
+        Self { host, keeps_ticket, warning: descriptors::make_room(most).err() }
+    }
+}
+
+impl Listener for Guests<'_> {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<ListenerEvent> {
+        if let Some(warning) = self.warning.take() {
+            return Poll::Ready(ListenerEvent::Notice(Severity::Warning, warning));
+        }
+        self.host.poll_event(cx).map(|event| match event {
+            HostEvent::Incoming(incoming) => {
+                let arrival = Arrival {
+                    fingerprint: incoming.fingerprint(),
+                    path: incoming.path(),
+                    ..Arrival::default()
+                };
+                ListenerEvent::Incoming(
+                    arrival,
+                    Box::new(IncomingGuest { incoming, keeps_ticket: self.keeps_ticket }),
+                )
+            }
+            HostEvent::Notice { warning: true, text } => ListenerEvent::Notice(Severity::Warning, text),
+            HostEvent::Notice { warning: false, text } => ListenerEvent::Notice(Severity::Info, text),
+        })
+    }
+}
+
+struct IncomingGuest {
+    incoming: transports::Incoming,
+    keeps_ticket: bool,
+}
+
+impl Incoming for IncomingGuest {
+    fn accept(self: Box<Self>) -> Box<dyn Endpoint> {
+        let mut tunnel = Tunnel::new(State::Open(self.incoming.accept()), Some(self.keeps_ticket));
+        tunnel.measure_at.within(Duration::ZERO);
+        Box::new(tunnel)
+    }
+
+    fn refuse(self: Box<Self>, reason: &CloseReason) {
+        self.incoming.refuse(to_link(reason, self.keeps_ticket));
+    }
+}
+
+struct Tunnel {
+    state: State,
+    /// Set at the host: whether its ticket will work again after a restart.
+    keeps_ticket: Option<bool>,
+    is_closing: bool,
+    unread: Bytes,
+    /// The path, from when a dial succeeds until it has been reported.
+    new_path: Option<String>,
+    /// As last reported.
+    round_trip: Duration,
+    measure_at: Deadline,
+    give_up: Deadline,
+}
+
+enum State {
+    Dialling(Task<Result<Session, DialError>>),
+    Open(Session),
+    AwaitingCloseAck(Task<()>),
+    Done,
+}
+
+impl Servers for Dialer {
+    fn open(&mut self, _server: &str) -> Box<dyn Endpoint> {
+        let dialer = self.clone();
+        Box::new(Tunnel::new(
+            State::Dialling(Box::pin(async move { dialer.connect(DIAL_TIMEOUT).await })),
+            None,
+        ))
+    }
+}
+
+impl Tunnel {
+    fn new(state: State, keeps_ticket: Option<bool>) -> Self {
+        let (unread, round_trip, measure_at, give_up) = Default::default();
+        Self {
+            state,
+            keeps_ticket,
+            is_closing: false,
+            unread,
+            new_path: None,
+            round_trip,
+            measure_at,
+            give_up,
+        }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        if let State::Open(session) = &self.state { Some(session) } else { None }
+    }
+
+    fn end(&mut self, error: UpstreamError) -> Poll<EndpointEvent> {
+        if let State::Open(session) = std::mem::replace(&mut self.state, State::Done) {
+            self.state = State::AwaitingCloseAck(Box::pin(async move { session.closed().await }));
+        }
+        Poll::Ready(EndpointEvent::Lost(error))
+    }
+}
+
+impl Endpoint for Tunnel {
+    fn send(&mut self, message: Outgoing) {
+        if let Some(session) = self.session() {
+            session.send(message.bytes);
+        }
+    }
+
+    fn poll_drained(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
+        self.session().map_or(Poll::Ready(()), |session| session.poll_drained(cx, limit + 1))
+    }
+
+    fn poll_event(&mut self, cx: &mut Context<'_>, want_data: bool) -> Poll<EndpointEvent> {
+        let has_given_up = self.give_up.take_passed(cx);
+        match &mut self.state {
+            State::Dialling(_) if self.is_closing => self.end(UpstreamError::lost("the dial was abandoned")),
+            State::Dialling(dial) => match ready!(dial.as_mut().poll(cx)) {
+                Ok(session) => {
+                    let max_message = usize::try_from(session.max_message()).unwrap_or(usize::MAX);
+                    self.new_path = Some(session.path());
+                    self.state = State::Open(session);
+                    Poll::Ready(EndpointEvent::Other(ConnectionEvent::Connected { max_message }))
+                }
+                Err(DialError::Refused(reason)) => self.end(from_link(&reason)),
+                Err(error) => self.end(UpstreamError::new(UpstreamErrorKind::Unavailable, error.to_string())),
+            },
+            State::Open(_) if has_given_up => {
+                self.state = State::Done;
+                self.end(UpstreamError::lost("the peer did not answer our goodbye"))
+            }
+            State::Open(_) if self.new_path.is_some() => {
+                Poll::Ready(EndpointEvent::Other(ConnectionEvent::Path(self.new_path.take())))
+            }
+            State::Open(session) => {
+                if self.measure_at.take_passed(cx) {
+                    self.measure_at.within(ROUND_TRIP_INTERVAL);
+                    cx.waker().wake_by_ref();
+                    let is_news = |time: &Duration| time.abs_diff(self.round_trip) > self.round_trip / 4;
+                    if let Some(time) = session.round_trip().filter(is_news) {
+                        self.round_trip = time;
+                        return Poll::Ready(EndpointEvent::Other(ConnectionEvent::RoundTrip(time)));
+                    }
+                }
+                let want_data = want_data || self.is_closing;
+                match self.unread.is_empty() {
+                    false if want_data => return Poll::Ready(EndpointEvent::Data(portion(&mut self.unread))),
+                    // A guest must read the last answers before it is told that the session ended. A host
+                    // may drop what a guest that has left still sent.
+                    false if self.keeps_ticket.is_none() => return Poll::Pending,
+                    _ => {}
+                }
+                Poll::Ready(match ready!(session.poll_event(cx, want_data)) {
+                    SessionEvent::Data(bytes) => {
+                        self.unread = bytes;
+                        EndpointEvent::Data(portion(&mut self.unread))
+                    }
+                    SessionEvent::Path(path) => EndpointEvent::Other(ConnectionEvent::Path(Some(path))),
+                    SessionEvent::Silent => EndpointEvent::Other(ConnectionEvent::Path(None)),
+                    SessionEvent::Closed(reason) => return self.end(from_link(&reason)),
+                })
+            }
+            State::AwaitingCloseAck(goodbye) if !has_given_up => {
+                goodbye.as_mut().poll(cx).map(|()| EndpointEvent::Done)
+            }
+            State::AwaitingCloseAck(_) | State::Done => Poll::Ready(EndpointEvent::Done),
+        }
+    }
+
+    fn close(&mut self, reason: &CloseReason) {
+        self.is_closing = true;
+        if let Some(session) = self.session() {
+            session.close(
+                self.keeps_ticket.map_or(transports::CloseReason::Goodbye, |keeps| to_link(reason, keeps)),
+            );
+        }
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        if crate::signals::exit_reason(signal).is_some() {
+            self.give_up.within(CLOSE_GRACE);
+        }
+    }
+
+    fn set_urgent(&mut self, urgent: bool) {
+        if let Some(session) = self.session() {
+            session.set_urgent(urgent);
+        }
+    }
+}
+
+/// The engine's reason in the link's terms, for a guest.
+fn to_link(reason: &CloseReason, keeps_ticket: bool) -> transports::CloseReason {
+    use transports::CloseReason as Link;
+    match reason {
+        CloseReason::Ended(ExitReason::Expired) => Link::Expired,
+        CloseReason::Ended(ExitReason::BudgetSpent) => Link::BudgetSpent,
+        CloseReason::Ended(reason) => Link::Stopped { may_return: keeps_ticket && reason.is_interruption() },
+        CloseReason::Full => Link::Full,
+        CloseReason::Locked => Link::Locked,
+        CloseReason::Disconnected | CloseReason::Revoked | CloseReason::UnknownServer => Link::Disconnected,
+        CloseReason::Evicted | CloseReason::Stalled => Link::SessionLost,
+        CloseReason::ServerEnded(cause) => Link::ServerEnded(cause.clone()),
+        CloseReason::ClientLeft(_) => Link::Goodbye,
+    }
+}
+
+/// The peer's reason in the engine's terms.
+fn from_link(reason: &transports::CloseReason) -> UpstreamError {
+    use transports::CloseReason as Link;
+    let kind = match reason {
+        Link::Expired => UpstreamErrorKind::Expired,
+        Link::BudgetSpent => UpstreamErrorKind::BudgetSpent,
+        Link::Stopped { may_return: false } => UpstreamErrorKind::Stopped,
+        Link::Disconnected | Link::Version { .. } => UpstreamErrorKind::Rejected,
+        Link::Full | Link::Locked => UpstreamErrorKind::Unavailable,
+        _ => UpstreamErrorKind::Lost,
+    };
+    UpstreamError::new(kind, reason.to_string())
+}

@@ -169,3 +169,15 @@ fn anchor_of(line: &str) -> String {
     let heading = line.strip_prefix('#').unwrap_or_default().trim_start_matches(['#', ' ']);
     heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
 }
+
+#[test]
+fn the_manual_states_a_rule_for_every_method() {
+    let (methods, rules) =
+        (include_str!("../engine/tests/data/methods.txt"), include_str!("../docs/rules.md"));
+    let (_, table) = rules.split_once("## Every method").unwrap();
+    for method in
+        methods.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split(' ').next())
+    {
+        assert!(table.contains(&format!("`{method}`")), "{method}");
+    }
+}

@@ -181,3 +181,77 @@ fn wrap_gets_approval_from_each_client_and_passes_its_roots() {
         assert_holds(&calls[1], "text", "private");
     }
 }
+
+const EVERYTHING: [&str; 3] = ["npx", "-y", "@modelcontextprotocol/server-everything@2026.8.31"];
+
+#[test]
+#[ignore = "needs Node"]
+fn the_everything_server_gives_no_hidden_resource_and_no_foreign_task() {
+    let home = Home::new();
+    let (_node, share) = share(&home, &["--allow-resource", "demo://resource/static/*"], &EVERYTHING);
+    let mut guest = home.join(&share, &[]);
+    guest.initialize(json!({}));
+    let prompt =
+        json!({ "name": "resource-prompt", "arguments": { "resourceType": "Text", "resourceId": "1" } });
+    for answer in [
+        guest.request("prompts/get", prompt),
+        guest.call("get-resource-reference", json!({ "resourceType": "Text", "resourceId": 1 })),
+        guest.call("get-resource-links", json!({ "count": 2 })),
+    ] {
+        let text = answer.to_string();
+        assert!(text.contains("was left out here") && !text.contains(r#""uri""#), "{text}");
+    }
+    let listed = guest.request("resources/list", json!({}));
+    let open = guest.request("resources/read", json!({ "uri": listed["result"]["resources"][0]["uri"] }));
+    assert!(open["result"]["contents"][0]["text"].is_string(), "{open}");
+
+    let call = json!({ "name": "simulate-research-query", "arguments": { "topic": "x" }, "task": {} });
+    let task = guest.request("tools/call", call)["result"]["task"]["taskId"].take();
+    assert_eq!(guest.request("tasks/list", json!({}))["result"]["tasks"][0]["taskId"], task);
+    assert!(guest.request("tasks/result", json!({ "taskId": task }))["result"]["content"].is_array());
+    assert_eq!(guest.request("tasks/result", json!({ "taskId": "other" }))["error"]["code"], -32601);
+}
+
+#[test]
+#[ignore = "needs Node, Python and the official SDKs"]
+fn pins_made_by_tools_hide_nothing_from_any_official_client() {
+    let filesystem = ["npx", "-y", "@modelcontextprotocol/server-filesystem@2.0.1", "."];
+    for server in [&EVERYTHING[..], &filesystem] {
+        let home = Home::new();
+        let (pins, caches) =
+            (home.path("pins.json"), format!("npm_config_cache={}/npm-cache", tools_folder()));
+        let pinning = with_tools(home.command(&[&["tools", "--pin", &pins, "--"], server].concat()));
+        assert!(Running::start(pinning).finish().status.success());
+        let wrap = [&["wrap", "--audit", "off", "--env", &caches, "--pin", &pins, "--"], server].concat();
+        for client in [CLIENTS[0], CLIENTS[2], CLIENTS[5]] {
+            assert!(run_client(&home, client, &wrap, json!([])).0.len() >= 13);
+            assert!(
+                !std::fs::exists(format!("{pins}.clients")).unwrap(),
+                "something was hidden from {client:?}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the official Python SDK"]
+fn the_list_of_methods_has_all_that_the_official_sdk_knows() {
+    let listed = include_str!("../engine/tests/data/methods.txt");
+    let script = "import mcp.types as types, typing\n\
+                  fields = [getattr(model, 'model_fields', {}).get('method') for model in vars(types).values()]\n\
+                  print(*{name for field in fields if field for name in typing.get_args(field.annotation)})";
+    for sdk in ["mcp1", "mcp2"] {
+        let output = Command::new(format!("{}/{sdk}/bin/python", tools_folder()))
+            .args(["-c", script])
+            .output()
+            .unwrap();
+        let methods = String::from_utf8(output.stdout).unwrap();
+        assert!(methods.split_whitespace().count() >= 20, "{}", String::from_utf8_lossy(&output.stderr));
+        for method in methods.split_whitespace() {
+            assert!(
+                listed.lines().any(|line| line.split(' ').next() == Some(method)),
+                "{method} has no stated rule"
+            );
+        }
+    }
+}

@@ -18,7 +18,7 @@ async function main() {
   }));
   client.setRequestHandler(isFirstSdk ? schemas.ElicitRequestSchema : "elicitation/create", async () => ({
     action: "accept",
-    content: { name: "guest" },
+    content: { name: "guest", approve: true },
   }));
   await client.connect(new StdioClientTransport({ command: plan.command, args: plan.args, env: plan.env }));
   if (plan.era !== "stateless") await client.sendRootsListChanged();

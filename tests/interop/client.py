@@ -17,7 +17,7 @@ async def connect(plan: dict[str, Any]) -> AsyncIterator[Any]:
         return types.ListRootsResult(roots=[types.Root(uri=plan["root"])])
 
     async def elicit(_context: object, _params: object) -> types.ElicitResult:
-        return types.ElicitResult(action="accept", content={"name": "guest"})
+        return types.ElicitResult(action="accept", content={"name": "guest", "approve": True})
 
     server = mcp.StdioServerParameters(command=plan["command"], args=plan["args"], env=plan["env"])
     callbacks: dict[str, Any] = {"list_roots_callback": list_roots, "elicitation_callback": elicit}

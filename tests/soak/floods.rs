@@ -212,3 +212,38 @@ fn joining_and_leaving_cannot_pile_up_servers_that_are_slow_to_end() {
     // Two guests, sixteen that have left, and the watchdog.
     assert!((3..=19).contains(&most), "{most} processes");
 }
+
+#[test]
+#[ignore = "a soak"]
+fn eight_guests_with_the_largest_calls_share_one_budget() {
+    let (budget, max_message) = size(("64MiB", "8MiB"), ("512MiB", "64MiB"));
+    let line = &call(1, "pid", json!({ "padding": "x".repeat(size(7_500_000, 60_000_000)) }));
+    for finishes in [true, false] {
+        let home = Home::new();
+        std::fs::remove_file(home.path("mock-server.log")).unwrap();
+        let share = home.share(&["--quiet", "--max-memory", budget, "--max-message", max_message]);
+        let (target, (stop, stopped)) = (&Target::of(&share), smol::channel::bounded::<()>(1));
+        let push = || {
+            direct::run(async {
+                let guest = target.join().await.unwrap();
+                for _ in 0..if finishes { 3 } else { 0 } {
+                    guest.send(line.clone());
+                    assert!(String::from_utf8_lossy(&direct::data(&guest.session).await).contains("result"));
+                }
+                guest.send(line[..line.len() - 1].to_owned());
+                stopped.recv().await.unwrap_or_default();
+            });
+        };
+        thread::scope(|scope| {
+            (0..8).for_each(|_| drop(scope.spawn(push)));
+            let mut other = home.join(&share, &[]);
+            for bytes in [1, size(1_000_000, 5_000_000)].repeat(5) {
+                assert_eq!(other.text("big", json!({ "bytes": bytes })).len(), bytes);
+                thread::sleep(Duration::from_millis(300));
+            }
+            drop(stop);
+        });
+        let what = if finishes { "eight guests' largest calls" } else { "eight guests' unfinished calls" };
+        assert_peak(what, share.process.id(), size(96, 512));
+    }
+}

@@ -35,7 +35,7 @@ pub fn run() -> ExitCode {
 
 /// Says what went wrong, and gives the exit status for it.
 fn report(error: anyhow::Error) -> ExitCode {
-    // As in `mcpwire replay | head`.
+    // A closed pipe, as in `mcpwire replay | head`, is no failure.
     let is_cut_off = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
     if error.is::<mcp_client::Interrupted>() || error.root_cause().downcast_ref().is_some_and(is_cut_off) {
         return ExitCode::SUCCESS;
@@ -44,7 +44,7 @@ fn report(error: anyhow::Error) -> ExitCode {
     ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
 }
 
-/// Not left to clap, which would repeat a mistyped ticket into a client's log.
+/// Tickets are not parsed by clap, whose error would copy a mistyped ticket into a client's log.
 fn parse_ticket(text: &str) -> Result<Ticket, UsageError> {
     text.parse().map_err(|error: TicketError| UsageError(error.to_string()))
 }
@@ -55,7 +55,8 @@ fn print(text: &str) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Writes lines, which may hold other people's text, to stderr. If that is closed there is nobody to tell.
+/// Writes lines, which may hold other people's text, to stderr. A failure is ignored, since there is nowhere
+/// to report it.
 fn say(lines: &str) {
     let _ = writeln!(io::stderr(), "{}", text::visible_lines(lines));
 }

@@ -14,7 +14,7 @@ pub fn visible_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for character in json.chars() {
         match character {
-            // These stand only between tokens.
+            // In valid JSON these occur only between tokens, so a space means the same.
             '\t' | '\n' | '\r' => shown.push(' '),
             _ if is_invisible(character) => {
                 shown.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));

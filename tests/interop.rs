@@ -12,7 +12,7 @@ use support::{Home, MCPWIRE, Running, Share};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop");
 
-/// The first SDK speaks only with a handshake. The second speaks in either era.
+/// The first SDK speaks only with a handshake. The second also speaks the stateless revision.
 const CLIENTS: [(&str, &str); 6] = [
     ("node", "sdk1"),
     ("node", "handshake"),

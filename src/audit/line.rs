@@ -105,7 +105,7 @@ impl Line<'_> {
         if let Some(preview) = event.preview.filter(|_| event.payload.is_none()) {
             self.plain(FAINT, &visible(preview));
         }
-        // The line before this one has given the reason.
+        // For our refusal of a blocked request, the request's own line has already given the reason.
         if event.kind == Kind::Response && event.verdict == Some(Verdict::Own) && event.rule.is_some() {
             return match event.error_code {
                 Some(code) => self.word(RED, format_args!("refused ({code})")),
@@ -169,7 +169,7 @@ impl Line<'_> {
         }
     }
 
-    /// As [`Self::word`], without the cost of formatting where there is no colour.
+    /// Like [`Self::word`], but skips the formatting machinery when colour is off.
     fn plain(&mut self, style: Style, word: &str) {
         self.text.push(' ');
         match self.coloured {

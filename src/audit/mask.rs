@@ -25,7 +25,7 @@ pub struct Masker {
     tickets: Tickets,
     /// The guest, id and rule of the request that was just blocked, whose refusal comes next.
     blocked: Option<(Option<ConnectionId>, Option<String>, &'static str)>,
-    /// Servers that are part way through printing a private key, and whether their last line was a full one.
+    /// Servers that are part way through printing a private key, and whether their last line was all base64.
     printing_key: HashMap<Option<ConnectionId>, bool>,
     /// Secrets masked in the current record.
     count: u32,
@@ -55,7 +55,8 @@ impl Masker {
     }
 
     fn with_rules(rules: Option<Rules>, tickets: Tickets) -> Self {
-        // Who an agent wrote to is what a record is read for, and an address opens no door.
+        // Email addresses stay: readers of a record need to know whom an agent wrote to, and an address is no
+        // credential.
         let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
         let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
         Self { redactor, tickets, blocked: None, printing_key: HashMap::new(), count: 0 }
@@ -63,7 +64,8 @@ impl Masker {
 
     /// The command as one would type it.
     pub fn command(&mut self, command: &[String]) -> String {
-        // Quoting can break up a secret, and a flag can give away the word after it: so both ways.
+        // Mask each word, since quoting can split a secret, and then the line, since a flag can mark the next
+        // word as one.
         let mut words = if self.redactor.is_some() { redact_arguments(command) } else { command.to_vec() };
         words.iter_mut().for_each(|word| self.string(word));
         let mut line = crate::text::command_line(&words);
@@ -117,7 +119,7 @@ impl Masker {
         if let Verdict::Blocked { reason, .. } = &mut message.verdict {
             self.string(reason);
         }
-        // Those were copies of what the payload holds, and are counted there.
+        // The secrets masked so far also occur in the payload, and must be counted only once.
         self.count = 0;
         if !message.payload.is_empty()
             && let Some(masked) = self.payload(&message.payload)

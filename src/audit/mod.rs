@@ -41,7 +41,7 @@ pub use session::{SessionRow, SessionSettings};
 use sinks::{Sink, Terminal};
 use tickets::Tickets;
 
-/// Of longer arguments, a preview needs only this much: no secret that reaches into it ends beyond.
+/// How much of long arguments is masked for a preview. A secret that starts in the preview ends within this.
 const HEAD: usize = 128 << 10;
 
 /// What is being recorded.
@@ -49,7 +49,7 @@ pub struct Session {
     pub mode: Mode,
     pub name: String,
     pub command: Vec<String>,
-    /// The server's environment. It tells us which values are secret, and is never stored.
+    /// The server's environment, which is used to recognise its secrets and is never stored.
     pub environment: Vec<(String, String)>,
     pub settings: SessionSettings,
 }
@@ -66,7 +66,7 @@ pub enum Mode {
 /// The data path's end of the record.
 pub struct Audit {
     queue: Arc<Queue>,
-    /// No sink would show a successful result above this size, nor all of such a request.
+    /// Above this size, no sink uses a successful result, or more of a request than its preview.
     largest_result: usize,
     tickets: Tickets,
     printer: Printer,
@@ -109,7 +109,7 @@ impl Audit {
         self.tickets.add(ticket);
     }
 
-    /// The way to stderr that keeps order with the lines, and can hold them back.
+    /// The queue to stderr that the terminal lines use. A prompt can pause it.
     pub fn printer(&self) -> Printer {
         self.printer.clone()
     }
@@ -131,7 +131,8 @@ impl Drop for Audit {
 
 impl RecordSink for Audit {
     fn record(&mut self, mut record: Record) {
-        // Let go of now, so that the next large message reuses this buffer while it is still in the cache.
+        // Free an unused payload here, so that the next large message reuses its buffer while that is in the
+        // CPU's cache.
         if let RecordKind::Message(message) = &mut record.kind
             && message.payload.len() > self.largest_result
         {

@@ -17,7 +17,7 @@ const PIECE: usize = 16 << 10;
 #[derive(Clone)]
 pub struct Printer(Arc<Shared>);
 
-/// Keeps text back for as long as it lives.
+/// Pauses the printer until it is dropped.
 pub struct Hold(Printer);
 
 #[derive(Default)]
@@ -66,13 +66,13 @@ impl Printer {
         self.0.changed.notify_all();
     }
 
-    /// Lets out what is queued, and then nothing more until the result is dropped.
+    /// Writes what is queued, and then nothing more until the result is dropped.
     pub fn hold(&self) -> Hold {
         self.wait_until(self.lock(), State::is_drained).holds += 1;
         Hold(self.clone())
     }
 
-    /// Lets out what is queued, and ends the thread.
+    /// Writes what is queued, and ends the thread.
     pub(super) fn close(&self) {
         let mut state = self.lock();
         state.closed = true;
@@ -80,7 +80,7 @@ impl Printer {
         drop(self.wait_until(state, State::is_drained));
     }
 
-    /// Waits for as long as stderr keeps taking text.
+    /// Waits until `is_done`, but gives up if stderr stalls or the printer is paused.
     fn wait_until<'a>(
         &self,
         mut state: MutexGuard<'a, State>,

@@ -1,6 +1,6 @@
 //! The bounded queue between the data path and the audit thread.
 //!
-//! Pushing takes an uncontended lock and nothing else. The thread comes by on a timer while there is
+//! Pushing takes an uncontended lock and nothing else. The thread collects on a timer while there is
 //! traffic, so it has to be woken only after a silence, or when the queue is filling up.
 
 use std::mem;
@@ -14,11 +14,11 @@ use mcpwire_engine::record::{ExitReason, RecordKind};
 /// How often records are collected. What `kill -9` can lose is this, plus the time to write them. Each
 /// collection may delay a call, so more often than this would show in the 99th percentile.
 const TICK: Duration = Duration::from_millis(50);
-/// Connections that never become guests leave no record, but they do leave memory to give back.
+/// An idle thread still wakes this often to free memory, which failed handshakes use without making a record.
 const LONGEST_SLEEP: Duration = Duration::from_secs(15);
-/// The weight at which the data path has to wait.
+/// The total [`weight`], in bytes, at which the data path has to wait.
 const CAPACITY: usize = 4 << 20;
-/// What a record weighs besides its text, which bounds their number at 2,048.
+/// The bytes charged for a record besides its payload. This limits the queue to 2,048 records.
 const OVERHEAD: usize = 2 << 10;
 
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl Queue {
         Poll::Pending
     }
 
-    /// Whether a signal ended the session. The thread may be waiting on the database, far behind that record.
+    /// Whether a signal ended the session. A sink that is waiting for the database cannot see that record yet.
     pub fn is_signalled(&self) -> bool {
         self.lock().signalled
     }

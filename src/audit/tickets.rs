@@ -47,7 +47,7 @@ impl Tickets {
     }
 
     fn ticket_in(&self, text: &[u8], run: Range<usize>) -> Option<Range<usize>> {
-        // The last prefix ends in hex digits, which are then part of the run.
+        // `wire%3A%2F%2F` ends in two hex digits, so there the ticket starts two bytes into the run.
         let prefixed = [run.start, run.start + 2].into_iter().find_map(|digits| {
             PREFIXES.iter().find_map(|prefix| {
                 let start = digits.checked_sub(prefix.len())?;
@@ -72,7 +72,7 @@ fn follows_key_label(mut before: &[u8]) -> bool {
     before[before.len().saturating_sub(KEY_LABEL.len())..].eq_ignore_ascii_case(KEY_LABEL)
 }
 
-/// Runs of at least [`DIGITS`] hex digits. Each covers a multiple of that, so few bytes are looked at.
+/// Runs of at least [`DIGITS`] hex digits. Probing every 64th byte is enough to land in each of them.
 fn long_hex_runs(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let is_other = |byte: &u8| !byte.is_ascii_hexdigit();
     let mut probe = DIGITS - 1;

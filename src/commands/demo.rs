@@ -38,7 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let program = std::env::current_exe()?.into_os_string();
     let launcher = |words: &[&str], rest: &[OsString]| {
         let command: Vec<_> = [program.clone()].into_iter().chain(words.iter().map(OsString::from)).collect();
-        // A relay named in the environment is not on this machine.
+        // Ignore `MCPWIRE_RELAY`, so that the demo stays on this machine.
         let environment = std::env::vars_os().filter(|(name, _)| name != "MCPWIRE_RELAY");
         Launcher::new(&[&command, rest].concat(), environment.collect())
     };

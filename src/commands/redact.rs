@@ -83,7 +83,7 @@ fn filter(mut input: impl Read, name: &str, redactor: Redactor) -> anyhow::Resul
             other => other.with_context(|| format!("cannot read {name}"))?,
         };
         opening.extend(chunk[..length].iter().take(4 - opening.len()));
-        // No rule would match, so every secret would pass in silence.
+        // No rule matches UTF-16, so every secret in it would pass unnoticed.
         if matches!(opening[..], [0xFF, 0xFE, _, 0] | [0xFE, 0xFF, 0, _]) {
             bail!("{name} is UTF-16; convert it first, as with `iconv -f UTF-16 -t UTF-8`");
         }

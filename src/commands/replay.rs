@@ -88,7 +88,7 @@ impl Replayer<'_> {
             )?;
         }
         loop {
-            // Asked first, so that the last events are read after it is known that no more can come.
+            // Check for the end before reading, so that events written just before the end are not missed.
             let is_over = matches!(session.status(), "killed") || session.ending.is_some();
             self.catch_up(archive)?;
             if is_over || !follow {

@@ -96,10 +96,10 @@ fn print(output: &mut impl Write, archive: &Archive, filter: &Filter, verbose: b
         text.clear();
         lines.write(&mut text, &found.session.label(), &found.event);
         output.write_all(text.as_bytes())?;
-        // Where the line itself does not show why it was found.
-        if let (Some(needle), Some(payload)) = (&filter.text, payload)
-            && !needle.is_in(text.as_bytes())
-            && let Some([before, matched, after]) = needle.excerpt(&payload)
+        // If the match is in the payload and not in the line, show an excerpt.
+        if let (Some(search), Some(payload)) = (&filter.text, payload)
+            && !search.is_in(text.as_bytes())
+            && let Some([before, matched, after]) = search.excerpt(&payload)
         {
             writeln!(
                 output,

@@ -24,7 +24,7 @@ use crate::invitations::Invitation;
 use crate::mcp_client::Interrupted;
 use crate::mcp_client::check::{self, Spinner};
 
-/// A guest that comes before the record is out just looks again, so the ticket need not wait long for it.
+/// How long the ticket waits for the address to reach the DHT. A guest that looks too early tries again.
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(3);
 
 const NOBODY_TO_ASK: &str = "There is no terminal to ask on, so every call that needs approval will be denied. \
@@ -88,7 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::catch()?;
 
     block_on(async {
-        // First, so that a port in use is found at once, and the record goes out while the server is tried.
+        // Listen first, so that a port in use is found at once and the address is published while the server is tried.
         let host = Host::start(network).await?;
         let shared = async {
             spinner.say("Starting the server to list its tools (the first time, npx or uvx downloads it)");

@@ -12,7 +12,7 @@ use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, block_on, drive};
 
 use crate::audit::{Audit, Mode};
 use crate::config::sandbox::FAILURE_HINT;
-use crate::config::{Config, Controls, Misplaced, Storage, Typed};
+use crate::config::{Config, Misplaced, Storage, Typed, WrapFlags};
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
@@ -35,11 +35,11 @@ pub struct Args {
     command: Vec<OsString>,
 
     #[command(flatten)]
-    controls: Typed<Controls>,
+    flags: Typed<WrapFlags>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut config = Config::load(Mode::Wrap, &args.controls.0)?;
+    let mut config = Config::load(Mode::Wrap, &args.flags.0)?;
     let confinement = config.confine(&args.command)?;
     if let Some(plan) = confinement.explain() {
         return crate::print(&plan);
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match (reason, status.get()) {
         (ExitReason::SaveFailed(cause), _) => Ok(crate::report(anyhow::anyhow!(cause))),
         (ExitReason::Expired | ExitReason::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),
-        // It was we who ended a server that outstayed its input.
+        // The signal was ours, sent because the server kept running after its input was closed.
         (ExitReason::ClientLeft, Some(status)) if matches!(signal_of(status), Some(SIGKILL | SIGTERM)) => {
             Ok(ExitCode::SUCCESS)
         }

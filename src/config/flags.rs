@@ -20,7 +20,7 @@ pub struct Flags {
     pub(super) share: ShareFlags,
 
     #[command(flatten)]
-    pub(super) controls: Controls,
+    pub(super) wrap: WrapFlags,
 
     #[command(flatten)]
     pub(super) host: HostFlags,
@@ -29,7 +29,7 @@ pub struct Flags {
 /// The settings that `wrap` takes too.
 #[derive(Args)]
 #[command(about = None, long_about = None)]
-pub struct Controls {
+pub struct WrapFlags {
     /// Take controls, argument rules and redaction patterns from this TOML file
     #[arg(long, value_name = "FILE", help_heading = "Rules")]
     pub(super) policy: Vec<PathBuf>,
@@ -104,7 +104,7 @@ impl<T> FromArgMatches for Typed<T> {
     }
 }
 
-/// One of our flags among the server's arguments, where it is off in silence.
+/// One of our flags among the server's arguments, where it has no effect on us.
 pub struct Misplaced {
     flag: String,
     /// Whether `--` stands before the command, which suggests that the server is meant to have it.
@@ -114,8 +114,8 @@ pub struct Misplaced {
 impl Misplaced {
     /// Looks for the flags that protect something. Names such as `--port` and `--verbose` are as often a server's own.
     pub fn find(command: &[OsString]) -> Option<Self> {
-        let controls = Controls::augment_args(Command::new("controls"));
-        let guards = controls.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
+        let wrap = WrapFlags::augment_args(Command::new("wrap"));
+        let guards = wrap.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
         let mut names: Vec<_> =
             guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
         names.extend(["pick", "max-memory"]);

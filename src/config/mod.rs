@@ -27,7 +27,7 @@ use mcpwire_engine::rules::{Glob, Rule, Rules};
 use mcpwire_sandbox::Variables;
 
 use self::exposure::OwnFile;
-pub use self::flags::{Controls, Flags, Misplaced, ShareFlags, Typed};
+pub use self::flags::{Flags, Misplaced, ShareFlags, Typed, WrapFlags};
 use self::merge::merge;
 pub use self::merge::{Layer, takes_path};
 use self::network::HostFlags;
@@ -84,17 +84,17 @@ impl Config {
 
     fn new(mode: Mode, file: PolicyFile, typed: &Layer) -> Result<Self, clap::Error> {
         let layers = vec![file.flags, typed.clone()];
-        let Flags { share, controls, host } = merge(&layers)?;
+        let Flags { share, wrap, host } = merge(&layers)?;
         Ok(Self {
             mode,
-            rules: controls.rules,
-            sandbox: controls.sandbox,
-            record: RecordFlags { patterns: file.patterns, ..controls.record },
+            rules: wrap.rules,
+            sandbox: wrap.sandbox,
+            record: RecordFlags { patterns: file.patterns, ..wrap.record },
             host,
             share,
             command: Vec::new(),
             environment: Vec::new(),
-            policy_file: controls.policy.into_iter().next(),
+            policy_file: wrap.policy.into_iter().next(),
             layers,
             argument_rules: file.arguments.into_iter().map(|rule| Arc::new(rule) as Arc<dyn Rule>).collect(),
         })
@@ -103,9 +103,9 @@ impl Config {
     /// Adds rules, as if these flags had been typed too.
     pub fn add_rules(&mut self, flags: &[String]) -> Result<(), clap::Error> {
         self.layers.push(Layer::from_words(flags)?);
-        let Flags { share, controls, .. } = merge(&self.layers)?;
+        let Flags { share, wrap, .. } = merge(&self.layers)?;
         // An update of the pins that has been made already must not be made again.
-        (self.rules, self.share) = (RuleFlags { pin_update: self.rules.pin_update, ..controls.rules }, share);
+        (self.rules, self.share) = (RuleFlags { pin_update: self.rules.pin_update, ..wrap.rules }, share);
         Ok(())
     }
 
@@ -210,7 +210,7 @@ impl Config {
         Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))
     }
 
-    /// What keeps the server's secrets off the host's own screen, as it does out of the logs.
+    /// A masker like that of the logs, for text that is shown to the host.
     pub fn masker(&self) -> Masker {
         Masker::for_session(&self.session(String::new()), &self.record)
     }

@@ -101,7 +101,7 @@ pub fn parse(path: &Path, text: &str) -> Result<PolicyFile, UsageError> {
         Redactor::new(&rules).map_err(|error| source.error(matches.span(), error))?;
         file.patterns.extend(rules.patterns);
     }
-    // An empty list grants nothing, which is the tightest sandbox and not the lack of one.
+    // `read = []` asks for a sandbox with no grants, so the key alone turns the sandbox on.
     let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| keys.contains_key(name));
     let implied = [("sandbox", names_a_grant), ("redact-secrets", !file.patterns.is_empty())];
     file.flags
@@ -137,7 +137,7 @@ fn flag_values(flag: &Arg, value: &Value) -> Result<Option<Vec<OsString>>, &'sta
 impl Source<'_> {
     /// The keys that are flags. Each is parsed by itself too, so that a mistake has its line.
     fn flags(&self, keys: &BTreeMap<Spanned<String>, Value>) -> Result<Layer, UsageError> {
-        // Clients start us anywhere, so the file's own folder is the only sure place to start from.
+        // Relative paths start at the file's folder, since a client may start us in any working folder.
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let (mut layer, mut parser) = (Layer::default(), self.parser.clone());
         for flag in self.parser.get_arguments() {

@@ -59,7 +59,7 @@ pub enum Level {
 }
 
 impl RecordFlags {
-    /// A wirelog moves aside whatever is in its place.
+    /// Refuses a wirelog at the database's path, since creating a wirelog renames any file that is there.
     pub fn check(&self) -> Result<(), UsageError> {
         let wirelog = self.record.as_deref().and_then(|path| std::path::absolute(path).ok());
         match wirelog.filter(|wirelog| self.database_files().iter().any(|file| file.path == *wirelog)) {

@@ -29,7 +29,7 @@ pub struct App {
     pub dialog: Option<Dialog>,
     pub locked: bool,
     pub stopping: bool,
-    /// `None` until a key has picked one.
+    /// The view that the user picked, if any.
     view: Option<View>,
     status: Option<(String, Instant)>,
 }
@@ -74,7 +74,7 @@ impl App {
         }
     }
 
-    /// Left alone, the console shows the ticket until someone has used it.
+    /// The view that the user picked. Until they pick one, it is Config before any guest has joined, then Activity.
     pub fn view(&self, activity: &Activity) -> View {
         self.view.unwrap_or(if activity.totals.connections == 0 { View::Config } else { View::Activity })
     }
@@ -91,8 +91,8 @@ impl App {
         self.share.expires.map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
-    /// Forgets what has had its time on the screen.
-    pub fn age(&mut self, now: Instant) {
+    /// Clears the status line once it has been shown for long enough.
+    pub fn expire_status(&mut self, now: Instant) {
         self.status.take_if(|(_, until)| *until <= now);
     }
 
@@ -129,7 +129,7 @@ impl App {
                 Some(Effect::Order(Order::Lock(self.locked)))
             }
             KeyCode::Char('q') if self.dialog.is_none() => self.stop(),
-            // It was meant for the dialog, which a prompt may have covered just now.
+            // This key was meant to close the dialog, which a prompt may have just covered, and not to stop the share.
             KeyCode::Char('q') => {
                 self.dialog = None;
                 self.prompts.unsettle(at);
@@ -158,7 +158,7 @@ impl App {
                 let guest = self.prompts.answer(at)?.connection;
                 return self.disconnect(guest, activity);
             }
-            // Someone is typing into the wrong window.
+            // Other letters suggest typing that was meant for another window, so the prompt's delay starts again.
             KeyCode::Char(typed) if !matches!(typed, 'j' | 'k') => {
                 self.prompts.unsettle(at);
                 return None;

@@ -1,4 +1,4 @@
-//! Copying, in both ways that there are: no terminal tells us whether it has a clipboard.
+//! Copying to the clipboard, by both OSC 52 and a system program, since a terminal does not say which will work.
 
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
@@ -11,7 +11,7 @@ pub fn ask_terminal(text: &str) -> io::Result<()> {
     io::stderr().write_all(format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)).as_bytes())
 }
 
-/// Serves those who ignore OSC 52: macOS's Terminal, GNOME's, and tmux as it comes. Says what came of it.
+/// For terminals that ignore OSC 52: macOS's, GNOME's, and tmux by default. Returns text for the status line.
 pub fn ask_system(what: &str, text: &str) -> String {
     let set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let local = !set("SSH_TTY");

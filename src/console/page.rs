@@ -39,7 +39,7 @@ impl Page {
         self.row(0);
     }
 
-    /// Adds text, filling each row to its end so that a break cannot pass for a space.
+    /// Adds text, filling each row to its end, so that a line break cannot be mistaken for a space.
     pub fn exact(&mut self, text: &str, style: Style) -> &mut Self {
         let mut piece = String::new();
         let mut marks = MAX_MARKS;
@@ -140,7 +140,7 @@ impl Page {
     }
 }
 
-/// The cells that a visible character is drawn in. By any other measure, the end of a row could be cut off.
+/// How many cells ratatui gives a visible character. If we measured it differently, a row's end could be cut off.
 pub fn columns(character: char) -> usize {
     character.encode_utf8(&mut [0; 4]).cell_width().into()
 }

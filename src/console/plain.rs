@@ -158,7 +158,7 @@ impl Asker {
     }
 }
 
-/// Every row of the guest's text stands behind a bar, so none can pass for a line of ours.
+/// Each row of the guest's text starts with a bar, so that none can be mistaken for a line of ours.
 fn described(approval: &Approval) -> String {
     let columns = ratatui::crossterm::terminal::size().map_or(0, |(columns, _)| columns);
     let mut page = Page::new(if columns == 0 { 80 } else { columns }.saturating_sub(4));

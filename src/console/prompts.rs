@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use mcpwire_engine::Approval;
 use mcpwire_runtime_smol::Question;
 
-/// How long a prompt stands before it takes an answer. A key that comes sooner was meant for
+/// How long a prompt is shown before it takes an answer. A key that comes sooner was meant for
 /// something else.
 pub const SETTLE: Duration = Duration::from_millis(600);
 
@@ -39,7 +39,7 @@ impl Prompts {
         None
     }
 
-    /// The terminal has been given a frame.
+    /// Notes that a frame was drawn, which starts the delay of a prompt that is new in it.
     pub fn drawn(&mut self, now: Instant) {
         let shown = self.first().is_some() && !self.hidden;
         self.ready = shown.then(|| self.ready.unwrap_or(now + SETTLE));
@@ -53,7 +53,7 @@ impl Prompts {
         self.ready.is_some_and(|ready| ready <= at)
     }
 
-    /// Starts the wait again, so that a held key or running typing never reaches its end.
+    /// Restarts the [`SETTLE`] delay, so that a held key or continuous typing cannot answer the prompt.
     pub fn unsettle(&mut self, at: Instant) {
         self.ready = self.ready.map(|ready| ready.max(at + SETTLE));
     }

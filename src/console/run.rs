@@ -46,15 +46,15 @@ pub fn spawn(
         {}
     });
     thread::spawn(move || {
-        let watch = Watch(operator);
-        let _ = run(screen, App::new(share), &watch.0, &feed, &inbox);
+        let guard = StopOnDrop(operator);
+        let _ = run(screen, App::new(share), &guard.0, &feed, &inbox);
     })
 }
 
-/// Ends the share when the console ends, even by an error: it must not go on where nobody sees it.
-struct Watch(Operator);
+/// Stops the share when the console ends, even by an error, so that it never runs on unwatched.
+struct StopOnDrop(Operator);
 
-impl Drop for Watch {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
         let _ = self.0.orders.try_send(Order::Stop);
         self.0.questions.close();
@@ -88,11 +88,11 @@ fn run(
     loop {
         if due.is_some_and(|due| due <= Instant::now()) {
             let rendered = Instant::now();
-            app.age(rendered);
+            app.expire_status(rendered);
             // Terminals differ on the width of some scripts, and nothing may be left over in a prompt.
             let prompt = app.prompts.first().map(|approval| approval.id);
             if std::mem::replace(&mut drawn_prompt, prompt) != prompt {
-                screen.forget()?;
+                screen.invalidate()?;
             }
             screen.draw(|frame| view::draw(frame, &mut app, feed))?;
             drawn = Instant::now();
@@ -122,7 +122,7 @@ fn run(
                         let events = feed.events.clone();
                         thread::spawn(move || events.send(Event::Status(clipboard::ask_system(what, &text))));
                     }
-                    Some(Effect::Repaint) => screen.forget()?,
+                    Some(Effect::Repaint) => screen.invalidate()?,
                     None => {}
                 }
             }

@@ -76,7 +76,7 @@ impl Screen {
     }
 
     /// Makes the next frame a whole one, to wipe what another program wrote.
-    pub fn forget(&mut self) -> io::Result<()> {
+    pub fn invalidate(&mut self) -> io::Result<()> {
         let area = self.terminal.size()?.into();
         self.terminal.resize(area)
     }
@@ -106,7 +106,7 @@ pub mod platform {
     pub const KEYBOARD: &str = "/dev/tty";
     pub const DISPLAY: &str = "/dev/tty";
 
-    /// A background job that reads its terminal is stopped, and its share with it.
+    /// A background job must not read its terminal: the system would suspend it, and so the share.
     pub fn in_foreground(terminal: &impl AsFd) -> bool {
         tcgetpgrp(terminal).is_ok_and(|group| group == rustix::process::getpgrp())
     }

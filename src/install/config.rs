@@ -32,7 +32,7 @@ pub struct ClientConfig {
     original: Option<String>,
     /// What it is to hold, less any byte order mark.
     text: String,
-    /// Whether nothing is left of a file that we made.
+    /// Whether we created the file and it is now empty, so that it should be deleted.
     is_spent: bool,
     receipts: Receipts,
 }
@@ -119,7 +119,7 @@ impl ClientConfig {
         let text = self.format.set(&self.text, &old.keys, &value);
         let added_it = |it: &Receipt| it.file == self.path && it.keys == old.keys && !it.wrapped;
         if old.role() == Role::Share && self.receipts.receipts.iter().any(added_it) {
-            // A new ticket for an old one: the first receipt still says what was there before us.
+            // This replaces a share that we added, whose receipt still records what was there before it.
             self.text = text.with_context(|| self.left_alone())?;
         } else {
             self.change(text, old.keys, false, Some(old.value))?;
@@ -169,7 +169,7 @@ impl ClientConfig {
         };
         let text = text.with_context(|| self.left_alone())?;
 
-        // The receipt has the old spelling, and is believed only where it comes to the same thing.
+        // The receipt can restore the original formatting. It is used only if the result parses to the same config.
         let meaning = |text: &str| self.format.parse(text).ok().map(without_empties);
         let meant = meaning(&text);
         let exact = receipt.as_ref().and_then(|receipt| {

@@ -57,7 +57,7 @@ pub fn others_can_read(path: &Path) -> bool {
     has(path, 0o004) && path.ancestors().skip(1).all(|folder| has(folder, 0o001))
 }
 
-/// Here a closed folder does not hide a file whose own list is open.
+/// On Windows only the file's own access list counts, since users may traverse folders that they cannot read.
 #[cfg(windows)]
 pub fn others_can_read(path: &Path) -> bool {
     private::is_exposed(path).unwrap_or(false)

@@ -89,7 +89,7 @@ fn edit(
     Ok(root.to_string())
 }
 
-/// We would change the first of two, and a client would read the last.
+/// Refuses a key that occurs twice, since we would edit the first and a client would read the last.
 fn member(object: &CstObject, key: &str) -> anyhow::Result<Option<CstObjectProp>> {
     let mut found =
         object.properties().into_iter().filter(|member| member.decoded_name().as_deref() == Some(key));

@@ -144,7 +144,7 @@ impl Client {
 /// Our absolute path, since a client started from the desktop has a bare `PATH`.
 pub fn own_path() -> anyhow::Result<String> {
     let real = std::env::current_exe().context("cannot find the path of this program")?;
-    // A package manager's link outlasts the versioned folder that it points into.
+    // Prefer the link on `PATH`: a package manager deletes the versioned folder behind it at each upgrade.
     let link =
         which::which("mcpwire").ok().filter(|link| link.canonicalize().ok() == real.canonicalize().ok());
     let path = link.filter(|link| link.is_absolute()).unwrap_or(real);

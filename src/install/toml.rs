@@ -41,7 +41,7 @@ impl Format for Toml {
             }
             Ok(())
         })?;
-        // The comments above a table go with it, though they may be about anything.
+        // toml_edit removes the comments above a table with it, but they may be about something else.
         if above.contains('#') {
             text.push_str(&above);
         }

@@ -209,7 +209,7 @@ unsafe fn spell(identifier: PSID) -> io::Result<String> {
     }
 }
 
-/// The folder's canonical form is not held to 260 characters.
+/// The path in UTF-16, through its folder's canonical form, which lifts the limit of 260 characters.
 fn wide(path: &Path) -> io::Result<Vec<u16>> {
     let mut path = std::path::absolute(path)?;
     if let (Some(Ok(folder)), Some(name)) = (path.parent().map(Path::canonicalize), path.file_name()) {

@@ -95,7 +95,7 @@ fn a_cancelled_call_withdraws_its_prompt_and_a_key_meant_for_it_answers_no_other
     let mut guest = host.guest();
     let (harmless, other) = (ask(&mut guest, "harmless"), ask(&mut guest, "other"));
     host.terminal.sees(READY);
-    // The next prompt cannot be drawn, so however late this key is, it was pressed before that was seen.
+    // With the terminal stalled the next prompt is not drawn, so this key cannot be an answer to it.
     host.terminal.stall(true);
     cancel(&mut guest, harmless);
     guest.request("ping", json!({}));

@@ -15,7 +15,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, Winsize};
 use serde_json::Value;
 
-use crate::support::{PATIENCE, eventually};
+use crate::support::{WAIT_TIMEOUT, eventually};
 
 pub struct Terminal {
     child: Child,
@@ -122,7 +122,7 @@ impl Terminal {
 
     #[track_caller]
     pub fn until(&self, what: &str, is_done: impl Fn(&str) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         while !is_done(&self.screen()) {
             assert!(Instant::now() < deadline, "gave up waiting for {what} on:\n{}", self.screen());
             thread::sleep(Duration::from_millis(5));

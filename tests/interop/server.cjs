@@ -1,4 +1,4 @@
-// A server on the official TypeScript SDK, in whichever era its client opens with.
+// A server on the official TypeScript SDK, in whichever protocol revision its client opens with.
 const { setTimeout: sleep } = require("node:timers/promises");
 const { McpServer, acceptedContent, inputRequired } = require("@modelcontextprotocol/server");
 const { serveStdio } = require("@modelcontextprotocol/server/stdio");

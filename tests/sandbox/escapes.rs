@@ -9,7 +9,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use rustix::process::Signal;
 
 use crate::scene::{Machine, NODE, PYTHON, Probe, SECRET, Scene, is_listed};
-use crate::support::{PATIENCE, eventually};
+use crate::support::{WAIT_TIMEOUT, eventually};
 
 const GRANTS: &str = "--read readable --write writable";
 
@@ -88,7 +88,7 @@ fn without_a_sandbox_every_way_out_works() {
             probe.can(tool, &on);
         }
         targets.send_udp(&mut probe);
-        targets.udp.set_read_timeout(Some(PATIENCE)).unwrap();
+        targets.udp.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         targets.udp.recv(&mut [0; 8]).unwrap();
     }
 }

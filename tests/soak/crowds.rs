@@ -107,17 +107,17 @@ fn a_share_out_of_descriptors_says_so_and_keeps_its_guests() {
 #[test]
 #[ignore = "a soak"]
 fn guests_that_come_and_go_leave_nothing_behind() {
-    const DOORS: usize = 4;
+    const THREADS: usize = 4;
     over_each_transport(|transport| {
         let home = Home::new();
         let share = home.share(&["--transport", transport, "--quiet", "--resume-window", "1s"]);
         let (host, at_rest) = (share.process.id(), Usage::at_rest(&home, &share));
         let visits = size(60, 2000);
         thread::scope(|scope| {
-            for _ in 0..DOORS {
+            for _ in 0..THREADS {
                 let (home, arguments) = (&home, share.join_arguments());
                 scope.spawn(move || {
-                    (0..visits / DOORS).for_each(|n| visit(home.start(&arguments), n, transport))
+                    (0..visits / THREADS).for_each(|n| visit(home.start(&arguments), n, transport))
                 });
             }
         });
@@ -135,7 +135,7 @@ fn visit(mut guest: Running, number: usize, transport: &str) {
             assert!(error_text(&guest.response(call)).contains("Not answered"));
             assert!(guest.wait().status.success());
         }
-        // Over QUIC only a long silence would tell the host, which `faults` waits for.
+        // Only over TCP. Over QUIC the host notices a killed guest after a long timeout, which `faults` tests.
         1 if transport == "tcp" => return drop(guest),
         _ => assert!(guest.finish().status.success()),
     }

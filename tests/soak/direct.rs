@@ -8,7 +8,7 @@ use mcpwire_transports::{Bootstrap, DialConfig, DialError, Dialer, Session, Sess
 use serde_json::Value;
 use smol::future::or;
 
-use crate::support::{PATIENCE, Share};
+use crate::support::{Share, WAIT_TIMEOUT};
 
 /// Where a share listens, in a form that another thread can dial.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Target {
     }
 
     pub async fn join(&self) -> Result<Direct, DialError> {
-        Ok(Direct { session: self.dialer().connect(PATIENCE).await?, unread: Vec::new() })
+        Ok(Direct { session: self.dialer().connect(WAIT_TIMEOUT).await?, unread: Vec::new() })
     }
 }
 
@@ -81,7 +81,7 @@ pub async fn data(session: &Session) -> Bytes {
 /// Runs direct guests, which fail rather than hang.
 pub fn run<T>(guests: impl Future<Output = T>) -> T {
     mcpwire_runtime_smol::block_on(or(guests, async {
-        smol::Timer::after(PATIENCE * 3).await;
+        smol::Timer::after(WAIT_TIMEOUT * 3).await;
         panic!("a direct guest hung");
     }))
 }

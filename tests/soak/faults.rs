@@ -275,7 +275,7 @@ fn a_dht_node_that_freezes_or_dies_troubles_only_new_guests() {
     };
     scene.rides_out(|| (freeze(&[dht.id()]), newcomer()), thawed);
     scene.rides_out(|| dht.signal(Signal::KILL), drop);
-    // A dial goes on for half a minute.
+    // Only in the full form, since a failed dial takes 30 s.
     if size(false, true) {
         let refusal = newcomer().refusal("echo", json!({}));
         assert!(refusal.contains("DHT"), "{refusal}");

@@ -7,7 +7,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use crate::MIB;
-use crate::support::{Home, PATIENCE, Share, eventually};
+use crate::support::{Home, Share, WAIT_TIMEOUT, eventually};
 
 /// What the allocator and the database's cache may keep.
 const SLACK: usize = 8 * MIB;
@@ -18,7 +18,7 @@ pub struct Usage {
     pub memory: usize,
     pub descriptors: usize,
     pub threads: usize,
-    /// Those that are dead and not yet reaped count too.
+    /// Child processes, including zombies.
     pub children: usize,
 }
 
@@ -41,7 +41,7 @@ impl Usage {
         samples.max_by_key(|usage| usage.descriptors + usage.threads).unwrap()
     }
 
-    /// That of a share which has served a guest, and waits for the next.
+    /// What a share holds once it has served a guest and is waiting for the next.
     pub fn at_rest(home: &Home, share: &Share) -> Self {
         let mut guest = home.join(share, &[]);
         let server = guest.text("pid", json!({})).parse().unwrap();
@@ -56,7 +56,7 @@ impl Usage {
     /// Waits until the process holds no more than this again.
     #[track_caller]
     pub fn is_regained_by(self, pid: u32) -> Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         loop {
             let now = Self::of(pid);
             if now.memory <= self.memory + SLACK

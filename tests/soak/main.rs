@@ -10,9 +10,9 @@ mod faults;
 mod floods;
 mod gauge;
 mod limits;
-mod strangers;
 #[path = "../support/mod.rs"]
 mod support;
+mod unauthenticated;
 
 use std::process::Command;
 

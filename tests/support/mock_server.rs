@@ -1,4 +1,4 @@
-//! An MCP server that does what it is told, for the tests. It speaks both eras and is as gullible as can be.
+//! An MCP server that does what it is told, for the tests. It speaks every protocol revision, and checks nothing.
 //!
 //! If `$HOME/mock-server.log` exists, every line that it receives is appended. With `--stubborn` it
 //! outlives its input, with `--stateless` it refuses `initialize`, and with `--crash` it exits at once.

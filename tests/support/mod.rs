@@ -13,7 +13,7 @@ use std::{fs, thread};
 use serde_json::{Value, json};
 
 /// Only a test that fails waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 pub const MCPWIRE: &str = env!("CARGO_BIN_EXE_mcpwire");
 
 /// The server in `mock_server.rs`, which cargo builds as an example.
@@ -27,7 +27,7 @@ pub fn mock_server() -> String {
 /// Waits until `probe` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     loop {
         if let Some(found) = probe() {
             return found;
@@ -213,7 +213,7 @@ impl Running {
     /// The next line, with its ending.
     #[track_caller]
     pub fn receive_line(&mut self) -> Vec<u8> {
-        let line = self.lines.recv_timeout(PATIENCE);
+        let line = self.lines.recv_timeout(WAIT_TIMEOUT);
         line.unwrap_or_else(|error| {
             thread::sleep(Duration::from_millis(200));
             panic!("no message: {error}. Its stderr:\n{}", self.stderr())
@@ -307,7 +307,7 @@ impl Running {
 
     #[track_caller]
     pub fn wait_for_stderr(&self, text: &str) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         while !self.stderr().contains(text) {
             assert!(Instant::now() < deadline, "no {text:?} in:\n{}", self.stderr());
             thread::sleep(Duration::from_millis(10));

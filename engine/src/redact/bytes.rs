@@ -102,7 +102,7 @@ pub(super) fn is_among(word: &[u8], list: &[&str]) -> bool {
     list.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
 }
 
-/// Whether a word may begin at `at`: after punctuation, or after letters and digits that are only glue.
+/// Whether a word may begin at `at`: after punctuation, or after the end of an escape or a colour code.
 pub(super) fn starts_word(text: &[u8], at: usize) -> bool {
     if !byte_before(text, at).is_ascii_alphanumeric() {
         return true;

@@ -70,7 +70,7 @@ impl Database {
 impl Archive {
     fn open(path: &Path) -> Result<Self, AuditError> {
         if path.try_exists()? {
-            // With the right to write, the last one out can tidy the write-ahead log away.
+            // Opened for writing, so that the last connection to close can remove the write-ahead log.
             let connection =
                 Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
             connection.busy_timeout(Duration::from_secs(5))?;
@@ -87,7 +87,7 @@ impl Archive {
         &self.path
     }
 
-    /// Whether it stands for a database on disk.
+    /// False if there is no database on disk yet, and this is an empty one in memory.
     pub fn is_created(&self) -> bool {
         self.is_created
     }
@@ -155,7 +155,7 @@ impl Archive {
         );
         let mut statement = self.explain(self.connection.prepare(&query))?;
         let mut rows = self.explain(statement.query(&*values))?;
-        // Few sessions run at once, so a few cover nearly every row.
+        // Neighbouring rows belong to few sessions, so a small cache saves nearly every lookup.
         let mut recent: Vec<SessionRow> = Vec::new();
         while let Some(row) = self.explain(rows.next())? {
             let (event, id, number) = self.explain(event(row))?;
@@ -190,11 +190,11 @@ impl Archive {
             conditions.push("tool_name = ? COLLATE NOCASE");
             values.push(tool);
         }
-        if let Some(needle) = filter.text.clone() {
+        if let Some(search) = filter.text.clone() {
             self.connection.create_scalar_function("holds", 5, FunctionFlags::SQLITE_UTF8, move |call| {
                 let text = |index| call.get_raw(index).as_bytes().unwrap_or_default();
-                Ok((0..3).any(|index| needle.is_in(text(index)))
-                    || (3..5).any(|index| needle.is_in_json(text(index))))
+                Ok((0..3).any(|index| search.is_in(text(index)))
+                    || (3..5).any(|index| search.is_in_json(text(index))))
             })?;
             conditions.push("holds(method, tool_name, detail, preview, payload)");
         }

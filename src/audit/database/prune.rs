@@ -34,14 +34,14 @@ impl Archive {
 }
 
 fn prune(connection: &mut Connection, sessions: &[SessionRow]) -> rusqlite::Result<()> {
-    // What is deleted from a page that stays is overwritten; the pages that are freed get cut off.
+    // Deleted rows must not stay readable: FAST overwrites them in kept pages, and freed pages are truncated away.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST")?;
     let mut ids = sessions.iter().map(|session| &session.id).peekable();
     in_turns(connection, |connection| {
         let Some(id) = ids.peek() else { return Ok(false) };
         let entries = "DELETE FROM entries WHERE id IN
             (SELECT id FROM entries WHERE session = (SELECT number FROM sessions WHERE id = ?) LIMIT 200)";
-        // A session goes last, so that an interruption leaves no entry without one.
+        // The session's row is deleted last, so that an interruption leaves no entry without its session.
         if connection.prepare_cached(entries)?.execute([id])? == 0 {
             connection.execute("DELETE FROM sessions WHERE id = ?", [id])?;
             ids.next();
@@ -54,7 +54,7 @@ fn prune(connection: &mut Connection, sessions: &[SessionRow]) -> rusqlite::Resu
         let freed = vacuum.query_map([], |_| Ok(()))?.collect::<Result<Vec<()>, _>>()?;
         Ok(!freed.is_empty())
     })?;
-    // This holds writers up while it waits for readers. If it gives up, the next checkpoint does it.
+    // This checkpoint blocks writers while it waits for readers, so the wait is short. A later one finishes the job.
     connection.busy_timeout(10 * TURN)?;
     connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
 }

@@ -15,12 +15,12 @@ pub struct Search {
     finder: Finder<'static>,
     /// Whether it may have been copied from a payload, escapes and all.
     has_backslash: bool,
-    folder: RefCell<Folder>,
+    folder: RefCell<CaseFolder>,
 }
 
 /// Folds case, with what it has worked out so far.
 #[derive(Clone, Default)]
-struct Folder {
+struct CaseFolder {
     folded: Vec<u8>,
     /// By code point: the one character that it folds to. Unicode's own tables are slow to search.
     known: Vec<Option<char>>,
@@ -28,7 +28,7 @@ struct Folder {
 
 impl Search {
     pub fn new(text: &str) -> Self {
-        let mut folder = Folder::default();
+        let mut folder = CaseFolder::default();
         let finder = Finder::new(folder.fold(text.as_bytes())).into_owned();
         Self { finder, has_backslash: text.contains('\\'), folder: folder.into() }
     }
@@ -81,7 +81,7 @@ impl Search {
     }
 }
 
-impl Folder {
+impl CaseFolder {
     fn fold(&mut self, text: &[u8]) -> &[u8] {
         self.folded.clear();
         // Folding a stretch of ASCII is vectorised, so only stretches with more go by character.
@@ -137,30 +137,30 @@ mod tests {
 
     #[test]
     fn case_is_ignored_in_every_script() {
-        for (needle, text) in [
+        for (query, text) in [
             ("привет", "О, ПРИВЕТ"),
             ("ΟΔΟΣ", "η οδος"),
             ("strasse", "Straße"),
             ("istanbul", "İSTANBUL"),
             ("東京", "在東京都"),
         ] {
-            assert!(Search::new(needle).is_in(text.as_bytes()), "{needle} in {text}");
+            assert!(Search::new(query).is_in(text.as_bytes()), "{query} in {text}");
             assert!(Search::new(text).is_in(text.to_uppercase().as_bytes()), "{text}");
         }
     }
 
     #[test]
     fn no_character_is_a_wildcard() {
-        for needle in ["a%c", "a_c", "a.c", "a*"] {
-            assert!(!Search::new(needle).is_in(b"abc"));
+        for query in ["a%c", "a_c", "a.c", "a*"] {
+            assert!(!Search::new(query).is_in(b"abc"));
         }
     }
 
     #[test]
     fn text_is_found_however_json_spells_it() {
         let json = br#"{"a":"caf\u00c9 C:\\Users \"x\" \ud83d\ude00","b":"{\"c\":\"\\u0416\"}\nodd"}"#;
-        for needle in ["café", r"c:\users", r"C:\\Users", "\"x\"", "😀", "ж", r#""a":"#] {
-            assert!(Search::new(needle).is_in_json(json), "{needle}");
+        for query in ["café", r"c:\users", r"C:\\Users", "\"x\"", "😀", "ж", r#""a":"#] {
+            assert!(Search::new(query).is_in_json(json), "{query}");
         }
         assert!(!Search::new("nodd").is_in_json(json));
         assert!(Search::new(r#"C:\me "hi""#).is_in_json(br#"{"text":"{\"p\":\"C:\\\\me \\\"hi\\\"\"}"}"#));

@@ -33,7 +33,7 @@ impl Writer {
         session: &SessionRow,
         events: impl Iterator<Item = Event<'a>>,
     ) -> Result<(), AuditError> {
-        // Rows would go on into a deleted file, where nobody could read them.
+        // If the file was deleted, open a new one, or rows would be written where nobody can read them.
         self.connection.take_if(|_| !self.path.exists());
         let connection = match &mut self.connection {
             Some(connection) => connection,
@@ -53,7 +53,7 @@ impl Writer {
     pub fn rest(&self) {
         if let Some(connection) = &self.connection {
             connection.flush_prepared_statement_cache();
-            // Memory that it could not free is merely kept.
+            // A failure only means that the memory stays in use.
             let _ = connection.release_memory();
         }
     }
@@ -85,14 +85,14 @@ fn open(path: &Path) -> Result<Connection, AuditError> {
     connection.busy_timeout(LOCK_WAIT)?;
     // In WAL mode this survives any crash of ours, and a power cut costs only the last commits.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432")?;
-    // Appending touches few pages again.
+    // A small cache is enough, since appending seldom reads a page twice.
     connection.execute_batch("PRAGMA cache_size = -512")?;
     // Otherwise moving rows between pages leaves copies behind, which `prune` would never reach.
     connection.execute_batch("PRAGMA secure_delete = FAST")?;
     if !schema::is_created(&connection)? {
         schema::create(&mut connection)?;
     }
-    // Until this connection held them, another that closed could have deleted them.
+    // Again, since another process may have deleted the companion files before this connection opened them.
     guard_companions(path)?;
     Ok(connection)
 }

@@ -60,7 +60,7 @@ impl<W: Write> Exporter<W> {
         match format {
             Format::Json => Self::Json(JsonList::array(), output),
             Format::Jsonl => Self::Json(JsonList::lines(), output),
-            // With quotes around all text, a spreadsheet that splits at semicolons starts no cell in it.
+            // All text is quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside a cell.
             Format::Csv => Self::Csv(
                 csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(output).into(),
             ),

@@ -19,11 +19,11 @@ use crate::audit::line::counted;
 use crate::audit::queue::{Queue, weight};
 use crate::audit::{Entry, SessionRow};
 
-/// The weight of entries that may wait for the database.
+/// How many bytes of entries, by [`weight`], may wait for the database.
 const BACKLOG: usize = 16 << 20;
 /// A database that stays locked for this long, with nobody writing to it, is stuck.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
-/// The same after a signal, when a client is about to kill us.
+/// The shorter wait after a signal, since the client may be about to kill us.
 const SIGNAL_GRACE: Duration = Duration::from_millis(250);
 /// How often a stuck or broken database is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -47,9 +47,9 @@ pub struct Sqlite {
 enum Health {
     /// Nothing has been written yet, or the last write worked.
     Working,
-    /// It has been locked, with no sign of progress, since then.
+    /// The database has been locked since this time, and nobody has written to it.
     Waiting(Instant),
-    /// It was last found stuck or broken then.
+    /// The database was stuck or broken when it was last tried, at this time.
     Failing(Instant),
 }
 

@@ -32,7 +32,7 @@ impl Terminal {
         match (self.mode, event.kind) {
             (_, Kind::Warning) => true,
             _ if self.quiet => false,
-            // The driver passes it through byte for byte.
+            // `wrap` already passes the server's stderr through, byte for byte.
             (Mode::Wrap, Kind::Stderr) => false,
             _ if self.payload_limit.is_some() => true,
             (Mode::Wrap | Mode::Join, Kind::Joined | Kind::Left | Kind::Ended) => false,

@@ -226,7 +226,7 @@ impl Wirelog {
                     "detail": event.detail,
                 }),
             ),
-            // A wirelog is made to be passed on, and a server's own output is for its host.
+            // A wirelog is often sent to others, so it leaves out what the server printed.
             RecordKind::ServerOutput(..) => return,
             _ => ("note", json!({"kind": event.kind, "detail": event.detail})),
         };

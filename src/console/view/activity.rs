@@ -30,7 +30,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activit
     let heights = [Constraint::Length(guests.len() as u16), Constraint::Length(1), Constraint::Fill(1)];
     let [top, heading, list] = Layout::vertical(heights).areas(area);
     frame.render_widget(Paragraph::new(guests), top);
-    // A narrow row is laid out whole, and loses its first cell and what hangs over the edge.
+    // On a narrow screen a row is laid out at full width, then its time is removed and its latency is clipped.
     let is_narrow = width < NARROW;
     let width = if is_narrow { width + "HH:MM:SS ".len() + "LATENCY ".len() + 1 } else { width };
     let middle = cell("CALL", width.saturating_sub(LEFT + RIGHT));
@@ -41,7 +41,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activit
     let chosen =
         app.selected.map_or(count.saturating_sub(1), |number| number.saturating_sub(activity.dropped));
     app.entries_height = list.height.into();
-    // The window is kept as an entry's number, so that it stands still while old entries are dropped.
+    // The scroll position is an entry's number, so that the view does not move when old entries are dropped.
     let scroll = &mut app.entries_scroll;
     scroll.top = scroll.top.saturating_sub(activity.dropped);
     let window = scroll.window_around(chosen, count, list.height);
@@ -56,7 +56,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activit
     }
 }
 
-/// A row as the chosen one: one even bar, which shows without colour too.
+/// The selected row, in reverse video, which shows without colour too.
 pub fn marked(line: &Line<'_>) -> Line<'static> {
     line.to_string().reversed().into()
 }

@@ -1,4 +1,4 @@
-//! Drawing the console. Colour is only ever a second sign of what the words already say.
+//! Drawing the console. Everything that colour shows is also said in words.
 
 mod activity;
 mod config;
@@ -24,7 +24,7 @@ const MIN_HEIGHT: u16 = 10;
 pub fn draw(frame: &mut Frame<'_>, app: &mut App, feed: &Feed) {
     let screen = frame.area();
     let area = screen.inner(Margin::new(1, 0));
-    // Before the lock is taken, since this can be long.
+    // Laying out large arguments is slow, so it is done before the lock on the activity is taken.
     dialog::lay_out_prompt(app, area.width);
     let mut activity = feed.activity();
     activity.undrawn = false;
@@ -145,7 +145,7 @@ fn footer(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity, mor
     frame.render_widget(key_hints(&keys, row.width), row);
 }
 
-/// Keys and what they do. Where that is too wide, the later ones lose their words.
+/// Keys and what they do. If the line is too wide, the later keys are shown without a description.
 pub fn key_hints(keys: &[(&'static str, &'static str)], width: u16) -> Line<'static> {
     let with_words = |count: usize| {
         let hints = keys.iter().enumerate().flat_map(|(index, (key, action))| {
@@ -161,7 +161,7 @@ fn dotted(parts: Vec<Span<'_>>) -> Line<'_> {
     parts.into_iter().flat_map(|part| [" · ".dim(), part]).skip(1).collect()
 }
 
-/// The right end gets the room that it needs.
+/// Draws two texts at the ends of a row. If both do not fit, the left one is cut.
 fn both_ends(frame: &mut Frame<'_>, area: Rect, left: Line<'_>, right: Line<'_>) {
     let columns = [Constraint::Fill(1), Constraint::Length(right.width() as u16)];
     let [left_area, right_area] = Layout::horizontal(columns).spacing(1).areas(area);

@@ -186,7 +186,7 @@ pub(super) fn after_type(text: &[u8], at: usize, link: Link) -> Option<(usize, b
     let in_type = |byte: u8| is_name(byte) || matches!(byte, b'&' | b'[' | b']' | b'<' | b'>' | b'?' | b'!');
     let start =
         ["&'static ", "new "].iter().find(|word| holds(text, at, word)).map_or(at, |word| at + word.len());
-    // A lone colon belongs to the next name, so no text is read for two of them.
+    // Stop at a lone colon, which belongs to the next name, so that no text is scanned twice.
     let mut end = run(text, start, 32, in_type);
     for _ in 0..2 {
         if holds(text, end, "::") {

@@ -42,7 +42,7 @@ pub(super) struct Context {
 enum Trust {
     /// It was assigned to it.
     Full,
-    /// It is an argument, an item, or on another line, so it must look the part.
+    /// It is an argument, an item, or on another line, so it must also look like a secret.
     Loose,
     /// It follows a user's name in a call that logs in.
     Login,
@@ -80,7 +80,7 @@ impl Context {
                 self.cookies(text, value, spans)
             }
             Link::Call => self.arguments(&named, value, spans),
-            // The name goes first here, since in base64 what follows a slash has no end.
+            // Check the name before the value: base64 is full of slashes, and reading a value after each would be slow.
             Link::Heading
                 if !["key", "token", "secret", "password"].iter().any(|word| named.ends_with(word))
                     || named.strength(named.whole_name()).is_none() => {}
@@ -145,7 +145,7 @@ impl Context {
         let prefix = link::literal_prefix(text, at);
         let (at, prefixed) = (at + prefix, prefix > 0);
         let quote = quote_length(text, at);
-        // A wall opens a string only if the name's own string has ended.
+        // A decoded quote (`WALL`) opens the value only if the string that holds the name has already closed.
         if byte_at(text, at) == WALL && !text[named.name.end..at].contains(&WALL) {
             return None;
         }

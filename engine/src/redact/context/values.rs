@@ -8,7 +8,7 @@ use crate::redact::bytes::{
 };
 use crate::redact::randomness::{is_filler, looks_random, reads_as_words};
 
-/// The longest value. A longer one loses its start, which spoils it.
+/// The longest value that is hidden whole. Of a longer one only the start is hidden, which makes it unusable.
 const MAX_VALUE: usize = 16 * 1024;
 /// A longer value is judged by its start.
 const SAMPLE: usize = 96;

@@ -82,7 +82,7 @@ fn decode<S: Simd>(simd: S, line: &[u8], out: &mut [u8], landmarks: &mut Vec<(u3
         let length = rest.len().min(64);
         let backslashes = block.simd_eq(b'\\').to_bitmask();
         let quotes = block.simd_eq(b'"');
-        // Invalid UTF-8 must not pass for a wall.
+        // A 0xFF byte of invalid UTF-8 must not be mistaken for `WALL`.
         let mut decoded = block.min(WALL - 1);
         if backslashes == 0 {
             quotes.select(u8x64::splat(simd, WALL), decoded).store_slice(&mut out[written..written + 64]);

@@ -103,7 +103,7 @@ impl<'a, W: Write> Page<'a, W> {
 
     fn finish(self) -> io::Result<()> {
         writeln!(self.output, "{}</script>\n<script type=\"module\">", self.closer())?;
-        // Together they are one module, in which each name is already in scope. An import is one line.
+        // The modules are joined into one, so their imports, each on one line, are left out.
         for line in
             MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "))
         {

@@ -1,4 +1,4 @@
-//! A wirelog as a session and its events, making up for what MCPWire's leave out where that is certain.
+//! Turns a wirelog into a session and its events. What MCPWire's wirelogs omit is inferred where that is certain.
 
 use std::collections::HashMap;
 

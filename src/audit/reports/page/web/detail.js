@@ -52,7 +52,7 @@ export function showDetail(row, timeline, pattern) {
 }
 
 /**
- * @param {import("./model.js").Happening} part
+ * @param {import("./model.js").RecordedEvent} part
  * @param {boolean} isMessage
  * @param {import("./model.js").Timeline} timeline
  * @param {RegExp | null} pattern

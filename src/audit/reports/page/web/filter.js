@@ -54,7 +54,7 @@ export function select(rows, { kind, guest, tool, pattern }) {
 }
 
 /**
- * @param {import("./model.js").Happening} event
+ * @param {import("./model.js").RecordedEvent} event
  * @param {RegExp} pattern
  * @returns {boolean}
  */

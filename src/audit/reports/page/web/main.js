@@ -1,4 +1,4 @@
-// Puts the parts together, and answers the controls.
+// Puts the parts together, and handles the keyboard, the filters and the buttons.
 
 import { showDetail } from "./detail.js";
 import { KINDS, patternFor, select } from "./filter.js";

@@ -8,14 +8,14 @@ import { HEADER } from "./text.js";
  * An event as the page holds it.
  * @typedef {[[number, string, Count, number], [Text, Text, Text, Text, Text], [Text, Count, Count, Count, Count], [number, Text, number, number], [Text, Text, Text, Text]]} Stored
  */
-/** @typedef {ReturnType<typeof unpack>} Happening */
+/** @typedef {ReturnType<typeof unpack>} RecordedEvent */
 /**
  * One line of the waterfall: a request with its response, or anything else alone.
  * @typedef {object} Row
  * @property {number} start microseconds since the Unix epoch
  * @property {Count} latency
- * @property {Happening} first
- * @property {Happening | null} response
+ * @property {RecordedEvent} first
+ * @property {RecordedEvent | null} response
  * @property {boolean} cancelled
  */
 /**
@@ -54,7 +54,7 @@ const EVENT_NAMES = {
 /** @returns {Timeline} */
 export function load() {
   const { session, origin, start } = HEADER;
-  /** @type {Happening[]} */
+  /** @type {RecordedEvent[]} */
   const events = [];
   for (const block of document.querySelectorAll("script.events")) {
     for (const stored of JSON.parse(block.textContent ?? "")) events.push(unpack(stored, start));
@@ -90,7 +90,7 @@ function unpack(stored, start) {
 }
 
 /**
- * @param {Happening[]} events
+ * @param {RecordedEvent[]} events
  * @param {boolean} guestsAreKnown
  * @returns {Row[]}
  */
@@ -101,7 +101,7 @@ function pair(events, guestsAreKnown) {
   const waiting = new Map();
   /** @type {Row | undefined} */
   let blocked;
-  /** @type {(event: Happening, toClient: number, id: Text | undefined) => string} */
+  /** @type {(event: RecordedEvent, toClient: number, id: Text | undefined) => string} */
   const keyOf = (event, toClient, id) => `${guestsAreKnown ? event.guest : event.tool} ${toClient} ${id}`;
   for (const event of events) {
     if (event.kind === "response" && event.verdict !== "blocked") {
@@ -152,7 +152,7 @@ function takeNearest(waiting, key, asked) {
 
 /**
  * @param {Row} row
- * @param {Happening} response
+ * @param {RecordedEvent} response
  */
 function answer(row, response) {
   row.response = response;
@@ -168,7 +168,7 @@ export const isCall = (row) => row.first.tool !== null && row.first.kind === "re
 export const isBlocked = (row) => row.first.verdict === "blocked" && !row.cancelled;
 /** @type {(row: Row) => boolean} */
 export const hasFailed = (row) => !isBlocked(row) && (row.response?.outcome ?? "ok") !== "ok";
-/** @type {(row: Row) => Happening[]} */
+/** @type {(row: Row) => RecordedEvent[]} */
 export const partsOf = (row) =>
   row.response && row.response !== row.first ? [row.first, row.response] : [row.first];
 /** @type {(row: Row) => number} */

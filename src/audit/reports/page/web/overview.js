@@ -5,7 +5,7 @@ import { byId, clock, day, element, toned } from "./text.js";
 
 const LANE = 24;
 const MOST_LANES = 6;
-/** From the least urgent to the most, which wins where they share a pixel. */
+/** In rising urgency. Where several rows fall on one pixel, the most urgent is drawn. */
 const TONES = /** @type {const} */ (["quiet", "ok", "redacted", "error", "blocked"]);
 
 export class Overview {
@@ -109,7 +109,7 @@ export class Overview {
   }
 
   /**
-   * Drawing costs the same for any number of rows, once they are reduced to this.
+   * Reduces the rows to one tone for each pixel, so that drawing costs the same for any number of rows.
    * @param {number} width
    * @returns {Uint8Array} for each lane and pixel, 0 or one more than an index into `TONES`
    */

@@ -52,17 +52,17 @@ export class Waterfall {
   }
 
   /** Pixels of rows to a pixel of scrolling. */
-  get gearing() {
+  get scrollRatio() {
     const { clientHeight } = this.list;
     return Math.max(1, (this.rows.length * ROW - clientHeight) / (TALLEST - clientHeight));
   }
 
   get top() {
-    return Math.max(0, this.list.scrollTop) * this.gearing;
+    return Math.max(0, this.list.scrollTop) * this.scrollRatio;
   }
 
   set top(pixels) {
-    this.list.scrollTop = pixels / this.gearing;
+    this.list.scrollTop = pixels / this.scrollRatio;
   }
 
   /**

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::direct::{self, Target};
 use crate::gauge::{Usage, allow_all_descriptors, assert_peak};
-use crate::support::{Home, PATIENCE};
+use crate::support::{Home, WAIT_TIMEOUT};
 use crate::{capped_share, size};
 
 const AT_ONCE: usize = 64;
@@ -23,12 +23,12 @@ fn silent_and_babbling_tcp_connections_are_dropped_and_a_guest_gets_in() {
     let home = Home::new();
     let share = capped_share(&home, &["--transport", "tcp"], &[]);
     let (host, at_rest) = (share.process.id(), Usage::at_rest(&home, &share));
-    let mut strangers = Vec::new();
+    let mut peers = Vec::new();
     for number in 0..size(300, 3000) {
-        let mut stranger = TcpStream::connect(Target::of(&share).address).unwrap();
+        let mut peer = TcpStream::connect(Target::of(&share).address).unwrap();
         // The host may have hung up already.
-        let _ = stranger.write_all(&vec![0xAB; [0, 1, 47, 48, 64 << 10][number % 5]]);
-        strangers.push(stranger);
+        let _ = peer.write_all(&vec![0xAB; [0, 1, 47, 48, 64 << 10][number % 5]]);
+        peers.push(peer);
         let now = Usage::of(host);
         assert!(now.descriptors <= at_rest.descriptors + 2 * AT_ONCE, "{now:?}");
         assert_eq!(now.children, at_rest.children);
@@ -36,12 +36,12 @@ fn silent_and_babbling_tcp_connections_are_dropped_and_a_guest_gets_in() {
     let mut guest = home.join(&share, &[]);
     assert_eq!(guest.text("echo", json!({ "text": "in" })), "in");
     guest.finish();
-    for mut stranger in strangers {
-        stranger.set_read_timeout(Some(PATIENCE)).unwrap();
-        let ended = stranger.read_to_end(&mut Vec::new());
+    for mut peer in peers {
+        peer.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
+        let ended = peer.read_to_end(&mut Vec::new());
         assert!(ended.is_ok() || ended.is_err_and(|error| error.kind() == ErrorKind::ConnectionReset));
     }
-    assert_peak("TCP strangers", host, 48);
+    assert_peak("unauthenticated TCP peers", host, 48);
     at_rest.is_regained_by(host);
 }
 
@@ -70,11 +70,11 @@ fn quic_handshakes_that_never_hear_back_are_dropped_and_a_guest_gets_in() {
             }
         });
     });
-    let (mut strangers, mut retries, mut guest, mut datagram) = (BTreeSet::new(), 0, None, [0; 8192]);
+    let (mut peers, mut retries, mut guest, mut datagram) = (BTreeSet::new(), 0, None, [0; 8192]);
     while !dialling.is_finished() {
         let Ok((length, from)) = one_way.recv_from(&mut datagram) else { continue };
         if from != address {
-            strangers.insert(from);
+            peers.insert(from);
             one_way.send_to(&datagram[..length], address).unwrap();
         } else if datagram[0] & 0xB0 == 0xB0 {
             // RFC 9000, 17.2.5: a Retry. The host is crowded, so this is the time for a real guest.
@@ -86,6 +86,10 @@ fn quic_handshakes_that_never_hear_back_are_dropped_and_a_guest_gets_in() {
     let mut guest = guest.expect("the host asked for proof of address");
     assert_eq!(guest.text("echo", json!({ "text": "in" })), "in");
     guest.finish();
-    assert_peak(&format!("QUIC strangers from {} ports, {retries} Retries", strangers.len()), host, 64);
+    assert_peak(
+        &format!("unauthenticated QUIC peers from {} ports, {retries} Retries", peers.len()),
+        host,
+        64,
+    );
     at_rest.is_regained_by(host);
 }

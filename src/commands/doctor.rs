@@ -172,7 +172,7 @@ fn router(netcheck: &Netcheck) -> Finding {
             Verdict::Limited,
             "no UPnP router answered: behind a NAT, guests take a few seconds longer".into(),
         ),
-        Some(Some(ip)) if public.is_some_and(|public| public != ip) => {
+        Some(Some(ip)) if netcheck.router_is_behind_nat() || public.is_some_and(|public| public != ip) => {
             (Verdict::Limited, format!("a UPnP router at {ip} answered, but there is another NAT beyond it"))
         }
         Some(Some(ip)) => {

@@ -155,6 +155,16 @@ fn a_port_is_mapped_only_when_asked_for_and_given_back_on_exit() {
 }
 
 #[test]
+#[ignore = "needs root, iproute2, nftables and miniupnpd"]
+fn the_router_is_asked_directly_whatever_proxy_is_set() {
+    let lab = Lab::new(Nat::Drop, Nat::Drop).with_upnp();
+    let mut command = lab.mcpwire("host", &["doctor", "--port-map"]);
+    command.envs(["http_proxy", "HTTPS_PROXY", "ALL_PROXY"].map(|name| (name, "http://127.0.0.1:9")));
+    let report = Running::start(command).finish().stdout;
+    assert!(report.contains("ok    Port mapping"), "{report}");
+}
+
+#[test]
 #[ignore = "needs root, iproute2, nftables and Python's libtorrent"]
 fn libtorrent_nodes_serve_as_the_dht_even_with_a_third_silent() {
     let lab = Lab::bare(Nat::Drop, Nat::Drop).with_libtorrent();

@@ -1,6 +1,7 @@
 //! Classes of IP addresses, and which of them other people may send us to.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::time::Duration;
 
 /// The network that a DHT is on. Addresses that come from the DHT are used only if they fit it, so that
 /// a hostile record or punch request cannot aim us at services that it could not reach itself.
@@ -32,6 +33,9 @@ impl Scope {
         if self == Self::Loopback { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED }
     }
 }
+
+/// Between looks at this machine's addresses.
+pub(crate) const NETWORK_CHECK: Duration = Duration::from_secs(2);
 
 /// Whether `ip` can be one machine other than this one, on the internet or on a private network.
 pub(crate) fn is_remote(ip: IpAddr) -> bool {

@@ -1,6 +1,6 @@
 //! Finding out what this network allows, without sharing anything.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use smol::future::zip;
@@ -43,6 +43,13 @@ pub struct DhtCheck {
     pub mapping: Option<Mapping>,
 }
 
+impl Netcheck {
+    /// Whether the router's own outer address is private, in which case a host does not ask it for a port.
+    pub fn router_is_behind_nat(&self) -> bool {
+        matches!(self.router, Some(Some(IpAddr::V4(ip))) if !port_map::is_reachable(ip))
+    }
+}
+
 /// Tries the DHT, the router and the relay of `config` at once. It usually takes a few seconds.
 pub async fn netcheck(config: &HostConfig) -> Netcheck {
     let dht = async {
@@ -51,10 +58,8 @@ pub async fn netcheck(config: &HostConfig) -> Netcheck {
             false => None,
         }
     };
-    let router = async {
-        let ask = || port_map::find_router(Ipv4Addr::UNSPECIFIED).ok()?.get_external_ip().ok();
-        if config.port_map { Some(smol::unblock(ask).await) } else { None }
-    };
+    let router =
+        async { if config.port_map { Some(port_map::external_ip().await.map(IpAddr::from)) } else { None } };
     let relay = async {
         let began = Instant::now();
         let registration = Registration::claim(config.relay.as_ref()?, config).await;

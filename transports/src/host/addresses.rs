@@ -1,59 +1,35 @@
 //! The addresses at which a host's sockets can be dialled.
 
-use std::cell::RefCell;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
-
-use igd_next::PortMappingProtocol;
 
 use super::acceptor::Acceptor;
 use crate::discovery::record::MAX_ADDRESSES;
 use crate::ip::interfaces;
-use crate::nat::port_map::{self, LEASE, Lease};
-use crate::timer::sleep;
-
-/// Between looks at this machine's addresses.
-pub(super) const NETWORK_CHECK: Duration = Duration::from_secs(2);
+use crate::nat::port_map::PortMapper;
 
 pub(super) struct Addresses {
     pub bound: Vec<SocketAddr>,
-    pub lease: RefCell<Option<Lease>>,
+    pub port_mapper: Option<PortMapper>,
 }
 
 impl Addresses {
     pub fn list(&self) -> Vec<SocketAddr> {
         let mut addresses = reachable(&self.bound);
         addresses.truncate(MAX_ADDRESSES - 1);
-        addresses.extend(self.lease.borrow().as_ref().map(|lease| lease.public));
+        addresses.extend(self.port_mapper.as_ref().and_then(PortMapper::address));
         addresses
     }
 
-    /// Holds a port on the router for good, on whichever network we are.
-    pub async fn map_port(
-        self: Rc<Self>,
-        acceptor: Rc<Acceptor>,
-        protocol: PortMappingProtocol,
-        local: (Ipv4Addr, u16),
-    ) {
-        loop {
-            let held = self.lease.borrow().as_ref().map(|lease| lease.public);
-            let wanted = held.map_or(local.1, |public| public.port());
-            let request =
-                move || Lease::request(port_map::find_router(local.0).ok()?, protocol, local, wanted);
-            let lease = smol::unblock(request).await;
-            if let Some(lease) = lease.as_ref().filter(|lease| Some(lease.public) != held) {
-                acceptor.notify(false, format!("the router forwards {} to this share", lease.public));
-            }
-            // One renewal can fail while the lease still runs, and it must still be given back.
-            if lease.is_some() || held.is_none() {
-                self.lease.replace(lease);
-            }
-            let (asked, network) = (SystemTime::now(), interfaces());
-            while asked.elapsed().is_ok_and(|age| age < LEASE / 3) && interfaces() == network {
-                sleep(NETWORK_CHECK).await;
-            }
-        }
+    /// Holds a port on the router for good, if that is wanted.
+    pub async fn map_port(self: Rc<Self>, acceptor: Rc<Acceptor>) {
+        let Some(mapper) = &self.port_mapper else { return };
+        let report = |address| match address {
+            Some(address) => acceptor.notify(false, format!("the router forwards {address} to this share")),
+            None => acceptor
+                .notify(true, "the router no longer forwards a port to this share; still trying".into()),
+        };
+        mapper.run(report).await;
     }
 }
 

@@ -12,7 +12,7 @@ use smol::stream::StreamExt;
 use smol::{Task, Timer};
 
 use super::acceptor::Acceptor;
-use super::addresses::{Addresses, NETWORK_CHECK};
+use super::addresses::Addresses;
 use super::listen;
 use super::publisher::{Action, Found, Publisher, Settings};
 use crate::Ticket;
@@ -20,6 +20,7 @@ use crate::discovery::cache::Hints;
 use crate::discovery::client::{Client, Dht, PublishError};
 use crate::discovery::record::Ended;
 use crate::discovery::target;
+use crate::ip::NETWORK_CHECK;
 use crate::nat::SocketId;
 use crate::nat::sockets::{Received, Sockets};
 use crate::task::spawn;

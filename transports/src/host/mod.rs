@@ -19,10 +19,10 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use async_io::Async;
-use igd_next::PortMappingProtocol;
 use smol::Task;
 use smol::channel::Receiver;
 
+use crate::nat::port_map::{PortMapper, Protocol};
 use crate::task::spawn;
 use crate::timer::within;
 use crate::transport::quic::{self, Endpoint, Server};
@@ -114,16 +114,14 @@ impl Host {
         }
 
         let mappable = bound.iter().find_map(|socket| match socket {
-            SocketAddr::V4(socket) if !socket.ip().is_loopback() => Some((*socket.ip(), socket.port())),
+            SocketAddr::V4(socket) if !socket.ip().is_loopback() => Some(*socket),
             _ => None,
         });
-        let addresses = Rc::new(Addresses { bound, lease: RefCell::default() });
+        let protocol = if endpoints.is_empty() { Protocol::Tcp } else { Protocol::Udp };
+        let port_mapper = mappable.filter(|_| config.port_map).map(|local| PortMapper::new(protocol, local));
+        let addresses = Rc::new(Addresses { bound, port_mapper });
         let (unsettled, settled) = smol::channel::bounded(1);
-        if let Some(local) = mappable.filter(|_| config.port_map) {
-            let protocol =
-                if !endpoints.is_empty() { PortMappingProtocol::UDP } else { PortMappingProtocol::TCP };
-            tasks.push(spawn(addresses.clone().map_port(acceptor.clone(), protocol, local)));
-        }
+        tasks.push(spawn(addresses.clone().map_port(acceptor.clone())));
         if let Some(relay) = &config.relay {
             tasks.push(spawn(listen::relay(acceptor.clone(), relay.clone(), unsettled.clone())));
         }
@@ -184,7 +182,12 @@ impl Host {
             state.link.close(CloseReason::Stopped { may_return: false }, Instant::now());
             state.wake_pump();
         }
-        let release = self.addresses.lease.take().map(|lease| smol::unblock(|| lease.release()));
+        let addresses = self.addresses.clone();
+        let release = spawn(async move {
+            if let Some(mapper) = &addresses.port_mapper {
+                mapper.release().await;
+            }
+        });
         let close_acks = async {
             for session in sessions {
                 poll_fn(|cx| {
@@ -192,9 +195,7 @@ impl Host {
                 })
                 .await;
             }
-            if let Some(release) = release {
-                release.await;
-            }
+            release.await;
         };
         let last_record = async {
             if let Some(publishing) = &self.publishing {

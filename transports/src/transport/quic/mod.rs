@@ -115,9 +115,6 @@ impl Server {
 }
 
 fn transport(loopback: bool, incoming_streams: u8) -> Arc<TransportConfig> {
-    // By default every second packet is acknowledged at once, which adds a packet to each small call.
-    let mut acks = AckFrequencyConfig::default();
-    acks.ack_eliciting_threshold(9u8.into());
     let mut config = TransportConfig::default();
     config
         .max_concurrent_bidi_streams(incoming_streams.into())
@@ -126,9 +123,13 @@ fn transport(loopback: bool, incoming_streams: u8) -> Arc<TransportConfig> {
         .receive_window(UNAUTHENTICATED_WINDOW.into())
         .stream_receive_window(OPEN_WINDOW.into())
         .send_window(OPEN_WINDOW.into())
-        .initial_rtt(Duration::from_millis(100))
-        .ack_frequency_config(Some(acks));
+        .initial_rtt(Duration::from_millis(100));
     if loopback {
+        // Fewer acknowledgements spare each small call a packet. They also make the sender burst, which
+        // overruns short queues, so a real network keeps QUIC's default of every second packet.
+        let mut acks = AckFrequencyConfig::default();
+        acks.ack_eliciting_threshold(9u8.into());
+        config.ack_frequency_config(Some(acks));
         // The default first window would hold only one packet of this size.
         let mut cubic = CubicConfig::default();
         cubic.initial_window(10 * u64::from(MAX_PAYLOAD));

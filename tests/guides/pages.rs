@@ -9,11 +9,12 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// The README and every guide. The flag reference is generated from the help, and is no guide.
+/// The README and every guide. The flag reference is generated from the help, and the protocol's labels only
+/// look like commands.
 pub fn all() -> Vec<PathBuf> {
     let guides = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut pages: Vec<_> = guides.filter(|page| page.extension() == Some("md".as_ref())).collect();
-    pages.retain(|page| !page.ends_with("reference.md"));
+    pages.retain(|page| !page.ends_with("reference.md") && !page.ends_with("protocol.md"));
     pages.push(root().join("README.md"));
     pages.sort();
     pages

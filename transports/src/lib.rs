@@ -44,6 +44,8 @@ mod netcheck;
 mod node;
 mod relay;
 mod session;
+#[cfg(test)]
+mod sim;
 pub mod task;
 mod ticket;
 pub mod timer;

@@ -18,12 +18,12 @@ use crate::ip::Scope;
 use crate::link::Side;
 use crate::nat::probe::{GuestId, Prober, SEARCH_PROBES, Search};
 use crate::nat::{HOP_LIMITS, Plan, SocketId, Transmit};
-use crate::random;
+use crate::{Nat, random};
 
 /// A request costs the DHT and the host something, so a direct dial gets its chance first.
 const HEAD_START: Duration = Duration::from_millis(150);
-/// If nodes have not agreed on our address by then, a request goes out with our other addresses alone.
-const MAPPING_TIMEOUT: Duration = Duration::from_secs(1);
+/// If some of our public addresses are still unknown by then, a request goes out without them.
+const MAPPING_TIMEOUT: Duration = Duration::from_millis(600);
 /// The length of each round, the last for good. A request stays in the mailbox, so there is no hurry.
 const ROUND_SECONDS: [u64; 3] = [3, 6, 10];
 /// The length of a round in which no node answers, which costs them nothing.
@@ -189,7 +189,17 @@ impl HolePunch {
     /// Leaves a request once there is something to say, and another whenever that changes.
     fn advance(&mut self, now: Instant) {
         let request = self.request();
-        let can_wait = request.mappings.is_empty() && now < self.round_began + MAPPING_TIMEOUT;
+        // Each write costs four packets, so a request is not sent again for every port that turns up.
+        let is_partial = match request.mappings[..] {
+            [main, ..] => main.nat == Nat::Stable && request.mappings.len() < HOP_LIMITS.len(),
+            [] => true,
+        };
+        let is_news = |posted: &PunchRequest| {
+            posted.record_seq != request.record_seq || posted.mappings.first() != request.mappings.first()
+        };
+        let can_wait = is_partial
+            && (now < self.round_began + MAPPING_TIMEOUT
+                || self.posted.as_ref().is_some_and(|it| !is_news(it)));
         let is_ready = self.requester.is_answered && now >= self.began + HEAD_START && !can_wait;
         if is_ready && self.posted.as_ref() != Some(&request) {
             self.keys.seal(&request).into_iter().for_each(|sealed| self.requester.post(now, sealed));

@@ -17,7 +17,7 @@ use mainline::MutableItem;
 
 use super::hole_punch::{HolePunch, Local, Outcome};
 use super::progress::{Lookup, Progress, Punch};
-use crate::discovery::record::{Ended, Record};
+use crate::discovery::record::Record;
 use crate::ip::Scope;
 use crate::nat::{SocketId, Transmit};
 use crate::ticket::Purpose;
@@ -34,8 +34,11 @@ const HOLE_STAGGER: Duration = Duration::from_millis(500);
 const SEARCH_SPACING: (Duration, Duration) = (Duration::from_millis(1500), Duration::from_secs(10));
 /// The same once the record is known, when a search only shows whether the host has restarted.
 const RESEARCH_SPACING: Duration = Duration::from_secs(5);
-/// A share that may return counts as ended only after this many whole searches found nothing newer.
-const SEARCHES_TO_BELIEVE_ENDING: usize = 2;
+/// A record that says "stopped for now", or names another link version, is believed only after this many
+/// searches have ended with nothing newer.
+const SEARCHES_TO_BELIEVE_OBSTACLE: usize = 2;
+/// The second of those searches waits this long, for a share that is restarting at this very moment.
+const RESTART_GRACE: Duration = Duration::from_secs(1);
 
 /// One way to try.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -167,15 +170,22 @@ impl Race {
     pub fn handle_record(&mut self, now: Instant, item: MutableItem) {
         self.stalls = 0;
         let Some(record) = self.open(&item).filter(|_| Some(item.seq()) > self.newest) else { return };
-        if self.newest.replace(item.seq()).is_none() && record.ended.is_none() {
+        if self.newest.replace(item.seq()).is_none() {
             self.next_search = Some(now + RESEARCH_SPACING);
         }
         self.searches_ended = 0;
         self.progress.handle_record(&record);
         self.follow(now, item.seq(), record);
         self.actions.push_back(Action::Keep(item));
-        if self.record.ended == Some(Ended { may_return: false }) {
-            self.actions.push_back(Action::GiveUp(Some(CloseReason::Stopped { may_return: false })));
+        match &self.progress.obstacle {
+            Some(reason @ CloseReason::Stopped { may_return: false }) => {
+                self.actions.push_back(Action::GiveUp(Some(reason.clone())));
+            }
+            // This may be an old copy on a node that the restarted host did not reach. Ask another client.
+            Some(_) if !self.settings.awaits_restart => {
+                self.next_search = Some(now.max(self.began + RESTART_GRACE))
+            }
+            _ => {}
         }
     }
 
@@ -185,11 +195,11 @@ impl Race {
         }
         self.progress.lookup = self.progress.lookup.max(Lookup::NoRecord);
         self.searches_ended += 1;
-        if let Some(Ended { may_return }) = self.record.ended
-            && self.searches_ended >= SEARCHES_TO_BELIEVE_ENDING
+        if let Some(reason) = &self.progress.obstacle
+            && self.searches_ended >= SEARCHES_TO_BELIEVE_OBSTACLE
             && !self.settings.awaits_restart
         {
-            self.actions.push_back(Action::GiveUp(Some(CloseReason::Stopped { may_return })));
+            self.actions.push_back(Action::GiveUp(Some(reason.clone())));
         }
     }
 
@@ -233,7 +243,8 @@ impl Race {
             }
         }
         if self.next_search.is_some_and(|at| at <= now) {
-            self.actions.push_back(Action::Search { stalls: self.stalls });
+            let stalls = self.stalls.max(self.progress.obstacle.is_some().into());
+            self.actions.push_back(Action::Search { stalls });
             self.stalls += 1;
             self.next_search = Some(now + ((now - self.began) / 2).clamp(SEARCH_SPACING.0, SEARCH_SPACING.1));
         }

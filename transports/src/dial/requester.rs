@@ -111,6 +111,10 @@ impl Requester {
         for index in 0..self.nodes.len() {
             self.read(now, index);
         }
+        let needs_no_asking = |main: Mapping| main.nat != Nat::Stable || main.address.port() == self.ports[0];
+        if self.reflections.mapping().is_some_and(needs_no_asking) {
+            return;
+        }
         self.rng.shuffle(&mut self.nodes);
         for (socket, (node, _)) in (1..self.ports.len()).zip(self.nodes.iter().cycle()) {
             self.krpc.send(now, SocketId::V4(socket), *node, Query::Ping, Tag::Reflect(socket));

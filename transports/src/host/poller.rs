@@ -8,6 +8,7 @@ use std::net::{SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 use ed25519_dalek::SigningKey;
+use mainline::Id;
 
 use crate::Mapping;
 use crate::discovery::krpc::{Krpc, Query, Reply};
@@ -25,6 +26,7 @@ const IDLE_INTERVAL: (Duration, Duration) = (Duration::from_secs(1), Duration::f
 /// Between polls of the same node while guests are expected. libtorrent bans at five packets a second.
 const ALERT_INTERVAL: Duration = Duration::from_millis(800);
 const ALERT_TIME: Duration = Duration::from_secs(6);
+const MAX_CANDIDATES: usize = 20;
 /// Two round trips to a slow node.
 const TRIAL_TIMEOUT: Duration = Duration::from_millis(1500);
 /// Bad polls in a row after which a node is given up.
@@ -73,6 +75,8 @@ pub(super) struct Poller {
     reflections: Reflections,
     nodes: VecDeque<Node>,
     trial: Option<Trial>,
+    /// The most candidates that a search has brought.
+    offered: usize,
     rejected: VecDeque<(SocketAddrV4, Instant)>,
     polled_at: Instant,
     alert_until: Instant,
@@ -92,6 +96,7 @@ impl Poller {
             reflections: Reflections::new(local_port),
             nodes: VecDeque::new(),
             trial: None,
+            offered: 0,
             rejected: VecDeque::new(),
             polled_at: now,
             alert_until: now,
@@ -114,25 +119,36 @@ impl Poller {
         (!nodes.is_empty()).then_some(Rendezvous { keys: self.keys.public, nodes })
     }
 
-    /// Where in the DHT to look for more nodes, if any are needed.
-    pub fn wanted_near(&self) -> Option<mainline::Id> {
-        (self.nodes.len() < MAX_NODES || self.is_lost()).then(|| target(&self.mailbox_key.verifying_key()))
+    /// Where in the DHT to look for more nodes, if any are needed. The mailbox belongs near its own
+    /// target, but if too few nodes there are usable, any others will do.
+    pub fn wanted_near(&self) -> Option<Id> {
+        let near = if self.offered == 0 { target(&self.mailbox_key.verifying_key()) } else { Id::random() };
+        (self.working() < MAX_NODES).then_some(near)
+    }
+
+    /// Whether one node can fail and two still agree, or a small private DHT has no more to offer.
+    pub fn has_enough_nodes(&self) -> bool {
+        let enough = MAX_NODES - 1;
+        self.working() >= if self.scope == Scope::Public { enough } else { self.offered.clamp(1, enough) }
     }
 
     pub fn is_trying_nodes(&self) -> bool {
         self.trial.is_some()
     }
 
-    /// Tries all of `candidates` at once, and keeps the fastest.
+    /// Tries the first of `candidates` all at once, and keeps the fastest.
     pub fn try_nodes(&mut self, now: Instant, mut candidates: Vec<SocketAddrV4>) {
+        self.offered = self.offered.max(candidates.len());
         self.rejected.retain(|(_, at)| now < *at + REJECTION_TIME);
         candidates.retain(|candidate| {
             self.scope.allows_node(*candidate)
                 && self.nodes.iter().all(|node| node.address != *candidate)
                 && self.rejected.iter().all(|(node, _)| node != candidate)
         });
+        candidates.truncate(MAX_CANDIDATES);
         candidates.iter().for_each(|candidate| self.poll(now, *candidate));
-        self.reflections.trust_one = self.scope != Scope::Public && self.nodes.len() + candidates.len() == 1;
+        self.reflections.trust_one =
+            self.scope != Scope::Public && self.offered == 1 && self.nodes.len() <= 1;
         self.trial = Some(Trial { ends: now + TRIAL_TIMEOUT, waiting: candidates, passed: Vec::new() });
         self.conclude_trial(now);
     }
@@ -235,8 +251,8 @@ impl Poller {
                 self.fail(now, address);
             }
         } else {
-            self.read_requests(address, reply);
-            match self.mapping().is_none() || self.reflections.is_confirmed(address) {
+            let is_served = reply.seq() == last_read || self.read_requests(address, reply);
+            match is_served && (self.mapping().is_none() || self.reflections.is_confirmed(address)) {
                 true => self.pass(address),
                 false => self.fail(now, address),
             }
@@ -252,8 +268,9 @@ impl Poller {
         }
     }
 
-    fn read_requests(&mut self, address: SocketAddrV4, reply: Reply) {
-        let Some(item) = reply.item(&self.mailbox_key.verifying_key()) else { return };
+    /// Returns whether the reply held a genuine mailbox.
+    fn read_requests(&mut self, address: SocketAddrV4, reply: Reply) -> bool {
+        let Some(item) = reply.item(&self.mailbox_key.verifying_key()) else { return false };
         if let Some(node) = self.node(address) {
             node.seq = Some(item.seq());
         }
@@ -261,6 +278,7 @@ impl Poller {
         if item.seq() > i64::MAX / 2 {
             self.events.push_back(Event::Jammed);
         }
+        true
     }
 
     fn pass(&mut self, address: SocketAddrV4) {
@@ -280,14 +298,14 @@ impl Poller {
         if let Some(trial) = &mut self.trial {
             trial.waiting.retain(|node| *node != address);
         }
-        let was_lost = self.is_lost();
+        let was_working = self.working() > 0;
         let Some(node) = self.node(address) else { return };
         node.failures = node.failures.saturating_add(1);
         if node.failures >= MAX_FAILURES && self.nodes.iter().any(|node| node.failures == 0) {
             self.nodes.retain(|node| node.address != address);
             self.rejected.push_back((address, now));
             self.forget_other_views();
-        } else if self.is_lost() && !was_lost {
+        } else if was_working && self.working() == 0 {
             self.events.push_back(Event::Lost);
         }
     }
@@ -295,9 +313,8 @@ impl Poller {
     fn conclude_trial(&mut self, now: Instant) {
         let Some(trial) = &self.trial else { return };
         let is_truthful = |node: &&SocketAddrV4| self.reflections.is_confirmed(**node);
-        let working = self.nodes.iter().filter(|node| node.failures < MAX_FAILURES).count();
         let mut chosen = Vec::from_iter(trial.passed.iter().filter(is_truthful).copied());
-        if working + chosen.len() < MAX_NODES && !trial.waiting.is_empty() && now < trial.ends {
+        if self.working() + chosen.len() < MAX_NODES && !trial.waiting.is_empty() && now < trial.ends {
             return;
         }
         if self.mapping().is_none() {
@@ -316,11 +333,12 @@ impl Poller {
 
     fn forget_other_views(&mut self) {
         self.reflections.retain(|address| self.nodes.iter().any(|node| node.address == address));
-        self.reflections.trust_one = self.scope != Scope::Public && self.nodes.len() == 1;
+        self.reflections.trust_one =
+            self.scope != Scope::Public && self.nodes.len() == 1 && self.offered < MAX_NODES;
     }
 
-    fn is_lost(&self) -> bool {
-        self.nodes.iter().all(|node| node.failures >= MAX_FAILURES)
+    fn working(&self) -> usize {
+        self.nodes.iter().filter(|node| node.failures < MAX_FAILURES).count()
     }
 
     fn node(&mut self, address: SocketAddrV4) -> Option<&mut Node> {

@@ -34,10 +34,16 @@ use crate::{Identity, Mapping, push_bounded};
 
 /// Nodes may drop a record after two hours (BEP 44), and those that hold it come and go.
 const REFRESH: Duration = Duration::from_secs(1800);
+/// On a private DHT of fewer nodes than this, rounds are cheap, and a node that has restarted may be the
+/// only one that a guest asks. So the record is put more often: when all is well, and when a node is missing.
+const SMALL_DHT: usize = 10;
+const SMALL_DHT_REFRESH: (Duration, Duration) = (Duration::from_secs(300), Duration::from_secs(15));
 /// The pause before another round. It doubles for as long as rounds do not end well.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 /// A search that nobody answers costs next to nothing, so that pause stays short.
 const OFFLINE_PAUSE: Duration = Duration::from_secs(5);
+/// The longest pause while nodes answer and take no record.
+const REFUSED_PAUSE: Duration = Duration::from_secs(120);
 /// How long requests for the previous record are still answered.
 const OLD_RECORD_GRACE: Duration = Duration::from_secs(60);
 /// The least time between two changes of keys that ticket holders can force.
@@ -185,8 +191,8 @@ impl Publisher {
             Ok(found) if !found.holders.is_empty() => {
                 self.is_read_back = self.put_seq.is_some() && found.seq >= self.put_seq;
                 self.taken_seq = self.taken_seq.max(found.seq.unwrap_or(0));
-                for holder in found.holders.into_iter().filter(|node| self.settings.scope.allows_node(*node))
-                {
+                let nearest = found.holders.into_iter().take(MAX_HOLDERS).rev();
+                for holder in nearest.filter(|node| self.settings.scope.allows_node(*node)) {
                     self.holders.retain(|known| *known != holder);
                     push_bounded(&mut self.holders, holder, MAX_HOLDERS);
                 }
@@ -354,13 +360,17 @@ impl Publisher {
 
     fn end_round(&mut self, now: Instant, outcome: Result<usize, PublishError>) {
         let is_current = self.current.as_ref().map(|current| current.copies.item.seq()) == self.put_seq;
-        let is_good =
-            outcome.is_ok() && self.is_read_back && is_current && self.poller.rendezvous().is_some();
+        let is_good = outcome.is_ok() && self.is_read_back && self.poller.has_enough_nodes();
+        let is_small = self.settings.scope != Scope::Public && self.holders.len() < SMALL_DHT;
         let longest = match outcome {
-            Ok(_) | Err(PublishError::NotStored | PublishError::Superseded) => REFRESH,
+            Ok(_) if !is_current => FIRST_PAUSE,
+            Ok(_) if is_small && is_good => SMALL_DHT_REFRESH.0,
+            Ok(_) if is_small => SMALL_DHT_REFRESH.1,
+            Ok(_) | Err(PublishError::Superseded) => REFRESH,
+            Err(PublishError::NotStored) => REFUSED_PAUSE,
             Err(_) => OFFLINE_PAUSE,
         };
-        let pause = if is_good { REFRESH } else { longest.min(FIRST_PAUSE * 2u32.pow(self.bad_rounds)) };
+        let pause = if is_good { longest } else { longest.min(FIRST_PAUSE * 2u32.pow(self.bad_rounds)) };
         // Rounds while offline do not count, or the first pause after a long outage would be long too.
         self.bad_rounds = if is_good { 0 } else { self.bad_rounds + u32::from(pause < longest) };
         self.phase = Phase::Idle { until: now + pause };

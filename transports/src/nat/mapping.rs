@@ -60,10 +60,13 @@ impl Reflections {
         if views.len() < 2 && !self.trust_one {
             return None;
         }
-        // A random NAT all but never picks the local port, nor the same one twice.
-        let is_repeated = |view: &SocketAddrV4| views.iter().filter(|other| *other == view).count() > 1;
-        let preserved = || views.iter().copied().find(|view| view.port() == self.local_port);
-        Some(match (views.iter().copied().find(is_repeated).or_else(preserved), &views[..]) {
+        // Among many random ports two may be equal, or one the local port, but most will differ.
+        let is_usual = |view: &SocketAddrV4| {
+            views.iter().filter(|other| *other == view).count() > (views.len() / 2).max(1)
+        };
+        let preserved =
+            || views.iter().copied().find(|view| view.port() == self.local_port && views.len() <= 2);
+        Some(match (views.iter().copied().find(is_usual).or_else(preserved), &views[..]) {
             (Some(address), _) => Mapping { address, nat: Nat::Stable },
             (None, [address]) => Mapping { address: *address, nat: Nat::Unknown },
             (None, _) => Mapping { address: SocketAddrV4::new(ip, 0), nat: Nat::Random },
@@ -89,6 +92,7 @@ mod tests {
     fn two_views_of_a_socket_tell_the_kind_of_nat() {
         assert_eq!(verdict(false, &[(1, 6000), (1, 6000)]), Some((Nat::Stable, 1, 6000)));
         assert_eq!(verdict(false, &[(1, 6000), (1, 7000)]), Some((Nat::Random, 1, 0)));
+        assert_eq!(verdict(false, &[(1, 6000), (1, 6000), (1, 5000), (1, 8000)]), Some((Nat::Random, 1, 0)));
         assert_eq!(verdict(true, &[(1, 5000)]), Some((Nat::Stable, 1, 5000)));
         assert_eq!(verdict(true, &[(1, 6000)]), Some((Nat::Unknown, 1, 6000)));
     }

@@ -50,6 +50,7 @@ fn a_restarted_host_is_found_at_its_new_port() {
         assert!(matches!(error, DialError::Refused(CloseReason::Stopped { may_return: true })), "{error}");
 
         share.host = Host::start(share.config.clone()).await.unwrap();
+        assert!(share.host.published().await);
         share.join().await;
     });
 }

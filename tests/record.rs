@@ -384,3 +384,37 @@ fn every_file_is_its_owners_alone() {
         assert_eq!(file.permissions().mode() & 0o077, 0, "{name}");
     }
 }
+
+#[test]
+fn a_call_has_one_id_and_counts_once_however_many_rounds_it_takes() {
+    let home = Home::new();
+    let mut client = home.wrap(&["--deny", "write_file", "--record", "calls.wirelog"]);
+    let again = r#"{"jsonrpc":"2.0","id":$ID,"result":{"resultType":"input_required","requestState":"s"}}"#;
+    let mut params = json!({
+        "name": "raw",
+        "arguments": { "stdout": format!("{again}\n"), "silent": true },
+        "_meta": { "io.modelcontextprotocol/protocolVersion": "2026-07-28" },
+    });
+    client.request("tools/call", params.clone());
+    params["requestState"] = "s".into();
+    client.request("tools/call", params);
+    client.refusal("write_file", json!({}));
+    let hung = client.begin_call("hang", json!({}));
+    client.send(
+        &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": hung } }),
+    );
+    client.request("ping", json!({}));
+    client.finish();
+
+    let calls =
+        "FROM entries WHERE call IS NOT NULL AND method NOT LIKE '%/list' GROUP BY call ORDER BY min(id)";
+    assert_eq!(
+        select(&home, "coalesce(max(tool_name), method), count(*)", calls),
+        [json!(["raw", 4]), json!(["write_file", 2]), json!(["hang", 2]), json!(["ping", 2])]
+    );
+    assert_eq!(select(&home, "calls, blocked, errors", "FROM sessions"), [json!([2, 1, 0])]);
+    let end = wirelog(&home, "calls.wirelog").pop().unwrap();
+    assert_eq!([&end["calls"], &end["blocked"]], [2, 1]);
+    let page = home.run(&["view", "calls.wirelog", "--output", "-"]).stdout;
+    assert!(page.contains(r#""calls":2,"errors":0,"blocked":1"#));
+}

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use mcpwire_engine::record::{self, Message, MessageKind, RecordKind, Severity, Stream};
+use mcpwire_engine::record::{self, Cause, Message, MessageKind, RecordKind, Severity, Stream};
 use mcpwire_engine::{Record, Side};
 
 use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict, micros, now};
@@ -15,8 +15,6 @@ pub struct Entry {
     pub preview: Option<String>,
     /// The start of what a failed response says.
     pub error: Option<String>,
-    /// The rule that this response enforces, if it is our answer to a blocked request.
-    pub refusal: Option<&'static str>,
     /// How many secrets were masked.
     pub masked: u32,
 }
@@ -25,7 +23,7 @@ impl Entry {
     /// A notice that does not come from the engine.
     pub(super) fn notice(severity: Severity, text: String) -> Self {
         let record = Record::new(now(), RecordKind::Notice(severity, text));
-        Self { record, preview: None, error: None, refusal: None, masked: 0 }
+        Self { record, preview: None, error: None, masked: 0 }
     }
 
     /// The entry as logs keep it, with up to `payload_limit` bytes of a payload, if they keep it at all.
@@ -74,7 +72,8 @@ impl Entry {
         event.method = message.method.as_deref();
         event.tool = message.tool.as_deref();
         event.size = Some(message.size as i64);
-        event.rule = self.refusal;
+        event.rule = message.refusal.map(Cause::name);
+        (event.call, event.counted) = (message.call.map(|call| call.0.cast_signed()), message.counted);
         event.preview = self.preview.as_deref();
         event.detail = self.error.as_deref().map(Cow::from);
         event.kind = match message.kind {
@@ -101,8 +100,7 @@ impl Entry {
                 Verdict::Redacted
             }
             record::Verdict::Blocked { cause, reason } => {
-                let rule = cause.name();
-                event.rule = Some(rule);
+                event.rule = Some(cause.name());
                 event.detail = Some(reason.into());
                 Verdict::Blocked
             }

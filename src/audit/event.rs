@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
+use mcpwire_engine::record::Cause;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
+pub const CANCELLATION: &str = "notifications/cancelled";
+
 /// A row of the `entries` table. `docs/record.md` describes each column.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event<'a> {
     /// Microseconds since the Unix epoch.
     pub at: i64,
@@ -34,15 +37,19 @@ pub struct Event<'a> {
     pub detail: Option<Cow<'a, str>>,
     pub preview: Option<&'a str>,
     pub payload: Option<Cow<'a, str>>,
+    /// The same for a request, its response, its cancellation and its later rounds. Unique in a session.
+    pub call: Option<i64>,
+    /// Whether it starts a tool call that runs. Only the session's total of these is stored.
+    pub counted: bool,
 }
 
 /// Declares an enum whose variants are stored and exported under these names.
 macro_rules! named {
-    ($(#[$doc:meta])* $enum:ident { $($variant:ident = $name:literal,)* }) => {
+    ($(#[$doc:meta])* $enum:ident { $($(#[$attribute:meta])* $variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
         pub enum $enum {
-            $(#[serde(rename = $name)] $variant,)*
+            $($(#[$attribute])* #[serde(rename = $name)] $variant,)*
         }
 
         impl $enum {
@@ -73,6 +80,7 @@ macro_rules! named {
 
 named! {
     /// What sort of thing happened.
+    #[derive(Default)]
     Kind {
         Request = "request",
         Response = "response",
@@ -87,6 +95,7 @@ named! {
         Stderr = "stderr",
         Exited = "exited",
         Network = "network",
+        #[default]
         Notice = "notice",
         Warning = "warning",
         Gap = "gap",
@@ -129,29 +138,14 @@ impl Kind {
 
 impl Event<'_> {
     pub fn new(at: i64, kind: Kind) -> Self {
-        Self {
-            at,
-            kind,
-            guest: None,
-            fingerprint: None,
-            direction: None,
-            message_id: None,
-            method: None,
-            tool: None,
-            verdict: None,
-            rule: None,
-            outcome: None,
-            error_code: None,
-            latency_us: None,
-            size: None,
-            listed: None,
-            redactions: 0,
-            redacted_kinds: None,
-            masked: 0,
-            truncated: false,
-            detail: None,
-            preview: None,
-            payload: None,
+        Self { at, kind, ..Self::default() }
+    }
+
+    /// Whether it says that its call was given up: a cancellation, or a request that was cancelled while held.
+    pub fn cancels(&self) -> bool {
+        match self.verdict {
+            Some(Verdict::Blocked) => self.rule == Some(Cause::Cancelled.name()),
+            _ => self.kind == Kind::Notification && self.method == Some(CANCELLATION),
         }
     }
 

@@ -23,8 +23,6 @@ pub struct Masker {
     /// Absent under `--audit-raw`.
     redactor: Option<Redactor>,
     tickets: Tickets,
-    /// The guest, id and rule of the request that was just blocked, whose refusal comes next.
-    blocked: Option<(Option<ConnectionId>, Option<String>, &'static str)>,
     /// Servers that are part way through printing a private key, and whether their last line was all base64.
     printing_key: HashMap<Option<ConnectionId>, bool>,
     /// Secrets masked in the current record.
@@ -59,7 +57,7 @@ impl Masker {
         // credential.
         let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
         let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
-        Self { redactor, tickets, blocked: None, printing_key: HashMap::new(), count: 0 }
+        Self { redactor, tickets, printing_key: HashMap::new(), count: 0 }
     }
 
     /// The command as one would type it.
@@ -75,14 +73,13 @@ impl Masker {
 
     pub fn entry(&mut self, mut record: Record) -> Entry {
         self.count = 0;
-        let (mut preview, mut error, mut refusal) = (None, None, None);
+        let (mut preview, mut error) = (None, None);
         match &mut record.kind {
             RecordKind::Message(message) => {
                 self.message(message);
                 let arguments = message.arguments.clone().and_then(|range| message.payload.get(range));
                 preview = arguments.map(cut_preview);
                 error = error_text(message);
-                refusal = self.refusal(record.connection, message);
             }
             RecordKind::ServerOutput(_, line) => self.output(record.connection, line),
             RecordKind::EgressRefused { target, reason } => {
@@ -98,7 +95,7 @@ impl Masker {
             | RecordKind::PathChanged(_)
             | RecordKind::RoundTrip(_) => {}
         }
-        Entry { record, preview, error, refusal, masked: mem::take(&mut self.count) }
+        Entry { record, preview, error, masked: mem::take(&mut self.count) }
     }
 
     pub fn string(&mut self, text: &mut String) {
@@ -133,22 +130,6 @@ impl Masker {
                 document.root().at(path).map(Value::span)
             });
             message.payload = masked.into();
-        }
-    }
-
-    fn refusal(&mut self, guest: Option<ConnectionId>, message: &Message) -> Option<&'static str> {
-        match (&message.verdict, message.kind) {
-            (Verdict::Blocked { cause, .. }, _) => {
-                self.blocked = Some((guest, message.id.clone(), cause.name()));
-                None
-            }
-            (Verdict::Own, MessageKind::Response { outcome: Outcome::Error(_) | Outcome::ToolError, .. }) => {
-                let is_its = |(whose, id, _): &mut (_, Option<_>, _)| {
-                    *whose == guest && (id.is_none() || *id == message.id)
-                };
-                self.blocked.take_if(is_its).map(|(.., rule)| rule)
-            }
-            _ => None,
         }
     }
 

@@ -4,7 +4,7 @@ use anyhow::anyhow;
 use mcpwire_engine::record::RecordKind;
 use serde::{Deserialize, Serialize};
 
-use super::event::{Direction, Event, Kind, Verdict, micros, now};
+use super::event::{Event, Kind, Verdict, micros, now};
 use super::line::timestamp;
 use super::{Entry, Mode, Session};
 use crate::config::{Level, RecordFlags};
@@ -128,19 +128,14 @@ impl SessionRow {
         }
     }
 
-    /// Adds an event to the counts.
+    /// Adds an event to the totals. `sessions`, the console, the wirelog and the page all show these.
     pub fn count(&mut self, event: &Event<'_>) {
-        let is_blocked = event.verdict == Some(Verdict::Blocked);
-        let is_own = event.verdict == Some(Verdict::Own);
-        let is_call = event.kind == Kind::Request
-            && event.direction == Some(Direction::ToServer)
-            && event.tool.is_some();
         self.last_at = self.last_at.max(event.at);
         self.guests += i64::from(event.kind == Kind::Joined);
         self.messages += i64::from(event.kind.is_message());
-        self.calls += i64::from(is_call && !is_blocked && !is_own);
+        self.calls += i64::from(event.counted);
         self.errors += i64::from(event.failed() && event.rule.is_none());
-        self.blocked += i64::from(is_blocked && event.rule != Some("cancelled"));
+        self.blocked += i64::from(event.verdict == Some(Verdict::Blocked) && !event.cancels());
         self.redactions += i64::from(event.redactions);
     }
 }

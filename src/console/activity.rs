@@ -5,12 +5,14 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use mcpwire_engine::record::{
-    Cause, ExitReason, Message, MessageKind, Outcome, RecordKind, Severity, Totals, Verdict,
+    CallId, Cause, ExitReason, Message, MessageKind, Outcome, RecordKind, Severity, Verdict,
 };
 use mcpwire_engine::redact::Findings;
 use mcpwire_engine::{ConnectionId, Record, Side};
 
-use super::{counted, span_of_time};
+use super::span_of_time;
+use crate::audit::SessionRow;
+use crate::audit::line::counted;
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_WARNINGS: usize = 5;
@@ -29,23 +31,22 @@ pub struct Activity {
     pub dropped: usize,
     /// The latest warnings. They outlast the console, in its summary.
     pub warnings: VecDeque<String>,
-    pub totals: Totals,
+    /// The session, for its totals.
+    pub session: SessionRow,
     /// Whether a record has come since the last frame.
     pub undrawn: bool,
     /// The number of each entry whose call has no answer yet.
-    running: HashMap<CallKey, usize>,
-    ending: Option<ExitReason>,
+    running: HashMap<CallId, usize>,
+    /// Why the share ended, and how long it ran.
+    ending: Option<(ExitReason, Duration)>,
 }
-
-/// The guest, whether the client asked, and the id.
-type CallKey = (Option<ConnectionId>, bool, String);
 
 pub struct Guest {
     pub fingerprint: String,
     /// `None` while it is out of reach.
     pub path: Option<String>,
     pub round_trip: Option<Duration>,
-    pub calls: u64,
+    pub calls: i64,
 }
 
 pub struct Entry {
@@ -77,7 +78,7 @@ pub struct Call {
     pub latency: Option<Duration>,
     pub response: Option<Excerpt>,
     pub redacted: Findings,
-    key: Option<CallKey>,
+    id: Option<CallId>,
 }
 
 pub enum State {
@@ -86,7 +87,7 @@ pub enum State {
     Sent,
     Answered(Outcome),
     Blocked {
-        rule: &'static str,
+        cause: Cause,
         reason: String,
     },
     /// The caller gave it up, or left.
@@ -119,14 +120,13 @@ impl Activity {
                 return;
             }
             RecordKind::Ended(ending, totals) => {
-                (self.ending, self.totals) = (Some(ending.clone()), *totals);
+                self.ending = Some((ending.clone(), totals.duration));
                 return;
             }
             RecordKind::Opened { fingerprint, path } => {
                 let (fingerprint, known) = (fingerprint.clone(), Some(path.clone()));
                 let guest = Guest { fingerprint, path: known, round_trip: None, calls: 0 };
                 self.guests.extend(record.connection.map(|id| (id, guest)));
-                self.totals.connections += 1;
                 (Tone::Plain, format!("joined, {path}"))
             }
             RecordKind::PathChanged(path) => {
@@ -137,11 +137,13 @@ impl Activity {
             }
             RecordKind::Closed(reason) => {
                 self.guests.retain(|id, _| Some(*id) != record.connection);
-                for (_, number) in self.running.extract_if(|key, _| key.0 == record.connection) {
-                    if let What::Call(call) = &mut self.entries[number - self.dropped].what {
+                self.running.retain(|_, number| {
+                    let Entry { guest, what, .. } = &mut self.entries[*number - self.dropped];
+                    if let (true, What::Call(call)) = (*guest == record.connection, what) {
                         call.state = State::Cancelled;
                     }
-                }
+                    *guest != record.connection
+                });
                 (Tone::Plain, format!("left: {reason}"))
             }
             RecordKind::Refused { fingerprint, path, reason } => {
@@ -170,68 +172,58 @@ impl Activity {
             Verdict::Redacted(findings) => findings.clone(),
             _ => Findings::new(),
         };
-        self.totals.redactions += redacted.values().copied().map(u64::from).sum::<u64>();
         let blocked = match &message.verdict {
             Verdict::Blocked { cause: Cause::Cancelled, .. } => Some(State::Cancelled),
             Verdict::Blocked { cause, reason } => {
-                Some(State::Blocked { rule: cause.name(), reason: shortened(reason) })
+                Some(State::Blocked { cause: *cause, reason: shortened(reason) })
             }
             _ => None,
         };
-        let key = |asker: Side, id: &str| (record.connection, asker == Side::Client, shortened(id));
         let method = message.method.as_deref().unwrap_or("unreadable message");
         let arguments = message.arguments.clone().and_then(|span| message.payload.get(span)).unwrap_or(&[]);
 
         if let MessageKind::Response { outcome, latency, .. } = message.kind
             && blocked.is_none()
         {
-            if let Some(call) = message.id.as_ref().and_then(|id| self.finish(&key(message.from.other(), id)))
-            {
+            if let Some(call) = self.finish(message.call) {
                 (call.state, call.latency) = (State::Answered(outcome), latency);
                 call.response = Some(Excerpt::of(&message.payload, message.size));
                 call.redacted.extend(redacted);
             }
             return;
         }
-        if method == "notifications/cancelled"
-            && let Ok(cancel) = serde_json::from_slice::<serde_json::Value>(&message.payload)
-            && let Some(call) = self.finish(&key(message.from, &cancel["params"]["requestId"].to_string()))
+        // The only notification that belongs to a call is its cancellation.
+        if message.kind == MessageKind::Notification
+            && let Some(call) = self.finish(message.call)
         {
             call.state = State::Cancelled;
         }
-
-        let is_request = message.kind == MessageKind::Request;
-        if message.counted {
-            self.totals.calls += 1;
-            if let Some(guest) = record.connection.and_then(|id| self.guests.get_mut(&id)) {
-                guest.calls += 1;
-            }
+        if let Some(guest) = record.connection.and_then(|id| self.guests.get_mut(&id)) {
+            guest.calls += i64::from(message.counted);
         }
-        let is_refused = matches!(blocked, Some(State::Blocked { .. }));
-        self.totals.blocked += u64::from(is_refused && is_request && message.from == Side::Client);
+        let is_request = message.kind == MessageKind::Request;
         let is_routine = !is_request || method == "ping" || message.verdict == Verdict::Own;
         if is_routine && blocked.is_none() && redacted.is_empty() {
             return;
         }
-        let awaited = message.id.as_ref().filter(|_| is_request && blocked.is_none());
-        let key = awaited.map(|id| key(message.from, id));
-        self.running.extend(key.clone().map(|key| (key, self.dropped + self.entries.len())));
+        let id = message.call.filter(|_| is_request && blocked.is_none());
+        self.running.extend(id.map(|id| (id, self.dropped + self.entries.len())));
         let call = Call {
             from: message.from,
             name: shortened(message.tool.as_deref().unwrap_or(method)),
             is_tool: message.tool.is_some(),
             arguments: Excerpt::of(arguments, arguments.len()),
-            state: blocked.unwrap_or(if key.is_some() { State::Running } else { State::Sent }),
+            state: blocked.unwrap_or(if id.is_some() { State::Running } else { State::Sent }),
             latency: None,
             response: None,
             redacted,
-            key,
+            id,
         };
         self.push(record, What::Call(Box::new(call)));
     }
 
-    fn finish(&mut self, key: &CallKey) -> Option<&mut Call> {
-        let number = self.running.remove(key)?;
+    fn finish(&mut self, id: Option<CallId>) -> Option<&mut Call> {
+        let number = self.running.remove(&id?)?;
         match &mut self.entries[number - self.dropped].what {
             What::Call(call) => Some(call),
             What::Note(..) => None,
@@ -244,10 +236,10 @@ impl Activity {
             return;
         }
         if let Some(Entry { what: What::Call(call), .. }) = self.entries.pop_front()
-            && let Some(key) = call.key
-            && self.running.get(&key) == Some(&self.dropped)
+            && let Some(id) = call.id
+            && self.running.get(&id) == Some(&self.dropped)
         {
-            self.running.remove(&key);
+            self.running.remove(&id);
         }
         self.dropped += 1;
     }
@@ -269,8 +261,8 @@ impl Activity {
         for warning in &self.warnings {
             let _ = writeln!(summary, "warning: {}", warning.replace('\n', "\n  "));
         }
-        let Totals { duration, calls, blocked, redactions, connections: guests } = self.totals;
-        if let Some(ending) = &self.ending {
+        let SessionRow { guests, calls, blocked, redactions, .. } = self.session;
+        if let Some((ending, duration)) = &self.ending {
             let _ =
                 writeln!(summary, "The share ended after {}: {ending}.", span_of_time(duration.as_secs()));
         }

@@ -76,7 +76,7 @@ impl App {
 
     /// The view that the user picked. Until they pick one, it is Config before any guest has joined, then Activity.
     pub fn view(&self, activity: &Activity) -> View {
-        self.view.unwrap_or(if activity.totals.connections == 0 { View::Config } else { View::Activity })
+        self.view.unwrap_or(if activity.session.guests == 0 { View::Config } else { View::Activity })
     }
 
     pub fn say(&mut self, status: String) {

@@ -28,7 +28,6 @@ use self::run::Event;
 use self::terminal::Screen;
 pub use self::{
     pick::rules::{choose_rules, require_terminal},
-    pick::{Tool, pick},
     plain::{ask_plainly, can_ask},
     terminal::available,
 };
@@ -115,8 +114,9 @@ impl Sink for Feed {
         LARGEST_RESULT
     }
 
-    fn write(&mut self, Batch { entries, .. }: &Batch<'_>) -> Result<(), String> {
+    fn write(&mut self, Batch { entries, session, .. }: &Batch<'_>) -> Result<(), String> {
         let mut activity = self.activity();
+        activity.session.clone_from(session);
         for entry in *entries {
             activity.note(&entry.record);
         }
@@ -126,11 +126,6 @@ impl Sink for Feed {
         }
         Ok(())
     }
-}
-
-/// `1 guest`, `2 guests`.
-fn counted(count: u64, noun: &str) -> String {
-    crate::audit::line::counted(count.try_into().unwrap_or(i64::MAX), noun).to_string()
 }
 
 /// The two largest units of a time: `45s`, `3m 07s`, `2h 05m`, `3d 4h`.

@@ -34,12 +34,13 @@ pub struct Refused {
     pub json: String,
 }
 
+#[derive(Default)]
 pub struct Tool {
     pub name: String,
     pub description: String,
     pub read_only: bool,
     /// The `ui://` page that a client shows for it, if it is an MCP App.
-    page: Option<String>,
+    pub page: Option<String>,
     /// Its whole definition, as the server wrote it.
     pub json: String,
 }

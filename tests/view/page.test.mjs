@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -207,6 +207,41 @@ test("MCPWire's wirelog is shown, up to its torn last line", async (context) => 
   ]);
   assert.match(await page.textContent("#lanes"), /#4e2d\.\.\.a84/);
   assert.match(await page.textContent("#caveat"), /1 unreadable line/);
+});
+
+test("what 0.1.0 recorded without call ids is shown with each answer beside its request", async (context) => {
+  for (const name of ["audit.db", "share.wirelog"]) {
+    copyFileSync(new URL(`../golden/0.1.0/${name}`, import.meta.url), join(folder, `old-${name}`));
+  }
+  for (const source of [
+    ["ef12", "--db", join(folder, "old-audit.db")],
+    [join(folder, "old-share.wirelog")],
+  ]) {
+    const page = await open(context, source);
+    await page.getByRole("radio", { name: "Calls" }).check();
+    const rows = await page.$$eval("#rows [role=option]", (all) =>
+      all.map((row) => [...row.querySelectorAll(".name, .tag")].map((part) => part.textContent).join(" ")),
+    );
+    // Both guests used the id 2 at once, and one of them used it again.
+    assert.equal(
+      rows.join(", "),
+      "sleep, echo 1 redacted, fail error, write_file blocked, hang cancelled, echo, ask, raw, raw, raw",
+    );
+    await page.locator("#rows .name", { hasText: "sleep" }).click();
+    assert.match(await page.textContent("#detail"), /Took401 ms/);
+  }
+});
+
+test("a call of two rounds is two rows and one call", async (context) => {
+  const round = { call: 7, method: "tools/call", tool: "book" };
+  const lines = [1, 2].flatMap((id) => [
+    { t: "req", id, ...round },
+    { t: "res", id, ok: id === 1, ms: 1, ...round },
+  ]);
+  const page = await open(context, [wirelog(lines)]);
+  assert.deepEqual(await names(page), ["book", "book"]);
+  assert.equal((await totals(page))["Calls run"], "1");
+  assert.match(await page.innerText("#tool-rows"), /^book\s+1\s.*\s+1 error/);
 });
 
 test("a session in which nothing happened still makes a page", async (context) => {

@@ -8,7 +8,7 @@ const VERSION: i64 = 1;
 /// Kept in `PRAGMA application_id`: "MCPW".
 const APPLICATION: i64 = 0x4D43_5057;
 
-/// The columns of `entries` that an [`Event`](crate::audit::event::Event) holds, in its order, less `payload`.
+/// The columns of `entries` that an [`Event`](crate::audit::event::Event) holds, in its order, up to `payload`.
 pub const EVENT_COLUMNS: &str = "at, kind, guest, fingerprint, direction, message_id, method, tool_name, verdict, \
     rule, outcome, error_code, latency_us, size, listed, redactions, redacted_kinds, masked, truncated, detail, preview";
 
@@ -66,7 +66,12 @@ pub fn is_created(connection: &Connection) -> Result<bool, AuditError> {
     Err(error)
 }
 
-/// Creates the tables, unless another process gets there first.
+/// Whether `entries` has its `call` column, which a file made by 0.1.0 lacks until we first write to it.
+pub fn has_call_ids(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.prepare_cached("SELECT 1 FROM pragma_table_info('entries') WHERE name = 'call'")?.exists([])
+}
+
+/// Creates the tables, or the column that they lack, unless another process gets there first.
 pub fn create(connection: &mut Connection) -> Result<(), AuditError> {
     // These hold only if they come before the first write. Large pages suit large payloads.
     connection.execute_batch(
@@ -77,6 +82,9 @@ pub fn create(connection: &mut Connection) -> Result<(), AuditError> {
         transaction.execute_batch(include_str!("schema.sql"))?;
         transaction.pragma_update(None, "application_id", APPLICATION)?;
         transaction.pragma_update(None, "user_version", VERSION)?;
+    } else if !has_call_ids(&transaction)? {
+        // 0.1.0 names the columns that it uses, so it can go on using the file, and the version stays.
+        transaction.execute_batch("ALTER TABLE entries ADD COLUMN call INTEGER")?;
     }
     Ok(transaction.commit()?)
 }

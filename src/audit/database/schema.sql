@@ -22,7 +22,7 @@ CREATE TABLE sessions (
 
 CREATE INDEX sessions_by_start ON sessions (started_at);
 
--- Everything that happened, in order. The payload is last, so that reading the rest never loads it.
+-- Everything that happened, in order. The payload comes after what every reader needs, so few load it.
 CREATE TABLE entries (
     id             INTEGER PRIMARY KEY,
     session        INTEGER NOT NULL, -- sessions.number
@@ -47,7 +47,8 @@ CREATE TABLE entries (
     truncated      INTEGER NOT NULL,
     detail         TEXT,
     preview        TEXT,
-    payload        TEXT
+    payload        TEXT,
+    call           INTEGER           -- null in rows that 0.1.0 wrote
 );
 
 CREATE INDEX entries_by_session ON entries (session);

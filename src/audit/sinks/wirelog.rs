@@ -4,14 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mcpwire_engine::record::RecordKind;
+use mcpwire_engine::record::{Cause, Message, RecordKind, Verdict};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Batch, Sink, cannot_write};
 use crate::audit::SessionRow;
-use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict};
+use crate::audit::event::{Direction, Event, Kind, Outcome};
 use crate::private;
 
 pub struct Wirelog {
@@ -32,6 +32,8 @@ struct Line<'a> {
     t: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     guest: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,10 +93,10 @@ impl Sink for Wirelog {
             self.start(batch.session);
         }
         for entry in batch.entries {
-            match entry.event(None) {
-                Some(event) if event.kind.is_message() => self.message(&event),
-                Some(event) => self.other(&entry.record.kind, &event),
-                None => {}
+            match (&entry.record.kind, entry.event(None)) {
+                (RecordKind::Message(message), Some(event)) => self.message(message, &event),
+                (kind, Some(event)) => self.other(kind, &event, batch.session),
+                (_, None) => {}
             }
         }
         if self.text.is_empty() {
@@ -138,7 +140,7 @@ impl Wirelog {
         self.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });
     }
 
-    fn message(&mut self, event: &Event<'_>) {
+    fn message(&mut self, message: &Message, event: &Event<'_>) {
         // An id that was masked or cut may no longer be JSON.
         let quoted;
         let id = match event.message_id.map(|id| (id, serde_json::from_str::<&RawValue>(id))) {
@@ -151,8 +153,13 @@ impl Wirelog {
         };
         let line =
             |t| Line { ts: event.at / 1000, t, guest: event.guest, id, tool: event.tool, ..Line::default() };
-        let whole =
-            |t| Line { method: event.method, args_preview: event.preview, bytes: event.size, ..line(t) };
+        let whole = |t| Line {
+            call: event.call,
+            method: event.method,
+            args_preview: event.preview,
+            bytes: event.size,
+            ..line(t)
+        };
 
         if event.redactions > 0 {
             let kinds: Vec<_> = event.redacted_kinds.iter().flat_map(|kinds| kinds.split(',')).collect();
@@ -161,17 +168,17 @@ impl Wirelog {
                 ..line("redacted")
             });
         }
-        if event.verdict == Some(Verdict::Blocked) {
-            let reason = match event.rule {
-                Some("confirm") => "hitl",
-                Some("max-calls") => "max-calls",
+        if let Verdict::Blocked { cause, .. } = message.verdict {
+            let reason = match cause {
+                Cause::Confirm => "hitl",
+                Cause::MaxCalls => "max-calls",
                 _ => "firewall",
             };
             let more = json!({"reason": reason, "rule": event.rule, "detail": event.detail});
             let tool = event.tool.or(event.method).or(Some(""));
             return self.push(&Line { tool, more: Some(more), ..whole("blocked") });
         }
-        let is_own = event.verdict == Some(Verdict::Own);
+        let is_own = message.verdict == Verdict::Own;
         // The format has a place only for the client's requests and their answers, and `blocked` has
         // already stood for a refusal.
         match (event.kind, event.direction) {
@@ -195,8 +202,8 @@ impl Wirelog {
         }
     }
 
-    fn other(&mut self, fact: &RecordKind, event: &Event<'_>) {
-        let (t, more) = match fact {
+    fn other(&mut self, kind: &RecordKind, event: &Event<'_>, session: &SessionRow) {
+        let (t, more) = match kind {
             RecordKind::Opened { fingerprint, path } => {
                 // In MCPWire's form, such as `#4e2d...a84`.
                 let ends = fingerprint.get(..4).zip(fingerprint.get(fingerprint.len().saturating_sub(3)..));
@@ -219,10 +226,10 @@ impl Wirelog {
                 json!({
                     "reason": ending.name(),
                     "durationMs": totals.duration.as_millis(),
-                    "calls": totals.calls,
-                    "blocked": totals.blocked,
-                    "redactions": totals.redactions,
-                    "peers": totals.connections,
+                    "calls": session.calls,
+                    "blocked": session.blocked,
+                    "redactions": session.redactions,
+                    "peers": session.guests,
                     "detail": event.detail,
                 }),
             ),

@@ -188,7 +188,7 @@ mod tests {
 
     fn flags(tools: &[(&str, bool)], keys: &str) -> String {
         let tool =
-            |&(name, read_only): &(&str, bool)| Tool { name: name.into(), description: "".into(), read_only };
+            |&(name, read_only): &(&str, bool)| Tool { name: name.into(), read_only, ..Tool::default() };
         let tools: Vec<_> = tools.iter().map(tool).collect();
         let mut form = Form::new(&tools, &[]);
         for key in keys.chars() {

@@ -9,22 +9,13 @@ use ratatui::crossterm::event::{self, Event};
 
 use self::form::{Form, Step};
 use super::terminal::{Screen, is_interrupt};
-
-/// A tool as its server lists it.
-pub struct Tool {
-    /// Its name.
-    pub name: String,
-    /// What its server says of it.
-    pub description: String,
-    /// Whether it declares `readOnlyHint: true`.
-    pub read_only: bool,
-}
+use crate::mcp_client::Tool;
 
 /// Asks what to share and under which rules. Returns the flags that say so, or `None` if cancelled.
 /// `settled` are the flags of the questions that the command line or the policy file has answered.
 ///
 /// It needs a terminal that is [available](super::available). Dropping the future gives that back.
-pub async fn pick(tools: &[Tool], settled: &[&str]) -> anyhow::Result<Option<Vec<String>>> {
+async fn pick(tools: &[Tool], settled: &[&str]) -> anyhow::Result<Option<Vec<String>>> {
     let mut screen = Screen::enter().context("cannot open the checklist; name the tools with --allow")?;
     let mut form = Form::new(tools, settled);
     loop {

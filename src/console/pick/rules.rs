@@ -20,12 +20,6 @@ pub async fn choose_rules(
     tools: &[Tool],
     signals: &mut Signals,
 ) -> anyhow::Result<bool> {
-    let offered = |tool: &Tool| console::Tool {
-        name: tool.name.clone(),
-        description: tool.description.clone(),
-        read_only: tool.read_only,
-    };
-    let offered: Vec<_> = tools.iter().map(offered).collect();
     let interrupted = async {
         signals.exit_reason().await;
         Ok(None)
@@ -39,7 +33,7 @@ pub async fn choose_rules(
         max_guests.map(|_| "--max-guests"),
     ];
     let settled: Vec<_> = settled.into_iter().flatten().collect();
-    let Some(flags) = console::pick(&offered, &settled).or(interrupted).await? else {
+    let Some(flags) = super::pick(tools, &settled).or(interrupted).await? else {
         return Ok(false);
     };
     if config.rules.allow.is_some() {

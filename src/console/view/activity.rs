@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpwire_engine::record::Outcome;
+use mcpwire_engine::record::{Cause, Outcome};
 use mcpwire_engine::{ConnectionId, Side};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -12,10 +12,9 @@ use ratatui::widgets::Paragraph;
 
 use super::cell;
 use crate::audit::event::micros;
-use crate::audit::line::{local_time, span};
+use crate::audit::line::{counted, local_time, span};
 use crate::console::activity::{Activity, Call, Entry, Guest, State, Tone, What};
 use crate::console::app::App;
-use crate::console::counted;
 use crate::console::page::run_together;
 
 /// The columns of the time and the guest, and those of the verdict and the latency.
@@ -74,7 +73,7 @@ fn guest_list(activity: &Activity, locked: bool, most: usize, width: usize) -> V
     } else if count == 0 {
         rows.push("Waiting for a guest. Press t to copy the ticket, or c for the config.".dim().into());
     } else if count > shown {
-        rows.push(format!("  {} (d lists all)", counted((count - shown) as u64, "more guest")).dim().into());
+        rows.push(format!("  {} (d lists all)", counted((count - shown) as i64, "more guest")).dim().into());
     }
     rows.push(Line::default());
     rows
@@ -135,7 +134,7 @@ pub fn verdict(state: &State) -> (&'static str, Style) {
         State::Answered(Outcome::Ok) => ("ok", Style::new().green()),
         State::Answered(Outcome::ToolError) => ("tool error", Style::new().yellow()),
         State::Answered(Outcome::Error(_)) => ("error", Style::new().yellow()),
-        State::Blocked { rule: "confirm", .. } => ("denied", Style::new().red().bold()),
+        State::Blocked { cause: Cause::Confirm, .. } => ("denied", Style::new().red().bold()),
         State::Blocked { .. } => ("blocked", Style::new().red().bold()),
         State::Cancelled => ("cancelled", Style::new().dim()),
     }

@@ -115,7 +115,7 @@ fn call_details(page: &mut Page, call: &Call) {
     field(page, if call.is_tool { "Tool" } else { "Method" }, &call.name, Style::new().bold());
     let (word, style) = verdict(&call.state);
     let verdict = match &call.state {
-        State::Blocked { rule, reason } => format!("{word} ({rule}): {reason}"),
+        State::Blocked { cause, reason } => format!("{word} ({}): {reason}", cause.name()),
         State::Answered(Outcome::Error(code)) => format!("{word} {code}"),
         _ => word.to_owned(),
     };

@@ -15,7 +15,8 @@ use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 use super::activity::Activity;
 use super::app::{App, Dialog, View};
 use super::page::{Page, Scroll, columns};
-use super::{Feed, counted, span_of_time};
+use super::{Feed, span_of_time};
+use crate::audit::line::counted;
 use crate::text::visible;
 
 const MIN_WIDTH: u16 = 40;
@@ -59,7 +60,7 @@ fn header(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity) {
     let guests = activity.guests.len() as u64;
     let mut limits = vec![match guests {
         0 => "○ no guests".into(),
-        _ => format!("● {}", counted(guests, "guest")).green(),
+        _ => format!("● {}", counted(guests as i64, "guest")).green(),
     }];
     let urgent = |is_low| if is_low { Style::new().yellow().bold() } else { Style::new() };
     limits.push(match app.time_left().map(|left| left.as_secs()) {
@@ -67,8 +68,11 @@ fn header(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity) {
         None => "no time limit".into(),
     });
     limits.extend(app.share.max_calls.map(|budget| {
-        let left = budget.saturating_sub(activity.totals.calls);
-        Span::styled(format!("{} left", counted(left, "call")), urgent(left <= budget / 10))
+        let left = budget.saturating_sub(activity.session.calls as u64);
+        Span::styled(
+            format!("{} left", counted(left.try_into().unwrap_or(i64::MAX), "call")),
+            urgent(left <= budget / 10),
+        )
     }));
     let name = Line::from(vec!["mcpwire ".cyan().bold(), visible(&app.share.name).bold()]);
     both_ends(frame, first, name, dotted(limits));
@@ -81,10 +85,10 @@ fn header(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity) {
     if app.locked {
         tabs.push_span("  LOCKED".yellow().bold());
     }
-    let totals = activity.totals;
+    let totals = &activity.session;
     let tint = |count, style| if count > 0 { style } else { Style::new().dim() };
     let totals = dotted(vec![
-        Span::styled(counted(totals.calls, "call"), tint(totals.calls, Style::new())),
+        Span::styled(counted(totals.calls, "call").to_string(), tint(totals.calls, Style::new())),
         Span::styled(format!("{} blocked", totals.blocked), tint(totals.blocked, Style::new().red())),
         Span::styled(
             format!("{} redacted", totals.redactions),
@@ -179,7 +183,7 @@ pub fn scrolled(frame: &mut Frame<'_>, area: Rect, page: &Page, scroll: &mut Scr
 }
 
 fn more_lines(count: usize) -> Line<'static> {
-    format!(" ↓ {} ", counted(count as u64, "more line")).not_dim().yellow().bold().into_right_aligned_line()
+    format!(" ↓ {} ", counted(count as i64, "more line")).not_dim().yellow().bold().into_right_aligned_line()
 }
 
 /// `text`, made visible, in exactly `width` columns.

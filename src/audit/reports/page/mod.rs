@@ -1,5 +1,6 @@
 //! The timeline: one HTML file that holds its style, its script and a session's events.
 
+mod call_ids;
 mod translate;
 mod wirelog;
 
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 use mcpwire_engine::text::is_invisible;
 use serde_json::json;
 
+use self::call_ids::CallIds;
 use super::json::write_in_page;
 use crate::audit::event::{Direction, Event};
 use crate::audit::{Archive, Filter, SessionRow};
@@ -39,6 +41,7 @@ struct Page<'a, W> {
     started_at: i64,
     payload_limit: usize,
     count: usize,
+    call_ids: CallIds,
 }
 
 pub fn write_session(output: &mut impl Write, archive: &Archive, session: &SessionRow) -> anyhow::Result<()> {
@@ -73,7 +76,8 @@ impl<'a, W: Write> Page<'a, W> {
             output,
             &json!({"session": session.to_json(), "origin": origin, "start": session.started_at, "invisible": invisible()}),
         )?;
-        Ok(Self { output, started_at: session.started_at, payload_limit, count: 0 })
+        let call_ids = CallIds::new(origin["source"] != "MCPWire");
+        Ok(Self { output, call_ids, started_at: session.started_at, payload_limit, count: 0 })
     }
 
     /// Writes the `Stored` tuple of `web/model.js`.
@@ -97,6 +101,7 @@ impl<'a, W: Write> Page<'a, W> {
             (event.outcome, event.error_code, event.latency_us, event.size, event.listed),
             (event.redactions, &event.redacted_kinds, event.masked, u8::from(is_cut)),
             (event.fingerprint, &event.detail, event.preview, payload),
+            (self.call_ids.of(event), u8::from(event.cancels())),
         );
         write_in_page(self.output, &stored)
     }

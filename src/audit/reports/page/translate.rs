@@ -1,6 +1,6 @@
 //! Turns a wirelog into a session and its events. What MCPWire's wirelogs omit is inferred where that is certain.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::wirelog::{Line, Type, Wirelog};
 use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict};
@@ -17,6 +17,8 @@ struct Translator<'a> {
     guests_seen: i64,
     /// `redacted` lines that wait for their response.
     redactions: HashMap<(Option<i64>, &'a str), &'a Line>,
+    /// The calls that have had their first round.
+    started: HashSet<i64>,
     /// By tool: the place of its latest call, until that is answered.
     latest_call: HashMap<&'a str, usize>,
 }
@@ -67,6 +69,7 @@ impl<'a> Translator<'a> {
             preview: line.preview.as_deref(),
             detail: line.detail.as_deref().map(Into::into),
             size: line.count,
+            call: line.call,
             ..Event::new(line.at, Kind::Request)
         };
         match line.of {
@@ -96,7 +99,7 @@ impl<'a> Translator<'a> {
             }
             Type::Blocked => {
                 if let Some(call) = self.call_blocked_by(line) {
-                    (call.verdict, call.rule) = (Some(Verdict::Blocked), label);
+                    (call.verdict, call.rule, call.counted) = (Some(Verdict::Blocked), label, false);
                     return;
                 }
                 event.direction = Some(Direction::ToServer);
@@ -123,7 +126,10 @@ impl<'a> Translator<'a> {
         event.verdict = Some(Verdict::Forwarded);
         match (event.message_id, event.tool) {
             (None, _) => event.kind = Kind::Notification,
-            (_, Some(tool)) => drop(self.latest_call.insert(tool, self.events.len())),
+            (_, Some(tool)) => {
+                event.counted = event.call.is_none_or(|call| self.started.insert(call));
+                self.latest_call.insert(tool, self.events.len());
+            }
             _ => {}
         }
     }

@@ -48,6 +48,8 @@ pub struct Line {
     pub at: i64,
     pub of: Type,
     pub guest: Option<i64>,
+    /// Absent from the wirelogs of MCPWire and of mcpwire 0.1.0.
+    pub call: Option<i64>,
     /// As JSON.
     pub id: Option<String>,
     pub method: Option<String>,
@@ -170,6 +172,7 @@ fn line(object: Value<'_>, previous_at: i64) -> Option<Line> {
         at: get("ts").and_then(micros).unwrap_or(previous_at),
         of,
         guest: number("guest"),
+        call: number("call").filter(|call| *call >= 0),
         id: get("id").map(|id| String::from_utf8_lossy(id.raw()).into_owned()),
         method: text("method"),
         tool: text("tool"),

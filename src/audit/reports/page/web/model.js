@@ -1,4 +1,4 @@
-// Reads the events out of the page, and pairs each request with its response.
+// Reads the events out of the page, and makes rows of them.
 
 import { HEADER } from "./text.js";
 
@@ -6,7 +6,7 @@ import { HEADER } from "./text.js";
 /** @typedef {number | null} Count */
 /**
  * An event as the page holds it.
- * @typedef {[[number, string, Count, number], [Text, Text, Text, Text, Text], [Text, Count, Count, Count, Count], [number, Text, number, number], [Text, Text, Text, Text]]} Stored
+ * @typedef {[[number, string, Count, number], [Text, Text, Text, Text, Text], [Text, Count, Count, Count, Count], [number, Text, number, number], [Text, Text, Text, Text], [Count, number]]} Stored
  */
 /** @typedef {ReturnType<typeof unpack>} RecordedEvent */
 /**
@@ -17,6 +17,7 @@ import { HEADER } from "./text.js";
  * @property {RecordedEvent} first
  * @property {RecordedEvent | null} response
  * @property {boolean} cancelled
+ * @property {boolean} continued whether its call went on to another round
  */
 /**
  * @typedef {object} Session
@@ -26,6 +27,11 @@ import { HEADER } from "./text.js";
  * @property {string} command
  * @property {string} status
  * @property {Text} ending_detail
+ * @property {number} guests
+ * @property {number} calls
+ * @property {number} errors
+ * @property {number} blocked
+ * @property {number} redactions
  * @property {number} lost
  * @property {{allow: Text, deny: Text, confirm: boolean, confirm_tool: Text, redact: boolean, credentials_only: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, payloads: boolean, raw: boolean}} settings
  */
@@ -65,7 +71,7 @@ export function load() {
   for (const { guest, fingerprint } of events) {
     if (guest !== null && (fingerprint || !guests.has(guest))) guests.set(guest, fingerprint ?? "");
   }
-  const rows = pair(events, origin.source !== "MCPWire").sort((one, other) => one.start - other.start);
+  const rows = toRows(events).sort((one, other) => one.start - other.start);
   const end = events.reduce((latest, event) => Math.max(latest, event.at), start + 1);
   return { session, origin, start: Math.min(start, rows[0]?.start ?? start), end, rows, guests };
 }
@@ -79,6 +85,7 @@ function unpack(stored, start) {
   const [outcome, code, latency, size, listed] = stored[2];
   const [redactions, kinds, masked, cut] = stored[3];
   const [fingerprint, detail, preview, payload] = stored[4];
+  const [call, cancels] = stored[5];
   // biome-ignore format: it mirrors the tuple
   return {
     at: start + offset, kind, guest, toClient,
@@ -86,68 +93,43 @@ function unpack(stored, start) {
     outcome, code, latency, size, listed,
     redactions, kinds, masked, cut,
     fingerprint, detail, preview, payload,
+    call, cancels,
   };
 }
 
 /**
+ * A response joins the latest request of its call, and our refusal the message that was blocked.
  * @param {RecordedEvent[]} events
- * @param {boolean} guestsAreKnown
  * @returns {Row[]}
  */
-function pair(events, guestsAreKnown) {
+function toRows(events) {
   /** @type {Row[]} */
   const rows = [];
-  /** @type {Map<string, Row[]>} */
-  const waiting = new Map();
-  /** @type {Row | undefined} */
-  let blocked;
-  /** @type {(event: RecordedEvent, toClient: number, id: Text | undefined) => string} */
-  const keyOf = (event, toClient, id) => `${guestsAreKnown ? event.guest : event.tool} ${toClient} ${id}`;
+  /** @type {[Map<Count, Row>, Map<Count, Row>]} */
+  const [requests, blocked] = [new Map(), new Map()];
   for (const event of events) {
-    if (event.kind === "response" && event.verdict !== "blocked") {
-      const key = keyOf(event, 1 - event.toClient, event.id);
-      const row = event.rule ? blocked : takeNearest(waiting, key, event.at - (event.latency ?? 0));
-      if (row && !row.response) {
-        answer(row, event);
-        continue;
-      }
+    const isBlocked = event.verdict === "blocked";
+    const isAnswer = event.kind === "response" && !isBlocked;
+    const earlier = (isAnswer && event.rule ? blocked : requests).get(event.call);
+    if (isAnswer && earlier && !earlier.response) {
+      answer(earlier, event);
+      continue;
     }
+    const cancelled = isBlocked && Boolean(event.cancels);
     /** @type {Row} */
-    const row = {
-      start: event.at,
-      latency: null,
-      first: event,
-      response: null,
-      cancelled: event.rule === "cancelled",
-    };
+    const row = { start: event.at, latency: null, first: event, response: null, cancelled, continued: false };
     rows.push(row);
-    if (event.verdict === "blocked") {
-      blocked = row;
-    } else if (event.kind === "response") {
-      answer(row, event);
-    } else if (event.kind === "request") {
-      const key = keyOf(event, event.toClient, event.id);
-      // An id that is never answered may be used again and again.
-      waiting.set(key, [...(waiting.get(key) ?? []).slice(-31), row]);
-    } else if (event.method === "notifications/cancelled") {
-      const id = /"requestId":\s*("(?:[^"\\]|\\.)*"|[^,}\s]+)/.exec(event.preview ?? "")?.[1];
-      const request = waiting.get(keyOf(event, event.toClient, id))?.at(-1);
-      if (request) request.cancelled = true;
+    if (isAnswer) answer(row, event);
+    if (event.call === null) continue;
+    if (isBlocked) blocked.set(event.call, row);
+    if (event.kind === "request") {
+      if (earlier) earlier.continued = true;
+      requests.set(event.call, row);
+    } else if (earlier && event.cancels) {
+      earlier.cancelled = true;
     }
   }
   return rows;
-}
-
-/**
- * @param {Map<string, Row[]>} waiting
- * @param {string} key
- * @param {number} asked when the response says that its request came
- * @returns {Row | undefined}
- */
-function takeNearest(waiting, key, asked) {
-  const candidates = waiting.get(key) ?? [];
-  if (candidates.length <= 1) waiting.delete(key);
-  return candidates.sort((one, other) => Math.abs(other.start - asked) - Math.abs(one.start - asked)).pop();
 }
 
 /**

@@ -1,6 +1,6 @@
 // The heading: what ran, under which rules, and the totals.
 
-import { hasFailed, isBlocked, isCall, redactionsIn } from "./model.js";
+import { isCall } from "./model.js";
 import { byId, clock, counted, day, duration, element, toned, visible } from "./text.js";
 
 /** @type {Record<string, string>} */
@@ -62,7 +62,7 @@ export function showSummary(timeline) {
 }
 
 /** @param {import("./model.js").Timeline} timeline */
-function showTotals({ rows, guests, session }) {
+function showTotals({ rows, session }) {
   const calls = rows.filter((row) => isCall(row) && row.first.verdict !== "blocked");
   /** @type {(label: string, value: string) => HTMLElement} */
   const figure = (label, value) => element("div", "", element("dt", "", label), element("dd", "", value));
@@ -70,15 +70,11 @@ function showTotals({ rows, guests, session }) {
   const alert = (label, tone, count) =>
     count > 0 ? toned(tone, figure(label, counted(count))) : figure(label, "0");
   byId("totals").append(
-    ...(session.mode === "share" ? [figure("Guests", counted(guests.size))] : []),
-    figure("Calls run", counted(calls.length)),
-    alert("Errors", "error", rows.filter(hasFailed).length),
-    alert("Blocked", "blocked", rows.filter(isBlocked).length),
-    alert(
-      "Redacted",
-      "redacted",
-      rows.reduce((sum, row) => sum + redactionsIn(row), 0),
-    ),
+    ...(session.mode === "share" ? [figure("Guests", counted(session.guests))] : []),
+    figure("Calls run", counted(session.calls)),
+    alert("Errors", "error", session.errors),
+    alert("Blocked", "blocked", session.blocked),
+    alert("Redacted", "redacted", session.redactions),
     figure("Median call", percentile(sortedLatencies(calls), 0.5)),
   );
 }

@@ -7,6 +7,9 @@ import { byId, counted, element, tag, toned } from "./text.js";
 /** A guest can make up any number of names. */
 const MOST_TOOLS = 200;
 
+/** @type {(row: import("./model.js").Row) => boolean} */
+const isLastRound = (row) => !row.continued;
+
 /**
  * @param {import("./model.js").Row[]} rows
  * @param {(tool: string) => void} pick
@@ -19,11 +22,10 @@ export function showTools(rows, pick) {
     if (!byTool.has(name)) byTool.set(name, []);
     byTool.get(name)?.push(row);
   }
-  const tools = [...byTool].sort(([, one], [, other]) => other.length - one.length);
-  const most = tools[0]?.[1].length ?? 0;
-  byId("tool-rows").append(
-    ...tools.slice(0, MOST_TOOLS).flatMap(([name, calls]) => toolRows(name, calls, most, pick)),
-  );
+  const tools = [...byTool].map(([name, rounds]) => ({ name, rounds, calls: rounds.filter(isLastRound) }));
+  tools.sort((one, other) => other.calls.length - one.calls.length);
+  const most = tools[0]?.calls.length ?? 0;
+  byId("tool-rows").append(...tools.slice(0, MOST_TOOLS).flatMap((tool) => toolRows(tool, most, pick)));
   if (tools.length === 0 || tools.length > MOST_TOOLS) {
     const note =
       tools.length === 0 ? "No tool was called." : `And ${counted(tools.length - MOST_TOOLS)} more.`;
@@ -38,20 +40,19 @@ export function markPickedTool(tool) {
 }
 
 /**
- * @param {string} name
- * @param {import("./model.js").Row[]} calls
+ * @param {{name: string, rounds: import("./model.js").Row[], calls: import("./model.js").Row[]}} tool
  * @param {number} most the number of calls that fills the bar
  * @param {(tool: string) => void} pick
  * @returns {HTMLElement[]}
  */
-function toolRows(name, calls, most, pick) {
+function toolRows({ name, rounds, calls }, most, pick) {
   const button = element("button", "", name);
   button.value = name;
   button.title = button.textContent ?? "";
   button.addEventListener("click", () => pick(name));
 
   const [errors, blocked] = [calls.filter(hasFailed).length, calls.filter(isBlocked).length];
-  const redactions = calls.reduce((sum, row) => sum + redactionsIn(row), 0);
+  const redactions = rounds.reduce((sum, row) => sum + redactionsIn(row), 0);
   const share = element("div", "share");
   for (const [tone, count] of /** @type {const} */ ([
     ["ok", calls.length - errors - blocked],
@@ -67,7 +68,7 @@ function toolRows(name, calls, most, pick) {
 
   const heading = element("th", "", button);
   heading.scope = "row";
-  const latencies = sortedLatencies(calls);
+  const latencies = sortedLatencies(rounds);
   const figures = [
     counted(calls.length),
     ...[0.5, 0.95, 1].map((fraction) => percentile(latencies, fraction)),

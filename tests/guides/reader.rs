@@ -46,7 +46,7 @@ impl Reader {
             fs::create_dir_all(home.path(folder)).unwrap();
         }
         let (node, bootstrap) = home.node();
-        let example = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let example = free_address();
         let reader = Self { share: None, nodes: vec![node], bootstrap, example, home };
         reader.record_a_call();
         reader
@@ -100,6 +100,12 @@ impl Reader {
                 "FILE.wirelog" => words.push("~/session.wirelog".into()),
                 _ if word.starts_with("[--") => words.push(word.trim_matches(['[', ']']).into()),
                 _ if word == "TICKET" || host == "wire" => words.push(self.ticket()),
+                // A relay behind a web server is dialled directly here. `tests/office.rs` has the web server.
+                "127.0.0.1:6881" => {
+                    self.example = free_address();
+                    words.push(self.example.clone());
+                }
+                "wss://relay.example/mcpwire" => words.push(self.example.clone()),
                 _ if host == "0.0.0.0" || host.ends_with(".example") => words.push(self.example.clone()),
                 _ => words.push(word.replace("/home/me/", &self.home.path(""))),
             }
@@ -217,4 +223,8 @@ fn assert_stays_on_loopback(words: &[String]) {
             "{value} would leave this machine"
         );
     }
+}
+
+fn free_address() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }

@@ -4,7 +4,7 @@ mod support;
 
 use mcpwire_engine::redact::MARKER;
 use serde_json::{Value, json};
-use support::{Finished, Home, Running, Share, mock_server};
+use support::{Finished, Home, Running, mock_server};
 
 const KEY: &str = include_str!("golden/0.1.0/identity");
 const CREDENTIAL: &str = "password: swordfish-Xk29";
@@ -224,7 +224,7 @@ fn the_default_record_is_kept_from_guests_even_by_a_share_that_does_not_use_it()
     let unrecorded = [&share[..], &["--audit", "off"]].concat();
     let words = ["the record", ".local/share/mcpwire/", "add --read"];
     assert_refused(&Running::start(by_default(&share)).finish(), &words);
-    drop(Share::start(by_default(&unrecorded)));
+    drop(support::Share::start(by_default(&unrecorded)));
 
     // `wrap` has no guests, so it may serve any folder.
     let mut client = Running::start(by_default(&["wrap"]));

@@ -46,6 +46,7 @@ pub use process::{Process, Signal, Tree, conceal_values};
 pub use proxy::{BadProxyRequest, ProxyRequest, Refusal};
 pub use system::CERTIFICATE_VARIABLES;
 pub use tilde::expand_home;
+pub use trace::follow_links;
 use trace::trace;
 
 /// A policy that this machine can enforce.

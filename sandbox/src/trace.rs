@@ -42,6 +42,12 @@ pub fn trace(path: &Path) -> Traced {
     traced
 }
 
+/// Where `path` leads, or will once it exists, and the place of each link on the way.
+pub fn follow_links(path: &Path) -> (PathBuf, Vec<PathBuf>) {
+    let Traced { real, links, .. } = trace(std::path::absolute(path).as_deref().unwrap_or(path));
+    (real, links.into_iter().map(|link| link.at).collect())
+}
+
 impl Traced {
     fn follow(&mut self, path: &Path) {
         for component in path.components() {

@@ -5,14 +5,14 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use mcpwire_sandbox::follow_links;
 
 use super::values::expand_home;
 use crate::UsageError;
 use crate::text::command_line;
 
-/// As many links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
 /// How many entries of a named folder are looked at for links, nearest the top first.
 const MAX_ENTRIES: usize = 10_000;
 const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "cmd", "powershell", "pwsh"];
@@ -31,8 +31,7 @@ pub fn check(command: &[OsString], files: &[OwnFile]) -> Result<(), UsageError> 
     // Each file, and each link on the way to it, can be reached from every folder above it.
     let mut ways_in = Vec::new();
     for file in files {
-        let mut places = Vec::new();
-        let real = resolve(&file.path, &mut places);
+        let (real, places) = follow_links(&file.path);
         let folders = [&real].into_iter().chain(&places).flat_map(|place| place.ancestors());
         ways_in.extend(folders.map(|folder| (file_id(folder), folder.to_owned(), file)));
     }
@@ -41,7 +40,7 @@ pub fn check(command: &[OsString], files: &[OwnFile]) -> Result<(), UsageError> 
         let found = ways_in.iter().find(|(its_id, way, _)| way == path || (id.is_some() && *its_id == id));
         found.map(|(.., file)| *file)
     };
-    let mut named: Vec<_> = named_paths(command).iter().map(|path| resolve(path, &mut Vec::new())).collect();
+    let mut named: Vec<_> = named_paths(command).iter().map(|path| follow_links(path).0).collect();
     named.sort();
     named.dedup();
     for path in named {
@@ -49,7 +48,7 @@ pub fn check(command: &[OsString], files: &[OwnFile]) -> Result<(), UsageError> 
             return Err(refusal(&path, None, file));
         }
         for (entry, is_link) in entries(&path) {
-            let target = if is_link { resolve(&entry, &mut Vec::new()) } else { entry.clone() };
+            let target = if is_link { follow_links(&entry).0 } else { entry.clone() };
             if let Some(file) = leads_to(&target) {
                 return Err(refusal(&path, Some(&entry), file));
             }
@@ -136,23 +135,6 @@ fn spellings(text: &str) -> [PathBuf; 2] {
         }
     }
     [text.into(), if expanded.is_empty() { text.into() } else { expand_home(Path::new(&expanded)) }]
-}
-
-/// Where `path` leads, or will once it exists. The place of each link on the way is added to `links`.
-fn resolve(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
-    let mut real = PathBuf::new();
-    for component in std::path::absolute(path).as_deref().unwrap_or(path).components() {
-        if component == Component::ParentDir {
-            real.pop();
-            continue;
-        }
-        real.push(component);
-        if let Some(target) = real.read_link().ok().filter(|_| links.len() < MAX_LINKS) {
-            links.push(real.clone());
-            real = resolve(&real.with_file_name("").join(target), links);
-        }
-    }
-    real
 }
 
 /// The first entries under `folder`, and whether each is a symbolic link. Those are not followed.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, bail, ensure};
+use mcpwire_sandbox::follow_links;
 use serde_json::Value;
 
 use super::launch::{Launch, Relaunch, Role};
@@ -196,7 +197,8 @@ impl ClientConfig {
             file::read(&self.path)? == self.original,
             "{shown} changed just now, and was left alone; try again"
         );
-        let real = file::resolve(&self.path);
+        // Replacing the file that a link leads to keeps the link.
+        let (real, _) = follow_links(&self.path);
         let written = if self.is_spent { std::fs::remove_file(&real) } else { file::replace(&real, &text) };
         written
             .with_context(|| format!("cannot write {shown} (--dry-run shows the change to make by hand)"))?;
@@ -207,7 +209,7 @@ impl ClientConfig {
     }
 
     pub fn others_can_read(&self) -> bool {
-        file::others_can_read(&file::resolve(&self.path))
+        file::others_can_read(&follow_links(&self.path).0)
     }
 
     fn left_alone(&self) -> String {

@@ -2,14 +2,11 @@
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail};
 
 use crate::private;
-
-/// As many as Linux follows.
-const MAX_LINKS: usize = 40;
 
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> anyhow::Result<Option<String>> {
@@ -21,16 +18,6 @@ pub fn read(path: &Path) -> anyhow::Result<Option<String>> {
         }
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
-}
-
-/// The file that `path` leads to, which need not exist yet. Replacing that one keeps the links.
-pub fn resolve(path: &Path) -> PathBuf {
-    let mut path = path.to_owned();
-    for _ in 0..MAX_LINKS {
-        let Ok(target) = fs::read_link(&path) else { break };
-        path = path.with_file_name("").join(target);
-    }
-    path
 }
 
 /// A new file is its owner's alone. One that exists keeps its permissions and its owner.

@@ -152,10 +152,16 @@ async fn serve(
     let (console, mut audit) = if console::available() && !config.share.plain {
         let share = console::Share {
             name: invitation.name.clone(),
-            ticket: invitation.ticket.clone(),
-            config: invitation.config_text(),
-            command: config.masker().command(&config.command),
-            rules: config.summary(),
+            ticket: Some(console::Invited {
+                ticket: invitation.ticket.clone(),
+                config: invitation.config_text(),
+            }),
+            invitations: None,
+            servers: vec![console::Server {
+                name: invitation.name.clone(),
+                command: config.masker().command(&config.command),
+                rules: config.summary(),
+            }],
             expires: quota.ttl.map(|ttl| SystemTime::now() + ttl),
             max_calls: calls_left,
             is_locked,

@@ -119,8 +119,12 @@ impl App {
         }
         self.status = None;
         match key.code {
-            KeyCode::Char('t') => Some(Effect::Copy { what: "ticket", text: self.share.ticket.clone() }),
-            KeyCode::Char('c') => Some(Effect::Copy { what: "config", text: self.share.config.clone() }),
+            KeyCode::Char('t') => {
+                Some(Effect::Copy { what: "ticket", text: self.share.ticket.clone()?.ticket })
+            }
+            KeyCode::Char('c') => {
+                Some(Effect::Copy { what: "config", text: self.share.ticket.clone()?.config })
+            }
             KeyCode::Char('l') => {
                 self.locked = !self.locked;
                 let status =

@@ -12,49 +12,32 @@ mod pick;
 mod plain;
 mod prompts;
 mod run;
+mod share;
 mod terminal;
 mod view;
 
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
-use std::time::SystemTime;
 
 use anyhow::Context;
 use mcpwire_runtime_smol::Operator;
 
 use self::activity::Activity;
 use self::run::Event;
+#[allow(unused_imports)]
+pub use self::share::Invitations;
 use self::terminal::Screen;
 pub use self::{
     pick::rules::{choose_rules, require_terminal},
     plain::{ask_plainly, can_ask},
+    share::{Invited, Server, Share},
     terminal::available,
 };
 use crate::audit::sinks::{Batch, Sink};
 
 /// Masking a larger result only to show its start would slow a busy share.
 const LARGEST_RESULT: usize = 64 << 10;
-
-/// What the console shows of a share that does not change while it runs.
-pub struct Share {
-    /// The name that guests give it.
-    pub name: String,
-    /// The `wire://` ticket.
-    pub ticket: String,
-    /// What a guest adds to an MCP client.
-    pub config: String,
-    /// The server's command line.
-    pub command: String,
-    /// The rules in force, one line each.
-    pub rules: Vec<String>,
-    /// When the share ends by itself.
-    pub expires: Option<SystemTime>,
-    /// What was left of the call budget at the start.
-    pub max_calls: Option<u64>,
-    /// Whether it starts locked, as its last run left it.
-    pub is_locked: bool,
-}
 
 /// The running console. Dropping it gives the terminal back.
 pub struct Console {
@@ -70,6 +53,13 @@ impl Console {
         let feed = Feed { activity: Arc::default(), events };
         let thread = run::spawn(screen, share, operator, feed.clone(), inbox);
         Ok((Self { feed: feed.clone(), thread: Some(thread) }, Box::new(feed)))
+    }
+
+    /// A function that replaces the servers and rules on show, as a reload must. It never blocks.
+    #[allow(dead_code)]
+    pub fn updater(&self) -> impl Fn(Vec<Server>) + Clone + Send + use<> {
+        let events = self.feed.events.clone();
+        move |servers| drop(events.send(Event::Servers(servers)))
     }
 
     /// Gives the terminal back and prints what the share came to. Call it after the last record.

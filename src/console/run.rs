@@ -13,7 +13,7 @@ use ratatui::crossterm::event::{self, Event as Input, KeyEvent};
 
 use super::app::{App, Effect};
 use super::terminal::Screen;
-use super::{Feed, Share, clipboard, view};
+use super::{Feed, Server, Share, clipboard, view};
 
 /// Traffic is drawn at most this often. Keys are drawn at once.
 const FRAME: Duration = Duration::from_millis(80);
@@ -25,6 +25,8 @@ pub enum Event {
     Question(Question),
     /// There are records that have not been drawn.
     Activity,
+    /// The share was reloaded, and now offers these.
+    Servers(Vec<Server>),
     /// Something for the status line.
     Status(String),
     Close,
@@ -112,6 +114,7 @@ fn run(
                 app.handle_question(question);
                 wanted += FRAME;
             }
+            Some(Event::Servers(servers)) => app.share.servers = servers,
             Some(Event::Status(status)) => app.say(status),
             Some(Event::Key(key, at)) => {
                 let effect = app.handle_key(key, at, &feed.activity());

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use mcpwire_http::Address;
 
 use crate::{UsageError, commands, startup_error};
 
@@ -40,6 +41,8 @@ enum Command {
     Demo(commands::demo::Args),
     Tools(commands::tools::Args),
     Call(commands::call::Args),
+    Login(commands::login::Args),
+    Logout(commands::logout::Args),
     Install(commands::install::Args),
     Uninstall(commands::uninstall::Args),
     Sessions(commands::sessions::Args),
@@ -81,6 +84,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Demo(args) => commands::demo::run(args),
         Command::Tools(args) => commands::tools::run(args),
         Command::Call(args) => commands::call::run(args),
+        Command::Login(args) => commands::login::run(args),
+        Command::Logout(args) => commands::logout::run(args),
         Command::Install(args) => commands::install::run(args),
         Command::Uninstall(args) => commands::uninstall::run(args),
         Command::Sessions(args) => commands::sessions::run(args),
@@ -104,5 +109,21 @@ fn arguments() -> Vec<OsString> {
     if names_no_command && arguments.iter().any(|argument| argument == "--") {
         arguments.insert(1, "wrap".into());
     }
+    move_url_last(&mut arguments);
     arguments
+}
+
+/// Whatever follows a server's command is the server's. A URL takes no arguments, so what follows it is ours.
+fn move_url_last(arguments: &mut [OsString]) {
+    let is_url = |word: &OsString| word.to_str().is_some_and(Address::is_url);
+    if !arguments.iter().rev().skip(1).any(is_url) {
+        return;
+    }
+    let Ok(matches) = Cli::command().ignore_errors(true).try_get_matches_from(&*arguments) else { return };
+    let Some(("share" | "wrap", matches)) = matches.subcommand() else { return };
+    let Some(at) = matches.get_raw("command").map(|words| arguments.len() - words.len()) else { return };
+    if is_url(&arguments[at]) {
+        let start = if arguments[at - 1] == "--" { at - 1 } else { at };
+        arguments[start..].rotate_left(at + 1 - start);
+    }
 }

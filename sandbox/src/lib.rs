@@ -37,7 +37,7 @@ pub use environment::Variables;
 pub use error::{GrantReplaced, PolicyError, SandboxError, SpawnError};
 use host_info::{ExtraNeeds, HostInfo};
 pub use launcher::Launcher;
-pub use network::{Allowlist, Network, Target};
+pub use network::{Allowlist, Network, Target, is_public};
 pub use os::diagnose;
 use package::Package;
 use plan::Plan;

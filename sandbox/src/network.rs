@@ -134,8 +134,8 @@ impl Host {
     }
 }
 
-/// Follows IANA's special-purpose address registries.
-fn is_public(address: IpAddr) -> bool {
+/// Whether `address` is one on the internet, by IANA's special-purpose address registries.
+pub fn is_public(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => {
             let special = matches!(

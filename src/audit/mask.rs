@@ -13,6 +13,7 @@ use memchr::memmem;
 
 use super::tickets::Tickets;
 use super::{Entry, RecordFlags, Session};
+use crate::config::remote::CREDENTIALS;
 
 /// The length of a preview in characters, as in MCPWire's wirelog.
 const PREVIEW: usize = 200;
@@ -47,6 +48,7 @@ impl Masker {
             patterns: flags.patterns.clone(),
             server_environment: session.environment.clone(),
             server_command: session.command.clone(),
+            credentials: CREDENTIALS.clone(),
             ..Rules::default()
         };
         Self::with_rules((!flags.audit_raw).then_some(rules), tickets)

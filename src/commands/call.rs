@@ -14,13 +14,13 @@ use crate::text::{visible_json, visible_lines};
 /// It prints the result's text, and exits with status 1 if the call was refused or the tool failed.
 #[derive(clap::Args)]
 #[command(
-    override_usage = "mcpwire call [OPTIONS] <TICKET> <TOOL> [JSON]\n       mcpwire call [OPTIONS] <TOOL> [JSON] -- <CMD>..."
+    override_usage = "mcpwire call [OPTIONS] <TICKET|URL> <TOOL> [JSON]\n       mcpwire call [OPTIONS] <TOOL> [JSON] -- <CMD>..."
 )]
 #[command(after_help = r#"Examples:
   mcpwire call wire://TICKET read_file '{"path": "report.txt"}'
   mcpwire call --json list_tables -- uvx --with 'mcp<2' mcp-server-sqlite --db-path app.db"#)]
 pub struct Args {
-    /// The share's ticket, the tool's name, and its arguments as a JSON object (- reads them from stdin)
+    /// The share's ticket or a server's URL, the tool's name, and its arguments as a JSON object (- reads them from stdin)
     #[arg(required = true, num_args = 1..=3, value_name = "TICKET TOOL JSON")]
     words: Vec<String>,
 

@@ -7,6 +7,8 @@ pub mod doctor;
 pub mod export;
 pub mod install;
 pub mod join;
+pub mod login;
+pub mod logout;
 pub mod man;
 pub mod node;
 pub mod prune;

@@ -7,9 +7,8 @@ use std::time::{Duration, SystemTime};
 use mcpwire_engine::record::Severity;
 use mcpwire_engine::rules::{Grant, Principal, Rules};
 use mcpwire_engine::{Event, ExitReason};
-use mcpwire_runtime_smol::endpoints::{Guests, Processes};
+use mcpwire_runtime_smol::endpoints::Guests;
 use mcpwire_runtime_smol::{Operator, RecordSink, Signals, Wiring, block_on, drive};
-use mcpwire_sandbox::Launcher;
 use mcpwire_transports::Host;
 use smol::Timer;
 use smol::future::FutureExt;
@@ -18,6 +17,7 @@ use crate::UsageError;
 use crate::audit::{Audit, Mode};
 use crate::config::identity_file::IdentityFile;
 use crate::config::quota_file::QuotaFile;
+use crate::config::server::Server;
 use crate::config::{Config, Flags, Misplaced, Storage, Typed};
 use crate::console::{self, Console};
 use crate::invitations::Invitation;
@@ -40,10 +40,11 @@ const NOBODY_TO_ASK: &str = "There is no terminal to ask on, so every call that 
   mcpwire share --allow read_file,list_directory --redact-secrets --ttl 30m \\
     -- npx -y @modelcontextprotocol/server-filesystem ~/docs
   mcpwire share --confirm --max-calls 20 --write ~/data \\
-    -- uvx --with 'mcp<2' mcp-server-sqlite --db-path ~/data/app.db")]
+    -- uvx --with 'mcp<2' mcp-server-sqlite --db-path ~/data/app.db
+  mcpwire share --read-only https://mcp.example.com/mcp")]
 pub struct Args {
-    /// The server's command line
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    /// The server's command line, or its URL
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD|URL")]
     command: Vec<OsString>,
 
     /// Choose the tools and the limits from a checklist
@@ -60,9 +61,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(UsageError(flag.to_string()).into());
     }
     let mut config = Config::load(Mode::Share, &args.flags.0)?;
-    let confinement = config.confine(&args.command)?;
-    if let Some(plan) = confinement.explain() {
-        return crate::print(&plan);
+    let plan = config.server(&args.command)?;
+    if let Some(explanation) = plan.explain() {
+        return crate::print(&explanation);
     }
     if args.pick {
         console::require_terminal()?;
@@ -81,10 +82,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(shares) = settings.shares() {
         network.receive_window = network.receive_window.min(shares.receive_window as u64);
     }
-    let mut warnings = confinement.notices();
+    let mut warnings = plan.notices();
     warnings.extend(misplaced.map(|flag| flag.to_string()));
     let spinner = Spinner::start("Preparing the server");
-    let launcher = confinement.launcher().map_err(|error| check::explain(error, &config, &warnings))?;
+    let server = plan.prepare().map_err(|error| check::explain(error, &config, &warnings))?;
     let mut signals = Signals::catch()?;
 
     block_on(async {
@@ -92,7 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let host = Host::start(network).await?;
         let shared = async {
             spinner.say("Starting the server to list its tools (the first time, npx or uvx downloads it)");
-            let tools = check::try_server(&mut config, &launcher, &mut signals, &mut warnings).await?;
+            let tools = check::try_server(&mut config, &server, &mut signals, &mut warnings).await?;
             spinner.say("Publishing the address");
             wait_for_publication(&host, &mut signals).await?;
             drop(spinner);
@@ -105,7 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             if let Some(tools) = &tools {
                 warnings.extend(check::check_names(&config.rules_by_name(), tools)?);
             }
-            serve(config, &host, launcher, quota_file, &mut signals, warnings).await
+            serve(config, &host, server, quota_file, &mut signals, warnings).await
         };
         let shared = shared.await;
         host.shutdown().await;
@@ -132,7 +133,7 @@ async fn wait_for_publication(host: &Host, signals: &mut Signals) -> Result<(), 
 async fn serve(
     config: Config,
     host: &Host,
-    launcher: Launcher,
+    server: Server,
     mut quota_file: Option<QuotaFile>,
     signals: &mut Signals,
     mut warnings: Vec<String>,
@@ -188,7 +189,7 @@ async fn serve(
         listener: &mut Guests::new(host, settings.max_connections, config.host.is_persistent()),
         settings,
         setup: vec![Event::Lock(is_locked), Event::Grant(Principal::default(), grant)],
-        servers: &mut Processes::prestarted(launcher),
+        servers: server.servers().as_mut(),
         sink: &mut audit,
         store: &mut Storage { pins: config.pin_file(), quota: quota_file },
         signals,

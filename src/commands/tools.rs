@@ -13,10 +13,11 @@ const SUMMARY_LENGTH: usize = 70;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpwire tools wire://TICKET
+  mcpwire tools https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
   mcpwire tools --json -- npx -y @modelcontextprotocol/server-filesystem ~/docs")]
 pub struct Args {
-    /// The share's ticket
-    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    /// The share's ticket, or a server's URL
+    #[arg(value_name = "TICKET|URL", required_unless_present = "command", conflicts_with = "command")]
     ticket: Option<String>,
 
     /// Print {"tools": [...]} with the whole definitions

@@ -1,4 +1,4 @@
-//! `mcpwire wrap`: the engine between a local client and a local server.
+//! `mcpwire wrap`: the engine between a local client and its server.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -7,47 +7,54 @@ use std::process::{ExitCode, ExitStatus};
 use mcpwire_engine::Event;
 use mcpwire_engine::record::{ExitReason, Severity};
 use mcpwire_engine::rules::{Grant, Principal};
-use mcpwire_runtime_smol::endpoints::{Processes, stdio};
+use mcpwire_runtime_smol::endpoints::{LastStatus, Processes, Servers, stdio};
 use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, block_on, drive};
 
 use crate::audit::{Audit, Mode};
+use crate::config::proxy::ProxyFlags;
 use crate::config::sandbox::FAILURE_HINT;
+use crate::config::server::Server;
 use crate::config::{Config, Misplaced, Storage, Typed, WrapFlags};
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
 
-/// Stand between a client and a local server, to record it, rule it and confine it
+/// Stand between a client and a server, to record it, rule it and confine it
 ///
 /// With no rules every message passes unchanged, and is recorded. `mcpwire -- CMD` means the same.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpwire wrap -- npx -y @modelcontextprotocol/server-filesystem ~/docs
   mcpwire wrap --read-only --redact-secrets node server.js
-  mcpwire wrap --read ~/docs --net api.github.com -- uvx some-server")]
+  mcpwire wrap --read ~/docs --net api.github.com -- uvx some-server
+  mcpwire wrap https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'")]
 pub struct Args {
     /// The name of this server in the record [default: taken from the command]
     #[arg(long)]
     name: Option<String>,
 
-    /// The server's command line
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    /// The server's command line, or its URL
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD|URL")]
     command: Vec<OsString>,
 
     #[command(flatten)]
     flags: Typed<WrapFlags>,
+
+    // `flags` takes in what is typed for these too.
+    #[command(flatten)]
+    _proxy: ProxyFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut config = Config::load(Mode::Wrap, &args.flags.0)?;
-    let confinement = config.confine(&args.command)?;
-    if let Some(plan) = confinement.explain() {
-        return crate::print(&plan);
+    let plan = config.server(&args.command)?;
+    if let Some(explanation) = plan.explain() {
+        return crate::print(&explanation);
     }
     let rules = config.engine_rules()?;
     let misplaced = Misplaced::find(&args.command).filter(|flag| !flag.is_separated);
-    let notices = confinement.notices().into_iter().chain(misplaced.map(|flag| flag.to_string()));
-    let launcher = confinement.launcher()?;
+    let notices = plan.notices().into_iter().chain(misplaced.map(|flag| flag.to_string()));
+    let server = plan.prepare()?;
 
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
     let name = args
@@ -63,13 +70,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     notices.for_each(|notice| audit.notice(Severity::Warning, notice));
 
     let mut signals = Signals::catch()?;
-    let mut servers = Processes::transparent(launcher)?;
-    let status = servers.last_status();
+    let (status, mut servers): (_, Box<dyn Servers>) = match server {
+        Server::Command(launcher) => {
+            let processes = Processes::transparent(launcher)?;
+            (processes.last_status(), Box::new(processes))
+        }
+        remote => (LastStatus::default(), remote.servers()),
+    };
     let reason = block_on(drive(Wiring {
         settings: config.settings()?,
         setup: vec![Event::Grant(Principal::default(), grant)],
         listener: &mut stdio()?,
-        servers: &mut servers,
+        servers: servers.as_mut(),
         sink: &mut audit,
         store: &mut Storage::for_pins(config.pin_file()),
         signals: &mut signals,

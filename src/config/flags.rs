@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::network::HostFlags;
+use super::remote::{self, HeaderFlags};
 use super::sandbox::ConfinementFlags;
 use super::values::Size;
 use super::{Layer, RecordFlags, RuleFlags};
@@ -39,6 +40,9 @@ pub struct WrapFlags {
 
     #[command(flatten)]
     pub(super) sandbox: ConfinementFlags,
+
+    #[command(flatten)]
+    pub(super) headers: HeaderFlags,
 
     #[command(flatten)]
     pub(super) record: RecordFlags,
@@ -112,10 +116,12 @@ pub struct Misplaced {
 }
 
 impl Misplaced {
-    /// Looks for the flags that protect something. Names such as `--port` and `--verbose` are as often a server's own.
+    /// Looks for the flags that protect something. Names such as `--header` and `--verbose` are as often a server's own.
     pub fn find(command: &[OsString]) -> Option<Self> {
         let wrap = WrapFlags::augment_args(Command::new("wrap"));
-        let guards = wrap.get_arguments().filter(|flag| flag.get_help_heading() != Some("Record"));
+        let guards = wrap
+            .get_arguments()
+            .filter(|flag| !matches!(flag.get_help_heading(), Some("Record" | remote::HEADING)));
         let mut names: Vec<_> =
             guards.flat_map(|flag| flag.get_long_and_visible_aliases()).flatten().collect();
         names.extend(["pick", "max-memory"]);

@@ -11,8 +11,10 @@ mod policy_file;
 pub mod proxy;
 pub mod quota_file;
 mod record;
+pub mod remote;
 mod rules;
 pub mod sandbox;
+pub mod server;
 mod storage;
 pub mod values;
 
@@ -35,6 +37,7 @@ use self::pin_file::PinFile;
 use self::policy_file::PolicyFile;
 use self::quota_file::QuotaFile;
 pub use self::record::{Level, RecordFlags};
+use self::remote::{CREDENTIALS, HeaderFlags};
 use self::rules::globs;
 pub use self::rules::{Redaction, RuleFlags};
 use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
@@ -54,7 +57,11 @@ pub struct Config {
     pub record: RecordFlags,
     pub host: HostFlags,
     pub share: ShareFlags,
+    headers: HeaderFlags,
+    /// The server's command line, or its URL alone.
     pub command: Vec<String>,
+    /// Set if the server is a URL.
+    remote_name: Option<String>,
     /// The variables whose values the server could learn.
     environment: Vec<(String, String)>,
     policy_file: Option<PathBuf>,
@@ -92,7 +99,9 @@ impl Config {
             record: RecordFlags { patterns: file.patterns, ..wrap.record },
             host,
             share,
+            headers: wrap.headers,
             command: Vec::new(),
+            remote_name: None,
             environment: Vec::new(),
             policy_file: wrap.policy.into_iter().next(),
             layers,
@@ -110,7 +119,7 @@ impl Config {
     }
 
     /// Settles how `command` will be run on this machine, and which variables it gets.
-    pub fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
+    fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
         let named = self.sandbox.variables()?;
         let mut own_files = self.own_files(&named);
         let mut private_files: Vec<_> = data_folder().into_iter().collect();
@@ -118,6 +127,8 @@ impl Config {
             .extend(own_files.iter().chain(&self.record.database_files()).map(|file| file.path.clone()));
         if self.mode == Mode::Share && !self.sandbox.wants_sandbox() {
             own_files.extend(self.record.stored_files());
+            let logins = remote::logins_folder().filter(|folder| folder.exists());
+            own_files.extend(logins.map(|path| OwnFile { path, what: "the logins in", setting: None }));
             exposure::check(command, &own_files)?;
         }
         let scope = match self.mode {
@@ -179,7 +190,7 @@ impl Config {
     pub fn engine_rules(&self) -> anyhow::Result<Rules> {
         Ok(Rules {
             pins: self.pin_file().as_ref().map(PinFile::load).transpose()?,
-            redactor: (self.redaction() != Redaction::Off)
+            redactor: (self.redaction() != Redaction::Off || self.lends_credentials())
                 .then(|| self.redactor())
                 .transpose()?
                 .map(Into::into),
@@ -201,13 +212,25 @@ impl Config {
         if self.redaction() == Redaction::Credentials {
             skip.extend(PERSONAL_KINDS.map(String::from));
         }
+        if self.lends_credentials() {
+            if self.redaction() == Redaction::Off {
+                skip.extend(redact::kinds().map(|(name, _)| name.to_owned()));
+            }
+            skip.retain(|kind| !kind.trim().eq_ignore_ascii_case("server-secret"));
+        }
         let rules = redact::Rules {
             skip,
             patterns: self.record.patterns.clone(),
             server_environment: self.environment.clone(),
             server_command: self.command.clone(),
+            credentials: CREDENTIALS.clone(),
         };
         Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))
+    }
+
+    /// Whether guests reach a remote server with the host's headers or tokens, which no flag lets them see.
+    fn lends_credentials(&self) -> bool {
+        self.remote_name.is_some() && self.mode != Mode::Wrap
     }
 
     /// A masker like that of the logs, for text that is shown to the host.
@@ -223,8 +246,11 @@ impl Config {
         lines
     }
 
-    /// What the server is called: `X` for `server-X`, `mcp-server-X` or `X-mcp` in its command.
+    /// What the server is called: `X` for `server-X`, `mcp-server-X` or `X-mcp` in its command, or after its host.
     pub fn server_name(&self) -> Option<&str> {
+        if self.remote_name.is_some() {
+            return self.remote_name.as_deref();
+        }
         self.command.iter().filter(|word| !word.starts_with('-')).find_map(|word| {
             let file = word.rsplit(['/', '\\']).next()?.split(['@', '=', '.']).next()?;
             let name = file

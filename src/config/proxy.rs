@@ -7,10 +7,11 @@ use mcpwire_transports::{Connector, Proxy};
 use super::network::{HEADING, given, mistake};
 use crate::UsageError;
 
-/// How a relay is reached.
+/// How a relay or a remote server is reached.
 #[derive(Clone, Default, clap::Args)]
+#[command(about = None, long_about = None)]
 pub struct ProxyFlags {
-    /// The HTTP proxy that leads to a relay, or `none` [default: $HTTPS_PROXY]
+    /// The HTTP proxy that leads to a relay or a URL, or `none` [default: $HTTPS_PROXY]
     #[arg(long, value_name = "URL", help_heading = HEADING)]
     pub proxy: Option<String>,
 
@@ -18,7 +19,7 @@ pub struct ProxyFlags {
     #[arg(long, value_name = "LIST", help_heading = HEADING)]
     pub no_proxy: Vec<String>,
 
-    /// Certificates (PEM) to trust besides the system's, for a wss:// relay or an https:// proxy
+    /// Certificates (PEM) to trust besides the system's, for an https:// URL or proxy, or a wss:// relay
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     pub ca_file: Option<PathBuf>,
 }

@@ -7,12 +7,11 @@ use indicatif::{ProgressBar, ProgressFinish};
 use mcpwire_engine::Settings;
 use mcpwire_engine::rules::Rules;
 use mcpwire_runtime_smol::Signals;
-use mcpwire_runtime_smol::endpoints::Processes;
-use mcpwire_sandbox::Launcher;
 
 use crate::UsageError;
 use crate::config::Config;
 use crate::config::sandbox::FAILURE_HINT;
+use crate::config::server::Server;
 use crate::config::values::nearest;
 use crate::mcp_client::{Connector, Era, Interrupted, Tool};
 
@@ -36,7 +35,7 @@ impl Spinner {
 /// Starts the server once and lists its tools, which also fills a new pin file. `None` under `--no-check`.
 pub async fn try_server(
     config: &mut Config,
-    launcher: &Launcher,
+    server: &Server,
     signals: &mut Signals,
     warnings: &mut Vec<String>,
 ) -> anyhow::Result<Option<Vec<Tool>>> {
@@ -45,7 +44,8 @@ pub async fn try_server(
     }
     // A guest's roots are withheld, and some servers offer other tools to a client that has them.
     let settings = Settings { trust_server: false, ..Settings::wrap() };
-    let mut connector = Connector { settings, servers: &mut Processes::new(launcher.clone()), signals };
+    let mut servers = server.own_servers();
+    let mut connector = Connector { settings, servers: servers.as_mut(), signals };
     match connector.list_and_pin(Era::Auto, config.pin_file().as_ref()).await {
         Ok((tools, differences)) => {
             // What was accepted is what the host has just been shown, not whatever a guest is shown later.

@@ -1,11 +1,13 @@
 //! As much of an MCP client as it takes to list tools and call one, in any protocol revision.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use mcpwire_engine::wire::json::{self, Dialect, Document};
 use mcpwire_engine::wire::page_of;
+use mcpwire_http::{FAILED, LOGIN_NEEDED};
 use mcpwire_runtime_smol::endpoints::Conversation;
 use mcpwire_transports::timer::within;
 use serde::Serialize;
@@ -25,13 +27,24 @@ pub struct Silence(Duration);
 
 /// The other side's error response.
 #[derive(Debug, thiserror::Error)]
-#[error("{message} (error {code}){}", .data.as_ref().map_or(String::new(), |data| format!(": {data}")))]
 pub struct Refused {
     code: i64,
     message: String,
     data: Option<String>,
     /// All of it, as it was written.
     pub json: String,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { code, message, data, .. } = self;
+        match data {
+            // It ends in a command, to be copied.
+            _ if *code == LOGIN_NEEDED => formatter.write_str(message),
+            Some(data) => write!(formatter, "{message} (error {code}): {data}"),
+            None => write!(formatter, "{message} (error {code})"),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -67,6 +80,10 @@ fn params<const N: usize>(members: [(&'static str, Value); N]) -> Params {
     members.into_iter().map(|(key, value)| (key, to_raw_value(&value).unwrap_or_default())).collect()
 }
 
+fn code_of(error: &anyhow::Error) -> Option<i64> {
+    error.downcast_ref().map(|refused: &Refused| refused.code)
+}
+
 impl Client {
     pub(super) async fn connect(
         conversation: Conversation,
@@ -79,13 +96,20 @@ impl Client {
         }
         match client.ask("initialize", params(client.introduction.handshake())).await {
             Ok(_) => client.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?,
+            Err(error) if code_of(&error) == Some(LOGIN_NEEDED) => return Err(error),
             Err(error) if era == Era::Auto && error.is::<Refused>() => {
                 client.is_stateless = true;
-                client.ask("server/discover", Params::new()).await.map_err(|_| {
-                    error.context("it refuses both `initialize` and `server/discover`; is it an MCP server?")
+                client.ask("server/discover", Params::new()).await.map_err(|second| {
+                    match [&error, &second].map(code_of) {
+                        [Some(FAILED), _] => error,
+                        [_, Some(FAILED | LOGIN_NEEDED)] => second,
+                        _ => error.context(
+                            "it refuses both `initialize` and `server/discover`; is it an MCP server?",
+                        ),
+                    }
                 })?;
             }
-            Err(error) if error.is::<Refused>() => {
+            Err(error) if code_of(&error).is_some_and(|code| code != FAILED) => {
                 return Err(error.context("it refuses `initialize`; try --era auto"));
             }
             Err(error) => return Err(error),

@@ -1,9 +1,10 @@
-//! What `tools` and `call` talk to: a share, or a command.
+//! What `tools` and `call` talk to: a share, a URL or a command.
 
 use std::ffi::OsString;
 
 use anyhow::anyhow;
 use mcpwire_engine::Settings;
+use mcpwire_http::{Address, Audience};
 use mcpwire_runtime_smol::endpoints::{Processes, Servers};
 use mcpwire_runtime_smol::{Signals, block_on};
 use mcpwire_sandbox::Launcher;
@@ -13,7 +14,9 @@ use super::{Client, Connector, Era, Interrupted, Introduction, Tool};
 use crate::UsageError;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::PinFlags;
+use crate::config::remote::HeaderFlags;
 use crate::config::sandbox::inheritable;
+use crate::config::server::url_in;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -30,11 +33,14 @@ pub struct Target {
     pins: PinFlags,
 
     #[command(flatten)]
+    headers: HeaderFlags,
+
+    #[command(flatten)]
     network: GuestFlags,
 }
 
 impl Target {
-    /// Runs `script` against the share with this ticket, or else against the command.
+    /// Runs `script` against the share with this ticket or the server at this URL, or else against the command.
     pub fn run<T>(
         &self,
         ticket: Option<&str>,
@@ -56,8 +62,17 @@ impl Target {
         ticket: Option<&str>,
         talk: impl AsyncFnOnce(&mut Connector<'_>) -> anyhow::Result<(T, Vec<String>)>,
     ) -> anyhow::Result<T> {
-        let (settings, mut servers): (_, Box<dyn Servers>) = match ticket {
-            Some(ticket) => {
+        let url = ticket.filter(|word| Address::is_url(word)).or(url_in(&self.command)?);
+        if url.is_none() {
+            self.headers.check_unused()?;
+        }
+        let (settings, mut servers): (_, Box<dyn Servers>) = match (url, ticket) {
+            (Some(url), _) => {
+                let (settings, remote) = (Settings::wrap(), self.headers.resolve(url, &self.network.proxy)?);
+                let servers = remote.open(settings.max_message).servers(Audience::Owner);
+                (settings, servers)
+            }
+            (None, Some(ticket)) => {
                 let hint =
                     |mistake| UsageError(format!("{mistake}\nFor a server's command, put -- before it."));
                 let ticket = crate::parse_ticket(ticket).map_err(hint)?;
@@ -65,7 +80,7 @@ impl Target {
                 let settings = Settings { allow_sampling: true, ..Settings::join() };
                 (settings, Box::new(Dialer::new(ticket, self.network.resolve()?)))
             }
-            None => {
+            (None, None) => {
                 (Settings::wrap(), Box::new(Processes::new(Launcher::new(&self.command, inheritable(None)))))
             }
         };

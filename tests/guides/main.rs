@@ -12,6 +12,9 @@ mod support;
 #[path = "../console/terminal.rs"]
 #[allow(dead_code, reason = "the console's tests use the rest")]
 mod terminal;
+#[path = "../http/web.rs"]
+#[allow(dead_code, reason = "the HTTP tests use the rest")]
+mod web;
 mod work;
 
 use std::{fs, thread};

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Home, MCPWIRE, Running, Share, mock_server};
 use crate::terminal::Terminal;
+use crate::web::{self, Web};
 use crate::{pages, work};
 
 /// What `SERVER` and `CMD` stand for.
@@ -27,6 +28,8 @@ pub struct Reader {
     bootstrap: String,
     /// The address that stands for `node.example`.
     example: String,
+    /// The server that stands for `mcp.example.com`.
+    remote: Web,
     home: Home,
 }
 
@@ -47,7 +50,8 @@ impl Reader {
         }
         let (node, bootstrap) = home.node();
         let example = free_address();
-        let reader = Self { share: None, nodes: vec![node], bootstrap, example, home };
+        let reader =
+            Self { share: None, nodes: vec![node], bootstrap, example, remote: Web::start(web::mcp), home };
         reader.record_a_call();
         reader
     }
@@ -59,7 +63,10 @@ impl Reader {
         command.current_dir(self.home.path("project")).env_clear();
         command.envs(env::vars().filter(|(name, _)| is_kept(name)));
         command.env("HOME", self.home.path("")).env("TMPDIR", self.home.path("project"));
-        command.env("MCPWIRE_BOOTSTRAP", &self.bootstrap).env("GITHUB_TOKEN", "made up");
+        command
+            .env("MCPWIRE_BOOTSTRAP", &self.bootstrap)
+            .env("GITHUB_TOKEN", "made up")
+            .env("TOKEN", "made up");
         // Downloads are kept from page to page.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("guides");
         command.env("npm_config_cache", cache.join("npm")).env("XDG_CACHE_HOME", cache);
@@ -105,6 +112,7 @@ impl Reader {
                     self.example = free_address();
                     words.push(self.example.clone());
                 }
+                "https://mcp.example.com/mcp" => words.push(self.remote.url()),
                 "wss://relay.example/mcpwire" => words.push(self.example.clone()),
                 _ if host == "0.0.0.0" || host.ends_with(".example") => words.push(self.example.clone()),
                 _ => words.push(word.replace("/home/me/", &self.home.path(""))),
@@ -217,7 +225,8 @@ fn assert_stays_on_loopback(words: &[String]) {
         let is_loopback = ["none", "127.0.0.1"].contains(value)
             || value.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback());
         let is_address = ADDRESS_FLAGS.contains(flag) && !value.starts_with('-');
-        let is_url = value.contains("://") && !value.starts_with("wire://");
+        let is_url =
+            value.contains("://") && !value.starts_with("wire://") && !value.starts_with("http://127.0.0.1:");
         assert!(
             (is_loopback || !is_address) && !is_url && *value != "--port-map",
             "{value} would leave this machine"

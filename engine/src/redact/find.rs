@@ -8,13 +8,14 @@ use super::formats::Formats;
 use super::kind::{KindId, Span, Spans};
 use super::known::Known;
 use super::scan::{LONG_WORD, Visitor, scan};
-use super::{Rules, RulesError, address, card};
+use super::{Credentials, Rules, RulesError, address, card};
 
 #[derive(Clone)]
 pub(super) struct Finder {
     formats: Formats,
     known: Option<Known>,
     patterns: Vec<(Regex, KindId)>,
+    credentials: Credentials,
     pub spans: Spans,
     /// Where the strings that may be base64 start, in the last text.
     pub encoded: Vec<usize>,
@@ -29,6 +30,7 @@ impl Finder {
             formats: Formats::new(),
             known: None,
             patterns: Vec::new(),
+            credentials: rules.credentials.clone(),
             spans: Spans::new(names(), &rules.skip)?,
             encoded: Vec::new(),
             exhaustive: false,
@@ -65,6 +67,7 @@ impl Finder {
         if let Some(known) = &self.known {
             known.find(text, &mut self.spans);
         }
+        self.credentials.find(text, &mut self.spans);
         for (regex, kind) in &self.patterns {
             // String by string, so that `^` and `$` mean what the pattern's author expects.
             let mut start = 0;

@@ -49,10 +49,13 @@ impl Known {
                 secrets.extend([part.to_vec(), percent_decode(part).collect()]);
             }
         }
+        Self::of(secrets.iter().map(Vec::as_slice))
+    }
+
+    pub fn of<'a>(secrets: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let spellings: BTreeSet<_> = secrets
-            .iter()
             .filter(|secret| String::from_utf8_lossy(secret).chars().count() >= LEAST)
-            .flat_map(|secret| spellings(secret))
+            .flat_map(spellings)
             .collect();
         let openings: BTreeSet<&[u8]> = spellings.iter().map(|(spelling, _)| &spelling[..LEAST]).collect();
         if openings.is_empty() {

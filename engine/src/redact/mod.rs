@@ -19,6 +19,7 @@ mod armor;
 mod bytes;
 mod card;
 mod context;
+mod credentials;
 mod find;
 mod formats;
 mod kind;
@@ -34,6 +35,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::wire::json::Document;
+pub use credentials::Credentials;
 use find::Finder;
 pub use formats::{Format, Shape};
 pub use kind::{PERSONAL_KINDS, kinds};
@@ -58,6 +60,8 @@ pub struct Rules {
     pub server_environment: Vec<(String, String)>,
     /// The server's command line.
     pub server_command: Vec<String>,
+    /// Secrets that are sent to the server, which may change later.
+    pub credentials: Credentials,
 }
 
 /// Why a [`Redactor`] cannot be built.

@@ -8,7 +8,9 @@ pub(crate) mod message;
 
 use std::sync::Arc;
 
-pub use message::{Id, Outcome, PartialEnvelope, Side};
+pub use message::{
+    Id, META_CAPABILITIES, META_SUBSCRIPTION, META_VERSION, Outcome, PartialEnvelope, Side, compose,
+};
 
 /// The default limit on one message.
 pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;

@@ -28,14 +28,15 @@ pub fn enlarge_pipes(stdin: &std::process::ChildStdin, stdout: &std::process::Ch
     let _ = rustix::pipe::fcntl_setpipe_size(stdout, SIZE);
 }
 
-/// Overwrites the value of each `NAME=VALUE` in our own command line, which any user can list. Linux only.
-pub fn conceal_values(assignments: &[String]) {
-    if cfg!(target_os = "linux") && assignments.iter().any(|assignment| assignment.contains('=')) {
-        overwrite_values(assignments);
+/// Overwrites the value of each `NAME=VALUE`, written with this `separator`, in our own command line, which any
+/// user can list. Linux only.
+pub fn conceal_values(assignments: &[String], separator: char) {
+    if cfg!(target_os = "linux") && assignments.iter().any(|assignment| assignment.contains(separator)) {
+        overwrite_values(assignments, separator);
     }
 }
 
-fn overwrite_values(assignments: &[String]) -> Option<()> {
+fn overwrite_values(assignments: &[String], separator: char) -> Option<()> {
     // proc_pid_stat(5): the arguments' address is field 48, and the name, which may hold spaces, is field 2.
     let status = fs::read_to_string("/proc/self/stat").ok()?;
     let mut end: u64 = status.rsplit(')').next()?.split_whitespace().nth(48 - 3)?.parse().ok()?;
@@ -43,7 +44,7 @@ fn overwrite_values(assignments: &[String]) -> Option<()> {
     for word in fs::read("/proc/self/cmdline").ok()?.split(|&byte| byte == 0) {
         end += word.len() as u64;
         let typed = assignments.iter().find(|assignment| word.ends_with(assignment.as_bytes()));
-        if let Some((_, value)) = typed.and_then(|assignment| assignment.split_once('=')) {
+        if let Some((_, value)) = typed.and_then(|assignment| assignment.split_once(separator)) {
             memory.write_all_at(&vec![b'*'; value.len()], end - value.len() as u64).ok()?;
         }
         end += 1;

@@ -57,7 +57,7 @@ pub enum Scope {
 impl ConfinementFlags {
     /// The variables that `--env` and `--env-file` name.
     pub fn variables(&self) -> Result<Variables, UsageError> {
-        conceal_values(&self.env);
+        conceal_values(&self.env, '=');
         environment::named(self)
     }
 

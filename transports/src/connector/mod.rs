@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smol::io::{AsyncRead, AsyncWrite};
+use socket2::{SockRef, TcpKeepalive};
 
 use crate::task::spawn;
 use crate::timer::sleep;
@@ -20,6 +21,8 @@ use tls::Tls;
 /// The lead that each of a name's addresses has over the next (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: u32 = 4;
+/// A silent connection is probed after this long, so that routers remember it and a dead one is noticed.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// A connection, whatever it runs through. It may buffer, so a write must be flushed.
 pub trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -83,8 +86,9 @@ impl Connector {
     }
 
     /// Dials only the addresses that `allows`, whatever a name resolves to. It is for names that others chose.
-    /// The proxy is the user's own choice, and is not subject to it.
-    pub(crate) fn confined(&self, allows: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
+    /// The proxy is the user's own choice, and is not subject to it. If no address is allowed, the error's kind is
+    /// [`AddrNotAvailable`](io::ErrorKind::AddrNotAvailable).
+    pub fn confined(&self, allows: impl Fn(SocketAddr) -> bool + Send + Sync + 'static) -> Self {
         Self { filter: Some(Arc::new(allows)), ..self.clone() }
     }
 
@@ -151,13 +155,17 @@ async fn dial(host: &str, port: u16, filter: Option<&Filter>) -> io::Result<tcp:
         })
     };
     let _attempts: Vec<_> = (0..MAX_ADDRESSES).zip(addresses).map(attempt).collect();
-    let mut outcome = Err(io::Error::other("it has no address that may be dialled"));
+    let mut outcome =
+        Err(io::Error::new(io::ErrorKind::AddrNotAvailable, "it has no address that may be dialled"));
     while outcome.is_err()
         && let Ok(next) = results.recv().await
     {
         outcome = next;
     }
-    outcome
+    let stream = outcome?;
+    SockRef::from(stream.get_ref())
+        .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 3))?;
+    Ok(stream)
 }
 
 /// Whether `host` is this machine, as far as its text shows.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::Id;
 
-/// An id that could not be read is left out, since TypeScript clients reject `"id":null`.
-pub(crate) fn error(id: Option<&Id>, error: &Value) -> Bytes {
+/// An error response. An id that could not be read is left out, since TypeScript clients reject `"id":null`.
+pub fn error(id: Option<&Id>, error: &Value) -> Bytes {
     line(id, format_args!(r#""error":{error}"#))
 }
 
@@ -17,7 +17,7 @@ pub(crate) fn result(id: &Id, result: &Value) -> Bytes {
 }
 
 /// A request, or without an id a notification.
-pub(crate) fn request(id: Option<&Id>, method: &str, params: &impl Display) -> Bytes {
+pub fn request(id: Option<&Id>, method: &str, params: &impl Display) -> Bytes {
     line(id, format_args!(r#""method":{},"params":{params}"#, json!(method)))
 }
 

@@ -21,7 +21,7 @@ pub enum Id {
 
 impl Id {
     /// `None` if no reply could carry this value as its id.
-    pub(crate) fn read(value: Value<'_>) -> Option<Self> {
+    pub fn read(value: Value<'_>) -> Option<Self> {
         match value.kind() {
             _ if value.raw().len() > MAX_NAME => None,
             Kind::String => value.as_str().map(|text| Self::Text(text.into_owned())),

@@ -1,6 +1,6 @@
 //! JSON-RPC messages: reading them, and writing our own.
 
-pub(crate) mod compose;
+pub mod compose;
 mod envelope;
 mod fold;
 mod id;
@@ -15,9 +15,8 @@ pub(crate) use fold::{fold, folds_to};
 pub use id::Id;
 pub use method::Side;
 pub(crate) use method::{Known, List, Method};
-pub(crate) use request::{
-    META_CAPABILITIES, META_CLIENT, META_SUBSCRIPTION, META_VERSION, Request, short_text,
-};
+pub use request::{META_CAPABILITIES, META_SUBSCRIPTION, META_VERSION};
+pub(crate) use request::{META_CLIENT, Request, short_text};
 pub use skim::PartialEnvelope;
 pub(crate) use skim::{Skimmer, StrayLines};
 

@@ -9,10 +9,13 @@ use super::{Id, Known, MAX_NAME, Method};
 use crate::wire::json::Value;
 
 // From 2026-07-28 the protocol is stateless: there is no handshake, and each request says these things in its `_meta`.
-pub(crate) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-pub(crate) const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+/// The key of the protocol revision in `_meta`.
+pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+/// The key of the client's capabilities in `_meta`.
+pub const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub(crate) const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
-pub(crate) const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+/// The key under which a notification names the `subscriptions/listen` that it answers.
+pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {

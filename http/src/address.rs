@@ -1,0 +1,221 @@
+//! A server's URL and the user's headers for it, checked. No error here quotes a value.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::HeaderMap;
+use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+/// The headers that the transport sets itself.
+const RESERVED: [&str; 11] = [
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "content-type",
+    "last-event-id",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "mcp-session-id",
+    "transfer-encoding",
+    "upgrade",
+];
+/// Every other header that a user adds is taken for a credential.
+const HARMLESS: [&str; 5] = ["accept", "accept-language", "host", "origin", "user-agent"];
+/// A header or a query parameter with one of these in its name certainly is one.
+const SECRET_WORDS: [&str; 7] = ["auth", "cookie", "key", "pass", "secret", "sig", "token"];
+/// A shorter value under any other name, such as `production`, is likely to be an ordinary word.
+const SHORTEST_UNNAMED_SECRET: usize = 12;
+/// Some services put the key in the path. A segment this long, with digits in it, is taken for one.
+const SHORTEST_PATH_SECRET: usize = 24;
+
+/// Where a server is, and what to send it besides messages.
+#[derive(Clone)]
+pub struct Address {
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+}
+
+/// Why a URL or a header cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AddressError {
+    /// It is not an HTTP URL.
+    #[error("the server's URL cannot be read ({0}); expected one such as https://example.com/mcp")]
+    Url(String),
+    /// A header's name is no token.
+    #[error("a header's name may hold only letters, digits and dashes, as in --header 'X-Api-Key: VALUE'")]
+    HeaderName,
+    /// This header's value holds a control character.
+    #[error("the value of the header {0} holds a line break or another control character")]
+    HeaderValue(String),
+    /// This header belongs to the transport.
+    #[error("mcpwire sets the header {0} itself; leave it out")]
+    Reserved(String),
+    /// This would be sent unencrypted to another machine.
+    #[error(
+        "{0} would cross the network unencrypted. Use an https:// URL, or a tunnel that ends on this machine"
+    )]
+    PlainText(String),
+}
+
+impl Address {
+    /// Whether `word` is meant as a URL, and not as a command or a ticket.
+    pub fn is_url(word: &str) -> bool {
+        let scheme = word.trim_start().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        matches!(scheme.as_deref(), Some("http" | "https"))
+    }
+
+    /// Checks both. A user and password in the URL become an `Authorization` header, and a later header replaces
+    /// an earlier one of the same name.
+    pub fn new(url: &str, given: &[(String, String)]) -> Result<Self, AddressError> {
+        let mut url = Url::parse(url.trim()).map_err(|error| AddressError::Url(error.to_string()))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(AddressError::Url("it must start with http:// or https://".into()));
+        }
+        let mut headers = HeaderMap::new();
+        if !url.username().is_empty() || url.password().is_some() {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            headers.insert(AUTHORIZATION, basic(&percent_decode_str(&pair).decode_utf8_lossy()));
+        }
+        // These fail only for a URL that has no host.
+        let _ = (url.set_username(""), url.set_password(None));
+        url.set_fragment(None);
+        for (name, value) in given {
+            let name = HeaderName::try_from(name.trim()).map_err(|_| AddressError::HeaderName)?;
+            if RESERVED.contains(&name.as_str()) {
+                return Err(AddressError::Reserved(name.to_string()));
+            }
+            let value = HeaderValue::try_from(value.trim());
+            headers.insert(&name, value.map_err(|_| AddressError::HeaderValue(name.to_string()))?);
+        }
+        let address = Self { url, headers };
+        if !is_confidential(&address.url) {
+            let header = address.credential_headers().next().map(|(name, _)| format!("the header {name}"));
+            let parameter = || address.url.query_pairs().find(|(name, _)| has_secret_name(name));
+            if let Some(what) = header.or_else(|| Some(format!("the URL's {}", parameter()?.0))) {
+                return Err(AddressError::PlainText(what));
+            }
+        }
+        Ok(address)
+    }
+
+    /// The URL without a user or a password, spelled the same however it was typed.
+    pub fn canonical(&self) -> String {
+        let path = self.url.path().trim_end_matches('/');
+        let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        format!("{}{path}{query}", self.url.origin().ascii_serialization())
+    }
+
+    /// The server's host name.
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    /// Everything in the headers and the URL that must be kept from guests and logs.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut named: Vec<(String, String)> = self.url.query_pairs().into_owned().collect();
+        for (name, value) in self.credential_headers() {
+            let value = String::from_utf8_lossy(value.as_bytes()).into_owned();
+            let mut parts = vec![value.clone()];
+            if name == "cookie" {
+                parts.extend(value.split(';').filter_map(|pair| Some(pair.split_once('=')?.1.into())));
+            } else if let Some((scheme, token)) = value.split_once(' ') {
+                parts.push(token.trim().into());
+                let pair =
+                    STANDARD.decode(token.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
+                let pair = String::from_utf8(pair.unwrap_or_default()).unwrap_or_default();
+                // A key may stand in the place of the user, with no password.
+                parts.extend(
+                    pair.split_once(':').map(|(user, pass)| if pass.is_empty() { user } else { pass }.into()),
+                );
+            }
+            named.extend(parts.into_iter().map(|part| (name.to_string(), part)));
+        }
+        let is_secret = |(name, value): &(String, String)| {
+            has_secret_name(name) || value.len() >= SHORTEST_UNNAMED_SECRET
+        };
+        let is_key = |segment: &&str| {
+            segment.len() >= SHORTEST_PATH_SECRET
+                && segment.contains(|character: char| character.is_ascii_digit())
+        };
+        let in_path = self.url.path().split('/').filter(is_key).map(String::from);
+        named.into_iter().filter(is_secret).map(|(_, value)| value).chain(in_path).collect()
+    }
+
+    fn credential_headers(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
+        self.headers.iter().filter(|(name, _)| !HARMLESS.contains(&name.as_str()))
+    }
+}
+
+fn has_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// An `Authorization` value for `USER:PASSWORD`.
+pub(crate) fn basic(pair: &str) -> HeaderValue {
+    HeaderValue::try_from(format!("Basic {}", STANDARD.encode(pair))).expect("base64 is printable")
+}
+
+/// Whether nobody on the network can read what is sent to `url`.
+pub(crate) fn is_confidential(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
+/// Names below `localhost` do not count, since some resolvers ask the network about them.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(url: &str, headers: &[(&str, &str)]) -> Result<Address, AddressError> {
+        Address::new(
+            url,
+            &headers.iter().map(|&(name, value)| (name.into(), value.into())).collect::<Vec<_>>(),
+        )
+    }
+
+    #[test]
+    fn credentials_go_over_plain_http_only_to_loopback() {
+        let key = [("X-Team", "a")];
+        for url in ["http://localhost/", "http://127.0.0.2:1/", "http://[::1]/", "https://a.example/"] {
+            assert!(address(url, &key).is_ok(), "{url}");
+        }
+        for (url, headers) in [
+            ("http://a.example/", &key[..]),
+            ("http://localhost.a.example/", &key),
+            ("http://ann:pw@a.example/", &[]),
+            ("http://a.example/?api_key=1", &[]),
+        ] {
+            assert!(matches!(address(url, headers), Err(AddressError::PlainText(_))), "{url}");
+        }
+        assert!(address("http://a.example/?tools=all", &[("User-Agent", "x")]).is_ok());
+    }
+
+    #[test]
+    fn secrets_are_found_in_every_part_and_ordinary_words_are_not() {
+        let url = "https://ann:pass%20word@a.example/s/0123456789abcdef01234567/mcp?key=in-query&mode=fast";
+        let headers = [("X-Env", "production"), ("Cookie", "a=in-cookie"), ("X-Auth", "Token in-header")];
+        let secrets = address(url, &headers).unwrap().secrets();
+        for secret in ["pass word", "0123456789abcdef01234567", "in-query", "in-cookie", "in-header"] {
+            assert!(secrets.iter().any(|found| found == secret), "{secret} is not in {secrets:?}");
+        }
+        assert!(!secrets.iter().any(|found| ["production", "fast", "mcp"].contains(&found.as_str())));
+    }
+
+    #[test]
+    fn one_server_has_one_spelling() {
+        for url in [" HTTPS://A.example:443/mcp/ ", "https://ann:pw@a.example/mcp#top"] {
+            assert_eq!(address(url, &[]).unwrap().canonical(), "https://a.example/mcp");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! JSON-RPC messages as lines, with the few members that HTTP routes them by.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use mcpwire_engine::wire::json::{Dialect, Document, Edits, JsonError, Kind, Value};
+use mcpwire_engine::wire::{Id, META_VERSION};
+
+pub(crate) const INITIALIZE: &str = "initialize";
+pub(crate) const CANCELLED: &str = "notifications/cancelled";
+pub(crate) const CALL_TOOL: &str = "tools/call";
+pub(crate) const LIST_TOOLS: &str = "tools/list";
+
+/// One message.
+#[derive(Clone, Debug)]
+pub(crate) struct Message {
+    /// All of it, with a line feed at its end and nowhere else.
+    pub line: Bytes,
+    pub id: Option<Id>,
+    /// `None` for a response.
+    pub method: Option<String>,
+    /// The name of the tool or prompt, the resource's URI or the task's id.
+    pub subject: Option<String>,
+    /// The protocol revision, which only a stateless message states.
+    pub revision: Option<String>,
+    pub error_code: Option<i64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error(transparent)]
+    Json(#[from] JsonError),
+    #[error("not a JSON-RPC message")]
+    NoMessage,
+}
+
+impl Message {
+    /// The message in an HTTP body or an event, or those of a batch.
+    pub fn read_body(mut body: Vec<u8>) -> Result<Vec<Self>, ReadError> {
+        if body.starts_with("\u{feff}".as_bytes()) {
+            body.drain(..3);
+        }
+        body.truncate(body.trim_ascii_end().len());
+        if memchr::memchr2(b'\n', b'\r', &body).is_some() {
+            body = Document::parse(&body, Dialect::Lenient)?.compact().into_owned();
+        }
+        body.push(b'\n');
+        Self::read_line(body.into())
+    }
+
+    /// The message in a line, or those of a batch.
+    pub fn read_line(line: Bytes) -> Result<Vec<Self>, ReadError> {
+        let document = Document::parse(&line, Dialect::Lenient)?;
+        let root = document.root();
+        if root.kind() != Kind::Array {
+            return Ok(vec![Self::read(root, line.clone())?]);
+        }
+        root.items().map(|item| Self::read(item, [item.raw(), b"\n"].concat().into())).collect()
+    }
+
+    /// A line that we composed.
+    pub fn own(line: Bytes) -> Self {
+        Self::read_line(line).ok().and_then(|mut one| one.pop()).expect("we compose valid messages")
+    }
+
+    fn read(root: Value<'_>, line: Bytes) -> Result<Self, ReadError> {
+        let text = |value: Value<'_>| value.as_str().map(String::from);
+        let (method, params) = (root.get("method").and_then(text), root.get("params"));
+        let error = root.get("error").filter(|error| error.kind() == Kind::Object);
+        if method.is_none() && error.or(root.get("result")).is_none() {
+            return Err(ReadError::NoMessage);
+        }
+        let subject_key = match method.as_deref() {
+            Some(CALL_TOOL | "prompts/get") => Some("name"),
+            Some("resources/read" | "resources/subscribe" | "resources/unsubscribe") => Some("uri"),
+            Some("tasks/get" | "tasks/update" | "tasks/cancel") => Some("taskId"),
+            _ => None,
+        };
+        Ok(Self {
+            id: root.get("id").and_then(Id::read),
+            subject: params.zip(subject_key).and_then(|(params, key)| text(params.get(key)?)),
+            revision: params.and_then(|params| text(params.at(&["_meta", META_VERSION])?)),
+            error_code: error.map(|error| error.get("code").and_then(Value::as_f64).unwrap_or(0.0) as i64),
+            method,
+            line,
+        })
+    }
+
+    pub fn is(&self, method: &str) -> bool {
+        self.method.as_deref() == Some(method)
+    }
+
+    /// Its id, if it is a request.
+    pub fn request_id(&self) -> Option<&Id> {
+        self.id.as_ref().filter(|_| self.method.is_some())
+    }
+
+    /// Its id, if it is a response.
+    pub fn response_id(&self) -> Option<&Id> {
+        self.id.as_ref().filter(|_| self.method.is_none())
+    }
+
+    /// What `read` finds in it.
+    pub fn find<T>(&self, read: impl FnOnce(Value<'_>) -> Option<T>) -> Option<T> {
+        read(Document::parse(&self.line, Dialect::Lenient).ok()?.root())
+    }
+
+    /// The id or token at these keys.
+    pub fn id_at(&self, keys: &[&str]) -> Option<Id> {
+        self.find(|root| Id::read(root.at(keys)?))
+    }
+
+    /// The JSON text at these keys.
+    pub fn json_at(&self, keys: &[&str]) -> Option<String> {
+        self.find(|root| Some(String::from_utf8_lossy(root.at(keys)?.raw()).into_owned()))
+    }
+
+    /// Makes the changes that `choose` asks for. Every other byte stays.
+    pub fn edit(&mut self, choose: impl FnOnce(Value<'_>, &mut Edits)) {
+        let mut edits = Edits::default();
+        let Ok(document) = Document::parse(&self.line, Dialect::Lenient) else { return };
+        choose(document.root(), &mut edits);
+        if !edits.is_empty() {
+            self.line = edits.apply(&self.line).into();
+        }
+    }
+
+    /// All of it but the line feed.
+    pub fn body(&self) -> Bytes {
+        self.line.slice(..self.line.trim_ascii_end().len())
+    }
+}
+
+/// Where the value at these keys stands.
+pub(crate) fn span_at(root: Value<'_>, keys: &[&str]) -> Option<Range<usize>> {
+    root.at(keys).map(Value::span)
+}

@@ -1,0 +1,216 @@
+//! The `Mcp-*` headers, in which a stateless request repeats parts of its body (2026-07-28, "Request Metadata").
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use mcpwire_engine::wire::json::{Kind, Value};
+
+use crate::message::{CALL_TOOL, Message};
+
+pub(crate) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+pub(crate) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const NAME: HeaderName = HeaderName::from_static("mcp-name");
+
+/// The error code for headers that differ from the body.
+pub(crate) const HEADER_MISMATCH: i64 = -32020;
+pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+
+const ANNOTATION: &str = "x-mcp-header";
+const BASE64: (&str, &str) = ("=?base64?", "?=");
+/// Tools with annotations that are remembered for one server.
+const MAX_TOOLS: usize = 4096;
+const MAX_DEPTH: usize = 64;
+
+/// For each tool that has any, the arguments that travel as headers too.
+#[derive(Default)]
+pub(crate) struct Parameters(BTreeMap<String, Vec<Parameter>>);
+
+struct Parameter {
+    header: HeaderName,
+    /// The keys that lead to it from a call's `arguments`.
+    path: Vec<String>,
+}
+
+/// Why a tool's annotations cannot be followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum InvalidAnnotation {
+    #[error("is no header name")]
+    Name,
+    #[error("is used twice")]
+    Duplicate,
+    #[error("is not on a string, an integer or a boolean")]
+    Type,
+    #[error("is not reached through `properties` alone")]
+    Place,
+}
+
+impl Parameters {
+    /// Takes one entry of a tool list.
+    pub fn learn(&mut self, tool: Value<'_>) -> Result<(), InvalidAnnotation> {
+        let name = tool.get("name").and_then(Value::as_str).unwrap_or_default();
+        self.0.remove(&*name);
+        let mut found = Vec::new();
+        if let Some(schema) = tool.get("inputSchema") {
+            collect(schema, Some(Vec::new()), 0, &mut found)?;
+        }
+        if !found.is_empty() && self.0.len() < MAX_TOOLS {
+            self.0.insert(name.into_owned(), found);
+        }
+        Ok(())
+    }
+
+    /// Each header that a stateless `message` must come with, and its value before encoding.
+    fn due(&self, message: &Message) -> Vec<(HeaderName, String)> {
+        let standard =
+            [(PROTOCOL_VERSION, &message.revision), (METHOD, &message.method), (NAME, &message.subject)];
+        let mut due: Vec<_> =
+            standard.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect();
+        let tool = message.subject.as_ref().filter(|_| message.is(CALL_TOOL));
+        if let Some(parameters) = tool.and_then(|tool| self.0.get(tool)) {
+            message.find(|root| {
+                let arguments = root.at(&["params", "arguments"])?;
+                due.extend(parameters.iter().filter_map(|Parameter { header, path }| {
+                    let value = path.iter().try_fold(arguments, |value, key| value.get(key))?;
+                    Some((header.clone(), text_of(value)?))
+                }));
+                Some(())
+            });
+        }
+        due
+    }
+
+    /// The headers for a stateless message.
+    pub fn headers(&self, message: &Message) -> HeaderMap {
+        self.due(message).into_iter().map(|(name, value)| (name, encode(&value))).collect()
+    }
+}
+
+/// Gathers the annotations in `schema`. `path` is `None` once the way has led through anything but `properties`.
+fn collect(
+    schema: Value<'_>,
+    path: Option<Vec<String>>,
+    depth: usize,
+    found: &mut Vec<Parameter>,
+) -> Result<(), InvalidAnnotation> {
+    if depth > MAX_DEPTH {
+        return Ok(());
+    }
+    schema.items().try_for_each(|item| collect(item, None, depth + 1, found))?;
+    for member in schema.members() {
+        match &*member.key.as_str().unwrap_or_default() {
+            ANNOTATION => found.push(parameter(schema, member.value, path.clone(), found)?),
+            // The keys below these are names that the tool's author chose, and no keywords.
+            keyword @ ("properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions") => {
+                for property in member.value.members() {
+                    let mut path = path.clone().filter(|_| keyword == "properties");
+                    path.iter_mut().for_each(|path| path.extend(property.key.as_str().map(String::from)));
+                    collect(property.value, path, depth + 1, found)?;
+                }
+            }
+            "const" | "default" | "enum" | "examples" => {}
+            _ => collect(member.value, None, depth + 1, found)?,
+        }
+    }
+    Ok(())
+}
+
+fn parameter(
+    schema: Value<'_>,
+    annotation: Value<'_>,
+    path: Option<Vec<String>>,
+    earlier: &[Parameter],
+) -> Result<Parameter, InvalidAnnotation> {
+    let path = path.filter(|path| !path.is_empty()).ok_or(InvalidAnnotation::Place)?;
+    let name = annotation.as_str().filter(|name| !name.is_empty()).ok_or(InvalidAnnotation::Name)?;
+    let header = HeaderName::try_from(format!("mcp-param-{name}")).map_err(|_| InvalidAnnotation::Name)?;
+    let is_primitive = |kind: Value<'_>| ["string", "integer", "boolean"].iter().any(|name| kind.is(name));
+    // `["string", "null"]` is how many generators write an optional argument.
+    let is_optional_primitive = |kinds: Value<'_>| {
+        kinds.items().any(is_primitive) && kinds.items().all(|kind| is_primitive(kind) || kind.is("null"))
+    };
+    if !schema.get("type").is_some_and(|kind| is_primitive(kind) || is_optional_primitive(kind)) {
+        return Err(InvalidAnnotation::Type);
+    }
+    if earlier.iter().any(|other| other.header == header) {
+        return Err(InvalidAnnotation::Duplicate);
+    }
+    Ok(Parameter { header, path })
+}
+
+fn text_of(value: Value<'_>) -> Option<String> {
+    match value.kind() {
+        Kind::String => value.as_str().map(String::from),
+        Kind::Bool => Some(value.is_true().to_string()),
+        Kind::Number => value.as_f64().map(|number| number.to_string()),
+        Kind::Null | Kind::Object | Kind::Array => None,
+    }
+}
+
+fn encode(text: &str) -> HeaderValue {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+        && text.trim() == text
+        && !(text.starts_with(BASE64.0) && text.ends_with(BASE64.1));
+    let text = if is_plain { text.into() } else { [BASE64.0, &STANDARD.encode(text), BASE64.1].concat() };
+    HeaderValue::try_from(text).expect("it is printable ASCII")
+}
+
+#[cfg(test)]
+mod tests {
+    use mcpwire_engine::wire::json::{Dialect, Document};
+    use serde_json::json;
+
+    use super::*;
+
+    fn learn(parameters: &mut Parameters, properties: serde_json::Value) -> Result<(), InvalidAnnotation> {
+        let tool = json!({ "name": "t", "inputSchema": { "properties": properties } }).to_string();
+        parameters.learn(Document::parse(tool.as_bytes(), Dialect::Strict).unwrap().root())
+    }
+
+    #[test]
+    fn values_are_encoded_as_in_the_specifications_table() {
+        for (value, header) in [
+            ("us-west1", "us-west1"),
+            ("Hello, 世界", "=?base64?SGVsbG8sIOS4lueVjA==?="),
+            (" padded ", "=?base64?IHBhZGRlZCA=?="),
+            ("line1\nline2", "=?base64?bGluZTEKbGluZTI=?="),
+            ("=?base64?literal?=", "=?base64?PT9iYXNlNjQ/bGl0ZXJhbD89?="),
+        ] {
+            assert_eq!(encode(value), header);
+        }
+    }
+
+    #[test]
+    fn each_kind_of_invalid_annotation_is_told_apart() {
+        let marked = |kind: &str, name: &str| json!({ "type": kind, ANNOTATION: name });
+        for (properties, expected) in [
+            (json!({ "a": marked("string", "") }), Err(InvalidAnnotation::Name)),
+            (json!({ "a": marked("string", "a b") }), Err(InvalidAnnotation::Name)),
+            (json!({ "a": marked("number", "A") }), Err(InvalidAnnotation::Type)),
+            (
+                json!({ "a": marked("string", "A"), "b": marked("string", "a") }),
+                Err(InvalidAnnotation::Duplicate),
+            ),
+            (json!({ "a": { "items": marked("string", "A") } }), Err(InvalidAnnotation::Place)),
+            (json!({ "a": { "oneOf": [marked("string", "A")] } }), Err(InvalidAnnotation::Place)),
+            (json!({ ANNOTATION: { "type": "string", "default": { ANNOTATION: 1 } } }), Ok(())),
+        ] {
+            assert_eq!(learn(&mut Parameters::default(), properties.clone()), expected, "{properties}");
+        }
+    }
+
+    #[test]
+    fn a_nested_argument_becomes_a_header_and_a_null_does_not() {
+        let mut parameters = Parameters::default();
+        let inner = json!({ "properties": { "n": { "type": "integer", ANNOTATION: "N" } } });
+        learn(&mut parameters, json!({ "a": inner, "b": { "type": "string", ANNOTATION: "B" } })).unwrap();
+        let params = json!({ "name": "t", "arguments": { "a": { "n": 42.0 }, "b": null } });
+        let call = json!({ "id": 1, "method": CALL_TOOL, "params": params });
+        let headers = parameters.headers(&Message::own(format!("{call}\n").into()));
+        assert_eq!((&headers["mcp-param-n"], &headers[NAME]), (&encode("42"), &encode("t")));
+        assert!(!headers.contains_key("mcp-param-b"));
+    }
+}

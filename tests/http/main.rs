@@ -1,0 +1,8 @@
+//! Remote servers, logins and `--listen`, against scripted HTTP peers on loopback.
+
+mod login;
+mod provider;
+mod remote;
+#[path = "../support/mod.rs"]
+mod support;
+mod web;

@@ -1,0 +1,164 @@
+//! A URL in place of a command.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::json;
+
+use crate::support::{Home, Running, Share, error_text, eventually};
+use crate::web::{Packet, Web, events, mcp, response};
+
+const KEY: &str = "plain words for a key";
+
+fn in_session(request: &Packet, session: usize) -> String {
+    mcp(request).replacen("\r\n", &format!("\r\nMcp-Session-Id: {session}\r\n"), 1)
+}
+
+#[test]
+fn every_command_takes_a_url_with_its_flags_on_either_side() {
+    let (home, web) = (Home::new(), Web::start(mcp));
+    let (url, header) = (web.url(), "X-Key: a ${KEY}");
+    let start = |arguments: &[&str]| {
+        let mut command = home.command(arguments);
+        command.env("KEY", "value");
+        Running::start(command)
+    };
+    assert_eq!(start(&["tools", &url, "--header", header]).finish().stdout, "headers  read-only\n");
+    assert!(start(&["call", "--header", header, &url, "headers"]).finish().stdout.contains("a value"));
+    for arguments in [
+        &["wrap", &url, "--header", header][..],
+        &["wrap", "--header", header, "--", &url],
+        &["--quiet", "--", &url, "--header", header],
+    ] {
+        let mut client = start(arguments);
+        client.initialize(json!({}));
+        assert!(client.text("headers", json!({})).contains("a value"));
+        assert!(client.finish().status.success());
+    }
+}
+
+#[test]
+fn a_mistake_in_the_flags_is_named_before_anything_is_sent() {
+    let (home, web) = (Home::new(), Web::start(mcp));
+    let url = web.url();
+    for (arguments, cause) in [
+        (&["tools", &url, "--header", "X-Key: ${MCPWIRE_UNSET}"][..], "MCPWIRE_UNSET is not set"),
+        (&["tools", &url, "--header", "hunter2"], "a name, a colon and a value"),
+        (&["tools", &url, "--header", "X-Key: hunter2\nHost: b"], "line break"),
+        (&["tools", &url, "--header", "Content-Length: 1"], "sets the header content-length itself"),
+        (&["tools", "--header", "X-Key: hunter2", "--", "server"], "is for a server that is a URL"),
+        (&["share", "--sandbox", &url], "cannot confine it"),
+    ] {
+        let finished = home.run(arguments);
+        assert_eq!(finished.status.code(), Some(2), "{}", finished.stderr);
+        assert!(
+            finished.stderr.contains(cause) && !finished.stderr.contains("hunter2"),
+            "{}",
+            finished.stderr
+        );
+    }
+    assert!(web.requests("/mcp").is_empty());
+}
+
+#[test]
+fn a_guest_and_the_record_never_get_a_header_whatever_the_flags() {
+    let web = Web::start(mcp);
+    for flags in [&[][..], &["--no-redact"], &["--redact-skip", "server-secret"]] {
+        let (home, header) = (Home::new(), format!("X-Team: {KEY}"));
+        let own = ["share", "--json", "--bind", "127.0.0.1", "--verbose", "--header", &header];
+        let share = Share::start(home.command(&[&own[..], flags, &[&web.url()]].concat()));
+        let mut guest = home.join(&share, &[]);
+        guest.initialize(json!({}));
+        let text = guest.text("headers", json!({}));
+        assert!(text.contains("REDACTED") && !text.contains(KEY), "{text}");
+        share.process.wait_for_stderr("I saw");
+        assert!(!share.process.stderr().contains(KEY));
+        #[cfg(target_os = "linux")]
+        assert!(
+            !std::fs::read_to_string(format!("/proc/{}/cmdline", share.process.id())).unwrap().contains(KEY)
+        );
+    }
+    assert_eq!(web.requests("tools/call")[0].header("x-team"), KEY);
+}
+
+#[test]
+fn an_expired_session_is_renewed_and_deleted_at_the_end() {
+    static SESSION: AtomicUsize = AtomicUsize::new(0);
+    let web = Web::start(|request| match request.method().as_str() {
+        "initialize" => in_session(request, SESSION.fetch_add(1, SeqCst) + 1),
+        "tools/call" if request.header("mcp-session-id") == "1" => response(404, &[], ""),
+        _ => mcp(request),
+    });
+    let home = Home::new();
+    let mut client = home.start(&["wrap", &web.url()]);
+    client.initialize(json!({ "roots": {} }));
+    assert!(client.text("headers", json!({})).starts_with("I saw"));
+    assert!(client.finish().status.success());
+    assert_eq!(web.requests("initialize")[1].json()["params"]["capabilities"], json!({ "roots": {} }));
+    assert_eq!(web.requests("DELETE")[0].header("mcp-session-id"), "2");
+}
+
+#[test]
+fn a_call_whose_connection_is_cut_fails_and_is_not_repeated() {
+    let web =
+        Web::start(|request| if request.method() == "tools/call" { String::new() } else { mcp(request) });
+    let home = Home::new();
+    let mut client = home.start(&["wrap", &web.url()]);
+    client.initialize(json!({}));
+    assert_eq!(client.tool_names(), ["headers"]);
+    assert!(client.refusal("headers", json!({})).contains("may have run"));
+    assert_eq!(client.tool_names(), ["headers"]);
+    assert_eq!(web.requests("tools/call").len(), 1);
+}
+
+#[test]
+fn the_servers_own_stream_is_opened_again_each_time_that_it_dies() {
+    let web = Web::start(|request| match request.method().as_str() {
+        "GET" => {
+            let next = request.header("last-event-id").parse().unwrap_or(0) + 1;
+            let news =
+                json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": { "data": next } });
+            events(&format!("retry: 10\nid: {next}\ndata: {news}\n\n"))
+        }
+        _ => in_session(request, 1),
+    });
+    let home = Home::new();
+    let mut client = home.start(&["wrap", &web.url()]);
+    client.initialize(json!({}));
+    (1..=8).for_each(|number| assert_eq!(client.receive()["params"]["data"], number));
+    assert_eq!(client.tool_names(), ["headers"]);
+}
+
+#[test]
+fn a_redirect_is_followed_with_its_body_but_never_to_another_origin() {
+    let other = Web::start(mcp);
+    let elsewhere = other.url();
+    let web = Web::start(move |request| match request.path() {
+        "/mcp" => response(307, &[("Location", "/mcp/")], ""),
+        "/away" => response(308, &[("Location", &elsewhere)], ""),
+        "/loop" => response(307, &[("Location", "/loop")], ""),
+        _ => mcp(request),
+    });
+    let home = Home::new();
+    let tools = |path| home.run(&["tools", &format!("{}{path}", web.origin), "--header", "X-Key: 1"]);
+    assert_eq!(tools("/mcp").stdout, "headers  read-only\n");
+    assert!(tools("/away").stderr.contains(&format!("another origin, {}", other.url())));
+    assert!(tools("/loop").stderr.contains("redirects more than"));
+    assert!(other.requests("/mcp").is_empty());
+}
+
+#[test]
+fn an_unreachable_server_fails_each_request_and_wrap_goes_on() {
+    let (home, proxy) = (Home::new(), Web::start(|_| response(407, &[], "")));
+    // The name is only ever given to the proxy.
+    let url = "https://server.invalid/mcp";
+    let mut by_variable = home.command(&["wrap", url]);
+    by_variable.env("HTTPS_PROXY", &proxy.origin);
+    for command in [by_variable, home.command(&["wrap", url, "--proxy", &proxy.origin])] {
+        let mut client = Running::start(command);
+        for _ in 0..2 {
+            assert!(error_text(&client.initialize(json!({}))).contains("answered with status 407"));
+        }
+    }
+    eventually("four tunnels", || (proxy.requests("server.invalid:443").len() == 4).then_some(()));
+}

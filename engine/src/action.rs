@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::reason::{CloseReason, ExitReason};
 use crate::record::{CallId, ConnectionId, Record};
-use crate::rules::{Definitions, Principal, Usage};
+use crate::rules::{Definitions, Device, Principal, Usage};
 use crate::wire::{Id, Side};
 
 /// Something for the caller to do.
@@ -114,6 +114,10 @@ pub enum Save {
     },
     /// What a principal has used, with the call that is about to be forwarded. See [`Grant::usage`](crate::rules::Grant::usage).
     Usage(Principal, Usage),
+    /// A device that is bound to a principal from now on. Its client is welcomed only once this is stored.
+    Device(Principal, Device),
+    /// How many clients a principal now has. Like its usage, this is saved only if its grant asks for that.
+    Presence(Principal, usize),
     /// Whether new connections are refused.
     Lock(bool),
 }

@@ -13,7 +13,7 @@ use crate::output::{Address, Outbox};
 use crate::reason::{CloseReason, ExitReason};
 use crate::record::{ConnectionId, Record, RecordKind, Severity};
 use crate::refusal::Refusal;
-use crate::rules::{Grant, Principal, Rules};
+use crate::rules::{Devices, Grant, Principal, Rules};
 use crate::settings::{Lifetime, Settings};
 use crate::time::Now;
 use crate::wire::Side;
@@ -23,6 +23,7 @@ use crate::wire::message::compose;
 const EXPIRY_CHECK: Duration = Duration::from_secs(1);
 /// A server outlives its client by seconds. This many may do so at once, or as many as there may be connections.
 const MAX_DEPARTING: usize = 16;
+const RESTARTED: &str = "the host restarted the server with new settings";
 
 /// Decides what passes between MCP clients and their servers.
 ///
@@ -51,6 +52,9 @@ struct Account {
     /// Empty once it is revoked.
     servers: BTreeMap<Arc<str>, Arc<Rules>>,
     quota: QuotaState,
+    devices: Devices,
+    /// How many of its connections have a client.
+    clients: usize,
     access: BTreeMap<Arc<str>, Access>,
 }
 
@@ -84,9 +88,8 @@ impl Engine {
     pub fn admit(&mut self, now: Now, arrival: Arrival) -> Result<ConnectionId, CloseReason> {
         self.outbox.now = now;
         self.enforce_quotas();
-        let Arrival { principal, server, fingerprint, path } = arrival;
-        let admitted =
-            self.find_server(&principal, server).and_then(|found| self.make_room().map(|()| found));
+        let admitted = self.find_server(&arrival).and_then(|found| self.make_room().map(|()| found));
+        let Arrival { principal, device, fingerprint, path, .. } = arrival;
         let (server, rules) = match admitted {
             Ok(found) => found,
             Err(reason) => {
@@ -97,10 +100,13 @@ impl Engine {
                 return Err(reason);
             }
         };
+        let bound = self.accounts.get_mut(&principal).and_then(|account| account.devices.bind(device));
+        self.outbox.actions.extend(bound.map(|device| Action::Save(Save::Device(principal.clone(), device))));
         let id = ConnectionId(self.outbox.totals.connections + 1);
         self.outbox.actions.push_back(Action::Open { connection: id, server: server.clone() });
         let meter = self.settings.max_memory.map(|_| self.meter.split());
         let address = Address { connection: id, server, is_client_open: true, meter };
+        self.count_client(&principal, 1);
         self.connections.insert(id, Connection::new(principal, rules, address, &self.settings));
         self.with_connection(id, |connection, shared| {
             connection.record(shared, RecordKind::Opened { fingerprint, path })
@@ -176,6 +182,14 @@ impl Engine {
                     connection.close(shared, CloseReason::Revoked)
                 });
             }
+            Event::Restart(server) => {
+                self.with_connections_of(None, |connection, shared| {
+                    if connection.address.server == server {
+                        connection.close(shared, CloseReason::ServerEnded(RESTARTED.into()));
+                    }
+                });
+                self.accounts.values_mut().for_each(|account| drop(account.access.remove(&server)));
+            }
             Event::Answered(id, answer) => {
                 self.with_firewalls(|firewall, cx| firewall.answer_prompt(cx, id, answer));
                 if answer == Answer::Always {
@@ -205,7 +219,7 @@ impl Engine {
         }
     }
 
-    fn grant(&mut self, principal: Principal, Grant { servers, quota, usage }: Grant) {
+    fn grant(&mut self, principal: Principal, Grant { servers, quota, usage, devices }: Grant) {
         for pins in servers.values().filter_map(|rules| rules.pins.as_ref()) {
             if !self.pins.iter().any(|state| Arc::ptr_eq(&state.source, pins)) {
                 self.pins.push(PinState::new(pins.clone()));
@@ -214,8 +228,12 @@ impl Engine {
         let now = self.outbox.now;
         let account = self.accounts.entry(principal.clone()).or_insert_with(|| {
             let quota = QuotaState::new(principal.clone(), quota, usage, now);
-            Account { servers: BTreeMap::new(), quota, access: BTreeMap::new() }
+            let (servers, devices, clients, access) = Default::default();
+            Account { servers, quota, devices, clients, access }
         });
+        // A binding that is on its way to the disk may be missing from the new grant.
+        account.devices.bound.extend(devices.bound);
+        account.devices.most = devices.most;
         account.quota.replace(quota, now);
         account.servers = servers.clone();
         // A tighter quota must hold before any held call is let go.
@@ -232,31 +250,39 @@ impl Engine {
                     });
                 }
                 None => self.with_connection(id, |connection, shared| {
-                    connection.close(shared, CloseReason::UnknownServer)
+                    connection.close(shared, unknown_server(&servers))
                 }),
             }
         }
         self.pins.retain(|state| Arc::strong_count(&state.source) > 1);
     }
 
-    fn find_server(
-        &self,
-        principal: &Principal,
-        name: Option<Arc<str>>,
-    ) -> Result<(Arc<str>, Arc<Rules>), CloseReason> {
+    fn find_server(&self, arrival: &Arrival) -> Result<(Arc<str>, Arc<Rules>), CloseReason> {
         if let Phase::AwaitingServers(reason) | Phase::Exited(reason) = &self.phase {
             return Err(CloseReason::Ended(reason.clone()));
         }
-        let account = self.accounts.get(principal).filter(|account| !account.servers.is_empty());
-        let Account { servers, quota, .. } = account.ok_or(CloseReason::Revoked)?;
+        let account = self.accounts.get(&arrival.principal).filter(|account| !account.servers.is_empty());
+        let Account { servers, quota, devices, .. } = account.ok_or(CloseReason::Revoked)?;
+        // This comes first, so that a leaked ticket tells nothing about the servers or the quota.
+        if !devices.admits(arrival.device.as_ref()) {
+            return Err(CloseReason::OtherDevice);
+        }
         if let Some(reason) = quota.end(self.outbox.now) {
             return Err(CloseReason::Ended(reason));
         }
-        let found = match name {
-            Some(name) => servers.get_key_value(&name),
+        let found = match &arrival.server {
+            Some(name) => servers.get_key_value(name),
             None => servers.first_key_value().filter(|_| servers.len() == 1),
         };
-        found.map(|(name, rules)| (name.clone(), rules.clone())).ok_or(CloseReason::UnknownServer)
+        found.map(|(name, rules)| (name.clone(), rules.clone())).ok_or_else(|| unknown_server(servers))
+    }
+
+    fn count_client(&mut self, principal: &Principal, change: isize) {
+        let Some(account) = self.accounts.get_mut(principal) else { return };
+        account.clients = account.clients.saturating_add_signed(change);
+        if account.quota.is_saved() {
+            self.outbox.actions.push_back(Action::Save(Save::Presence(principal.clone(), account.clients)));
+        }
     }
 
     fn make_room(&mut self) -> Result<(), CloseReason> {
@@ -382,8 +408,14 @@ impl Engine {
             pins: pins.and_then(|pins| self.pins.iter_mut().find(|state| Arc::ptr_eq(&state.source, pins))),
             operator: &mut self.operator,
         };
+        let had_client = connection.address.is_client_open;
         change(connection, shared);
-        let Some(reason) = connection.settle(shared) else { return };
+        let ended = connection.settle(shared);
+        if had_client && !connection.address.is_client_open {
+            let principal = connection.principal.clone();
+            self.count_client(&principal, -1);
+        }
+        let Some(reason) = ended else { return };
         self.connections.remove(&id);
         self.turns.release(id, true);
         if self.settings.lifetime == Lifetime::Connection {
@@ -412,4 +444,8 @@ impl Engine {
             change(firewall, &mut cx);
         });
     }
+}
+
+fn unknown_server(servers: &BTreeMap<Arc<str>, Arc<Rules>>) -> CloseReason {
+    CloseReason::UnknownServer { offered: servers.keys().map(ToString::to_string).collect() }
 }

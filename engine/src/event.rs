@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::action::ApprovalId;
 use crate::reason::{ExitReason, UpstreamError};
 use crate::record::ConnectionId;
-use crate::rules::{Grant, Principal};
+use crate::rules::{Device, Grant, Principal};
 use crate::wire::Side;
 
 /// A client that wants in. See [`Engine::admit`](crate::Engine::admit).
@@ -16,6 +16,8 @@ use crate::wire::Side;
 pub struct Arrival {
     /// Whom it has proved to be.
     pub principal: Principal,
+    /// The device that it has proved to be on, if any.
+    pub device: Option<Device>,
     /// The server that it asks for. It need not say if its grant has only one.
     pub server: Option<Arc<str>>,
     /// A short name for its session, for the record.
@@ -34,6 +36,9 @@ pub enum Event {
     Grant(Principal, Grant),
     /// This principal may no longer connect, and its connections are closed.
     Revoke(Principal),
+    /// The server of this name is now another one. Connections to it are closed, so that their clients come again,
+    /// and what was allowed for always is asked about anew.
+    Restart(Arc<str>),
     /// The operator answered an [`Action::Prompt`](crate::Action::Prompt).
     Answered(ApprovalId, Answer),
     /// There is nobody to ask any more, so every call that needs the operator's approval is denied.

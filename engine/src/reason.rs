@@ -70,9 +70,15 @@ pub enum CloseReason {
     /// The principal has no grant, or no longer has one.
     #[error("access was revoked")]
     Revoked,
+    /// The principal is bound to as many devices as it may be, and this is none of them.
+    #[error("the invitation is bound to another device, so its ticket may have leaked")]
+    OtherDevice,
     /// The principal's grant has no server of the name asked for, or several and none was named.
-    #[error("no such server is offered")]
-    UnknownServer,
+    #[error("it named none of the servers that it may use")]
+    UnknownServer {
+        /// The names of those that it has.
+        offered: Vec<String>,
+    },
     /// The operator disconnected it.
     #[error("disconnected by the host")]
     Disconnected,

@@ -43,6 +43,10 @@ impl QuotaState {
         (self.quota, self.granted) = (quota, now);
     }
 
+    pub fn is_saved(&self) -> bool {
+        self.is_saved
+    }
+
     pub fn is_limited(&self) -> bool {
         self.quota != Quota::default()
     }

@@ -1,6 +1,7 @@
 //! Names with `*` in them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::wire::message::fold;
 
@@ -9,12 +10,14 @@ use crate::wire::message::fold;
 pub struct Glob {
     pattern: String,
     folded: String,
+    /// Lists of which a name must match one pattern each, besides this pattern.
+    within: Vec<Arc<[Glob]>>,
 }
 
 impl Glob {
     /// One pattern.
     pub fn new(pattern: &str) -> Self {
-        Self { pattern: pattern.to_owned(), folded: fold(pattern) }
+        Self { pattern: pattern.to_owned(), folded: fold(pattern), within: Vec::new() }
     }
 
     /// The patterns of a comma-separated list. Spaces around them and empty entries are dropped.
@@ -22,9 +25,18 @@ impl Glob {
         list.split(',').map(str::trim).filter(|pattern| !pattern.is_empty()).map(Self::new).collect()
     }
 
+    /// The list that opens only what both of these open. `None` opens everything.
+    pub fn intersection(outer: Option<&[Self]>, inner: Option<&[Self]>) -> Option<Vec<Self>> {
+        let (Some(outer), Some(inner)) = (outer, inner) else { return outer.or(inner).map(<[Self]>::to_vec) };
+        let (outer, mut inner) = (Arc::<[Self]>::from(outer), inner.to_vec());
+        inner.iter_mut().for_each(|glob| glob.within.push(outer.clone()));
+        Some(inner)
+    }
+
     /// Whether all of `name` matches.
     pub fn matches(&self, name: &str) -> bool {
         matches(&self.pattern, name)
+            && self.within.iter().all(|list| list.iter().any(|glob| glob.matches(name)))
     }
 
     pub(crate) fn as_str(&self) -> &str {

@@ -1,6 +1,6 @@
 //! Who may connect, to which servers, and for how long.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,12 +24,38 @@ pub struct Grant {
     /// What it used in earlier runs. When set, the engine has each further call [saved](crate::Save::Usage) before it
     /// is forwarded. It is read only from a principal's first grant.
     pub usage: Option<Usage>,
+    /// The devices that it may come from.
+    pub devices: Devices,
 }
 
 impl Grant {
     /// One server under `rules`, with no limits.
     pub fn new(server: &str, rules: Rules) -> Self {
         Self { servers: [(server.into(), rules.into())].into(), ..Self::default() }
+    }
+}
+
+/// The public key that a client has proved to hold.
+pub type Device = [u8; 32];
+
+/// The devices that may act for one principal. The default admits any, and a client that names none.
+#[derive(Clone, Debug, Default)]
+pub struct Devices {
+    /// How many may be bound. Each that is admitted is bound, until there are this many.
+    pub most: Option<usize>,
+    /// Those that were bound in earlier runs.
+    pub bound: BTreeSet<Device>,
+}
+
+impl Devices {
+    pub(crate) fn admits(&self, device: Option<&Device>) -> bool {
+        let has_place = |most, device| self.bound.contains(device) || self.bound.len() < most;
+        self.most.is_none_or(|most| device.is_some_and(|device| has_place(most, device)))
+    }
+
+    /// Binds a device that was admitted, and gives it back if that is news.
+    pub(crate) fn bind(&mut self, device: Option<Device>) -> Option<Device> {
+        device.filter(|&device| self.most.is_some() && self.bound.insert(device))
     }
 }
 

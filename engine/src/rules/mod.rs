@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use argument::{ArgumentRule, Condition, ConditionError};
 pub use glob::Glob;
-pub use grant::{Grant, Principal, Quota, Usage};
+pub use grant::{Device, Devices, Grant, Principal, Quota, Usage};
 pub use near_miss::Unmatched;
 pub(crate) use path::may_leave_folder;
 pub(crate) use pins::Match;
@@ -77,6 +77,34 @@ impl fmt::Debug for Rules {
 }
 
 impl Rules {
+    /// These rules with a `role`'s on top. Nothing passes that these would stop, except that the role's redactor, if
+    /// it has one, takes the place of this one, and so must find all that this one does. The pins stay as they are.
+    pub fn narrowed(&self, role: Self) -> Self {
+        // A list of tools closes resources and prompts too, which a list of those in the other rules must not undo.
+        let narrow = |is_listed: bool, ours: Option<&[Glob]>, theirs: Option<&[Glob]>| {
+            Glob::intersection(ours, theirs).filter(|_| is_listed)
+        };
+        Self {
+            allow: Glob::intersection(self.allow.as_deref(), role.allow.as_deref()),
+            allow_resources: narrow(
+                self.allow_resources.is_some() || role.allow_resources.is_some(),
+                self.resources(),
+                role.resources(),
+            ),
+            allow_prompts: narrow(
+                self.allow_prompts.is_some() || role.allow_prompts.is_some(),
+                self.prompts(),
+                role.prompts(),
+            ),
+            deny: [&self.deny[..], &role.deny].concat(),
+            confirm: [&self.confirm[..], &role.confirm].concat(),
+            checks: [&self.checks[..], &role.checks].concat(),
+            read_only: self.read_only || role.read_only,
+            redactor: role.redactor.or_else(|| self.redactor.clone()),
+            ..self.clone()
+        }
+    }
+
     /// Whether `allow` and `deny` let this tool through.
     pub fn exposes_tool(&self, name: &str) -> bool {
         self.check_tool(&Call::new(name, &[], None)).is_ok()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpwire_engine::Side::{Client, Server};
-use mcpwire_engine::rules::{Glob, Grant, Principal, Quota, Rules, Usage};
+use mcpwire_engine::rules::{Devices, Glob, Grant, Principal, Quota, Rules, Usage};
 use mcpwire_engine::{
     Answer, Arrival, CloseReason, ConnectionId, Event, ExitReason, Lifetime, Save, Settings,
 };
@@ -75,7 +75,10 @@ fn a_connection_reaches_only_the_servers_in_its_grant() {
     assert_eq!((engine.turned_away.len(), engine.opened.len()), (2, 1));
     engine
         .event(Event::Grant(Principal::default(), Grant { servers: servers(&["git"]), ..Grant::default() }));
-    assert_eq!(engine.closed[0], (ConnectionId(1), Client, CloseReason::UnknownServer));
+    assert_eq!(
+        engine.closed[0],
+        (ConnectionId(1), Client, CloseReason::UnknownServer { offered: vec!["git".into()] })
+    );
 }
 
 #[test]
@@ -123,4 +126,71 @@ fn what_was_used_is_saved_with_each_call_and_counts_in_the_next_run() {
         second.exchange(call(1, "a"), json!({}));
         assert_eq!(second.closed[0].2, CloseReason::Ended(ExitReason::BudgetSpent));
     }
+}
+
+#[test]
+fn the_first_devices_are_bound_and_no_other_learns_anything() {
+    let devices = Devices { most: Some(2), bound: [[1; 32]].into() };
+    let grant = Grant { devices, ..Grant::new("server", Rules::default()) };
+    let mut engine = Harness::empty(Settings::share());
+    engine.event(Event::Grant(Principal::default(), grant.clone()));
+    let from = |device: u8| Arrival { device: Some([device; 32]), ..Arrival::default() };
+    // Neither a client without a key nor one that is refused for another reason takes the free place.
+    engine.arrive();
+    engine.arrive_as(Arrival { server: Some("other".into()), ..from(9) });
+    [2, 2, 1].into_iter().for_each(|device| engine.arrive_as(from(device)));
+    assert_eq!(
+        (engine.opened.len(), &engine.saved[..]),
+        (3, &[Save::Device(Principal::default(), [2; 32])][..])
+    );
+
+    engine.turned_away.clear();
+    engine.event(Event::Grant(Principal::default(), grant));
+    engine.arrive_as(Arrival { server: Some("other".into()), ..from(3) });
+    assert_eq!(engine.turned_away, [CloseReason::OtherDevice]);
+}
+
+#[test]
+fn a_restart_closes_that_servers_connections_and_forgets_what_was_always_allowed() {
+    let mut engine =
+        two_principals(Grant { usage: Some(Usage::default()), ..Grant::new("server", confirming()) });
+    engine.client(call(1, "a"));
+    engine.event(Event::Answered(engine.prompts[0].id, Answer::Always));
+    engine.event(Event::Restart("other".into()));
+    assert!(engine.closed.is_empty());
+    engine.event(Event::Restart("server".into()));
+    assert!(engine.error().contains("restarted"));
+    assert_eq!(engine.saved.last(), Some(&Save::Presence(named("b"), 0)));
+
+    engine.arrive_as(Arrival { principal: named("b"), ..Arrival::default() });
+    engine.client(call(1, "a"));
+    assert_eq!(engine.prompts.len(), 2);
+}
+
+#[test]
+fn a_role_opens_nothing_that_its_server_closes() {
+    let server = Rules { deny: Glob::list("read_keys"), ..allowing("read_*,list") };
+    let opens_all = Some(Glob::list("*"));
+    let role =
+        Rules { allow_resources: opens_all.clone(), allow_prompts: opens_all, ..allowing("*_file,*_keys") };
+    let mut engine = Harness::share(server.narrowed(role));
+    engine.passes(call(1, "read_file"));
+    for tool in ["write_file", "read_keys", "read_dir", "list"] {
+        engine.refused(call(2, tool));
+    }
+    engine.refused(request(3, "resources/read", json!({ "uri": "memo://a" })));
+    engine.refused(request(4, "prompts/get", json!({ "name": "greet" })));
+
+    // A role's list of tools closes the resources that its server lists.
+    let server = Rules { allow_resources: Some(Glob::list("memo://*")), ..Rules::default() };
+    Harness::share(server.narrowed(Rules::default())).passes(request(
+        1,
+        "resources/read",
+        json!({ "uri": "memo://a" }),
+    ));
+    Harness::share(server.narrowed(allowing("a"))).refused(request(
+        1,
+        "resources/read",
+        json!({ "uri": "memo://a" }),
+    ));
 }

@@ -22,10 +22,10 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(client: Option<Box<dyn Endpoint>>, waker: Waker, max_message: usize) -> Self {
+    pub fn new(waker: Waker, max_message: usize) -> Self {
         let most_for_server = MAX_HELD_BYTES + max_message + 2 * HIGH_WATER;
         // The server goes first, so that one which could not start is known before anything is sent to it.
-        Self { client, server: None, waker, served_at: 0, first: Side::Server, most_for_server }
+        Self { client: None, server: None, waker, served_at: 0, first: Side::Server, most_for_server }
     }
 
     pub fn endpoint(&mut self, side: Side) -> &mut Option<Box<dyn Endpoint>> {

@@ -11,7 +11,8 @@ use std::task::{Context, Poll, Waker};
 
 use mcpwire_engine::record::{RecordKind, Severity};
 use mcpwire_engine::{
-    Action, ConnectionEvent, ConnectionId, Engine, Event, ExitReason, Record, Save, Settings, Side,
+    Action, CloseReason, ConnectionEvent, ConnectionId, Engine, Event, ExitReason, Record, Save, Settings,
+    Side,
 };
 use mcpwire_sandbox::Signal;
 use mcpwire_transports::timer::Deadline;
@@ -104,6 +105,8 @@ struct Driver<'a> {
     /// The connections that wait for memory.
     paused: BTreeSet<ConnectionId>,
     events: u64,
+    /// Set once something could not be stored, after which nobody is welcomed.
+    save_failure: Option<CloseReason>,
     exit: Option<ExitReason>,
 }
 
@@ -130,6 +133,7 @@ impl<'a> Driver<'a> {
             is_stalled: false,
             paused: BTreeSet::new(),
             events: 0,
+            save_failure: None,
             exit: None,
         };
         driver.servers.prepare();
@@ -190,12 +194,20 @@ impl<'a> Driver<'a> {
     fn accept(&mut self, event: ListenerEvent) {
         match event {
             ListenerEvent::Incoming(arrival, incoming) => {
-                match self.engine.admit(self.clock.now(), arrival) {
-                    Ok(id) => drop(self.add_connection(id, Some(incoming.accept()))),
+                let admitted = self.engine.admit(self.clock.now(), arrival);
+                if let Ok(id) = admitted {
+                    self.add_connection(id);
+                }
+                // The welcome waits for these, since one may bind the client's device.
+                self.take_actions(None);
+                let admitted = admitted.and_then(|id| self.save_failure.clone().map_or(Ok(id), Err));
+                match admitted.map(|id| self.connections.get_mut(&id)) {
+                    Ok(Some(connection)) => connection.client = Some(incoming.accept()),
+                    Ok(None) => {}
                     Err(reason) => incoming.refuse(&reason),
                 }
-                self.take_actions(None);
             }
+            ListenerEvent::Changed(event) => self.handle(event, None),
             ListenerEvent::Notice(severity, text) => self.sink.notice(severity, text),
         }
     }
@@ -284,6 +296,7 @@ impl<'a> Driver<'a> {
                 Action::Withdraw(id) => self.ask(Question::Withdraw(id)),
                 Action::Save(save) => {
                     if let Err(cause) = self.store.save(save) {
+                        self.save_failure = Some(CloseReason::Ended(ExitReason::SaveFailed(cause.clone())));
                         self.engine.handle_event(self.clock.now(), Event::SaveFailed(cause));
                     }
                 }
@@ -312,8 +325,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn add_connection(&mut self, id: ConnectionId, client: Option<Box<dyn Endpoint>>) -> &mut Connection {
-        let connection = Connection::new(client, self.woken.waker(Key::Connection(id)), self.max_message);
+    fn add_connection(&mut self, id: ConnectionId) -> &mut Connection {
+        let connection = Connection::new(self.woken.waker(Key::Connection(id)), self.max_message);
         self.connections.entry(id).or_insert(connection)
     }
 
@@ -321,7 +334,7 @@ impl<'a> Driver<'a> {
     fn retire_prepared(&mut self) {
         while let Some(server) = self.servers.close_prepared() {
             self.events += 1;
-            self.add_connection(ConnectionId(u64::MAX - self.events), None).server = Some(server);
+            self.add_connection(ConnectionId(u64::MAX - self.events)).server = Some(server);
         }
     }
 

@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use mcpwire_engine::record::{RecordKind, Severity};
-use mcpwire_engine::{Arrival, CloseReason, ConnectionEvent, Outgoing, UpstreamError};
+use mcpwire_engine::{Arrival, CloseReason, ConnectionEvent, Event, Outgoing, UpstreamError};
 use mcpwire_sandbox::Signal;
 
 pub use self::memory::{Conversation, in_memory};
@@ -80,6 +80,8 @@ pub enum ListenerEvent {
     Incoming(Arrival, Box<dyn Incoming>),
     /// Something that the operator should know.
     Notice(Severity, String),
+    /// Who may come, or under which rules, has changed.
+    Changed(Event),
 }
 
 /// A client that has yet to be admitted or refused.

@@ -233,7 +233,10 @@ fn to_link(reason: &CloseReason, keeps_ticket: bool) -> transports::CloseReason 
         CloseReason::Ended(reason) => Link::Stopped { may_return: keeps_ticket && reason.is_interruption() },
         CloseReason::Full => Link::Full,
         CloseReason::Locked => Link::Locked,
-        CloseReason::Disconnected | CloseReason::Revoked | CloseReason::UnknownServer => Link::Disconnected,
+        CloseReason::Disconnected
+        | CloseReason::Revoked
+        | CloseReason::OtherDevice
+        | CloseReason::UnknownServer { .. } => Link::Disconnected,
         CloseReason::Evicted | CloseReason::Stalled => Link::SessionLost,
         CloseReason::ServerEnded(cause) => Link::ServerEnded(cause.clone()),
         CloseReason::ClientLeft(_) => Link::Goodbye,

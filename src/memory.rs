@@ -1,7 +1,7 @@
 //! Keeps large buffers while there is traffic, and returns them to the system after it.
 //!
-//! Left alone, glibc maps and unmaps a buffer for every large message, and the page faults cost as
-//! much as all our other work on it. Other allocators need no tuning.
+//! Left alone, glibc keeps freed memory in an arena for each thread, which about doubles what an idle share
+//! holds, and maps and unmaps a buffer for every large message. Other allocators need no tuning.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator {

@@ -1,6 +1,5 @@
 //! QUIC: one stream of one connection, authenticated by a Noise handshake at its start.
 
-mod batch;
 mod offload;
 mod runtime;
 mod socket;

@@ -4,7 +4,7 @@ use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use async_io::Async;
@@ -13,7 +13,6 @@ use quinn::{AsyncUdpSocket, UdpPoller};
 use smol::channel::Sender;
 
 use super::MAX_PAYLOAD;
-use super::batch::Batch;
 use super::offload::Offload;
 use crate::timer::Deadline;
 use crate::transport::poll_read_with;
@@ -32,8 +31,6 @@ pub(super) struct Socket {
     pub io: Async<UdpSocket>,
     offload: Offload,
     side_channel: Sender<Datagram>,
-    /// Packets held back, and the endpoint's task, which sends them once their connection has paused.
-    held: Mutex<(Batch, Option<Waker>)>,
     /// Reads that failed in a row, and when the next may be tried.
     failures: Mutex<(u32, Deadline)>,
 }
@@ -41,26 +38,7 @@ pub(super) struct Socket {
 impl Socket {
     pub fn new(socket: UdpSocket, side_channel: Sender<Datagram>) -> io::Result<Self> {
         let offload = Offload::new(&socket);
-        Ok(Self {
-            io: Async::new(socket)?,
-            offload,
-            side_channel,
-            held: Mutex::default(),
-            failures: Mutex::default(),
-        })
-    }
-
-    fn send(&self, transmit: &Transmit<'_>) {
-        self.offload.send(self.io.get_ref(), transmit);
-    }
-
-    fn poll_held(&self, cx: &mut Context<'_>) {
-        let (batch, endpoint) = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        if batch.flush_if_stalled(|transmit| self.send(transmit)) {
-            cx.waker().wake_by_ref();
-        } else if endpoint.is_none() {
-            *endpoint = Some(cx.waker().clone());
-        }
+        Ok(Self { io: Async::new(socket)?, offload, side_channel, failures: Mutex::default() })
     }
 }
 
@@ -75,12 +53,7 @@ impl AsyncUdpSocket for Socket {
     }
 
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
-        let (batch, endpoint) = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        if batch.push(transmit, |transmit| self.send(transmit))
-            && let Some(endpoint) = endpoint.take()
-        {
-            endpoint.wake();
-        }
+        self.offload.send(self.io.get_ref(), transmit);
         Ok(())
     }
 
@@ -90,7 +63,6 @@ impl AsyncUdpSocket for Socket {
         buffers: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        self.poll_held(cx);
         let (failed, pause) = &mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner);
         if *failed == MAX_FAILED_READS {
             ready!(pause.poll(cx));

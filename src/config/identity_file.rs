@@ -11,6 +11,7 @@ use mcpwire_transports::Identity;
 use crate::private;
 
 const FORMAT: &str = "mcpwire-identity-1";
+const WARNING: &str = "Whoever has this key can pose as the share. Guests need only the ticket.";
 const MAX_FILE: u64 = 4096;
 /// A share that was just told to stop needs this long at most.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -46,7 +47,7 @@ impl IdentityFile {
     pub fn open(path: &Path) -> Result<Self, IdentityError> {
         let failed = |error| IdentityError::Io(path.into(), error);
         if !path.exists() {
-            create(path).map_err(failed)?;
+            create(path, FORMAT, WARNING).map_err(failed)?;
         }
         let file = File::open(path).map_err(failed)?;
         let give_up = Instant::now() + LOCK_WAIT;
@@ -59,7 +60,8 @@ impl IdentityFile {
         }
         let mut content = Vec::new();
         (&file).take(MAX_FILE).read_to_end(&mut content).map_err(failed)?;
-        let seed = parse(&String::from_utf8_lossy(&content)).ok_or(IdentityError::Malformed(path.into()))?;
+        let seed =
+            parse(FORMAT, &String::from_utf8_lossy(&content)).ok_or(IdentityError::Malformed(path.into()))?;
         if private::is_exposed(path).map_err(failed)? {
             return Err(IdentityError::Exposed(path.into()));
         }
@@ -67,25 +69,26 @@ impl IdentityFile {
     }
 }
 
-/// The file appears whole or not at all, and never replaces one that another process just made.
-fn create(path: &Path) -> io::Result<()> {
+/// Writes a new seed. The file appears whole or not at all, and never replaces one that another process just made.
+pub(super) fn create(path: &Path, format: &str, warning: &str) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
     std::fs::create_dir_all(folder)?;
     let mut file = private::draft_in(folder)?;
-    writeln!(file, "# Whoever has this key can pose as the share. Guests need only the ticket.")?;
-    writeln!(file, "{FORMAT} {}", hex::encode(Identity::generate().seed()))?;
+    writeln!(file, "# {warning}")?;
+    writeln!(file, "{format} {}", hex::encode(Identity::generate().seed()))?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(&path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
-        _ => Ok(()),
+        // The name must outlast a power cut too. Windows cannot open a folder, and some file systems cannot sync one.
+        _ => File::open(folder).and_then(|folder| folder.sync_all()).or(Ok(())),
     }
 }
 
-fn parse(content: &str) -> Option<[u8; 32]> {
+pub(super) fn parse(format: &str, content: &str) -> Option<[u8; 32]> {
     let lines = content.trim_start_matches('\u{feff}').lines();
     let mut words = lines.filter_map(|line| line.split('#').next()).flat_map(str::split_whitespace);
-    words.next().filter(|format| format.eq_ignore_ascii_case(FORMAT))?;
+    words.next().filter(|word| word.eq_ignore_ascii_case(format))?;
     let seed = hex::FromHex::from_hex(words.next()?).ok()?;
     words.next().is_none().then_some(seed)
 }

@@ -1,6 +1,7 @@
 //! Flags and a policy file, merged into one checked [`Config`] for `share` and `wrap`.
 
 mod cache;
+mod device_file;
 mod exposure;
 mod flags;
 pub mod identity_file;
@@ -129,6 +130,8 @@ impl Config {
             own_files.extend(self.record.stored_files());
             let logins = remote::logins_folder().filter(|folder| folder.exists());
             own_files.extend(logins.map(|path| OwnFile { path, what: "the logins in", setting: None }));
+            let device = device_file::path().filter(|path| path.exists());
+            own_files.extend(device.map(|path| OwnFile { path, what: "this device's key", setting: None }));
             exposure::check(command, &own_files)?;
         }
         let scope = match self.mode {

@@ -3,10 +3,12 @@
 use std::net::{IpAddr, SocketAddr, SocketAddrV4, ToSocketAddrs};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpwire_transports::{Bootstrap, DialConfig, Host, HostConfig, Identity, RelayAddress, Transport};
 
+use super::device_file::DeviceFile;
 use super::proxy::ProxyFlags;
 use super::values::duration;
 use crate::UsageError;
@@ -75,6 +77,10 @@ pub struct HostFlags {
 /// How a guest finds its host.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct GuestFlags {
+    /// Which of the ticket's servers. Needed only if it offers several
+    #[arg(long, value_name = "NAME")]
+    pub server: Option<String>,
+
     /// What the host listens for [default: quic]
     #[arg(long, ignore_case = true, help_heading = HEADING)]
     pub transport: Option<TransportName>,
@@ -145,6 +151,8 @@ impl GuestFlags {
         let mut config = DialConfig::new(transport(self.transport), bootstrap(&self.bootstrap)?);
         config.relay = relay(&self.relay)?;
         config.connector = self.proxy.resolve()?;
+        config.server = given(&self.server).map(Into::into);
+        config.device = Some(Arc::new(DeviceFile));
         for address in &self.peer_address {
             config.peer_addresses.extend(resolve("--peer-address", address)?);
         }
@@ -161,6 +169,7 @@ impl GuestFlags {
     pub fn arguments(&self) -> Vec<String> {
         let tcp = self.transport == Some(TransportName::Tcp);
         let settings = [
+            ("--server", given(&self.server)),
             ("--transport", tcp.then_some("tcp")),
             ("--bootstrap", given(&self.bootstrap).filter(|_| !tcp)),
             ("--relay", given(&self.relay)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ip::Scope;
-use crate::{Connector, Identity, MemoryNetwork};
+use crate::{Connector, DeviceStore, Identity, MemoryNetwork};
 
 /// What carries a direct connection.
 #[derive(Debug, Clone)]
@@ -74,6 +74,8 @@ pub trait Cache: std::fmt::Debug + Send + Sync {
 pub struct HostConfig {
     /// Its key.
     pub identity: Identity,
+    /// Whether only [invitations](crate::Host::set_invitations) admit, and the key's own ticket does not.
+    pub invited_only: bool,
     /// Whether the key is kept for another run. The last record tells guests so.
     pub may_return: bool,
     /// What guests dial.
@@ -111,6 +113,7 @@ impl HostConfig {
             identity,
             transport,
             bootstrap,
+            invited_only: false,
             may_return: false,
             cache: None,
             bind: None,
@@ -141,6 +144,10 @@ pub struct DialConfig {
     pub connector: Connector,
     /// Where to remember DHT nodes, the host's record and the address that worked.
     pub cache: Option<Arc<dyn Cache>>,
+    /// Which of the host's servers to ask for.
+    pub server: Option<String>,
+    /// Where this device's secret is kept. Without it, an invitation that binds a device does not admit.
+    pub device: Option<Arc<dyn DeviceStore>>,
 }
 
 impl DialConfig {
@@ -153,6 +160,8 @@ impl DialConfig {
             relay: None,
             connector: Connector::default(),
             cache: None,
+            server: None,
+            device: None,
         }
     }
 }

@@ -6,7 +6,7 @@ use ed25519_dalek::SigningKey;
 use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
 use sha2::Sha512;
 
-use crate::ticket::{Purpose, derive};
+use crate::ticket::{Purpose, derive, derive_key};
 use crate::{Ticket, random};
 
 /// What makes a host the host of its ticket.
@@ -24,6 +24,12 @@ impl Identity {
     /// The identity that has this [`seed`](Self::seed).
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         Self { key: SigningKey::from_bytes(seed) }
+    }
+
+    /// The key pair of the invitation `id`. Its ticket says nothing of this identity's, or of another
+    /// invitation's.
+    pub fn derive(&self, id: &[u8]) -> Self {
+        Self::from_seed(&derive_key(self.seed(), &format!("invitation {}", hex::encode(id))))
     }
 
     /// The secret from which all its keys come. Keeping it keeps the ticket.

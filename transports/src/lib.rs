@@ -31,6 +31,7 @@
 
 mod config;
 mod connector;
+mod device;
 mod dial;
 mod discovery;
 #[doc(hidden)]
@@ -53,9 +54,10 @@ mod transport;
 
 pub use config::{Bootstrap, Cache, DialConfig, HostConfig, Transport};
 pub use connector::{ByteStream, CaError, ConnectError, Connector, Proxy};
+pub use device::DeviceStore;
 pub use dial::{DialError, Dialer, Progress};
 pub use discovery::client::PublishError;
-pub use host::{Host, HostEvent, Incoming, StartError};
+pub use host::{Host, HostEvent, Incoming, Invitation, StartError};
 pub use identity::Identity;
 pub use link::CloseReason;
 pub use nat::{Mapping, Nat};

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha512};
 const DIGITS: usize = 64;
 
 /// The right to reach one host, written `wire://` and 64 hex digits.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Ticket(pub(crate) [u8; 32]);
 
 /// Why some text is not a ticket. It never repeats the text, which may be most of a secret.
@@ -37,7 +37,7 @@ pub(crate) enum Purpose {
 impl Ticket {
     /// A secret shared by all who hold the ticket, independent of those under other labels.
     pub(crate) fn secret(&self, label: &str) -> [u8; 32] {
-        *derive(&self.0, label).first_chunk().expect("SHA-512 gives 64 bytes")
+        derive_key(&self.0, label)
     }
 
     pub(crate) fn key(&self) -> VerifyingKey {
@@ -60,6 +60,11 @@ impl Ticket {
 
 pub(crate) fn derive(key: &[u8; 32], label: &str) -> [u8; 64] {
     Sha512::new().chain_update(key).chain_update("mcpwire ").chain_update(label).finalize().into()
+}
+
+/// The first half of [`derive`].
+pub(crate) fn derive_key(key: &[u8; 32], label: &str) -> [u8; 32] {
+    *derive(key, label).first_chunk().expect("SHA-512 gives 64 bytes")
 }
 
 impl FromStr for Ticket {

@@ -158,6 +158,9 @@ impl Endpoint for Tunnel {
                     Poll::Ready(EndpointEvent::Other(ConnectionEvent::Connected { max_message }))
                 }
                 Err(DialError::Refused(reason)) => self.end(from_link(&reason)),
+                Err(error @ DialError::NoDeviceKey(_)) => {
+                    self.end(UpstreamError::new(UpstreamErrorKind::Rejected, error.to_string()))
+                }
                 Err(error) => self.end(UpstreamError::new(UpstreamErrorKind::Unavailable, error.to_string())),
             },
             State::Open(_) if has_given_up => {
@@ -247,10 +250,14 @@ fn to_link(reason: &CloseReason, keeps_ticket: bool) -> transports::CloseReason 
 fn from_link(reason: &transports::CloseReason) -> UpstreamError {
     use transports::CloseReason as Link;
     let kind = match reason {
-        Link::Expired => UpstreamErrorKind::Expired,
+        Link::Expired | Link::InvitationExpired => UpstreamErrorKind::Expired,
         Link::BudgetSpent => UpstreamErrorKind::BudgetSpent,
         Link::Stopped { may_return: false } => UpstreamErrorKind::Stopped,
-        Link::Disconnected | Link::Version { .. } => UpstreamErrorKind::Rejected,
+        Link::Disconnected
+        | Link::Version { .. }
+        | Link::Revoked
+        | Link::OtherDevice
+        | Link::ChooseServer { .. } => UpstreamErrorKind::Rejected,
         Link::Full | Link::Locked => UpstreamErrorKind::Unavailable,
         _ => UpstreamErrorKind::Lost,
     };

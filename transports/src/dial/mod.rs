@@ -6,17 +6,19 @@ mod progress;
 pub(crate) mod race;
 mod requester;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use mainline::MutableItem;
 
+use crate::device::DeviceKey;
 use crate::discovery::cache::Hints;
 use crate::discovery::client::Dht;
-use crate::link::{Frame, Hello, Resume, VERSION, Welcome};
+use crate::link::{Frame, Hello, Resume, Welcome};
 use crate::timer::within;
+use crate::transport::noise::Handshake;
 use crate::transport::{Connection, Path};
 use crate::{CloseReason, DialConfig, Session, Ticket, Transport, session};
 pub(crate) use driver::{Goal, Racing};
@@ -42,6 +44,8 @@ struct Shared {
     record: RefCell<Option<MutableItem>>,
     address: Cell<Option<SocketAddr>>,
     has_connected: Cell<bool>,
+    /// Loaded when a host first shows that the ticket is an invitation. An error says why there is none.
+    device: OnceCell<Result<DeviceKey, String>>,
 }
 
 /// Why there is no session.
@@ -53,6 +57,9 @@ pub enum DialError {
     /// The host was not reached. The text says how far the attempt got, and what to try.
     #[error("{0}")]
     Unreachable(Box<Progress>),
+    /// The invitation admits only known devices, and this one cannot keep a key, for the reason given.
+    #[error("this invitation needs a device key: {0}")]
+    NoDeviceKey(String),
 }
 
 impl Dialer {
@@ -64,6 +71,7 @@ impl Dialer {
             record: hints.record(&ticket).into(),
             address: hints.address(&ticket).into(),
             has_connected: Cell::new(false),
+            device: OnceCell::new(),
             ticket,
             config,
             hints,
@@ -76,8 +84,33 @@ impl Dialer {
         let race = self.race(Goal::Session);
         let answer = within(timeout, self.reach(&race, || None)).await.flatten();
         let answer = answer.ok_or_else(|| DialError::Unreachable(Box::new(race.progress())))?;
-        let (connection, welcome) = answer.map_err(DialError::Refused)?;
+        let (connection, welcome) = answer.map_err(|reason| self.0.explain(reason))?;
         Ok(session::start(connection, welcome, Some((self.clone(), race)), drop).0)
+    }
+
+    /// The names of the servers that this invitation may see. `None` for the ticket of an open share, whose
+    /// one server has no name. No session is started.
+    pub async fn servers(&self, timeout: Duration) -> Result<Option<Vec<String>>, DialError> {
+        let race = self.race(Goal::Session);
+        let ask = async {
+            loop {
+                let (route, connection) = match race.next().await {
+                    Ok(finisher) => finisher,
+                    Err(reason) => return reason.map(Err),
+                };
+                if !connection.handshake.is_invitation {
+                    return Some(Ok(None));
+                }
+                match self.say_hello(connection, None, Some(String::new())).await {
+                    Some(Err(CloseReason::ChooseServer { offered })) => return Some(Ok(Some(offered))),
+                    Some(answer) => return Some(answer.map(|_| None)),
+                    None => race.retry(route),
+                }
+            }
+        };
+        let answer = within(timeout, ask).await.flatten();
+        let answer = answer.ok_or_else(|| DialError::Unreachable(Box::new(race.progress())))?;
+        answer.map_err(|reason| self.0.explain(reason))
     }
 
     pub(crate) fn race(&self, goal: Goal) -> Racing {
@@ -110,9 +143,21 @@ impl Dialer {
     }
 
     /// Says hello. `None` if the host does not answer.
-    pub(crate) async fn greet(&self, mut connection: Connection, resume: Option<Resume>) -> Option<Answer> {
+    pub(crate) async fn greet(&self, connection: Connection, resume: Option<Resume>) -> Option<Answer> {
+        self.say_hello(connection, resume, self.0.config.server.clone()).await
+    }
+
+    async fn say_hello(
+        &self,
+        mut connection: Connection,
+        resume: Option<Resume>,
+        server: Option<String>,
+    ) -> Option<Answer> {
         let punched = matches!(connection.path, Path::Punched(_));
-        connection.queue(&Frame::Hello(Hello { version: VERSION, punched, resume }));
+        let Handshake { is_invitation, hash, .. } = connection.handshake;
+        let key = if is_invitation { self.0.device_key().await } else { None };
+        let device = key.map(|key| key.prove(&hash));
+        connection.queue(&Frame::Hello(Hello { punched, resume, server, device, ..Hello::default() }));
         Some(match within(WELCOME_TIMEOUT, connection.exchange()).await?? {
             Frame::Welcome(welcome) => {
                 self.0.keep_path(&connection.path);
@@ -125,6 +170,23 @@ impl Dialer {
 }
 
 impl Shared {
+    async fn device_key(&self) -> Option<&DeviceKey> {
+        if self.device.get().is_none() {
+            let store = self.config.device.clone()?;
+            let seed = smol::unblock(move || store.seed()).await.map_err(|error| error.to_string());
+            let _ = self.device.set(seed.map(|seed| DeviceKey::new(&seed, &self.ticket)));
+        }
+        self.device.get()?.as_ref().ok()
+    }
+
+    /// The host cannot know why a guest showed no device.
+    fn explain(&self, reason: CloseReason) -> DialError {
+        match (reason, self.device.get()) {
+            (CloseReason::OtherDevice, Some(Err(cause))) => DialError::NoDeviceKey(cause.clone()),
+            (reason, _) => DialError::Refused(reason),
+        }
+    }
+
     fn known_routes(&self) -> Vec<Route> {
         let DialConfig { transport, bootstrap, peer_addresses, relay, .. } = &self.config;
         let last = self

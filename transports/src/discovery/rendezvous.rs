@@ -15,7 +15,7 @@ use snow::Builder;
 use super::fields;
 use crate::nat::HOP_LIMITS;
 use crate::nat::probe::GuestId;
-use crate::ticket::derive;
+use crate::ticket::derive_key;
 use crate::{Mapping, random};
 
 /// Enough that two can fail and two still agree on a guest's address.
@@ -86,7 +86,7 @@ impl Rendezvous {
 
 impl Keys {
     pub fn secret(&self, label: &str) -> [u8; 32] {
-        *derive(&self.shared, label).first_chunk().expect("SHA-512 gives 64 bytes")
+        derive_key(&self.shared, label)
     }
 
     pub fn mailbox_key(&self) -> SigningKey {

@@ -6,17 +6,19 @@ use std::io;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::HostEvent;
+use super::keyring::Keyring;
 use super::limiter::{Limiter, network_of};
 use crate::link::{Frame, Hello, Resume, Secret, VERSION, WINDOW, Welcome};
 use crate::relay::message::Source;
 use crate::session::{self, State};
 use crate::task::spawn;
 use crate::timer::within;
+use crate::transport::noise::Handshake;
 use crate::transport::{Connection, Path};
-use crate::{CloseReason, HostConfig, Session, push_bounded, random};
+use crate::{CloseReason, HostConfig, Session, Ticket, device, push_bounded, random};
 
 const MAX_UNAUTHENTICATED: usize = 64;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,15 +28,24 @@ const MAX_EVENTS: usize = 1024;
 const MAX_TOMBSTONES: usize = 1024;
 const MIN_RECEIVE_WINDOW: u64 = 64 << 10;
 
+/// All that a guest must show again in order to resume.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct SessionKey {
+    secret: Secret,
+    ticket: Ticket,
+    device: Option<[u8; 32]>,
+}
+
 pub(super) struct Acceptor {
     pub config: HostConfig,
+    pub keyring: Rc<Keyring>,
     /// The host has shut down.
     pub stopped: Cell<bool>,
     handshakes: RefCell<Limiter>,
     /// Apart from the others, because only the relay vouches for who these callers are.
     relayed_handshakes: RefCell<Limiter<Source>>,
-    sessions: RefCell<HashMap<Secret, Rc<RefCell<State>>>>,
-    tombstones: RefCell<VecDeque<(Secret, CloseReason)>>,
+    sessions: RefCell<HashMap<SessionKey, Rc<RefCell<State>>>>,
+    tombstones: RefCell<VecDeque<(SessionKey, CloseReason)>>,
     events: RefCell<VecDeque<HostEvent>>,
     user: Cell<Option<Waker>>,
 }
@@ -44,7 +55,8 @@ impl Acceptor {
         let (stopped, sessions, tombstones, events, user) = Default::default();
         let handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
         let relayed_handshakes = RefCell::new(Limiter::new(MAX_UNAUTHENTICATED));
-        Self { config, stopped, handshakes, relayed_handshakes, sessions, tombstones, events, user }
+        let keyring = Rc::new(Keyring::new(&config));
+        Self { config, keyring, stopped, handshakes, relayed_handshakes, sessions, tombstones, events, user }
     }
 
     /// Gives an unauthenticated peer a bounded chance to finish `handshake` and say hello.
@@ -82,6 +94,17 @@ impl Acceptor {
 
     pub fn sessions(&self) -> Vec<Rc<RefCell<State>>> {
         self.sessions.borrow().values().cloned().collect()
+    }
+
+    /// Closes each session whose ticket no longer admits.
+    pub fn close_uninvited(&self) {
+        for (key, session) in self.sessions.borrow().iter() {
+            if let Some(reason) = self.keyring.refusal(&key.ticket) {
+                let state = &mut *session.borrow_mut();
+                state.link.close(reason, Instant::now());
+                state.wake_pump();
+            }
+        }
     }
 
     pub fn notify(&self, warning: bool, text: String) {
@@ -124,31 +147,40 @@ impl Acceptor {
         if let (true, Path::Quic(address)) = (hello.punched, &connection.path) {
             connection.path = Path::Punched(*address);
         }
-        match hello {
-            Hello { version: VERSION, resume: Some(claim), .. } => self.resume(connection, &claim),
-            Hello { version: VERSION, .. } => {
-                self.emit(HostEvent::Incoming(Incoming {
-                    acceptor: self.clone(),
-                    connection,
-                    secret: random(),
-                }));
+        if hello.version != VERSION {
+            let reason = CloseReason::Version { host: VERSION, guest: hello.version };
+            self.notify(true, format!("a guest was refused: {reason}"));
+            return refuse(connection, reason);
+        }
+        let Handshake { ticket, hash, .. } = connection.handshake;
+        if let Some(reason) = self.keyring.refusal(&ticket) {
+            return refuse(connection, reason);
+        }
+        let device = hello.device.as_ref().and_then(|proof| device::verify(proof, &hash));
+        if device.is_none() && hello.device.is_some() {
+            return refuse(connection, CloseReason::Protocol("a wrong device signature".into()));
+        }
+        match hello.resume {
+            Some(claim) => {
+                self.resume(connection, SessionKey { secret: claim.secret, ticket, device }, &claim)
             }
-            Hello { version, .. } => {
-                let reason = CloseReason::Version { host: VERSION, guest: version };
-                self.notify(true, format!("a guest was refused: {reason}"));
-                refuse(connection, reason);
-            }
+            None => self.emit(HostEvent::Incoming(Incoming {
+                acceptor: self.clone(),
+                connection: Box::new(connection),
+                key: SessionKey { secret: random(), ticket, device },
+                server: hello.server,
+            })),
         }
     }
 
-    fn resume(&self, connection: Connection, claim: &Resume) {
-        if let Some(session) = self.sessions.borrow().get(&claim.secret)
+    fn resume(&self, connection: Connection, key: SessionKey, claim: &Resume) {
+        if let Some(session) = self.sessions.borrow().get(&key)
             && session.borrow().link.ended().is_none()
         {
             return session.borrow_mut().resume(connection, claim);
         }
         let tombstones = self.tombstones.borrow();
-        let tombstone = tombstones.iter().find(|(secret, _)| *secret == claim.secret);
+        let tombstone = tombstones.iter().find(|(ended, _)| *ended == key);
         refuse(connection, tombstone.map_or(CloseReason::SessionLost, |(_, reason)| reason.clone()));
     }
 }
@@ -170,14 +202,31 @@ fn refuse(mut connection: Connection, reason: CloseReason) {
 /// A guest that holds the ticket and wants a new session.
 pub struct Incoming {
     acceptor: Rc<Acceptor>,
-    connection: Connection,
-    secret: Secret,
+    connection: Box<Connection>,
+    key: SessionKey,
+    server: Option<String>,
 }
 
 impl Incoming {
-    /// Eight hex digits that name this session. Guests have no lasting identity.
+    /// The ticket that the guest holds: an invitation's, or the host's own.
+    pub fn ticket(&self) -> Ticket {
+        self.key.ticket
+    }
+
+    /// The public key of the guest's device, which has signed this very handshake. It differs for each ticket.
+    pub fn device(&self) -> Option<[u8; 32]> {
+        self.key.device
+    }
+
+    /// The server that the guest asks for. An empty name asks only which there are, and is to be refused
+    /// with [`CloseReason::ChooseServer`].
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    /// Eight hex digits that name this session.
     pub fn fingerprint(&self) -> String {
-        hex::encode(&crate::ticket::derive(&self.secret, "fingerprint")[..4])
+        hex::encode(&crate::ticket::derive(&self.key.secret, "fingerprint")[..4])
     }
 
     /// How the guest reached us, as [`Session::path`] puts it.
@@ -187,25 +236,27 @@ impl Incoming {
 
     /// Starts the session.
     pub fn accept(self) -> Session {
-        let Self { acceptor, mut connection, secret } = self;
+        let Self { acceptor, mut connection, key, .. } = self;
         let HostConfig { max_message, resume_window, .. } = acceptor.config;
         let receive_window = acceptor.half_window();
-        let terms = Welcome { secret, received: 0, max_message, resume_window, receive_window };
+        let terms = Welcome { secret: key.secret, received: 0, max_message, resume_window, receive_window };
         connection.queue(&Frame::Welcome(terms.clone()));
         let registry = acceptor.clone();
-        let (session, state) = session::start(connection, terms, None, move |reason| {
-            registry.sessions.borrow_mut().remove(&secret);
+        let (session, state) = session::start(*connection, terms, None, move |reason| {
+            registry.sessions.borrow_mut().remove(&key);
             if !matches!(reason, CloseReason::Goodbye | CloseReason::SessionLost) {
-                push_bounded(&mut registry.tombstones.borrow_mut(), (secret, reason), MAX_TOMBSTONES);
+                push_bounded(&mut registry.tombstones.borrow_mut(), (key, reason), MAX_TOMBSTONES);
             }
         });
-        acceptor.sessions.borrow_mut().insert(secret, state);
+        acceptor.sessions.borrow_mut().insert(key, state);
+        // The invitation may have ended while this guest waited.
+        acceptor.keyring.refusal(&key.ticket).into_iter().for_each(|reason| session.close(reason));
         session
     }
 
     /// Tells the guest why not.
     pub fn refuse(self, reason: CloseReason) {
-        refuse(self.connection, reason);
+        refuse(*self.connection, reason);
     }
 }
 

@@ -24,25 +24,25 @@ pub(super) async fn quic(acceptor: Rc<Acceptor>, endpoint: Endpoint, server: Ser
             let _ = incoming.retry();
             continue;
         }
-        let (server, identity) = (server.clone(), acceptor.config.identity.clone());
+        let (server, keyring) = (server.clone(), acceptor.keyring.clone());
         acceptor
-            .greet(incoming.remote_address().ip(), async move { server.accept(incoming, &identity).await });
+            .greet(incoming.remote_address().ip(), async move { server.accept(incoming, &*keyring).await });
     }
 }
 
 pub(super) async fn tcp(acceptor: Rc<Acceptor>, listener: Async<TcpListener>) {
     loop {
         let (stream, from) = tcp::accept(&listener).await;
-        let identity = acceptor.config.identity.clone();
+        let keyring = acceptor.keyring.clone();
         acceptor
-            .greet(from.ip(), async move { Connection::respond(stream, &identity, Path::Tcp(from)).await });
+            .greet(from.ip(), async move { Connection::respond(stream, &*keyring, Path::Tcp(from)).await });
     }
 }
 
 pub(super) async fn memory(acceptor: Rc<Acceptor>, network: MemoryNetwork) {
     while let Some(stream) = network.accept().await {
-        let identity = acceptor.config.identity.clone();
-        let handshake = async move { Connection::respond(stream, &identity, Path::Memory).await };
+        let keyring = acceptor.keyring.clone();
+        let handshake = async move { Connection::respond(stream, &*keyring, Path::Memory).await };
         acceptor.greet(Ipv4Addr::LOCALHOST.into(), handshake);
     }
 }
@@ -72,10 +72,10 @@ pub(super) async fn relay<T>(acceptor: Rc<Acceptor>, relay: String, settled: T) 
             continue;
         };
         while let Some(mut call) = registration.next_call().await {
-            let path = Path::Relay(relay.clone());
+            let (path, keyring) = (Path::Relay(relay.clone()), acceptor.keyring.clone());
             acceptor.greet_relayed(call.source, async move {
                 let stream = call.answer().await.map_err(io::Error::other)?;
-                Connection::respond(stream, &call.identity, path).await
+                Connection::respond(stream, &*keyring, path).await
             });
             smol::future::yield_now().await;
         }

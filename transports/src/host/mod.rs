@@ -4,6 +4,7 @@ mod acceptor;
 mod addresses;
 mod driver;
 mod hole_punch;
+mod keyring;
 pub(crate) mod limiter;
 mod listen;
 mod poller;
@@ -32,11 +33,12 @@ use acceptor::Acceptor;
 pub use acceptor::Incoming;
 use addresses::Addresses;
 pub(crate) use driver::Publishing;
+pub use keyring::Invitation;
 
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(10);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// One ticket's listening end.
+/// The listening end of one ticket, or of many invitations.
 pub struct Host {
     acceptor: Rc<Acceptor>,
     addresses: Rc<Addresses>,
@@ -156,10 +158,14 @@ impl Host {
             || (is_local && !self.acceptor.config.bootstrap.is_loopback())
     }
 
-    /// Replaces the keys of the rendezvous. Whoever cannot read the next record can no longer ask the host
-    /// to punch a hole, and so cannot learn its address that way.
-    pub fn replace_rendezvous_keys(&self) {
-        self.publishing.iter().for_each(Publishing::replace_keys);
+    /// Replaces the list of invitations. One that has ended is refused with its reason, and its sessions
+    /// are closed. One that has left the list is a stranger's ticket from now on. Either way the rendezvous
+    /// keys change, so that its holder cannot learn where the host is by asking for a hole punch.
+    pub fn set_invitations(&self, invitations: Vec<Invitation>) {
+        if self.acceptor.keyring.replace(invitations) {
+            self.acceptor.close_uninvited();
+            self.publishing.iter().for_each(Publishing::replace_keys);
+        }
     }
 
     pub(crate) fn publishing(&self) -> Option<&Publishing> {

@@ -5,7 +5,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use super::{CloseReason, Hello, Welcome};
 
 const HEADER: usize = 4;
-const MAX_CONTROL_BODY: usize = 1024;
+pub(super) const MAX_CONTROL_BODY: usize = 8192;
 
 const HELLO: u8 = 1;
 const WELCOME: u8 = 2;

@@ -7,12 +7,19 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
 
+use super::reason::harmless;
+
 /// The version of the link protocol. A hello always starts with it, so any two releases can compare theirs.
 pub const VERSION: u16 = 2;
+
+/// Longer than any name that a host accepts, so one that is cut to this fits no server.
+const MAX_SERVER_NAME: usize = 255;
 
 // The hello's tags.
 const PUNCHED: u8 = 1;
 const RESUME: u8 = 2;
+const SERVER: u8 = 3;
+const DEVICE: u8 = 4;
 
 // The welcome's tags.
 const SECRET: u8 = 1;
@@ -33,6 +40,19 @@ pub struct Hello {
     pub punched: bool,
     /// The session to continue, if not a new one.
     pub resume: Option<Resume>,
+    /// Which of the host's servers. No server has an empty name, so that asks for the list of them.
+    pub server: Option<String>,
+    /// Sent with an invitation.
+    pub device: Option<DeviceProof>,
+}
+
+/// A device's claim to a connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeviceProof {
+    /// The device's ed25519 key for this ticket.
+    pub key: [u8; 32],
+    /// Its signature of the handshake's hash.
+    pub signature: [u8; 64],
 }
 
 /// A claim to an existing session.
@@ -61,6 +81,12 @@ pub struct Welcome {
     pub receive_window: u64,
 }
 
+impl Default for Hello {
+    fn default() -> Self {
+        Self { version: VERSION, punched: false, resume: None, server: None, device: None }
+    }
+}
+
 impl Hello {
     pub(super) fn encode(&self, out: &mut BytesMut) {
         out.put_u16(self.version);
@@ -70,15 +96,26 @@ impl Hello {
         if let Some(Resume { secret, attempt, received }) = &self.resume {
             put_field(out, RESUME, &[&secret[..], &attempt.to_be_bytes(), &received.to_be_bytes()].concat());
         }
+        if let Some(server) = &self.server {
+            put_field(out, SERVER, &server.as_bytes()[..server.floor_char_boundary(MAX_SERVER_NAME)]);
+        }
+        if let Some(DeviceProof { key, signature }) = &self.device {
+            put_field(out, DEVICE, &[&key[..], signature].concat());
+        }
     }
 
     pub(super) fn decode(mut body: &[u8]) -> Option<Self> {
-        let mut hello = Self { version: body.try_get_u16().ok()?, punched: false, resume: None };
+        let mut hello = Self { version: body.try_get_u16().ok()?, ..Self::default() };
         if hello.version == VERSION {
             let fields = Fields::decode(body)?;
             hello.punched = fields.get(PUNCHED).is_some();
             if let Some(value) = fields.get(RESUME) {
                 hello.resume = Some(Resume::decode(value)?);
+            }
+            hello.server = fields.get(SERVER).map(harmless);
+            if let Some(value) = fields.get(DEVICE) {
+                let (key, signature) = value.split_first_chunk()?;
+                hello.device = Some(DeviceProof { key: *key, signature: signature.try_into().ok()? });
             }
         }
         Some(hello)
@@ -174,7 +211,9 @@ mod tests {
         // As long as a claim to a session, so that only its tag tells it from one.
         let unknown = encoded(|out| put_field(out, 200, &[9; 48]));
         for resume in [None, Some(Resume { secret: [1; 32], attempt: 2, received: 3 })] {
-            let hello = Hello { version: VERSION, punched: resume.is_some(), resume };
+            let server = resume.is_none().then(|| "db".into());
+            let device = Some(DeviceProof { key: [4; 32], signature: [5; 64] });
+            let hello = Hello { version: VERSION, punched: resume.is_some(), resume, server, device };
             let known = encoded(|out| hello.encode(out));
             for at in [2, known.len()] {
                 let extended = [&known[..at], &unknown, &known[at..]].concat();
@@ -204,6 +243,6 @@ mod tests {
 
     #[test]
     fn the_hello_of_another_version_is_read_only_as_far_as_its_version() {
-        assert_eq!(Hello::decode(b"\0\x01\x01"), Some(Hello { version: 1, punched: false, resume: None }));
+        assert_eq!(Hello::decode(b"\0\x01\x01"), Some(Hello { version: 1, ..Hello::default() }));
     }
 }

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 use bytes::{BufMut, Bytes, BytesMut};
 
 pub use frame::{Decoder, Frame, Violation};
-pub use hello::{Hello, Resume, Secret, VERSION, Welcome};
+pub use hello::{DeviceProof, Hello, Resume, Secret, VERSION, Welcome};
 use keepalive::Keepalive;
 pub use queues::WINDOW;
 use queues::{Inbox, Outbox};

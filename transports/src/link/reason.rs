@@ -2,6 +2,8 @@
 
 use bytes::{Buf, BufMut};
 
+use super::frame::MAX_CONTROL_BODY;
+
 const MAX_TEXT: usize = 1000;
 
 /// Why a session ended, or was refused. The text is written for the guest.
@@ -50,6 +52,33 @@ pub enum CloseReason {
     /// One end broke the link protocol, as described.
     #[error("the link protocol was broken ({0}): use the same release of mcpwire at both ends")]
     Protocol(String),
+    /// The host ended this guest's invitation.
+    #[error("the host has revoked this invitation: ask the host for a new one")]
+    Revoked,
+    /// The invitation's time ran out.
+    #[error("this invitation has expired: ask the host for a new one")]
+    InvitationExpired,
+    /// The invitation is bound to as many devices as it allows, and this is none of them.
+    #[error(
+        "this invitation is bound to another device: use it there, or ask the host for a new one (--devices allows several)"
+    )]
+    OtherDevice,
+    /// The guest named no server and may see several, or named one that it may not see.
+    #[error("{}", choice_of(offered))]
+    ChooseServer {
+        /// The servers that this guest may see.
+        offered: Vec<String>,
+    },
+}
+
+fn choice_of(offered: &[String]) -> String {
+    match offered {
+        [] => "this ticket offers no server by name: leave out --server, or ask the host".into(),
+        [only] => format!("this ticket offers only the server {only}: pass --server {only}"),
+        several => {
+            format!("this ticket offers the servers {}: choose one with --server NAME", several.join(", "))
+        }
+    }
 }
 
 impl CloseReason {
@@ -74,6 +103,19 @@ impl CloseReason {
             Self::ServerEnded(text) => with_text(8, text),
             Self::SessionLost => out.put_u8(9),
             Self::Protocol(text) => with_text(10, text),
+            Self::Revoked => out.put_u8(11),
+            Self::InvitationExpired => out.put_u8(12),
+            Self::OtherDevice => out.put_u8(13),
+            Self::ChooseServer { offered } => {
+                out.put_u8(14);
+                let mut room = MAX_CONTROL_BODY - 1;
+                for name in offered {
+                    let Some(left) = room.checked_sub(name.len() + 1) else { break };
+                    room = left;
+                    out.put_slice(name.as_bytes());
+                    out.put_u8(0);
+                }
+            }
         }
     }
 
@@ -90,12 +132,19 @@ impl CloseReason {
             8 => Self::ServerEnded(harmless(body)),
             9 => Self::SessionLost,
             10 => Self::Protocol(harmless(body)),
+            11 => Self::Revoked,
+            12 => Self::InvitationExpired,
+            13 => Self::OtherDevice,
+            14 => {
+                let names = body.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+                Self::ChooseServer { offered: names.map(harmless).collect() }
+            }
             code => Self::Protocol(format!("unknown close reason {code}")),
         })
     }
 }
 
 /// The peer's words end up in error messages, wherever those are shown.
-fn harmless(text: &[u8]) -> String {
+pub(super) fn harmless(text: &[u8]) -> String {
     String::from_utf8_lossy(text).replace(char::is_control, " ")
 }

@@ -210,11 +210,7 @@ fn a_ticket_holder_that_floods_keeps_no_other_guest_out() {
             flood.push(channel);
         }
         let mut guest = Connection::initiate(stream, &ticket, Path::Memory).await.unwrap();
-        guest.queue(&link::Frame::Hello(link::Hello {
-            version: link::VERSION,
-            punched: false,
-            resume: None,
-        }));
+        guest.queue(&link::Frame::Hello(link::Hello::default()));
         poll_fn(|cx| guest.poll_flush(cx)).await.unwrap();
         while !matches!(poll_fn(|cx| host.poll_event(cx)).await, HostEvent::Incoming(_)) {}
     });

@@ -17,6 +17,7 @@ use bytes::{Bytes, BytesMut};
 
 use crate::link::{CLOSE_ACK_TIMEOUT, Decoder, Frame, Violation};
 use crate::timer::within;
+use noise::Handshake;
 
 /// An ordered byte stream whose far end has passed the Noise handshake.
 pub(crate) trait SecureStream {
@@ -81,13 +82,14 @@ pub(crate) struct Connection {
     /// The size of the buffer that `unread` is the rest of.
     buffer_size: usize,
     pub outgoing: VecDeque<Bytes>,
+    pub handshake: Handshake,
     pub path: Path,
 }
 
 impl Connection {
-    fn new(stream: impl SecureStream + 'static, path: Path) -> Self {
+    fn new(stream: impl SecureStream + 'static, handshake: Handshake, path: Path) -> Self {
         let (decoder, unread, outgoing) = Default::default();
-        Self { stream: Box::new(stream), decoder, unread, buffer_size: 0, outgoing, path }
+        Self { stream: Box::new(stream), decoder, unread, buffer_size: 0, outgoing, handshake, path }
     }
 
     pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Frame, Broken>> {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use ring::hmac;
 use smol::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use snow::{Builder, HandshakeState};
 
@@ -16,6 +17,10 @@ type Message = [u8; 48];
 /// Sent in place of the second message, so that a wrong ticket does not look like a bad network.
 const REJECTION: Message = [0; 48];
 
+/// Sent in place of the second message by a host with invitations. Trying the opening under each of their
+/// keys would let any stranger cost the host a key exchange for each. Checking a hint costs one HMAC.
+const HINT_REQUEST: Message = [1; 48];
+
 /// What answered at an address is a host, and has another ticket.
 #[derive(Debug, thiserror::Error)]
 #[error("what answered is not this ticket's host")]
@@ -27,19 +32,66 @@ impl WrongHost {
     }
 }
 
+/// Says which invitation an opening is for, to whoever has its ticket. To anyone else it is random.
+pub(crate) type Hint = [u8; 32];
+
+/// Makes and checks the hints of one ticket.
+pub(crate) struct HintKey(hmac::Key);
+
+impl HintKey {
+    pub fn new(ticket: &Ticket) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, &ticket.secret("handshake hint")))
+    }
+
+    pub fn fits(&self, opening: &[u8], hint: &Hint) -> bool {
+        hmac::verify(&self.0, opening, hint).is_ok()
+    }
+}
+
+/// The identities that a host answers as.
+pub(crate) trait Identities {
+    /// The one that needs no hint.
+    fn open(&self) -> Option<Identity>;
+
+    fn has_invitations(&self) -> bool;
+
+    /// The invitation that `hint` names.
+    fn invited(&self, opening: &[u8], hint: &Hint) -> Option<Identity>;
+}
+
+/// What a finished handshake has established.
+#[derive(Clone, Copy)]
+pub(crate) struct Handshake {
+    pub ticket: Ticket,
+    /// Whether the host asked for a hint.
+    pub is_invitation: bool,
+    /// Unique to this connection.
+    pub hash: [u8; 32],
+}
+
+impl Handshake {
+    fn of(state: HandshakeState, ticket: Ticket, is_invitation: bool) -> (HandshakeState, Self) {
+        let hash = state.get_handshake_hash().try_into().expect("SHA-256 gives 32 bytes");
+        (state, Self { ticket, is_invitation, hash })
+    }
+}
+
 /// The guest's half. `binding` ties the handshake to the channel that it runs in.
 pub(crate) async fn initiate(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     ticket: &Ticket,
     binding: &[u8],
-) -> io::Result<HandshakeState> {
+) -> io::Result<(HandshakeState, Handshake)> {
     let (psk, host) = (ticket.secret("noise psk"), ticket.key().to_montgomery().to_bytes());
     let state =
         builder(&psk, binding).and_then(|builder| builder.remote_public_key(&host)?.build_initiator());
     let mut state = state.map_err(io::Error::other)?;
-    send(stream, &write(&mut state)?).await?;
-    let mut reply = REJECTION;
-    stream.read_exact(&mut reply).await?;
+    let opening = write(&mut state)?;
+    let mut reply: Message = exchange(stream, &opening).await?;
+    let is_invitation = reply == HINT_REQUEST;
+    if is_invitation {
+        reply = exchange(stream, hmac::sign(&HintKey::new(ticket).0, &opening).as_ref()).await?;
+    }
     if reply == REJECTION {
         return Err(io::Error::other(WrongHost));
     }
@@ -47,31 +99,52 @@ pub(crate) async fn initiate(
     state
         .read_message(&reply, &mut [])
         .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "what answered is not an mcpwire host"))?;
-    Ok(state)
+    Ok(Handshake::of(state, *ticket, is_invitation))
 }
 
 /// The host's half. It proves nothing about the guest until a later message decrypts.
 pub(crate) async fn respond(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
-    identity: &Identity,
+    identities: &impl Identities,
     binding: &[u8],
-) -> io::Result<HandshakeState> {
+) -> io::Result<(HandshakeState, Handshake)> {
     let mut opening = REJECTION;
     stream.read_exact(&mut opening).await?;
-    let (psk, key) = (identity.ticket().secret("noise psk"), identity.noise_key());
-    let state = builder(&psk, binding).and_then(|builder| builder.local_private_key(&key)?.build_responder());
-    let mut state = state.map_err(io::Error::other)?;
-    if let Err(error) = state.read_message(&opening, &mut []) {
+    let mut accepted = identities.open().and_then(|identity| accept(&identity, &opening, binding));
+    let is_invitation = accepted.is_none() && identities.has_invitations();
+    if is_invitation {
+        let hint = exchange(stream, &HINT_REQUEST).await?;
+        accepted = identities.invited(&opening, &hint).and_then(|it| accept(&it, &opening, binding));
+    }
+    let Some((mut state, ticket)) = accepted else {
         send(stream, &REJECTION).await?;
         // Hanging up first could discard the rejection.
         let _ = stream.read(&mut [0]).await;
-        return Err(io::Error::other(error));
-    }
+        return Err(io::ErrorKind::PermissionDenied.into());
+    };
     send(stream, &write(&mut state)?).await?;
-    Ok(state)
+    Ok(Handshake::of(state, ticket, is_invitation))
 }
 
-async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &Message) -> io::Result<()> {
+/// `None` unless `opening` was made with the ticket of `identity`.
+fn accept(identity: &Identity, opening: &Message, binding: &[u8]) -> Option<(HandshakeState, Ticket)> {
+    let (psk, key) = (identity.ticket().secret("noise psk"), identity.noise_key());
+    let mut state = builder(&psk, binding).ok()?.local_private_key(&key).ok()?.build_responder().ok()?;
+    state.read_message(opening, &mut []).ok()?;
+    Some((state, identity.ticket()))
+}
+
+async fn exchange<const N: usize>(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    message: &[u8],
+) -> io::Result<[u8; N]> {
+    send(stream, message).await?;
+    let mut reply = [0; N];
+    stream.read_exact(&mut reply).await?;
+    Ok(reply)
+}
+
+async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io::Result<()> {
     stream.write_all(message).await?;
     stream.flush().await
 }
@@ -90,6 +163,20 @@ fn write(state: &mut HandshakeState) -> io::Result<Message> {
 mod tests {
     use super::*;
     use crate::transport::memory::duplex;
+
+    impl Identities for Identity {
+        fn open(&self) -> Option<Identity> {
+            Some(self.clone())
+        }
+
+        fn has_invitations(&self) -> bool {
+            false
+        }
+
+        fn invited(&self, _: &[u8], _: &Hint) -> Option<Identity> {
+            None
+        }
+    }
 
     fn meet(ticket: Ticket, host: &Identity, bindings: [&[u8]; 2]) -> (io::Result<()>, io::Result<()>) {
         let (mut near, mut far) = duplex();
@@ -121,6 +208,6 @@ mod tests {
             far.write_all(&opening).await.unwrap();
         };
         let (guest, ()) = smol::block_on(smol::future::zip(initiate(&mut near, &ticket, b""), impostor));
-        assert_eq!(guest.unwrap_err().kind(), io::ErrorKind::InvalidData);
+        assert_eq!(guest.map(drop).unwrap_err().kind(), io::ErrorKind::InvalidData);
     }
 }

@@ -10,8 +10,9 @@ use bytes::{Buf, Bytes};
 use smol::io::{AsyncRead, AsyncWrite};
 use snow::{HandshakeState, TransportState};
 
+use super::noise::Identities;
 use super::{Connection, Path, SecureStream, noise};
-use crate::{Identity, Ticket};
+use crate::Ticket;
 
 const BINDING: &[u8] = b"mcpwire records";
 const LENGTH: usize = 2;
@@ -35,17 +36,17 @@ impl Connection {
     where
         S: AsyncRead + AsyncWrite + Unpin + 'static,
     {
-        let state = noise::initiate(&mut stream, ticket, BINDING).await?;
-        Ok(Self::new(Records::new(stream, state, usize::MAX)?, path))
+        let (state, handshake) = noise::initiate(&mut stream, ticket, BINDING).await?;
+        Ok(Self::new(Records::new(stream, state, usize::MAX)?, handshake, path))
     }
 
     /// The host's end of `stream`.
-    pub async fn respond<S>(mut stream: S, identity: &Identity, path: Path) -> io::Result<Self>
+    pub async fn respond<S>(mut stream: S, identities: &impl Identities, path: Path) -> io::Result<Self>
     where
         S: AsyncRead + AsyncWrite + Unpin + 'static,
     {
-        let state = noise::respond(&mut stream, identity, BINDING).await?;
-        Ok(Self::new(Records::new(stream, state, MAX_FIRST_RECORD)?, path))
+        let (state, handshake) = noise::respond(&mut stream, identities, BINDING).await?;
+        Ok(Self::new(Records::new(stream, state, MAX_FIRST_RECORD)?, handshake, path))
     }
 }
 

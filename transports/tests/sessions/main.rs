@@ -2,5 +2,6 @@
 
 mod every_path;
 mod finding;
+mod invitations;
 mod resuming;
 mod support;

@@ -22,9 +22,10 @@ use smol::channel::Receiver;
 use socket2::{Domain, Type};
 
 use super::memory::Duplex;
+use super::noise::{Handshake, Identities};
 use super::{Connection, Path, SecureStream, noise};
+use crate::Ticket;
 use crate::link::WINDOW;
-use crate::{Identity, Ticket};
 use socket::{Datagram, Socket};
 
 /// The packet size on loopback. Ten of them, quinn's most for one system call, must fit in 64 KiB.
@@ -83,9 +84,9 @@ impl Endpoint {
             self.quic.connect_with(config, address, "mcpwire").map_err(io::Error::other)?.await?;
         let (send, receive) = connection.open_bi().await?;
         let mut stream = Duplex(receive, send);
-        noise::initiate(&mut stream, ticket, &binding(&connection)?).await?;
+        let (_, handshake) = noise::initiate(&mut stream, ticket, &binding(&connection)?).await?;
         connection.set_receive_window(OPEN_WINDOW.into());
-        Ok(open(connection, stream))
+        Ok(open(connection, stream, handshake))
     }
 }
 
@@ -99,17 +100,21 @@ impl Server {
         Ok(Self { remote, loopback: Arc::new(loopback) })
     }
 
-    pub async fn accept(self, incoming: quinn::Incoming, identity: &Identity) -> io::Result<Connection> {
+    pub async fn accept(
+        self,
+        incoming: quinn::Incoming,
+        identities: &impl Identities,
+    ) -> io::Result<Connection> {
         let connection = match incoming.remote_address().ip().is_loopback() {
             true => incoming.accept_with(self.loopback)?.await?,
             false => incoming.accept()?.await?,
         };
         let (send, receive) = connection.accept_bi().await?;
         let mut stream = Duplex(receive, send);
-        noise::respond(&mut stream, identity, &binding(&connection)?).await?;
+        let (_, handshake) = noise::respond(&mut stream, identities, &binding(&connection)?).await?;
         // The stream is the only one: closing it must not make room for another.
         connection.set_max_concurrent_bi_streams(0u8.into());
-        Ok(open(connection, stream))
+        Ok(open(connection, stream, handshake))
     }
 }
 
@@ -147,9 +152,13 @@ fn binding(connection: &quinn::Connection) -> io::Result<[u8; 32]> {
     exported.map(|()| binding).map_err(|_| io::ErrorKind::Unsupported.into())
 }
 
-fn open(connection: quinn::Connection, Duplex(receive, send): Duplex<RecvStream, SendStream>) -> Connection {
+fn open(
+    connection: quinn::Connection,
+    Duplex(receive, send): Duplex<RecvStream, SendStream>,
+    handshake: Handshake,
+) -> Connection {
     let path = Path::Quic(connection.remote_address());
-    Connection::new(Stream { connection, receive, send }, path)
+    Connection::new(Stream { connection, receive, send }, handshake, path)
 }
 
 struct Stream {

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use smol::future::or;
 
 use super::*;
+use crate::Identity;
 use crate::link::{Frame, Hello, VERSION};
 use crate::task::block_on;
 use crate::{Bootstrap, CloseReason, DialConfig, Dialer, Host, HostConfig, HostEvent, Transport};
@@ -64,7 +65,7 @@ fn a_guest_of_another_version_is_told_both_and_so_is_the_operator() {
     block_on(async {
         let (host, endpoint) = host_and_endpoint().await;
         let mut connection = endpoint.connect(host.addresses()[0], &host.ticket()).await.unwrap();
-        connection.queue(&Frame::Hello(Hello { version: VERSION + 1, punched: false, resume: None }));
+        connection.queue(&Frame::Hello(Hello { version: VERSION + 1, ..Hello::default() }));
         let reason = CloseReason::Version { host: VERSION, guest: VERSION + 1 };
         assert_eq!(connection.exchange().await, Some(Frame::Close(reason)));
         let notice = poll_fn(|cx| host.poll_event(cx)).await;
@@ -79,9 +80,10 @@ fn quic_and_the_link_together_take_no_more_than_the_receive_window() {
         let peer = connect_without_ticket(&host, &endpoint).await;
         let (send, receive) = peer.open_bi().await.unwrap();
         let mut stream = Duplex(receive, send);
-        noise::initiate(&mut stream, &host.ticket(), &binding(&peer).unwrap()).await.unwrap();
+        let (_, handshake) =
+            noise::initiate(&mut stream, &host.ticket(), &binding(&peer).unwrap()).await.unwrap();
         let mut hello = bytes::BytesMut::new();
-        Frame::Hello(Hello { version: VERSION, punched: false, resume: None }).encode(&mut hello);
+        Frame::Hello(Hello::default()).encode(&mut hello);
         stream.1.write_all(&hello).await.unwrap();
         let HostEvent::Incoming(incoming) = poll_fn(|cx| host.poll_event(cx)).await else { panic!() };
 
@@ -97,7 +99,7 @@ fn quic_and_the_link_together_take_no_more_than_the_receive_window() {
         }
         assert!(written >= 90_000);
         let _session = incoming.accept();
-        let welcome = open(peer, stream).exchange().await;
+        let welcome = open(peer, stream, handshake).exchange().await;
         assert!(matches!(welcome, Some(Frame::Welcome(welcome)) if welcome.receive_window == 100_000));
     });
 }

@@ -77,3 +77,49 @@ fn a_server_cannot_hand_back_the_secret_that_it_was_given() {
     assert_eq!(client.text("env", json!({ "name": "VENDOR_TOKEN" })), MARKER);
     assert!(!client.finish().stderr.contains("only plain words"));
 }
+
+#[test]
+fn named_fields_go_through_redact_and_wrap() {
+    let home = Home::new();
+    let table = |dob: &str| format!("id,dob,mail\n1,{dob},sam@example.com\n");
+    let path = home.write("users.csv", table("1815-12-10"));
+    let filtered = home.run(&["redact", "--redact-skip", "email", "--redact-field", "DOB,phone", &path]);
+    assert_eq!((filtered.stdout, filtered.stderr.as_str()), (table(MARKER), "Redacted: 1 field\n"));
+
+    let mut client = home.start(&["wrap", "--redact-field", "dob, phone", "--", &mock_server()]);
+    client.initialize(json!({}));
+    assert_eq!(client.text("read_file", json!({ "path": path })), table(MARKER));
+    for names in ["", "dob;phone"] {
+        assert_eq!(home.run(&["wrap", "--redact-field", names, "--", &mock_server()]).status.code(), Some(2));
+    }
+}
+
+#[test]
+fn a_file_is_edited_through_redaction_and_keeps_its_secret() {
+    let home = Home::new();
+    let config = |port: u16| format!("PORT={port}\nDB_PASSWORD=Tq7vLm2xRz9k\n");
+    let path = home.write("app.env", config(80));
+    let mut client = home.start(&["wrap", "--restore-in", "write_file", "--", &mock_server()]);
+    client.initialize(json!({}));
+    let shown = client.text("read_file", json!({ "path": path }));
+    assert!(shown.starts_with("PORT=80\nDB_PASSWORD=[REDACTED_BY_MCPWIRE:"), "{shown}");
+    client.text("write_file", json!({ "path": path, "content": shown.replace("PORT=80", "PORT=8080") }));
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), config(8080));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_servers_stderr_is_redacted_only_if_its_messages_are() {
+    let home = Home::new();
+    // The token comes in two writes, and the last line has no end.
+    let server = [
+        "sh",
+        "-c",
+        "printf 'Authorization: Bearer Tq7vLm2x' >&2; sleep 0.1; printf 'Rz9k\\nDB_PASSWORD=hunter2' >&2",
+    ];
+    let stderr = |flags: &[&str]| home.run(&[&["wrap"], flags, &["--"], &server].concat()).stderr;
+    let printed =
+        |token: &str, password: &str| format!("Authorization: Bearer {token}\nDB_PASSWORD={password}");
+    assert!(stderr(&["--redact-secrets"]).contains(&printed(MARKER, MARKER)));
+    assert!(stderr(&[]).contains(&printed("Tq7vLm2xRz9k", "hunter2")));
+}

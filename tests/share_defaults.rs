@@ -22,7 +22,9 @@ fn hidden_from(mut client: Running) -> [bool; 2] {
 #[test]
 fn a_share_redacts_credentials_unless_told_to_do_more_or_less() {
     let pattern = "[[redact-pattern]]\nname = 'case'\nmatches = 'CASE-1'";
-    let cases: [(&str, &[&str], [bool; 2], &str); 12] = [
+    let cases: [(&str, &[&str], [bool; 2], &str); 14] = [
+        ("", &["--redact-field", "dob"], [true, false], "; credentials redacted; fields redacted: dob"),
+        ("redact-field = ['password']", &["--no-redact"], [true, false], "credentials not redacted"),
         ("", &[], [true, false], "; credentials redacted."),
         ("", &["--redact-secrets"], [true, true], "; credentials and personal data redacted."),
         ("", &["--no-redact"], [false, false], "; no redaction."),

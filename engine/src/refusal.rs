@@ -35,6 +35,11 @@ pub(crate) enum Refusal {
          you. Send it again without that part."
     )]
     Marker,
+    #[error(
+        "[MCPWire Firewall] This resource cannot be read: a part of its URI was hidden from you, and stands as {MARKER}. \
+         Ask the host for it."
+    )]
+    RedactedUri,
     #[error("[MCPWire] Rate limit reached. Retry in {:.1} s.", (.0.as_secs_f64() * 10.0).ceil() / 10.0)]
     Rate(Duration),
     #[error("[MCPWire Firewall] The message was refused: {0}.")]
@@ -98,7 +103,7 @@ impl Refusal {
             Self::Json(_) | Self::Ambiguous(_) | Self::IdInUse => (-32600, Cause::Malformed),
             Self::Unasked => (-32600, Cause::Unasked),
             Self::Rule { cause, .. } => (-31001, *cause),
-            Self::Marker => (-31001, Cause::Marker),
+            Self::Marker | Self::RedactedUri => (-31001, Cause::Marker),
             Self::Rate(_) => (-31002, Cause::Rate),
             Self::TooLarge { .. } => (-31003, Cause::MaxMessage),
             Self::Busy => (-31004, Cause::Busy),

@@ -6,12 +6,14 @@ use std::cell::RefCell;
 
 use libfuzzer_sys::fuzz_target;
 use mcpwire_engine::wire::json::{Dialect, Document, quote};
-use mcpwire_engine::redact::{Redactor, Reference, Rules, Stream};
+use mcpwire_engine::redact::testing::Reference;
+use mcpwire_engine::redact::{Redactor, Rules, Stream};
 
 thread_local! {
     static REDACTORS: RefCell<(Redactor, Reference)> = {
         let rules = Rules {
             server_environment: vec![("APP_SECRET".into(), "twelve chars or more".into())],
+            fields: vec!["dob".into()],
             ..Rules::default()
         };
         RefCell::new((Redactor::new(&rules).unwrap(), Reference::new(&rules).unwrap()))

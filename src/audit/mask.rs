@@ -57,7 +57,7 @@ impl Masker {
     fn with_rules(rules: Option<Rules>, tickets: Tickets) -> Self {
         // Email addresses stay: readers of a record need to know whom an agent wrote to, and an address is no
         // credential.
-        let rules = rules.map(|rules| Rules { skip: vec!["email".into()], ..rules });
+        let rules = rules.map(|rules| Rules { skip: vec!["email".into(), "phone".into()], ..rules });
         let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
         Self { redactor, tickets, printing_key: HashMap::new(), count: 0 }
     }

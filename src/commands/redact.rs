@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   mcpwire redact server.log > shareable.log
   kubectl logs -f api | mcpwire redact --redact-skip email
+  mcpwire redact --redact-field dob,phone users.csv
   mcpwire redact --list";
 
 /// Remove secrets from a file or stdin
@@ -30,8 +31,11 @@ pub struct Args {
     /// Kinds to leave alone, such as email,credit-card
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     redact_skip: Vec<String>,
+    /// Also replace the values of the members and columns with these names, as in dob,phone
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    redact_field: Vec<String>,
     /// Print the kinds of secret and exit
-    #[arg(long, conflicts_with_all = ["file", "redact_skip"])]
+    #[arg(long, conflicts_with_all = ["file", "redact_skip", "redact_field"])]
     list: bool,
     /// Do not print the counts
     #[arg(short, long)]
@@ -45,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         lines.sort();
         return crate::print(&lines.join("\n"));
     }
-    let rules = Rules { skip: args.redact_skip, ..Rules::default() };
+    let rules = Rules { skip: args.redact_skip, fields: args.redact_field, ..Rules::default() };
     let redactor = Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))?;
     let findings = match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => {
@@ -83,7 +87,7 @@ fn filter(mut input: impl Read, name: &str, redactor: Redactor) -> anyhow::Resul
             other => other.with_context(|| format!("cannot read {name}"))?,
         };
         opening.extend(chunk[..length].iter().take(4 - opening.len()));
-        // No rule matches UTF-16, so every secret in it would pass unnoticed.
+        // A marker in UTF-8 would spoil the file.
         if matches!(opening[..], [0xFF, 0xFE, _, 0] | [0xFE, 0xFF, 0, _]) {
             bail!("{name} is UTF-16; convert it first, as with `iconv -f UTF-16 -t UTF-8`");
         }

@@ -65,6 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .or(config.server_name())
         .unwrap_or(&program)
         .to_owned();
+    let stderr_filter = rules.stderr_filter();
     let grant = Grant { quota: config.rules.quota(), ..Grant::new(&name, rules) };
     let mut audit = Audit::open(&config.record, config.session(name), None)?;
     notices.for_each(|notice| audit.notice(Severity::Warning, notice));
@@ -72,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::catch()?;
     let (status, mut servers): (_, Box<dyn Servers>) = match server {
         Server::Command(launcher) => {
-            let processes = Processes::transparent(launcher)?;
+            let processes = Processes::transparent(launcher, stderr_filter)?;
             (processes.last_status(), Box::new(processes))
         }
         remote => (LastStatus::default(), remote.servers()),

@@ -84,7 +84,7 @@ impl Config {
         config.rules.check()?;
         config.settings()?;
         config.record.check()?;
-        if !config.rules.redact_skip.is_empty() {
+        if !config.rules.redact_skip.is_empty() || !config.rules.redact_field.is_empty() {
             config.redactor()?;
         }
         Ok(config)
@@ -168,6 +168,11 @@ impl Config {
         match self.mode {
             _ if self.rules.redact_secrets => Redaction::All,
             Mode::Share if !self.share.no_redact => Redaction::Credentials,
+            Mode::Share if !self.rules.redact_field.is_empty() => Redaction::Fields,
+            Mode::Share => Redaction::Off,
+            _ if !self.rules.redact_field.is_empty() || !self.rules.restore_in.is_empty() => {
+                Redaction::Credentials
+            }
             _ => Redaction::Off,
         }
     }
@@ -212,8 +217,10 @@ impl Config {
 
     pub fn redactor(&self) -> Result<Redactor, UsageError> {
         let mut skip: Vec<_> = globs(&self.rules.redact_skip).iter().map(Glob::to_string).collect();
-        if self.redaction() == Redaction::Credentials {
-            skip.extend(PERSONAL_KINDS.map(String::from));
+        match self.redaction() {
+            Redaction::Credentials => skip.extend(PERSONAL_KINDS.map(String::from)),
+            Redaction::Fields => skip.extend(redact::kinds().map(|(kind, _)| kind.to_owned())),
+            Redaction::Off | Redaction::All => {}
         }
         if self.lends_credentials() {
             if self.redaction() == Redaction::Off {
@@ -223,6 +230,7 @@ impl Config {
         }
         let rules = redact::Rules {
             skip,
+            fields: globs(&self.rules.redact_field).iter().map(Glob::to_string).collect(),
             patterns: self.record.patterns.clone(),
             server_environment: self.environment.clone(),
             server_command: self.command.clone(),

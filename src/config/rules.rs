@@ -35,13 +35,21 @@ pub struct RuleFlags {
     #[arg(long, value_name = "GLOB")]
     pub allow_prompt: Option<Vec<String>>,
 
-    /// Replace credentials, email addresses and card numbers [default: credentials for share, nothing for wrap]
+    /// Replace credentials and personal data [default: credentials for share, nothing for wrap]
     #[arg(long, visible_alias = "redact")]
     pub redact_secrets: bool,
 
     /// Leave these kinds alone, as in email,credit-card; `mcpwire redact --list` names them
     #[arg(long, value_name = "KINDS")]
     pub redact_skip: Vec<String>,
+
+    /// Replace the values of the members and columns with these names, as in dob,phone
+    #[arg(long, value_name = "NAMES")]
+    pub redact_field: Vec<String>,
+
+    /// In these tools' arguments, turn a marker back into its secret if the rest of its line is unchanged
+    #[arg(long, value_name = "TOOLS")]
+    pub restore_in: Vec<String>,
 
     /// Ask before every tool call; with nobody to ask, deny
     #[arg(long)]
@@ -84,6 +92,8 @@ pub struct RuleFlags {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Redaction {
     Off,
+    /// Only the fields that were named.
+    Fields,
     Credentials,
     /// Personal data too.
     All,
@@ -93,6 +103,11 @@ impl RuleFlags {
     pub fn check(&self) -> Result<(), UsageError> {
         if !(SMALLEST_MAX_MESSAGE..=LARGEST_MAX_MESSAGE).contains(&self.max_message()) {
             return Err(UsageError("--max-message must be between 1KiB and 1GiB".into()));
+        }
+        if self.redact_field.iter().any(|list| Glob::list(list).is_empty()) {
+            return Err(UsageError(
+                "--redact-field needs the names of members or columns, as in dob,phone".into(),
+            ));
         }
         if self.pin_update && self.pin.is_none() {
             return Err(UsageError("--pin-update needs the file to update: add --pin FILE".into()));
@@ -127,6 +142,7 @@ impl RuleFlags {
             allow_resources: self.allow_resource.as_ref().map(uris),
             allow_prompts: self.allow_prompt.as_deref().map(globs),
             read_only: self.read_only,
+            restore_in: globs(&self.restore_in),
             confirm: if self.confirm { vec![Glob::new("*")] } else { globs(&self.confirm_tool) },
             ..Rules::default()
         }
@@ -160,9 +176,12 @@ impl RuleFlags {
                 .or(listed("approval for", &self.confirm_tool)),
             Some(match redaction {
                 Redaction::Off => "no redaction".to_owned(),
+                Redaction::Fields => "credentials not redacted".to_owned(),
                 Redaction::Credentials => format!("credentials redacted{except}"),
                 Redaction::All => format!("credentials and personal data redacted{except}"),
             }),
+            listed("fields redacted:", &self.redact_field),
+            listed("secrets restored in", &self.restore_in),
             self.ttl.map(|span| format!("ends after {}", humantime::format_duration(span.0))),
             self.max_calls.map(|calls| format!("at most {calls} calls")),
             self.rate.map(|rate| format!("at most {rate}")),

@@ -56,7 +56,10 @@ pub fn hostile() -> Vec<Input> {
         "://a:b@", "%40", "4000 ", "4111111111111111,", "\u{1}", "\u{1}a", "\\", "-----BEGIN PRIVATE KEY-----",
         "-----END PRIVATE KEY-----", "wire://", "key%3D", "key=key|", "key=a1B2c3D4e5F6g7/-", " -p", "mysql -p",
         "pwd='pwd=\"", "key:aaaaaaa:", "4000000000000000 ", "A_B_C=abcdefghijklmnop ", "SALT=abcdefghijklmnop\n", "secret\n",
-        ";pwd=a ", "a/@",
+        ";pwd=a ", "a/@", "\u{1b}[m", "a\0", "\u{1b}[mpwd=a1b2 ", "pwd,", "a,pwd\n", "a,pwd\n\n", "\"pwd\",", "[\"pwd\"],", "name:pwd ",
+        "{\"name\":\"pwd\",", "- name: pwd\n", "pwd: |\n ", "pwd=a b c\n", " pwd=a(B!c)1x", ";pwd=a1b2", "password is ", "machine password ",
+        "cGFzc3dvcmQ9aHVudGVyMg== ", "$2b$", "a$", "+1 ", "+44 20 7946 0958,", "219-09-9999 ", "DE89370400440532013001 ",
+        "a:5432:", "ssh a@b.cc ", "/api/", "key-", "| pwd ", "pwd  ",
     ];
     pieces.map(|piece| (format!("{piece:?}"), vec![text_result(&fill(|| piece.to_owned())).into_bytes()])).into()
 }

@@ -11,7 +11,8 @@ mod inputs;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use mcpwire_engine::redact::{Format, Redactor, Rules};
+use mcpwire_engine::redact::testing::Format;
+use mcpwire_engine::redact::{Redactor, Rules};
 use mcpwire_engine::wire::json::{Dialect, Document};
 use regex_automata::meta::Regex;
 

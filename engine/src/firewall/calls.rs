@@ -16,6 +16,7 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::definitions::Catalogs;
+use super::restore::Restored;
 use super::rounds::{Round, Rounds};
 use super::{Context, approval, marker, resources};
 use crate::action::{Action, ApprovalId};
@@ -58,7 +59,8 @@ pub(super) enum Awaits {
 }
 
 enum Step {
-    Forward,
+    /// With the secrets that its markers stand for, if it has any.
+    Forward(Option<Restored>),
     List(List),
     Approve,
 }
@@ -96,7 +98,7 @@ impl Calls {
         arguments: Option<Value<'_>>,
     ) {
         let step = judge(cx, catalogs, &candidate, arguments, true).and_then(|step| {
-            let is_kept = !matches!(step, Step::Forward) || Session::follows(&candidate.request.method);
+            let is_kept = !matches!(step, Step::Forward(_)) || Session::follows(&candidate.request.method);
             if is_kept && !self.has_memory_for(cx, &candidate) { Err(Refusal::Busy) } else { Ok(step) }
         });
         self.take_step(cx, catalogs, candidate, step);
@@ -119,7 +121,7 @@ impl Calls {
         step: Result<Step, Refusal>,
     ) {
         match step {
-            Ok(Step::Forward) => forward(cx, candidate),
+            Ok(Step::Forward(restored)) => forward(cx, candidate, restored),
             Ok(Step::List(list)) => {
                 catalogs.start_listing(cx, list, &candidate);
                 self.hold(cx, candidate, Awaits::Listing(list));
@@ -255,9 +257,7 @@ fn judge(
     is_new: bool,
 ) -> Result<Step, Refusal> {
     let (rules, subject, now) = (cx.rules, candidate.request.subject(), cx.out.now());
-    if rules.redactor.is_some() && marker::is_in(&candidate.outgoing) {
-        return Err(marker::refusal(&candidate.request));
-    }
+    let restored = restore(cx, candidate)?;
     // A listing may say that it is stale at once. It still serves for the requests that waited for it.
     let is_current = |catalogs: &Catalogs, list| match is_new {
         true => catalogs.get(list).is_fresh(now),
@@ -268,6 +268,14 @@ fn judge(
             let may_be_mistyped = catalogs.may_be_mistyped(rules, subject);
             let call = Call::new(subject, &catalogs.get(List::Tools).unmatched, arguments);
             rules.check_call(&call)?;
+            if let Some(restored) = restored.as_ref().filter(|_| !rules.checks.is_empty()) {
+                // The rules must hold for what the server gets too, but their reasons could quote a secret.
+                let document = Document::parse(&restored.request, Dialect::Lenient).ok();
+                let arguments =
+                    document.as_ref().and_then(|document| document.root().at(&["params", "arguments"]));
+                let call = Call::new(subject, &catalogs.get(List::Tools).unmatched, arguments);
+                rules.check_call(&call).map_err(|_| marker::refusal(&candidate.request, false))?;
+            }
             if may_be_mistyped || rules.judges_definitions() && !is_current(catalogs, List::Tools) {
                 return Ok(Step::List(List::Tools));
             }
@@ -294,7 +302,24 @@ fn judge(
         }
         _ => {}
     }
-    Ok(Step::Forward)
+    Ok(Step::Forward(restored))
+}
+
+/// What the server is to get in place of a request that has markers. A held request keeps its markers, so neither a
+/// prompt nor the record ever has the secrets.
+fn restore(cx: &Context<'_>, candidate: &Candidate) -> Result<Option<Restored>, Refusal> {
+    let Candidate { request, outgoing, .. } = candidate;
+    if cx.rules.redactor.is_none() || !marker::is_in(outgoing) {
+        return Ok(None);
+    }
+    let may_restore = request.method.is(Known::CallTool)
+        && cx.rules.restore_in.iter().any(|tool| tool.matches(request.subject()));
+    let restored =
+        may_restore.then(|| cx.access.originals.restore(outgoing, cx.settings.max_message)).flatten();
+    match restored.filter(|restored| !marker::is_in(&restored.request)) {
+        None => Err(marker::refusal(request, may_restore)),
+        restored => Ok(restored),
+    }
 }
 
 fn can_ask(cx: &Context<'_>, call: &Candidate) -> bool {
@@ -317,8 +342,13 @@ fn take_back_question(cx: &mut Context<'_>, awaits: &Awaits) {
     }
 }
 
-fn forward(cx: &mut Context<'_>, candidate: Candidate) {
-    let Candidate { request, outgoing, call, digest, round, .. } = candidate;
+fn forward(cx: &mut Context<'_>, candidate: Candidate, restored: Option<Restored>) {
+    let Candidate { request, mut outgoing, call, digest, round, .. } = candidate;
+    let has_secrets = restored.is_some();
+    if let Some((restored, redactor)) = restored.zip(cx.rules.redactor.as_ref()) {
+        cx.access.originals.note(&restored, &mut redactor.lock());
+        outgoing = cx.out.track(restored.request.into());
+    }
     let counted = round == 0 && request.method.is(Known::CallTool);
     if counted && let Some(save) = cx.quota.spend(cx.out.outbox.now) {
         cx.out.act(Action::Save(save));
@@ -328,6 +358,7 @@ fn forward(cx: &mut Context<'_>, candidate: Candidate) {
     if let Some(id) = request.id.clone() {
         let mut pending = Pending::new(asked);
         (pending.revision, pending.digest, pending.round) = (request.revision.clone(), digest, round);
+        pending.has_secrets = has_secrets;
         pending.line =
             Session::follows(&request.method).then(|| cx.out.track(Bytes::copy_from_slice(&outgoing)));
         cx.upstream.pending.insert(id, pending);

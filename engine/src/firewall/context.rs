@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::approval::Operator;
 use super::pins::PinState;
 use super::quota::QuotaState;
+use super::restore::Originals;
 use super::tasks::Tasks;
 use crate::action::{Action, Outgoing};
 use crate::output::{Asked, Output, Response, request_record, response_label};
@@ -25,6 +26,7 @@ pub(crate) struct Access {
     /// The tools that the operator has approved for good.
     pub always: BTreeSet<Arc<str>>,
     pub tasks: Tasks,
+    pub originals: Originals,
     /// The warnings about patterns that have been given, so that each is given once.
     pub warnings: BTreeSet<String>,
 }

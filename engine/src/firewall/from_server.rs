@@ -106,7 +106,7 @@ impl Firewall {
                 self.shown.take(&id).or_else(|| is_listen.then(|| cx.upstream.pending.take(&id))?);
             call = cancelled.map(|cancelled| cancelled.asked.call);
         }
-        let verdict = deliver(cx, incoming, edits, label, &request.method.name);
+        let verdict = deliver(cx, incoming, edits, label, &request.method.name).verdict;
         cx.out.record_message(request_record(Side::Server, request, call, verdict));
     }
 
@@ -158,7 +158,7 @@ impl Firewall {
             let verdict = match own {
                 Some(_) => Verdict::Own,
                 None if id.is_none() && result.is_none() => {
-                    deliver(cx, incoming, Edits::default(), Label::Other, "")
+                    deliver(cx, incoming, Edits::default(), Label::Other, "").verdict
                 }
                 None => Refusal::Unasked.verdict(),
             };
@@ -185,7 +185,12 @@ impl Firewall {
             Ok(listed) => {
                 response.listed = listed;
                 let label = response_label(Some(id), asked);
-                let verdict = deliver(cx, incoming, edits, label, &request.asked.method.name);
+                let Delivered { verdict, line } =
+                    deliver(cx, incoming, edits, label, &request.asked.method.name);
+                // A log's own rules do not know the secrets that were put back, which an answer may quote.
+                if request.has_secrets {
+                    response.line = line;
+                }
                 cx.out.record_response(response, verdict);
             }
             Err(refusal) => {
@@ -243,6 +248,12 @@ impl Firewall {
     }
 }
 
+/// What was done with a message, and what the client got.
+struct Delivered {
+    verdict: Verdict,
+    line: Bytes,
+}
+
 /// Sends a message to the client, edited and then redacted.
 fn deliver(
     cx: &mut Context<'_>,
@@ -250,25 +261,32 @@ fn deliver(
     mut edits: Edits,
     label: Label,
     method: &str,
-) -> Verdict {
+) -> Delivered {
     resources::hide_embedded(cx.rules, incoming.document.root(), &mut edits);
     let is_edited = !edits.is_empty();
     let line = if is_edited { cx.out.track(edits.apply_to(incoming.line)) } else { incoming.line.clone() };
+    let restored = &cx.access.originals.restored;
     let redacted = match &cx.rules.redactor {
         None => None,
-        Some(redactor) if !is_edited => redactor.lock().redact_message(incoming.document, method),
+        Some(redactor) if !is_edited => {
+            redactor.lock().redact_message_with(incoming.document, method, restored)
+        }
         Some(redactor) => match Document::parse(&line, Dialect::Lenient) {
-            Ok(edited) => redactor.lock().redact_message(&edited, method),
-            Err(_) => return Refusal::Unreadable.verdict(),
+            Ok(edited) => redactor.lock().redact_message_with(&edited, method, restored),
+            Err(_) => return Delivered { verdict: Refusal::Unreadable.verdict(), line: Bytes::new() },
         },
     };
     let Some(redacted) = redacted else {
-        cx.forward(cx.out.outgoing(Side::Client, label, line));
-        return Verdict::Forwarded;
+        cx.forward(cx.out.outgoing(Side::Client, label, line.clone()));
+        return Delivered { verdict: Verdict::Forwarded, line };
     };
-    let bytes = cx.out.track(marker::drop_redacted_defaults(redacted.bytes).into());
-    cx.out.send_to_client(Action::Redact, cx.out.outgoing(Side::Client, label, bytes));
-    Verdict::Redacted(redacted.findings)
+    // Fresh tags would make each listing seem to have changed.
+    let has_tags = !cx.rules.restore_in.is_empty() && !method.ends_with("/list");
+    let bytes =
+        if has_tags { cx.access.originals.tag(&mut cx.out, &line, &redacted) } else { redacted.bytes };
+    let line = cx.out.track(marker::drop_redacted_defaults(bytes).into());
+    cx.out.send_to_client(Action::Redact, cx.out.outgoing(Side::Client, label, line.clone()));
+    Delivered { verdict: Verdict::Redacted(redacted.findings), line }
 }
 
 fn withheld_by(cx: &Context<'_>, method: &Method) -> Option<Withheld> {

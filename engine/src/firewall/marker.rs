@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use memchr::memmem::{self, Finder};
 
 use crate::record::Cause;
-use crate::redact::{MARKER, in_base64};
+use crate::redact::{MARKER, in_base64, in_each_encoding};
 use crate::refusal::Refusal;
 use crate::wire::json::{self, Dialect, Document, Edits, Value};
 use crate::wire::message::{Known, Request};
@@ -18,7 +18,8 @@ static SPELLINGS: LazyLock<Vec<Finder<'static>>> = LazyLock::new(|| {
     // Without the closing bracket, because redacted keys are kept distinct by what follows the name.
     let stem = MARKER.trim_end_matches(']');
     let texts = ["[", "%5B", "%5b"].map(|bracket| stem.replace('[', bracket).into_bytes());
-    let spellings = in_base64(stem.as_bytes()).into_iter().chain(texts);
+    let spellings =
+        in_each_encoding(stem.as_bytes()).into_iter().flat_map(|text| in_base64(&text)).chain(texts);
     spellings.map(|spelling| Finder::new(&spelling).into_owned()).collect()
 });
 
@@ -28,14 +29,24 @@ pub(super) fn is_in(text: &[u8]) -> bool {
     holds(text) || (memmem::find(text, br"\u00").is_some() && holds(json::unescape(text).as_bytes()))
 }
 
-/// What to tell a client whose request holds the marker.
-pub(super) fn refusal(request: &Request) -> Refusal {
-    if !request.method.is(Known::CallTool) {
+/// What to tell a client whose request holds the marker. `may_restore` says whether its tool could have had secrets.
+pub(super) fn refusal(request: &Request, may_restore: bool) -> Refusal {
+    if request.method.is(Known::ReadResource) || request.method.is(Known::Subscribe) {
+        return Refusal::RedactedUri;
+    } else if !request.method.is(Known::CallTool) {
         return Refusal::Marker;
     }
+    let cure = match may_restore {
+        true => {
+            "Keep each line that has a marker exactly as you read it, tag included, or read it again if it is old"
+        }
+        false => {
+            "Change only the lines that have no marker, with an edit that leaves the others alone, or ask the user"
+        }
+    };
     let reason = format!(
         "its arguments hold {MARKER}, which stands for data that was hidden from you. Writing it back would destroy \
-         that data, so change only the parts that you can see"
+         that data. Do not substitute anything for it or leave it out, which would destroy the data too. {cure}"
     );
     Refusal::Rule { cause: Cause::Marker, tool: request.subject().into(), reason }
 }

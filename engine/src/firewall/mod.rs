@@ -2,7 +2,7 @@
 //!
 //! A client's line is read strictly (`from_client`). A request then goes through the rules, and may be held for a
 //! listing or an approval (`calls`). A server's line is read as leniently as clients read it (`from_server`), loses
-//! what the rules hide (`definitions`, `resources`), and is redacted. Where both ends are the user's own and there
+//! what the rules hide (`definitions`, `resources`), and is redacted (`marker`, `restore`). Where both ends are the user's own and there
 //! are no rules, lines pass as they are, and are only followed for the record (`transparent`).
 
 mod approval;
@@ -17,6 +17,7 @@ mod marker;
 mod pins;
 mod quota;
 mod resources;
+mod restore;
 mod rounds;
 mod schema;
 mod stray;

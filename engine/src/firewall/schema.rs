@@ -1,8 +1,8 @@
 //! Loosening a tool's `outputSchema`, so that a redacted result still validates.
 //!
 //! Clients check `structuredContent` against the schema, and fail the call if it does not fit. A marker can stand in
-//! any string, in a key, and in place of a number. Only the keywords that one could violate are taken out, so that
-//! the agent still learns the result's shape.
+//! any string, in a key, and in place of a number or a named field. Only the keywords that one could violate are
+//! taken out, so that the agent still learns the result's shape.
 
 use serde_json::{Map, Value, json};
 
@@ -44,6 +44,14 @@ pub(super) fn loosen_output_schema(redactor: &mut Redactor, tool: json::Value<'_
     }
 }
 
+fn admit_marker(schema: &mut Value) {
+    let is_string =
+        schema["type"] == "string" && ["enum", "const"].iter().all(|keyword| schema.get(keyword).is_none());
+    if !is_string && schema.as_object().is_some_and(|schema| !schema.is_empty()) {
+        *schema = json!({ "anyOf": [schema.take(), { "type": "string" }] });
+    }
+}
+
 struct Loosener<'a> {
     redactor: &'a mut Redactor,
     redacts_numbers: bool,
@@ -74,6 +82,36 @@ impl Loosener<'_> {
         }
         self.loosen_keys(schema);
         self.loosen_value(schema, name);
+        if self.redactor.has_fields() {
+            self.admit_fields(schema);
+        }
+    }
+
+    /// A field of any type becomes a marker: as a property, as one of a map's values, as the `value` beside its name,
+    /// or as a cell in a list of rows.
+    fn admit_fields(&mut self, schema: &mut Map<String, Value>) {
+        let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+        for (name, property) in properties.into_iter().flatten() {
+            let is_value = name.to_lowercase().ends_with("value") || matches!(&**name, "val" | "values");
+            if is_value || self.redacts(name, &json!(true)) {
+                admit_marker(property);
+            }
+        }
+        schema
+            .get_mut("additionalProperties")
+            .filter(|values| values.is_object())
+            .into_iter()
+            .for_each(admit_marker);
+        if let Some(row) = schema.get_mut("items").and_then(Value::as_object_mut) {
+            for (_, cells) in
+                row.iter_mut().filter(|(keyword, _)| matches!(&***keyword, "items" | "prefixItems"))
+            {
+                match cells {
+                    Value::Array(cells) => cells.iter_mut().for_each(admit_marker),
+                    cell => admit_marker(cell),
+                }
+            }
+        }
     }
 
     fn loosen_keys(&mut self, schema: &mut Map<String, Value>) {

@@ -21,6 +21,18 @@ const NOT_DOMAINS: &[&str] = &[
     "service", "socket", "timer", "target", "mount", "slice", "scope",
 ];
 
+/// The words before an address that is a machine's and not a mailbox's.
+const REMOTE_COMMANDS: &[&str] =
+    &["ssh", "scp", "sftp", "rsync", "mosh", "sshfs", "autossh", "ssh-copy-id", "proxyjump"];
+/// SSH names its algorithms and extensions after these domains (RFC 4251, section 6).
+const SSH_DOMAINS: &[&str] =
+    &["openssh.com", "openssh.org", "libssh.org", "ssh.com", "tinyssh.org", "putty.projects.tartarus.org"];
+/// The usual top-level domains of more than two letters. Under another, short names make a product of matrices.
+#[rustfmt::skip]
+const USUAL_DOMAINS: &[&str] = &[
+    "com", "org", "net", "edu", "gov", "mil", "int", "info", "biz", "dev", "app", "xyz", "example", "test", "local",
+];
+
 pub(super) fn find(text: &[u8], at: usize, spans: &mut Spans) {
     let after = match text[at] {
         b'@' => at + 1,
@@ -100,7 +112,54 @@ fn email(text: &[u8], at: usize, after: usize) -> Option<Range<usize>> {
     }
     let start = after_glue(text, start).min(at);
     let start = run(text, start, at - start, |byte| matches!(byte, b'.' | b'-' | b'+'));
-    let is_remote = &text[start..at] == b"git";
-    let is_code = matches!(byte_at(text, end), b'(' | b'_') && byte_at(text, end + 1).is_ascii_lowercase();
-    (start < at && !is_remote && !is_code).then_some(start..end)
+    let is_code = byte_at(text, end) == b'(' && !byte_at(text, end + 1).is_ascii_uppercase()
+        || byte_at(text, end) == b'_' && byte_at(text, end + 1).is_ascii_lowercase();
+    let is_mailbox = || {
+        !is_product(&text[start..at], &text[after..top - 1], &text[top..end])
+            && &text[start..at] != b"git"
+            && !is_among(&text[after..end], SSH_DOMAINS)
+            && !is_login(text, start..end)
+    };
+    (start < at && !is_code && is_mailbox()).then_some(start..end)
+}
+
+/// Whether `local@name.top` multiplies matrices, as `q@k.mT` and `x@self.weight` do.
+fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
+    let is_camel = top[0].is_ascii_lowercase() && top.iter().any(u8::is_ascii_uppercase);
+    let is_short = local.len() <= 2 || name.len() <= 2;
+    is_camel
+        || name.starts_with(b"self.")
+        || top.len() > 2 && (is_short || name == b"self") && !is_among(top, USUAL_DOMAINS)
+}
+
+/// Whether `address` is a user on a machine: before a path, or as an argument of `ssh` or its like.
+fn is_login(text: &[u8], address: Range<usize>) -> bool {
+    if matches!(text[address.end..], [b':', b'/' | b'~', ..]) {
+        return true;
+    }
+    let floor = address.start.saturating_sub(160);
+    let from =
+        memchr::memrchr3(b'\n', b'@', WALL, &text[floor..address.start]).map_or(floor, |found| floor + found);
+    let has_path = byte_at(text, address.end) == b':' && byte_at(text, address.end + 1) != b' ';
+    // A second address, as after `-J`, belongs to the command of the first.
+    let from = if text[from] == b'@' && address.start - from > 8 {
+        run_back(text, from, 48, |byte| byte != b'\n' && byte != WALL)
+    } else {
+        from
+    };
+    if address.start - from < 4 || !byte_before(text, address.start).is_ascii_whitespace() {
+        return false;
+    }
+    let mut words =
+        text[from..address.start].rsplit(|&byte| byte == b' ').filter(|word| !word.is_empty()).peekable();
+    while let Some(word) = words.next() {
+        if is_among(&word[run_back(word, word.len(), 16, is_name)..], REMOTE_COMMANDS) {
+            return true;
+        }
+        let is_flag = |word: &[u8]| word[0] == b'-' && word.len() > 1;
+        if !(is_flag(word) || words.peek().is_some_and(|before| is_flag(before)) || has_path) {
+            break;
+        }
+    }
+    false
 }

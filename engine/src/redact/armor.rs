@@ -6,6 +6,7 @@ use memchr::memmem;
 
 use super::bytes::{WALL, after_glue, byte_at, holds, is_base64, run, run_back};
 use super::kind::{KindId, Spans};
+use super::lines::{Gutter, Line, MAX_GUTTER};
 
 /// The longest key. A PGP key with several 4096-bit subkeys takes about a fifth of this.
 pub(super) const MAX_KEY: usize = 64 * 1024;
@@ -57,10 +58,23 @@ fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usiz
     let text = &text[..text.len().min(header.end + MAX_KEY)];
     let mut lines: Vec<Range<usize>> = Vec::new();
     let (mut at, mut last_full, mut only_base64) = (header.end, None, true);
+    // Gutters do not count towards the room between lines. `gap` is where the last of them ended.
+    let (gutter, mut skipped, mut gap) = (Gutter::before(text, header.start), 0, header.end);
     let footer = loop {
-        let limit = last_full.map_or(header.end + MAX_HEADERS, |end| end + MAX_GAP);
+        let limit =
+            last_full.map_or(header.end + MAX_HEADERS, |end| end + MAX_GAP) + skipped.min(4 * MAX_GUTTER);
         if at >= text.len() || at > limit {
             break None;
+        }
+        if text[at] == b'\n'
+            && let (content, true) = gutter.skip(text, at + 1)
+            && content > at + 1
+        {
+            // The footer is no part of a gutter, however alike they are.
+            let footer = memmem::find(&text[at..text.len().min(content + 8)], b"-----END");
+            let content = footer.map_or(content, |footer| content.min(at + footer));
+            (skipped, at, gap) = (skipped + content - at, content, content);
+            continue;
         }
         if text[at..].starts_with(b"----") {
             let key = run(text, at, 48, |byte| byte != b'K' && byte != b'\n' && byte != WALL);
@@ -74,10 +88,11 @@ fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usiz
             continue;
         }
         // The line after the last full one ends the key, however short it is.
-        let follows_full =
-            lines.last().is_some_and(|last| last.len() >= FULL_LINE && is_break(&text[last.end..start]));
+        let follows_full = lines
+            .last()
+            .is_some_and(|last| last.len() >= FULL_LINE && is_break(&text[last.end.max(gap)..start]));
         if end - start >= FULL_LINE {
-            last_full = Some(end);
+            (last_full, skipped) = (Some(end), 0);
         }
         if end - start >= FULL_LINE || follows_full || lines.is_empty() && only_base64 && end - start >= 16 {
             lines.push(start..end);
@@ -90,7 +105,7 @@ fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usiz
     };
     let end = match (footer, lines.last()) {
         (Some(footer), Some(_)) => footer.range.end,
-        (Some(footer), None) if only_base64 && !is_break(&text[header.end..at]) => footer.range.end,
+        (Some(footer), None) if only_base64 && !is_break(&text[gap..at]) => footer.range.end,
         (None, Some(last)) => last.end,
         _ => return header.end,
     };
@@ -110,6 +125,30 @@ fn is_break(gap: &[u8]) -> bool {
 
 /// Where the lines of base64 that end `text` begin.
 fn first_line_before(text: &[u8]) -> Option<usize> {
+    [first_word_before(text), first_guttered_line_before(text)].into_iter().flatten().min()
+}
+
+/// Reads each line from its end, where no gutter is.
+fn first_guttered_line_before(text: &[u8]) -> Option<usize> {
+    let (mut at, mut first, mut short_lines) = (text.len(), None, 0);
+    while let Some(line) =
+        Line::holding(text, at, MAX_GUTTER).filter(|line| line.start > 0 && text[line.start - 1] != WALL)
+    {
+        let end = run_back(text, line.start - 1, 4, |byte| byte == b'\r' || line.is_nested && byte == b'\\');
+        at = after_glue(text, run_back(text, end, 128, |byte| is_base64(byte) || byte == b'=')).min(end);
+        if end - at >= WRAPPED_LINE && !text[at..end].iter().all(u8::is_ascii_hexdigit) {
+            first = Some(at);
+        } else if at == end || first.is_some() || short_lines == 2 {
+            break;
+        } else {
+            short_lines += 1;
+        }
+    }
+    first
+}
+
+/// Reads words that only white space parts, since a key's line breaks may have become spaces.
+fn first_word_before(text: &[u8]) -> Option<usize> {
     let (mut at, mut first, mut short_lines) = (text.len(), None, 0);
     loop {
         let end = run_back(text, at, MAX_GAP, |byte| byte.is_ascii_whitespace());
@@ -127,7 +166,7 @@ fn first_line_before(text: &[u8]) -> Option<usize> {
 /// Whether what follows `text` could still show its end to be part of a key.
 pub(super) fn may_continue(text: &[u8]) -> bool {
     let last = |length: usize| text.len().saturating_sub(length);
-    if first_line_before(&text[last(3 * (MAX_GAP + WRAPPED_LINE))..]).is_some() {
+    if first_line_before(&text[last(3 * (MAX_GUTTER + 128))..]).is_some() {
         return true;
     }
     let mut runs = text[last(MAX_GAP + FULL_LINE)..].split(|&byte| !is_base64(byte) && byte != b'=');

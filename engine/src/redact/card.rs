@@ -3,6 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::bytes::{byte_at, byte_before, is_blank, run, run_back, starts_word};
+use super::lines::follows_line_number;
 
 /// The first four digits that each issuer uses, and its numbers' length.
 const ISSUERS: [(RangeInclusive<u32>, usize); 13] = [
@@ -69,14 +70,24 @@ fn is_indented(text: &[u8], start: usize) -> bool {
     indent + 4 <= start && matches!(byte_before(text, indent), 0 | b'\n')
 }
 
+/// Whether the list that has an item at `start` is the value of a JSON member, as far as the lines above show.
+fn is_in_json_list(text: &[u8], start: usize) -> bool {
+    let items = run_back(text, start, 1024, |byte| {
+        byte.is_ascii_digit() || byte.is_ascii_whitespace() || byte == b','
+    });
+    text[..items].ends_with(b"\": [") || text[..items].ends_with(b"\"")
+}
+
 /// Whether it is no part of a fraction, a name, a longer code or a program's table of constants.
 fn stands_alone(text: &[u8], Range { start, end }: Range<usize>) -> bool {
     let joined = |joiner: u8, beyond: u8| matches!(joiner, b'.' | b'-') && beyond.is_ascii_digit();
     let is_part = joined(byte_before(text, start), byte_before(text, start.saturating_sub(1)))
+        && !follows_line_number(text, start)
         || joined(byte_at(text, end), byte_at(text, end + 1))
+        || matches!(text[..start], [.., b'(' | b'-' | b'*' | b'=' | b',', b'.'])
         || byte_at(text, end).is_ascii_alphanumeric();
-    let is_constant =
-        text[..start].ends_with(b" -") || text[end..].starts_with(b",\n") && is_indented(text, start);
+    let is_constant = text[..start].ends_with(b" -")
+        || text[end..].starts_with(b",\n") && is_indented(text, start) && !is_in_json_list(text, start);
     starts_word(text, start) && !is_part && !is_constant
 }
 

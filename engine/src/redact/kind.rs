@@ -7,11 +7,16 @@ use super::formats::Format;
 use super::{Findings, RulesError};
 
 /// The kinds that are not in the table of formats, from the least telling to the most.
-const GENERAL: [(&str, &str); 11] = [
+const GENERAL: [(&str, &str); 16] = [
     ("email", "an email address"),
+    ("phone", "a phone number in international form"),
+    ("ssn", "a US social security number"),
+    ("iban", "a bank account's IBAN, by country, length and checksum"),
     ("credit-card", "a card number, by issuer, length and check digit"),
+    ("field", "the value of a member or column named with --redact-field"),
     ("named-secret", "a value whose name calls it a key, token or secret"),
     ("password", "a value whose name calls it a password"),
+    ("password-hash", "a crypt, bcrypt, argon2, scrypt, PBKDF2, SCRAM or LDAP hash"),
     ("cookie", "a generated value in a Cookie or Set-Cookie header"),
     ("basic-auth", "the credentials after `Basic` or `curl -u`"),
     ("bearer", "the token after `Bearer`"),
@@ -22,7 +27,7 @@ const GENERAL: [(&str, &str); 11] = [
 ];
 
 /// The kinds that are personal data. All others are credentials.
-pub const PERSONAL_KINDS: [&str; 2] = [GENERAL[KindId::EMAIL.0].0, GENERAL[KindId::CARD.0].0];
+pub const PERSONAL_KINDS: [&str; 5] = [GENERAL[0].0, GENERAL[1].0, GENERAL[2].0, GENERAL[3].0, GENERAL[4].0];
 
 /// A kind's place among the general kinds, the formats and the user's patterns, in that order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,16 +35,25 @@ pub(super) struct KindId(usize);
 
 impl KindId {
     pub const EMAIL: Self = Self(0);
-    pub const CARD: Self = Self(1);
-    pub const NAMED: Self = Self(2);
-    pub const PASSWORD: Self = Self(3);
-    pub const COOKIE: Self = Self(4);
-    pub const BASIC: Self = Self(5);
-    pub const BEARER: Self = Self(6);
-    pub const URL_PASSWORD: Self = Self(7);
-    pub const SERVER: Self = Self(8);
-    pub const TICKET: Self = Self(9);
-    pub const PRIVATE_KEY: Self = Self(10);
+    pub const PHONE: Self = Self(1);
+    pub const SSN: Self = Self(2);
+    pub const IBAN: Self = Self(3);
+    pub const CARD: Self = Self(4);
+    pub const FIELD: Self = Self(5);
+    pub const NAMED: Self = Self(6);
+    pub const PASSWORD: Self = Self(7);
+    pub const HASH: Self = Self(8);
+    pub const COOKIE: Self = Self(9);
+    pub const BASIC: Self = Self(10);
+    pub const BEARER: Self = Self(11);
+    pub const URL_PASSWORD: Self = Self(12);
+    pub const SERVER: Self = Self(13);
+    pub const TICKET: Self = Self(14);
+    pub const PRIVATE_KEY: Self = Self(15);
+
+    pub fn is_credential(self) -> bool {
+        self > Self::FIELD
+    }
 
     pub fn format(number: usize) -> Self {
         Self(GENERAL.len() + number)
@@ -63,12 +77,18 @@ pub fn kinds() -> impl Iterator<Item = (&'static str, String)> {
 pub(super) struct Span {
     pub range: Range<usize>,
     pub kind: KindId,
+    /// Whether it is a credential that a machine seems to have drawn.
+    pub is_generated: bool,
 }
 
 /// The secrets found in one text.
 #[derive(Clone)]
 pub(super) struct Spans {
     pub found: Vec<Span>,
+    /// Whole values of the message itself, which may go only where they are the server's own data.
+    pub members: Vec<Span>,
+    /// Whether the last secret has several lines, and may go on after the end of the text.
+    pub is_open: bool,
     names: Arc<[Arc<str>]>,
     skipped: Arc<[bool]>,
 }
@@ -88,7 +108,9 @@ impl Spans {
             }
             skipped.iter_mut().zip(&*names).for_each(|(skipped, name)| *skipped |= is_asked(name));
         }
-        Ok(Self { found: Vec::new(), names, skipped: skipped.into() })
+        // A field is named in order to hide it.
+        skipped[KindId::FIELD.0] = false;
+        Ok(Self { found: Vec::new(), members: Vec::new(), is_open: false, names, skipped: skipped.into() })
     }
 
     pub fn wants(&self, kind: KindId) -> bool {
@@ -97,8 +119,22 @@ impl Spans {
 
     pub fn add(&mut self, range: Range<usize>, kind: KindId) {
         if self.wants(kind) && !range.is_empty() {
-            self.found.push(Span { range, kind });
+            self.found.push(Span { range, kind, is_generated: false });
         }
+    }
+
+    /// Adds a whole value, which is the message's own if it `is_member`.
+    pub fn add_value(&mut self, range: Range<usize>, kind: KindId, is_member: bool) {
+        if self.wants(kind) && !range.is_empty() {
+            let list = if is_member { &mut self.members } else { &mut self.found };
+            list.push(Span { range, kind, is_generated: false });
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.found.clear();
+        self.members.clear();
+        self.is_open = false;
     }
 
     /// Sorts the spans and joins those that overlap, under the kind of the longest or most telling.

@@ -13,10 +13,11 @@ use super::bytes::{is_base64, run, run_back};
 use super::context::{Strength, is_location, strength};
 use super::find::Finder;
 use super::kind::{KindId, Spans};
+use super::literals::Literals;
 use super::randomness::looks_random;
 
 /// With shorter values, a guest could have a word list echoed and see which word disappears.
-const LEAST: usize = 12;
+pub(crate) const LEAST: usize = 12;
 /// What RFC 3986, JavaScript's `encodeURIComponent`, Python's `quote` and HTML forms each escape.
 const URL_ENCODINGS: [&AsciiSet; 4] = {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -44,7 +45,9 @@ impl Known {
         let values = variables.map(|(_, value)| value.as_str()).chain(arguments);
         let mut secrets: BTreeSet<Vec<u8>> = values.map(|value| value.trim().into()).collect();
         for text in environment.iter().map(|(_, value)| value).chain(command).map(String::as_bytes) {
-            for span in finder.find(text).iter().filter(|span| span.kind > KindId::CARD) {
+            for span in
+                finder.find(text, &Literals::default()).iter().filter(|span| span.kind.is_credential())
+            {
                 let part = &text[span.range.clone()];
                 secrets.extend([part.to_vec(), percent_decode(part).collect()]);
             }

@@ -10,9 +10,11 @@
 //! # Ok::<(), mcpwire_engine::redact::RulesError>(())
 //! ```
 //!
-//! Every rule reads decoded text. One vector pass (`scan`) names the few places worth a look, and a
-//! matcher for each sort of place decides: `formats`, `context`, `address`, `card` and `armor`. A message
-//! is first decoded whole, and its structure is walked only if something was found (`message`).
+//! Every rule reads decoded text, without a terminal's escapes or the NULs of UTF-16 (`escapes`). One vector pass
+//! (`scan`) names the few places worth a look, and a matcher for each sort of place decides: `formats`, `context`,
+//! `address`, `card`, `personal`, `hash`, `armor` and `encoded`. A rule that reads on into another line skips its gutter
+//! (`lines`), and a value that stands apart from its name is reached through `records`, which the user's `fields` share.
+//! A message is first decoded whole, and its structure is walked only if something was found (`message`).
 
 mod address;
 mod armor;
@@ -20,12 +22,22 @@ mod bytes;
 mod card;
 mod context;
 mod credentials;
+mod encoded;
+mod escapes;
+mod fields;
 mod find;
 mod formats;
+mod hash;
 mod kind;
 mod known;
+mod lines;
+mod literals;
 mod message;
+mod personal;
+mod quoting;
 mod randomness;
+mod records;
+#[cfg(feature = "testing")]
 mod reference;
 mod scan;
 mod stream;
@@ -36,15 +48,22 @@ use std::sync::Arc;
 
 use crate::wire::json::Document;
 pub use credentials::Credentials;
+pub(crate) use encoded::in_each_encoding;
 use find::Finder;
-pub use formats::{Format, Shape};
 pub use kind::{PERSONAL_KINDS, kinds};
-pub(crate) use known::in_base64;
 pub use known::redact_arguments;
+pub(crate) use known::{LEAST as LEAST_KNOWN, in_base64};
+pub(crate) use literals::Literals;
 use message::View;
-#[doc(hidden)]
-pub use reference::Reference;
+use quoting::Quoting;
 pub use stream::Stream;
+
+/// The redactor's insides, for its tests, benchmark and fuzzer. They may change in any release.
+#[cfg(feature = "testing")]
+pub mod testing {
+    pub use super::formats::{Format, Shape};
+    pub use super::reference::Reference;
+}
 
 /// What stands in the place of a secret.
 pub const MARKER: &str = "[REDACTED_BY_MCPWIRE]";
@@ -54,6 +73,8 @@ pub const MARKER: &str = "[REDACTED_BY_MCPWIRE]";
 pub struct Rules {
     /// Kinds to leave alone.
     pub skip: Vec<String>,
+    /// Names of members and columns whose values go, whatever they are. `*` matches any part of a name.
+    pub fields: Vec<String>,
     /// More kinds: a name and a regular expression.
     pub patterns: Vec<(String, String)>,
     /// The environment that the server is given.
@@ -77,6 +98,11 @@ pub enum RulesError {
         /// The kind whose name is most like it.
         nearest: String,
     },
+    /// A field's name cannot be used.
+    #[error(
+        "{0:?} is no field's name: use letters, digits, spaces, `_`, `-`, `.` and `*`, and commas between names"
+    )]
+    BadField(String),
     /// A pattern cannot be used.
     #[error("the redaction pattern {name:?} cannot be used: {reason}")]
     BadPattern {
@@ -97,6 +123,19 @@ pub struct Redacted {
     pub bytes: Vec<u8>,
     /// What was replaced.
     pub findings: Findings,
+    /// Where text was replaced, in order. Secrets inside a file of base64, and a message's numbers, are not listed.
+    pub secrets: Vec<Secret>,
+}
+
+/// One secret that was replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Secret {
+    /// Where it stood in the input. In a message it is JSON-escaped there.
+    pub original: Range<usize>,
+    /// Where its marker stands in the output, with any quotes that were added.
+    pub replacement: Range<usize>,
+    /// Whether it is a credential that a machine seems to have drawn, so that nobody could guess it.
+    pub is_generated: bool,
 }
 
 /// Finds secrets and replaces them with [`MARKER`].
@@ -114,39 +153,78 @@ impl Redactor {
 
     /// Redacts one message of `method`, or the response to one. `None` means that it holds no secret.
     pub fn redact_message(&mut self, message: &Document<'_>, method: &str) -> Option<Redacted> {
+        self.redact_message_with(message, method, &Literals::default())
+    }
+
+    /// The same, with `more` secrets that only this message's receiver must be kept from.
+    pub(crate) fn redact_message_with(
+        &mut self,
+        message: &Document<'_>,
+        method: &str,
+        more: &Literals,
+    ) -> Option<Redacted> {
         self.view.decode(message.text());
         let locator = || self.view.locator(message.text());
-        let redacted = message::redact(&mut self.finder, message, method, self.view.text(), locator);
+        let redacted = message::redact(&mut self.finder, more, message, method, self.view.text(), locator);
         self.view.release();
         redacted
     }
 
     /// Redacts any bytes. `None` means that they hold no secret.
     pub fn redact_text(&mut self, text: &[u8]) -> Option<Redacted> {
-        redact_text(&mut self.finder, text)
+        redact_text(&mut self.finder, &Literals::default(), text)
+    }
+
+    /// Whether any of [`Rules::fields`] were given.
+    pub(crate) fn has_fields(&self) -> bool {
+        self.finder.fields.is_some()
     }
 }
 
-fn redact_text(finder: &mut Finder, text: &[u8]) -> Option<Redacted> {
-    let spans = finder.find_in_plain(text);
+fn redact_text(finder: &mut Finder, more: &Literals, text: &[u8]) -> Option<Redacted> {
+    let spans = finder.find_in_plain(text, more);
     if spans.is_empty() {
         return None;
     }
-    let bytes = splice(text, spans.iter().map(|span| (span.range.clone(), MARKER.as_bytes())));
+    let (mut splicer, mut quoting) = (Splicer::new(text, spans.len()), Quoting::default());
+    for span in spans {
+        splicer.hide(span.range.clone(), quoting.quote(text, span), span.is_generated);
+    }
     let mut findings = Findings::new();
     finder.spans.tally(finder.spans.found.iter().map(|span| span.kind), &mut findings);
-    Some(Redacted { bytes, findings })
+    Some(splicer.finish(findings))
 }
 
-/// `text` with these replacements, which are in order and apart.
-fn splice<'a>(text: &[u8], edits: impl Iterator<Item = (Range<usize>, &'a [u8])>) -> Vec<u8> {
-    let mut spliced = Vec::with_capacity(text.len() + edits.size_hint().0 * MARKER.len());
-    let mut at = 0;
-    for (range, replacement) in edits {
-        spliced.extend_from_slice(&text[at..range.start]);
-        spliced.extend_from_slice(replacement);
-        at = range.end;
+/// Copies a text with replacements, which are given in order and apart.
+struct Splicer<'a> {
+    text: &'a [u8],
+    copied_to: usize,
+    bytes: Vec<u8>,
+    secrets: Vec<Secret>,
+}
+
+impl<'a> Splicer<'a> {
+    fn new(text: &'a [u8], count: usize) -> Self {
+        let bytes = Vec::with_capacity(text.len() + count * MARKER.len());
+        Self { text, copied_to: 0, bytes, secrets: Vec::with_capacity(count) }
     }
-    spliced.extend_from_slice(&text[at..]);
-    spliced
+
+    fn replace(&mut self, range: Range<usize>, replacement: &[u8]) {
+        self.bytes.extend_from_slice(&self.text[self.copied_to..range.start]);
+        self.bytes.extend_from_slice(replacement);
+        self.copied_to = range.end;
+    }
+
+    fn hide(&mut self, original: Range<usize>, quote: &[u8], is_generated: bool) {
+        self.replace(original.clone(), quote);
+        let start = self.bytes.len() - quote.len();
+        self.bytes.extend_from_slice(MARKER.as_bytes());
+        self.bytes.extend_from_slice(quote);
+        self.secrets.push(Secret { original, replacement: start..self.bytes.len(), is_generated });
+    }
+
+    fn finish(mut self, findings: Findings) -> Redacted {
+        self.bytes.extend_from_slice(&self.text[self.copied_to..]);
+        Redacted { bytes: self.bytes, findings, secrets: self.secrets }
+    }
 }

@@ -95,3 +95,31 @@ pub(super) fn is_filler(value: &[u8]) -> bool {
         sample.iter().filter(|byte| matches!(byte, b'x' | b'X' | b'0' | b'*' | b'-' | b'_' | b'.' | b'#'));
     4 * blanks.count() >= 3 * sample.len()
 }
+
+/// Whether it seems drawn from letters, digits and punctuation, as a password manager draws.
+///
+/// Marks count as letters do: by whether a program or a sentence would have them side by side.
+pub(super) fn is_scrambled(value: &[u8]) -> bool {
+    let sample = &value[..value.len().min(SAMPLE)];
+    let is_mark = |byte: u8| byte.is_ascii_punctuation();
+    if sample.len() < 8
+        || !sample.iter().all(u8::is_ascii_graphic)
+        || !sample.iter().any(|&byte| is_mark(byte) && !b"_-./+=".contains(&byte))
+    {
+        return false;
+    }
+    let is_odd = |pair: &&[u8]| match (is_mark(pair[0]), is_mark(pair[1])) {
+        (false, false) => false,
+        (false, true) => !b"._-,;:/()[]}>'\"".contains(&pair[1]),
+        (true, false) => !b"._-/([{<$'\"".contains(&pair[0]),
+        (true, true) => !USUAL_MARKS.chunks(3).any(|usual| usual[..2] == **pair) && pair[0] != pair[1],
+    };
+    let Pairs { natural, odd, .. } = count(sample);
+    let odd = odd + sample.windows(2).filter(is_odd).count() as u32;
+    let has = |class: fn(&u8) -> bool| u32::from(sample.iter().any(class));
+    let classes = has(u8::is_ascii_digit) + has(u8::is_ascii_lowercase) + has(u8::is_ascii_uppercase);
+    classes > 0 && odd + classes >= 5 && odd + classes > natural + 1 && 4 * odd as usize >= sample.len()
+}
+
+/// The pairs of marks that programs often have.
+const USUAL_MARKS: &[u8] = br#"() [] {} (" (' ") ') [" [' "] '] ); ), ]; ], ). ]. )] ]) }) ({ ([ ${ $( $_ -> => ", ', "; '; ?. :/ ._ >( >, >; }, }; ][ "#;

@@ -2,7 +2,7 @@
 
 use super::bytes::WALL;
 use super::find::Finder;
-use super::{Redacted, Rules, RulesError, message};
+use super::{Literals, Redacted, Rules, RulesError, message};
 use crate::wire::json::{Document, unescape};
 
 /// A redactor with no vectors: it decodes one character at a time, and tries every rule at every byte.
@@ -18,7 +18,14 @@ impl Reference {
 
     /// As [`Redactor::redact_text`](super::Redactor::redact_text).
     pub fn redact_text(&mut self, text: &[u8]) -> Option<Redacted> {
-        super::redact_text(&mut self.0, text)
+        super::redact_text(&mut self.0, &Literals::default(), text)
+    }
+
+    /// What a [`Stream`](super::Stream) makes of `text`: the same, but a copy before its finding's line stays.
+    pub fn redact_as_stream(&self, text: &[u8]) -> Option<Redacted> {
+        let mut finder = self.0.clone();
+        finder.earlier = Some(Literals::default());
+        super::redact_text(&mut finder, &Literals::default(), text)
     }
 
     /// As [`Redactor::redact_message`](super::Redactor::redact_message).
@@ -41,6 +48,8 @@ impl Reference {
             at += length;
         }
         origins.push(at);
-        message::redact(&mut self.0, message, method, &view, || |position: usize| origins[position])
+        message::redact(&mut self.0, &Literals::default(), message, method, &view, || {
+            |position: usize| origins[position]
+        })
     }
 }

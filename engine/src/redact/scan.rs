@@ -2,18 +2,17 @@
 //!
 //! A mask may name too many places, since each matcher checks for itself, but never too few.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64, u64x8};
 
-use super::bytes::WALL;
-use super::context::STEMS;
+use super::context::{LANES, STEMS};
 
 /// A word is worth a look when it opens this many token bytes.
 pub(super) const LONG_WORD: usize = 16;
 /// A block is read with the bytes that a stem at its end reaches.
 const WINDOW: usize = 64 + 3;
 /// Blocks in a batch.
-const BATCH: usize = 30;
-const STEM_GROUPS: usize = STEMS.len().div_ceil(8);
+const BATCH: usize = 32;
+const STEM_GROUPS: usize = LANES / 8;
 
 /// For each group of eight stems and each of their four bytes: which stems allow each low nibble.
 const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
@@ -23,7 +22,8 @@ const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
         let (number, offset, nibble) = (cell / 64, cell / 16 % 4, cell % 16);
         let stem = STEMS[number].as_bytes();
         if offset >= stem.len() || stem[offset] as usize % 16 == nibble {
-            tables[number / 8][offset][nibble] |= 1 << (number % 8);
+            let lane = if number < LANES { number } else { number + LANES - STEMS.len() };
+            tables[lane / 8][offset][nibble] |= 1 << (lane % 8);
         }
         cell += 1;
     }
@@ -32,19 +32,23 @@ const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
 
 /// Takes the places worth a look. Those of one sort come in order.
 pub(super) trait Visitor {
+    /// Whether the rest of the text is of no more interest.
+    fn is_done(&self) -> bool;
     /// Whether a long word that starts here would be of interest. It is asked about other places too.
     fn may_open(&self, at: usize) -> bool;
     /// A word of at least [`LONG_WORD`] token bytes may start here.
     fn long_word(&mut self, at: usize);
     /// Such a word may be the value of a setting.
     fn setting(&mut self, at: usize);
-    /// One of the [`STEMS`] may start here.
+    /// One of the [`STEMS`] may start here, or the space before a short flag.
     fn stem(&mut self, at: usize);
-    /// `@` or `%40` may stand here.
-    fn at_sign(&mut self, at: usize);
+    /// `@` or `%40` may stand here, or the last letter of a hash's scheme, or an escape or NUL, real or spelled.
+    fn sign(&mut self, at: usize);
     /// A card number may start here.
-    fn digits(&mut self, at: usize);
-    /// A string that opens with [`LONG_WORD`] bytes of base64 may start here.
+    fn card(&mut self, at: usize);
+    /// A social security number, an IBAN or a phone number may start here, or the `:` before a port.
+    fn number(&mut self, at: usize);
+    /// A run of at least [`LONG_WORD`] bytes of base64 starts here.
     fn encoded(&mut self, at: usize);
 }
 
@@ -56,52 +60,77 @@ pub(super) fn scan(text: &[u8], visitor: &mut impl Visitor) {
 
 #[inline(always)]
 fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
-    let (mut classes, mut places) = (Classes::default(), Places::default());
+    let (mut classes, mut places) = (Classes::new(), Places::default());
     for base in (0..text.len()).step_by(64 * BATCH) {
         let blocks = (text.len() - base).div_ceil(64).min(BATCH);
         // The block before and the block after are read too, for what reaches across their edges.
         for slot in usize::from(base == 0)..blocks + 2 {
             classes.read(simd, text.get(base + 64 * slot - 64..).unwrap_or_default(), slot);
         }
-        places.combine(&classes, blocks);
-        visit_words(&places.word[..blocks], base, visitor);
-        each(&places.setting[..blocks], base, |at| visitor.setting(at));
-        each(&classes.stem[1..=blocks], base, |at| visitor.stem(at));
-        each(&places.card[..blocks], base, |at| visitor.digits(at));
-        each(&places.at_sign[..blocks], base, |at| visitor.at_sign(at));
-        each(&places.encoded[..blocks], base, |at| visitor.encoded(at));
+        places.combine(simd, &classes, blocks);
+        places.sign.each(base, |at| visitor.sign(at));
+        if visitor.is_done() {
+            return;
+        }
+        visit_words(&places.word, base, visitor);
+        places.setting.each(base, |at| visitor.setting(at));
+        places.stem.each(base, |at| visitor.stem(at));
+        places.card.each(base, |at| visitor.card(at));
+        places.number.each(base, |at| visitor.number(at));
+        places.encoded.each(base, |at| visitor.encoded(at));
     }
 }
 
 /// Long words are common and secrets are not, so the words are sifted with as few branches as can be.
 #[inline(always)]
-fn visit_words(masks: &[u64], base: usize, visitor: &mut impl Visitor) {
-    let mut sifted = [0; BATCH];
-    for (block, (&mask, sifted)) in masks.iter().zip(&mut sifted).enumerate() {
-        let mut rest = mask;
+fn visit_words(words: &Masks, base: usize, visitor: &mut impl Visitor) {
+    let (mut sifted, mut busy) = (Masks::default(), words.busy);
+    while busy != 0 {
+        let block = busy.trailing_zeros() as usize;
+        busy &= busy - 1;
+        let (mut rest, mut kept) = (words.masks[block], 0);
         while rest != 0 {
             for _ in 0..4 {
                 let lowest = rest & rest.wrapping_neg();
                 let wanted = visitor.may_open(base + 64 * block + rest.trailing_zeros() as usize % 64);
-                *sifted |= lowest * u64::from(wanted);
+                kept |= lowest * u64::from(wanted);
                 rest ^= lowest;
             }
         }
+        sifted.masks[block] = kept;
+        sifted.busy |= u32::from(kept != 0) << block;
     }
-    each(&sifted[..masks.len()], base, |at| visitor.long_word(at));
+    sifted.each(base, |at| visitor.long_word(at));
 }
 
-#[inline(always)]
-fn each(masks: &[u64], base: usize, mut visit: impl FnMut(usize)) {
-    let mut busy =
-        masks.iter().enumerate().fold(0_u32, |busy, (block, &mask)| busy | u32::from(mask != 0) << block);
-    while busy != 0 {
-        let block = busy.trailing_zeros() as usize;
-        busy &= busy - 1;
-        let mut mask = masks[block];
-        while mask != 0 {
-            visit(base + 64 * block + mask.trailing_zeros() as usize);
-            mask &= mask - 1;
+/// The places of one sort in a batch.
+#[derive(Default)]
+struct Masks {
+    masks: [u64; BATCH],
+    /// A bit for each block that has any.
+    busy: u32,
+}
+
+impl Masks {
+    /// Sets the masks of eight blocks from `first`, of which those in `present` lie in the text.
+    #[inline(always)]
+    fn set<S: Simd>(&mut self, first: usize, present: u32, masks: u64x8<S>) {
+        masks.store_slice(&mut self.masks[first..first + 8]);
+        let earlier = if first == 0 { 0 } else { self.busy };
+        self.busy = earlier | (!masks.simd_eq(0).to_bitmask() as u32 & 0xFF) << first & present;
+    }
+
+    #[inline(always)]
+    fn each(&self, base: usize, mut visit: impl FnMut(usize)) {
+        let mut busy = self.busy;
+        while busy != 0 {
+            let block = busy.trailing_zeros() as usize;
+            busy &= busy - 1;
+            let mut mask = self.masks[block];
+            while mask != 0 {
+                visit(base + 64 * block + mask.trailing_zeros() as usize);
+                mask &= mask - 1;
+            }
         }
     }
 }
@@ -109,111 +138,182 @@ fn each(masks: &[u64], base: usize, mut visit: impl FnMut(usize)) {
 /// One mask for each block of a batch, and for its two neighbours.
 type Row = [u64; BATCH + 2];
 
-#[derive(Default)]
 struct Classes {
     alnum: Row,
     digit: Row,
     base64: Row,
     token: Row,
     stem: Row,
-    at_sign: Row,
+    /// `@`, an escape character, a NUL, or a letter or digit before `$`.
+    sign: Row,
     percent: Row,
     /// Two bytes before an `=`, where a name in capitals, `signature` or `code` may end.
     setting: Row,
     backslash: Row,
-    /// The byte before the `m` that may end a colour code.
+    /// The byte before the `m` that may end a colour code whose escape character was lost.
     colour: Row,
-    wall: Row,
+    colon: Row,
+    dash: Row,
 }
 
 impl Classes {
+    #[inline(always)]
+    fn new() -> Self {
+        let [alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash] =
+            [[0; BATCH + 2]; 12];
+        Self { alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash }
+    }
+
     #[inline(always)]
     fn read<S: Simd>(&mut self, simd: S, text: &[u8], slot: usize) {
         let mut padded;
         let window = match text.first_chunk::<WINDOW>() {
             Some(window) => window,
             None => {
-                padded = [0; WINDOW];
+                padded = [b'\n'; WINDOW];
                 padded[..text.len()].copy_from_slice(text);
                 &padded
             }
         };
         let bytes = u8x64::from_slice(simd, &window[..64]);
+        let second = u8x64::from_slice(simd, &window[1..65]);
         let digit = (bytes - b'0').simd_lt(10);
         let alnum = ((bytes | 0x20) - b'a').simd_lt(26) | digit;
-        // `+` and `/` differ in one bit, as do `;` and `[` in two. From `-` to `:` all are token bytes.
+        // `+` and `/` differ in one bit, as do `@` and NUL, and `;` and `[` in two. From `-` to `:` all are token bytes.
         let base64 = alnum | (bytes | 4).simd_eq(b'/');
-        let joiner =
-            (bytes - b'-').simd_lt(14) | bytes.simd_eq(b'_') | bytes.simd_eq(b'~') | bytes.simd_eq(b'$');
-        let second = u8x64::from_slice(simd, &window[1..65]);
-        let ends_name = second.simd_lt(b'a') | bytes.simd_eq(b'r') | bytes.simd_eq(b'd');
+        let joiner = (bytes - b'-').simd_lt(14) | is_one_of(simd, bytes, const { by_nibble(b"_~$") });
+        let ends_name = second.simd_lt(b'a') | is_one_of(simd, bytes, const { by_nibble(b"rd") });
+        let sign = (bytes | b'@').simd_eq(b'@') | bytes.simd_eq(0x1B) | alnum & second.simd_eq(b'$');
         self.alnum[slot] = alnum.to_bitmask();
         self.digit[slot] = digit.to_bitmask();
         self.base64[slot] = base64.to_bitmask();
         self.token[slot] = (base64 | joiner).to_bitmask();
         self.stem[slot] = stems(simd, window);
-        self.at_sign[slot] = bytes.simd_eq(b'@').to_bitmask();
+        self.sign[slot] = sign.to_bitmask();
         self.percent[slot] = bytes.simd_eq(b'%').to_bitmask();
         self.setting[slot] = (ends_name & u8x64::from_slice(simd, &window[2..66]).simd_eq(b'=')).to_bitmask();
         self.backslash[slot] = bytes.simd_eq(b'\\').to_bitmask();
         self.colour[slot] = (second.simd_eq(b'm') & (digit | (bytes | 0x60).simd_eq(b'{'))).to_bitmask();
-        self.wall[slot] = bytes.simd_eq(WALL).to_bitmask();
+        self.dash[slot] = bytes.simd_eq(b'-').to_bitmask();
+        self.colon[slot] = bytes.simd_eq(b':').to_bitmask();
     }
+}
+
+/// A table that has each of `bytes` at its low nibble, which must differ, and elsewhere a byte that cannot match.
+const fn by_nibble(mut bytes: &[u8]) -> [u8; 16] {
+    let mut table = [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    while let [byte, rest @ ..] = bytes {
+        (table[*byte as usize % 16], bytes) = (*byte, rest);
+    }
+    table
+}
+
+#[inline(always)]
+fn is_one_of<S: Simd>(simd: S, bytes: u8x64<S>, table: [u8; 16]) -> fearless_simd::mask8x64<S> {
+    u8x64::block_splat(u8x16::from_slice(simd, &table)).swizzle_dyn_within_blocks(bytes & 0x0F).simd_eq(bytes)
 }
 
 #[derive(Default)]
 struct Places {
-    word: [u64; BATCH],
-    setting: [u64; BATCH],
-    card: [u64; BATCH],
-    at_sign: [u64; BATCH],
-    encoded: [u64; BATCH],
+    word: Masks,
+    setting: Masks,
+    stem: Masks,
+    card: Masks,
+    number: Masks,
+    sign: Masks,
+    encoded: Masks,
 }
 
 impl Places {
+    /// Works on the masks of eight blocks at once.
     #[inline(always)]
-    fn combine(&mut self, classes: &Classes, blocks: usize) {
-        for block in 0..blocks.min(BATCH) {
-            let after = |row: &Row, distance: u32| row[block + 1] << distance | row[block] >> (64 - distance);
-            let runs = |row: &Row| (row[block + 1], row[block + 2]);
-            let Classes { alnum, backslash, .. } = classes;
-            let glue = after(backslash, 2)
-                | after(backslash, 6)
-                | after(&classes.percent, 3)
-                | after(&classes.colour, 2);
-            let word_start = alnum[block + 1] & (!after(alnum, 1) | glue);
-            self.word[block] = word_start & runs_of_16(runs(&classes.token));
-            self.setting[block] =
-                self.word[block] & (after(&classes.setting, 3) | after(&classes.setting, 4));
-            self.encoded[block] = after(&classes.wall, 1) & runs_of_16(runs(&classes.base64));
+    fn combine<S: Simd>(&mut self, simd: S, classes: &Classes, blocks: usize) {
+        let present = u32::MAX >> (BATCH - blocks);
+        for first in (0..blocks.min(BATCH)).step_by(8) {
+            let alnum = Bits::load(simd, &classes.alnum, first);
+            let digit = Bits::load(simd, &classes.digit, first);
+            let base64 = Bits::load(simd, &classes.base64, first);
+            let token = Bits::load(simd, &classes.token, first);
+            let percent = Bits::load(simd, &classes.percent, first);
+            let setting = Bits::load(simd, &classes.setting, first);
+            let backslash = Bits::load(simd, &classes.backslash, first);
+            let colon = Bits::load(simd, &classes.colon, first);
+            let colour = Bits::load(simd, &classes.colour, first);
+
+            let glue = backslash.after(2) | backslash.after(6) | percent.after(3) | colour.after(2);
+            let may_start = !alnum.after(1) | glue;
+            let word_start = alnum.own & may_start;
+            let word = word_start & token.runs_of_16();
+            self.word.set(first, present, word);
+            self.setting.set(first, present, word & (setting.after(3) | setting.after(4)));
+            // By its low nibble alone, a space or a digit would pass for a letter.
+            let third_is_letter = alnum.ahead(2) & !digit.ahead(2);
+            let stem =
+                Bits::load(simd, &classes.stem, first).own & token.own & alnum.ahead(1) & !digit.ahead(1);
+            let flag = !token.own & Bits::load(simd, &classes.dash, first).ahead(1);
+            self.stem.set(first, present, (stem | flag) & third_is_letter);
+            self.encoded.set(first, present, !base64.after(1) & base64.runs_of_16());
 
             // However a card is grouped, these of its first fourteen characters are digits.
-            let two = doubled(runs(&classes.digit), 1);
-            let four = doubled(two, 2);
-            self.card[block] = word_start & four.0 & ahead(four, 5) & ahead(two, 12);
-            self.at_sign[block] = classes.at_sign[block + 1] | classes.percent[block + 1] & ahead(two, 1);
+            let two = digit.doubled(1);
+            let four = two.doubled(2);
+            self.card.set(first, present, word_start & four.own & four.ahead(5) & two.ahead(12));
+            // Every spelling of an escape has a digit in third place, as in `\x1b`, `\033` and `\u0000`.
+            let spelled = backslash.own & digit.ahead(2) | percent.own & two.ahead(1);
+            self.sign.set(first, present, Bits::load(simd, &classes.sign, first).own | spelled);
+
+            let ssn = two.own & digit.ahead(2) & !alnum.ahead(3) & two.ahead(4) & four.ahead(7);
+            let iban = !(digit.own | digit.ahead(1)) & alnum.ahead(1) & two.ahead(2) & alnum.ahead(13);
+            let phone = base64.own & !alnum.own & digit.ahead(1) & may_start;
+            let port = four.ahead(1) & (colon.ahead(5) | colon.ahead(6)) | !token.ahead(1) & colon.ahead(2);
+            self.number.set(first, present, word_start & (ssn | iban) | phone | colon.own & port);
         }
     }
 }
 
-/// A block's mask, moved back by `distance`, with the start of the next block's moved in.
-#[inline(always)]
-fn ahead((mask, next): (u64, u64), distance: u32) -> u64 {
-    mask >> distance | next << (64 - distance)
+/// One class's masks for eight blocks, with those of the block before and the block after each.
+#[derive(Clone, Copy)]
+struct Bits<S: Simd> {
+    previous: u64x8<S>,
+    own: u64x8<S>,
+    next: u64x8<S>,
 }
 
-/// From where runs of `length` start to where runs of twice that do.
-#[inline(always)]
-fn doubled(runs: (u64, u64), length: u32) -> (u64, u64) {
-    (runs.0 & ahead(runs, length), runs.1 & runs.1 >> length)
+impl<S: Simd> Bits<S> {
+    #[inline(always)]
+    fn load(simd: S, row: &Row, first: usize) -> Self {
+        Self {
+            previous: u64x8::from_slice(simd, &row[first..first + 8]),
+            own: u64x8::from_slice(simd, &row[first + 1..first + 9]),
+            next: u64x8::from_slice(simd, &row[first + 2..first + 10]),
+        }
+    }
+
+    /// The places that lie `distance` after one of the class.
+    #[inline(always)]
+    fn after(self, distance: u32) -> u64x8<S> {
+        self.own << distance | self.previous >> (64 - distance)
+    }
+
+    /// The places that have one of the class `distance` ahead.
+    #[inline(always)]
+    fn ahead(self, distance: u32) -> u64x8<S> {
+        self.own >> distance | self.next << (64 - distance)
+    }
+
+    /// From where runs of `length` start to where runs of twice that do. The result can only be read ahead.
+    #[inline(always)]
+    fn doubled(self, length: u32) -> Self {
+        Self { own: self.own & self.ahead(length), next: self.next & self.next >> length, ..self }
+    }
+
+    #[inline(always)]
+    fn runs_of_16(self) -> u64x8<S> {
+        self.doubled(1).doubled(2).doubled(4).doubled(8).own
+    }
 }
 
-#[inline(always)]
-fn runs_of_16(masks: (u64, u64)) -> u64 {
-    doubled(doubled(doubled(doubled(masks, 1), 2), 4), 8).0
-}
-
-/// Where four bytes have the low nibbles of a stem, which takes no account of case, and the third is a letter.
+/// Where four bytes have the low nibbles of a stem, which takes no account of case.
 #[inline(always)]
 fn stems<S: Simd>(simd: S, window: &[u8; WINDOW]) -> u64 {
     let mut groups = [u8x64::splat(simd, 0xFF); STEM_GROUPS];
@@ -228,6 +328,5 @@ fn stems<S: Simd>(simd: S, window: &[u8; WINDOW]) -> u64 {
     for group in groups {
         any |= group;
     }
-    let third_is_letter = ((u8x64::from_slice(simd, &window[2..66]) | 0x20) - b'a').simd_lt(26);
-    third_is_letter.to_bitmask() & !any.simd_eq(0).to_bitmask()
+    !any.simd_eq(0).to_bitmask()
 }

@@ -1,19 +1,29 @@
 //! Redacting text of any length as it arrives, in bounded memory.
 
+use std::ops::Range;
+
 use memchr::{memchr, memrchr};
 
 use super::armor::{self, MAX_KEY};
 use super::find::Finder;
+use super::literals::{Literal, Literals};
+use super::quoting::Quoting;
+use super::records::{self, Table};
 use super::{Findings, MARKER, Redactor};
 
 /// The most text that is held back.
 const WINDOW: usize = 1 << 20;
-/// Text already passed on is read again this far back, since a name may stand on the line before its value.
-const CONTEXT: usize = 1024;
+/// Text already passed on is read again this far back, since a name may stand some lines before its value.
+const CONTEXT: usize = 2048;
+/// The longest header and row with which a table is carried into the text that is still to come.
+const MAX_CARRIED: usize = 64 << 10;
+/// How many generated values are remembered, to hide their copies.
+const MAX_REMEMBERED: usize = 1024;
 
 /// Redacts a stream of bytes. The output does not depend on how the input is cut.
 ///
-/// Each line is passed on as soon as it ends, unless it may belong to a private key.
+/// Each line is passed on as soon as it ends, unless it may belong to a private key, or holds a value whose name may
+/// follow.
 pub struct Stream {
     finder: Finder,
     /// Context, and then the text that is held back.
@@ -26,7 +36,9 @@ pub struct Stream {
 impl Stream {
     /// Starts a stream. The redactor's own patterns and server secrets are matched within a line.
     pub fn new(redactor: Redactor) -> Self {
-        Self { finder: redactor.finder, buffer: Vec::new(), held: 0, findings: Findings::new() }
+        let mut finder = redactor.finder;
+        finder.earlier = Some(Literals::default());
+        Self { finder, buffer: Vec::new(), held: 0, findings: Findings::new() }
     }
 
     /// Takes more input, and appends to `output` whatever is settled.
@@ -37,17 +49,18 @@ impl Stream {
             input = rest;
             self.buffer.extend_from_slice(piece);
             if let Some(cut) = self.last_cut(seen) {
-                self.pass_on(cut, cut, output);
-            } else if self.buffer.len() == self.held + WINDOW {
+                self.pass_on(cut, cut, true, output);
+            }
+            if self.buffer.len() == self.held + WINDOW {
                 // No secret is longer than the part that stays behind.
-                self.pass_on(self.buffer.len() - 2 * MAX_KEY, self.buffer.len(), output);
+                self.pass_on(self.buffer.len() - 2 * MAX_KEY, self.buffer.len(), false, output);
             }
         }
     }
 
     /// Ends the input, appends the rest to `output`, and says what was replaced.
     pub fn finish(mut self, output: &mut Vec<u8>) -> Findings {
-        self.pass_on(self.buffer.len(), self.buffer.len(), output);
+        self.pass_on(self.buffer.len(), self.buffer.len(), false, output);
         self.findings
     }
 
@@ -57,33 +70,61 @@ impl Stream {
         let mut end = text.len();
         loop {
             let cut = seen + memrchr(b'\n', text.get(seen..end)?)? + 1;
-            if !armor::may_continue(&text[..cut]) {
+            let recent = super::escapes::strip(&text[cut.saturating_sub(CONTEXT / 2)..cut]);
+            let is_in_key = armor::may_continue(&text[..cut]) || armor::may_continue(&recent);
+            if !is_in_key && !records::may_await_name(&recent) {
                 return Some(cut);
             }
             end = cut - 1;
         }
     }
 
-    /// Passes on the held text up to `cut`, or to the end of a secret that spans it, reading up to `end`.
-    fn pass_on(&mut self, cut: usize, end: usize, output: &mut Vec<u8>) {
+    /// Passes on the held text up to `cut`, or to the end of a secret that spans it, reading up to `end`. If it
+    /// `may_wait`, a secret that the next lines may continue is held back.
+    fn pass_on(&mut self, cut: usize, end: usize, may_wait: bool, output: &mut Vec<u8>) {
         let text = &self.buffer[..end];
-        let (held, mut at) = (self.held, self.held);
-        self.finder.find_in_plain(text);
-        let spans =
-            self.finder.spans.found.iter().filter(|span| span.range.end > held && span.range.start < cut);
-        for span in spans.clone() {
-            output.extend_from_slice(&text[at..span.range.start.max(at)]);
-            output.extend_from_slice(MARKER.as_bytes());
+        let (held, mut at, mut quoting) = (self.held, self.held, Quoting::default());
+        self.finder.find_in_plain(text, &Literals::default());
+        let Finder { spans, earlier, .. } = &mut self.finder;
+        let open = spans.found.last().filter(|_| may_wait && spans.is_open);
+        let cut = open.map_or(cut, |span| span.range.start.max(held));
+        let due = spans.found.iter().filter(|span| span.range.end > held && span.range.start.max(held) < cut);
+        // A secret of several lines, whose first has been passed on, already has its marker.
+        let fresh = due.clone().filter(|span| span.range.start >= held);
+        for span in due {
+            if span.range.start >= held {
+                let quote = quoting.quote(text, span);
+                for piece in [&text[at..span.range.start], quote, MARKER.as_bytes(), quote] {
+                    output.extend_from_slice(piece);
+                }
+            }
             at = span.range.end;
+            if let Some(earlier) = earlier.as_mut().filter(|earlier| earlier.len() < MAX_REMEMBERED)
+                && span.is_generated
+            {
+                let literal = Literal { secret: 0..span.range.len(), kind: span.kind, from: 0 };
+                earlier.insert(&text[span.range.clone()], literal);
+            }
         }
-        self.finder.spans.tally(spans.map(|span| span.kind), &mut self.findings);
+        spans.tally(fresh.map(|span| span.kind), &mut self.findings);
         let cut = cut.max(at);
         output.extend_from_slice(&text[at..cut]);
 
         let floor = cut.saturating_sub(CONTEXT);
         let line = memchr(b'\n', &text[floor..floor.max(cut.saturating_sub(CONTEXT / 2))]);
         let context = line.filter(|_| floor > 0).map_or(floor, |newline| floor + newline + 1);
-        self.buffer.drain(..context);
-        self.held = cut - context;
+        let open = self.finder.tables.iter().flatten().find_map(|table| carried(table, context, cut));
+        let (header, context) = open.unwrap_or((0..0, context));
+        self.held = header.len() + cut - context;
+        self.buffer.drain(header.end..context);
+        self.buffer.drain(..header.start);
     }
+}
+
+/// If `table` goes on past `cut` and its header lies before `context`: that header, and the row to join it to.
+fn carried(table: &Table, context: usize, cut: usize) -> Option<(Range<usize>, usize)> {
+    let goes_on = table.is_open || table.rows.last().is_some_and(|&row| row >= cut);
+    let row = table.rows.iter().copied().take_while(|&row| row <= context).last().unwrap_or(table.header.end);
+    (goes_on && table.header.start < context && row <= cut && table.header.len() + cut - row <= MAX_CARRIED)
+        .then(|| (table.header.clone(), row))
 }

@@ -23,7 +23,7 @@ pub use rate::{Rate, RateError};
 pub use rule::{Call, Rule};
 
 use crate::record::Cause;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, Stream};
 use crate::refusal::Refusal;
 use crate::wire::message::fold;
 
@@ -48,6 +48,9 @@ pub struct Rules {
     pub confirm: Vec<Glob>,
     /// Removes secrets on their way to the client.
     pub redactor: Option<SharedRedactor>,
+    /// Tools in whose arguments a marker becomes its secret again, if the rest of its line is unchanged. When there
+    /// are any, each marker has a tag.
+    pub restore_in: Vec<Glob>,
     /// Whether the caller has already shown what [`unmatched`](Self::unmatched) finds, so that the engine need not
     /// warn of a pattern that matches no tool.
     pub are_names_checked: bool,
@@ -108,6 +111,12 @@ impl Rules {
     /// Whether `allow` and `deny` let this tool through.
     pub fn exposes_tool(&self, name: &str) -> bool {
         self.check_tool(&Call::new(name, &[], None)).is_ok()
+    }
+
+    /// What a server's stderr must go through before the client's side sees it, since clients keep it in a log.
+    /// `None` if it may pass as it is.
+    pub fn stderr_filter(&self) -> Option<Stream> {
+        self.redactor.as_ref().map(|redactor| Stream::new(redactor.lock().clone()))
     }
 
     /// Whether there is any rule at all.

@@ -30,13 +30,24 @@ pub(crate) struct Pending {
     /// How many rounds of the same call came before.
     pub round: u8,
     pub cancelled: bool,
+    /// Whether secrets were put back into it.
+    pub has_secrets: bool,
     /// How many more requests share this id, which only a connection without rules lets happen.
     duplicates: usize,
 }
 
 impl Pending {
     pub fn new(asked: Asked) -> Self {
-        Self { asked, revision: None, line: None, digest: None, round: 0, cancelled: false, duplicates: 0 }
+        Self {
+            asked,
+            revision: None,
+            line: None,
+            digest: None,
+            round: 0,
+            cancelled: false,
+            has_secrets: false,
+            duplicates: 0,
+        }
     }
 
     pub fn is(&self, method: Known) -> bool {

@@ -14,6 +14,7 @@ mod principals;
 mod recovery;
 mod redaction;
 mod resources;
+mod restoring;
 mod roots;
 mod rounds;
 mod server_lines;

@@ -120,3 +120,28 @@ fn an_output_schema_loses_what_a_marker_could_violate() {
     let rules = Rules { redactor: Some(Redactor::new(&credentials).unwrap().into()), ..Rules::default() };
     assert_eq!(loosened(rules, &json!({ "type": "integer" })), json!({ "type": "integer" }));
 }
+
+#[test]
+fn an_output_schema_admits_a_marker_for_a_field_of_any_type() {
+    let rules = || {
+        let fields = redact::Rules { fields: vec!["pattern".into()], ..redact::Rules::default() };
+        Rules { redactor: Some(Redactor::new(&fields).unwrap().into()), ..Rules::default() }
+    };
+    for schema in [
+        json!({ "type": "boolean" }),
+        json!({ "$ref": "#/$defs/Date" }),
+        json!({ "type": "array", "minItems": 1 }),
+    ] {
+        assert_eq!(loosened(rules(), &schema), json!({ "anyOf": [schema, { "type": "string" }] }));
+    }
+    assert_eq!(
+        loosened(rules(), &json!({ "type": "string", "format": "date", "enum": ["a"] })),
+        json!({ "type": "string" })
+    );
+}
+
+#[test]
+fn a_resource_whose_uri_was_redacted_is_refused_with_that_cause() {
+    let read = request(1, "resources/read", json!({ "uri": format!("mail:///{MARKER}#2") }));
+    assert!(Harness::share(redacting()).refused(read).contains("a part of its URI was hidden"));
+}

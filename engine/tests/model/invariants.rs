@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use mcpwire_engine::record::RecordKind;
 use mcpwire_engine::redact::MARKER;
 use mcpwire_engine::rules::Quota;
-use mcpwire_engine::{Action, Approval, Engine, Event, Label, Now, Outgoing, Side};
+use mcpwire_engine::{Action, Approval, Engine, Event, Label, Now, Outgoing, Record, Side};
 use serde_json::{Value, json};
 
 use super::script::{self, FOREIGN_TASK, ROOT, SECRET, canary, fold};
@@ -24,6 +25,10 @@ pub struct Model {
     pub approved: Vec<Value>,
     /// Every task that a call has made.
     pub tasks: Vec<String>,
+    /// Each line with a tag that a client was shown, and the account that it belongs to.
+    pub tagged: Vec<(usize, String)>,
+    /// By its nonce, the line that a call wrote back, and whose it was.
+    pub written_back: BTreeMap<String, (usize, String)>,
     /// The kinds of thing that this run has reached.
     pub reached: BTreeSet<&'static str>,
 }
@@ -101,7 +106,15 @@ impl Model {
                         ),
                     }
                 }
-                Action::Prompt(approval) => self.prompts.push(approval.clone()),
+                Action::Prompt(approval) => {
+                    assert!(!String::from_utf8_lossy(&approval.arguments).contains(SECRET));
+                    self.prompts.push(approval.clone());
+                }
+                Action::Record(Record { kind: RecordKind::Message(message), .. })
+                    if message.from == Side::Client =>
+                {
+                    assert!(!String::from_utf8_lossy(&message.payload).contains(SECRET));
+                }
                 Action::Open { connection, .. } => {
                     self.connections[connection.0 as usize - 1].is_dialling = self.role == Role::Join;
                 }
@@ -124,6 +137,9 @@ impl Model {
         let (Account { spec, tasks, .. }, text) = (&self.accounts[connection.account], message.to_string());
         assert!(!(connection.is_closed || spec.redacts && text.contains(SECRET)), "{text}");
         assert!(self.role == Role::Wrap || !text.contains("roots/list"), "{text}");
+        let line = message["result"]["content"][0]["text"].as_str().filter(|line| line.contains("MCPWIRE:"));
+        assert!(spec.restores || line.is_none(), "{text}");
+        self.tagged.extend(line.map(|line| (connection.account, line.to_owned())));
 
         // What the rules hide does not cross, and a principal sees only its own tasks.
         let check = |kind: &str, name: &str, is_open: bool| {
@@ -158,7 +174,10 @@ impl Model {
         let connection = &mut self.connections[index];
         let (account, text) = (&self.accounts[connection.account], message.to_string());
         assert!(!connection.is_server_closed && !account.is_revoked && !line.contains(&b'\r'), "{text}");
-        assert!(is_our_error || !(account.spec.redacts && text.contains(MARKER)), "{text}");
+        assert!(
+            is_our_error || !(account.spec.redacts && text.contains(MARKER.trim_end_matches(']'))),
+            "{text}"
+        );
         // Written again it is the same, so it has no repeated key and nothing between its tokens.
         let has_escapes_or_numbers =
             line.contains(&b'\\') || text.contains("\"limit\"") || message["id"].is_number();
@@ -226,9 +245,32 @@ impl Model {
             account.spec
         );
 
+        // A secret is put back only in its own line, for its own principal, and where the rules now say so.
+        let written = &params["arguments"];
+        if written.to_string().contains(SECRET) {
+            let (owner, line) = &self.written_back[written["nonce"].as_str().unwrap()];
+            assert!(
+                account.spec.restores && ["open", "asks"].contains(&&**tool) && *owner == connection.account
+            );
+            assert!(written["text"] == format!("mail {SECRET} now") && line.ends_with("] now"), "{message}");
+            self.reached.insert("restored");
+        }
+
         account.forwarded.push(self.now.steady);
-        let is_same =
-            |call: &Value| ["name", "arguments"].iter().all(|key| call["params"][key] == params[key]);
+        // A line that was written back arrives with its secret or with its marker, as the rules are at each round.
+        let as_sent = |params: &Value| {
+            let mut arguments = params["arguments"].clone();
+            if let Some((_, line)) =
+                arguments["nonce"].as_str().and_then(|nonce| self.written_back.get(nonce))
+                && arguments["text"] == format!("mail {SECRET} now")
+            {
+                arguments["text"] = json!(line);
+            }
+            arguments
+        };
+        let is_same = |call: &Value| {
+            call["params"]["name"] == params["name"] && as_sent(&call["params"]) == as_sent(params)
+        };
         if let Some(at) =
             connection.invited.iter().position(is_same).filter(|_| params["requestState"] == "state")
         {
@@ -238,7 +280,7 @@ impl Model {
             return;
         }
         if account.spec.asks_about(tool) && !account.always.contains(tool) {
-            let arguments = params.get("arguments").cloned().unwrap_or(json!({}));
+            let arguments = if written.is_null() { json!({}) } else { as_sent(params) };
             let yes = self.approved.iter().position(|approved| *approved == arguments);
             self.approved.remove(yes.unwrap_or_else(|| panic!("not approved: {message}")));
         }

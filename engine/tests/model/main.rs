@@ -69,9 +69,17 @@ fn what_always_holds_holds_under_every_role_and_rule() {
         steps::check(&choices).into_iter().for_each(|event| *seen.entry(event).or_insert(0) += 1);
     }
     // An assertion about something that never happens would prove nothing.
-    for event in
-        ["probe", "approved probe", "later round", "task", "form", "reconnection", "new rules", "revocation"]
-    {
+    for event in [
+        "probe",
+        "approved probe",
+        "later round",
+        "task",
+        "form",
+        "reconnection",
+        "new rules",
+        "revocation",
+        "restored",
+    ] {
         assert!(seen.get(event).is_some_and(|&runs| runs >= 20), "too few runs had a {event}: {seen:?}");
     }
 }

@@ -61,6 +61,8 @@ pub struct Spec {
     read_only: bool,
     pub pinned: bool,
     pub redacts: bool,
+    /// Whether `open` and `asks` have their secrets put back.
+    pub restores: bool,
 }
 
 impl Spec {
@@ -73,8 +75,10 @@ impl Spec {
             |right, wrong| choices.pick(&[Some(right), None, Some(right), Some(wrong)]).unwrap();
         let (deny, confirm, check) =
             (spelling("denied", "deneid"), spelling("asks", "as-ks"), spelling("checked", "cheked"));
-        let [read_only, pinned, redacts] = [4, 4, 2].map(|odds| choices.below(odds) == 1);
-        Self { tools, resources, prompts, deny, confirm, check, read_only, pinned, redacts }
+        let [read_only, pinned] = [4, 4].map(|odds| choices.below(odds) == 1);
+        let (redacts, restores) =
+            choices.pick(&[(false, false), (true, false), (false, false), (true, true)]).unwrap();
+        Self { tools, resources, prompts, deny, confirm, check, read_only, pinned, redacts, restores }
     }
 
     pub fn rules(&self) -> Rules {
@@ -96,6 +100,7 @@ impl Spec {
             checks: self.check.into_iter().map(check).collect(),
             confirm: Glob::list(self.confirm.unwrap_or_default()),
             redactor: self.redacts.then(|| REDACTOR.clone()),
+            restore_in: Glob::list(if self.restores { "open,asks" } else { "" }),
             are_names_checked: false,
         }
     }

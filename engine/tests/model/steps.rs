@@ -35,6 +35,8 @@ pub fn check(choices: &[u8]) -> BTreeSet<&'static str> {
         prompts,
         approved,
         tasks,
+        tagged: Vec::new(),
+        written_back: Default::default(),
         reached,
     };
     for account in 0..1 + usize::from(role == Role::Lasting) {
@@ -101,12 +103,23 @@ impl Model {
         let connection = &mut self.connections[index];
         match choices.below(48) {
             0..=7 => {
-                let call = script::call(choices, id);
+                let mut call = script::call(choices, id);
+                if let Some((owner, line)) = choices.pick(&self.tagged).filter(|_| choices.below(2) == 1) {
+                    let line = if choices.below(4) == 1 { line + " and more" } else { line };
+                    call["params"]["arguments"]["text"] = json!(line);
+                    self.written_back.insert(id.to_owned(), (owner, line));
+                }
                 self.request(index, id, script::respell(choices, &call));
             }
             8..=13 => self.request(index, id, script::other_request(choices, id, &self.tasks).to_string()),
             14..=16 => {
                 let Some(mut call) = choices.pick(&connection.invited) else { return };
+                if let Some((_, line)) = call["params"]["arguments"]["nonce"]
+                    .as_str()
+                    .and_then(|nonce| self.written_back.get(nonce))
+                {
+                    call["params"]["arguments"]["text"] = json!(line);
+                }
                 call["id"] = json!(id);
                 script::add_answers(&mut call["params"]);
                 self.request(index, id, call.to_string());

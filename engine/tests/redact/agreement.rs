@@ -1,7 +1,8 @@
 //! Seeded properties: the fast way agrees with the slow way, in any spelling and however the input is cut.
 
 use fastrand::Rng;
-use mcpwire_engine::redact::{Findings, Format, MARKER, Reference, Rules, Stream};
+use mcpwire_engine::redact::testing::{Format, Reference};
+use mcpwire_engine::redact::{Findings, MARKER, Rules, Stream};
 use mcpwire_engine::wire::json::{Dialect, Document};
 use serde_json::{Value, json};
 
@@ -101,12 +102,12 @@ fn a_string_in_a_message_is_redacted_as_its_text_alone_would_be() {
 
 #[test]
 fn a_stream_is_redacted_as_the_whole_text_would_be_however_it_is_cut() {
-    let mut reference = Reference::new(&Rules::default()).unwrap();
+    let reference = Reference::new(&Rules::default()).unwrap();
     for seed in 0..600 {
         let rng = &mut Rng::with_seed(seed);
         let input = (0..4).map(|_| jumble(rng)).collect::<String>().into_bytes();
         let whole = reference
-            .redact_text(&input)
+            .redact_as_stream(&input)
             .map_or((input.clone(), Findings::new()), |all| (all.bytes, all.findings));
         for most in [1, 200] {
             let (output, findings) = streamed(&input, || rng.usize(1..=most));

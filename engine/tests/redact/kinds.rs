@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use mcpwire_engine::redact::{Format, MARKER, kinds};
+use mcpwire_engine::redact::testing::Format;
+use mcpwire_engine::redact::{MARKER, kinds};
 
 use crate::{HEX, armor, assert_hides, card, draw, example, key_body, redactor, text};
 

@@ -2,14 +2,20 @@
 
 mod agreement;
 mod context;
+mod damage;
+mod fields;
 mod kinds;
 mod messages;
+mod output;
 mod rules;
+mod samples;
 mod texts;
 
 use fastrand::Rng;
-use mcpwire_engine::redact::{Format, MARKER, Redactor, Rules};
+use mcpwire_engine::redact::testing::Format;
+use mcpwire_engine::redact::{MARKER, Redactor, Rules, Stream};
 use mcpwire_engine::wire::json::{Dialect, Document};
+use serde_json::{Value, json};
 
 const ALNUM: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 const HEX: &str = "0123456789abcdef";
@@ -62,4 +68,62 @@ fn message(redactor: &mut Redactor, method: &str, line: &str) -> String {
 #[track_caller]
 fn assert_hides(redactor: &mut Redactor, template: &str, secret: &str) {
     assert_eq!(text(redactor, &template.replace('§', secret)), template.replace('§', MARKER), "{secret}");
+}
+
+/// What comes of `input` as a text, as a tool's result and as a stream that arrives byte by byte.
+fn in_each_way(redactor: &mut Redactor, input: &str) -> [String; 3] {
+    let line = json!({ "result": { "content": [{ "type": "text", "text": input }] } }).to_string();
+    let result: Value = serde_json::from_str(&message(redactor, "tools/call", &line)).unwrap();
+    let (mut stream, mut streamed) = (Stream::new(redactor.clone()), Vec::new());
+    input.as_bytes().chunks(1).for_each(|byte| stream.push(byte, &mut streamed));
+    stream.finish(&mut streamed);
+    let in_result = result["result"]["content"][0]["text"].as_str().unwrap().to_owned();
+    [text(redactor, input), in_result, String::from_utf8(streamed).unwrap()]
+}
+
+/// Asserts that in each way what stands between `«` and `»` becomes the marker, and that nothing else changes.
+#[track_caller]
+fn assert_marked(redactor: &mut Redactor, cases: impl IntoIterator<Item = impl AsRef<str>>) {
+    let mut wrong = Vec::new();
+    for case in cases {
+        let parts = case.as_ref().split(['«', '»']).enumerate();
+        let expected: String =
+            parts.map(|(place, part)| if place % 2 == 1 { MARKER } else { part }).collect();
+        let outputs = in_each_way(redactor, &case.as_ref().replace(['«', '»'], ""));
+        let first_wrong = outputs.iter().enumerate().find(|(_, output)| **output != expected);
+        wrong
+            .extend(first_wrong.map(|(way, output)| format!("way {way}: {:?}", output.replace(MARKER, "█"))));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+fn structured_by(redactor: &mut Redactor, content: &Value) -> Value {
+    let line = json!({ "id": 1, "result": { "structuredContent": content } }).to_string();
+    serde_json::from_str::<Value>(&message(redactor, "tools/call", &line)).unwrap()["result"]["structuredContent"].take()
+}
+
+/// `text` as each of the tools that put something before a line would print it.
+fn behind_gutters(text: &str) -> Vec<String> {
+    let gutters: [fn(usize) -> String; 11] = [
+        |line| format!("{}:", line + 9),
+        |line| format!("{:6}\t", line + 9),
+        |line| format!("{:4}→", line + 99),
+        |_| "+".into(),
+        |_| "-".into(),
+        |line| if line == 0 { " " } else { "+" }.into(),
+        |_| "deploy/app.yaml:".into(),
+        |line| {
+            format!(
+                "services/payments/overlays/production/eu-west-1/deployment.yaml{0}{line}{0}",
+                [":", "-"][line % 2]
+            )
+        },
+        |line| format!("2026-03-01T10:00:{line:02}.{:03}Z ", 7 * line),
+        |line| format!("[2026-03-01 10:00:{line:02}] {} app: ", ["INFO", "DEBUG"][line % 2]),
+        |_| "web-1  | ".into(),
+    ];
+    let print = |gutter: fn(usize) -> String| {
+        text.split_inclusive('\n').enumerate().map(|(number, line)| gutter(number) + line).collect()
+    };
+    gutters.into_iter().map(print).chain([text.to_owned(), text.replace('\n', "\r\n")]).collect()
 }

@@ -7,7 +7,7 @@ use mcpwire_engine::redact::MARKER;
 use mcpwire_engine::wire::json::{Dialect, Document};
 use serde_json::{Value, json};
 
-use crate::{armor, card, example, key_body, message, redactor};
+use crate::{armor, card, example, key_body, message, redactor, structured_by};
 
 #[track_caller]
 fn check(method: &str, template: &str) {
@@ -20,8 +20,7 @@ fn check(method: &str, template: &str) {
 }
 
 fn structured(content: Value) -> Value {
-    let line = json!({"id": 1, "result": {"structuredContent": content}}).to_string();
-    serde_json::from_str::<Value>(&message(&mut redactor(), "tools/call", &line)).unwrap()["result"]["structuredContent"].take()
+    structured_by(&mut redactor(), &content)
 }
 
 #[test]

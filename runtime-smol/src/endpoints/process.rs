@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcpwire_engine::record::RecordKind;
+use mcpwire_engine::redact::Stream;
 use mcpwire_engine::{CloseReason, ConnectionEvent, Outgoing, UpstreamError, UpstreamErrorKind};
 use mcpwire_transports::timer::Deadline;
 use smol::channel::Receiver;
@@ -52,10 +53,11 @@ impl Processes {
         Self { prepares: true, ..Self::new(launcher) }
     }
 
-    /// One server, started now, whose stderr is copied to ours and to which our signals are passed on.
-    pub fn transparent(launcher: Launcher) -> io::Result<Self> {
+    /// One server, started now, to which our signals are passed on. Its stderr is copied to ours through `filter`,
+    /// which is [`Rules::stderr_filter`](mcpwire_engine::rules::Rules::stderr_filter).
+    pub fn transparent(launcher: Launcher, filter: Option<Stream>) -> io::Result<Self> {
         let mut processes = Self { is_transparent: true, ..Self::new(launcher) };
-        processes.prepared = Some(processes.start()?);
+        processes.prepared = Some(Server { filter, ..processes.start()? });
         Ok(processes)
     }
 
@@ -72,6 +74,7 @@ impl Processes {
             output: Reader::new(stdout)?,
             log: Reader::new(stderr)?,
             echo: echo.map(Writer::shared),
+            filter: None,
             passes_signals: self.is_transparent,
             life: Life::Running(tree),
             status: None,
@@ -126,6 +129,7 @@ struct Server {
     output: Reader,
     log: Reader,
     echo: Option<Writer>,
+    filter: Option<Stream>,
     passes_signals: bool,
     life: Life,
     status: Option<ExitStatus>,
@@ -175,6 +179,7 @@ impl Endpoint for Server {
             return Poll::Ready(EndpointEvent::Other(ConnectionEvent::Stderr(bytes)));
         }
         if self.reported {
+            self.finish_echo();
             let is_echoed = self.echo.as_mut().is_none_or(|echo| echo.poll_close(cx).is_ready());
             let is_over = matches!(self.life, Life::Over) && (is_echoed || self.grace_has_passed(cx));
             return if is_over { Poll::Ready(EndpointEvent::Done) } else { Poll::Pending };
@@ -249,10 +254,26 @@ impl Server {
             return None;
         }
         let Poll::Ready(Some(bytes)) = self.log.poll_next(cx) else { return None };
-        if let Some(echo) = &mut self.echo {
-            echo.send(bytes.clone());
+        match (&mut self.echo, &mut self.filter) {
+            (Some(echo), Some(filter)) => {
+                let mut filtered = Vec::new();
+                filter.push(&bytes, &mut filtered);
+                send_any(echo, filtered);
+            }
+            (Some(echo), None) => echo.send(bytes.clone()),
+            (None, _) => {}
         }
         Some(bytes)
+    }
+
+    /// Copies what the filter still holds. Nothing is read after that, since it would pass unfiltered.
+    fn finish_echo(&mut self) {
+        if let Some((echo, filter)) = self.echo.as_mut().zip(self.filter.take()) {
+            let mut rest = Vec::new();
+            filter.finish(&mut rest);
+            send_any(echo, rest);
+            self.log.close();
+        }
     }
 
     /// Moves the process along towards its end, and gives its status once it has one.
@@ -276,6 +297,13 @@ impl Server {
             self.last_status.set(Some(status));
         }
         self.status
+    }
+}
+
+/// A writer would take a write of no bytes for a closed pipe.
+fn send_any(writer: &mut Writer, bytes: Vec<u8>) {
+    if !bytes.is_empty() {
+        writer.send(bytes.into());
     }
 }
 

@@ -1,14 +1,16 @@
 //! The punctuation between a name and its value, in the usual languages and file formats.
 
-use super::values::quote_length;
 use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_blank, is_name, run};
+use crate::redact::lines::{Gutter, break_length, name_start};
+use crate::redact::randomness::looks_random;
+use crate::redact::records::quote_length;
 
 const MAX_BLANKS: usize = 48;
 /// What a property has before its value in C#.
 const ACCESSORS: &str = "{ get; set; } =";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Link {
+pub(in crate::redact) enum Link {
     /// `NAME=value`, with no space.
     Tight,
     /// `name = value`, `name := value`, `name => value`.
@@ -19,7 +21,9 @@ pub(super) enum Link {
     Member,
     /// `<name>value`.
     Element,
-    /// `"name", value`, `name == value`, `name || value`.
+    /// `name == value`.
+    Compare,
+    /// `"name", value`, `name || value`.
     Operand,
     /// `name(…, value)`.
     Call,
@@ -31,7 +35,7 @@ pub(super) enum Link {
 
 /// The link after a name that ends at `name_end`, and where it ends.
 #[inline]
-pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> {
+pub(in crate::redact) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> {
     let quote = quote_length(text, name_end);
     if (quote > 0 || matches!(byte_at(text, name_end), b'\n' | b'\r' | b'<'))
         && let Some(value) = labelled_value(text, name_end)
@@ -47,8 +51,9 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
     let at = after_padding(text, closed);
     let (link, length) = match text[at..] {
         [b':', b':', ..] => return None,
-        [b'=' | b'!', b'=', b'=', ..] => (Link::Operand, 3),
-        [b'=' | b'!', b'=', ..] | [b'|', b'|', ..] | [b'?', b'?' | b':', ..] => (Link::Operand, 2),
+        [b'=' | b'!', b'=', b'=', ..] => (Link::Compare, 3),
+        [b'=' | b'!', b'=', ..] => (Link::Compare, 2),
+        [b'|', b'|', ..] | [b'?', b'?' | b':', ..] => (Link::Operand, 2),
         [b'=' | b'-', b'>', ..] | [b':' | b'?', b'=', ..] | [b'<', b'-', ..] => (Link::Assign, 2),
         [b'=', next, ..] if at == name_end && !is_blank(next) => (Link::Tight, 1),
         // In a shell, `NAME= word` sets nothing and runs the word.
@@ -63,12 +68,14 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
             (Link::Element, if holds(text, at, "><![CDATA[") { 10 } else { 1 })
         }
         [b'(', ..] if at == name_end => (Link::Call, 1),
-        [b'/' | b'\n', ..] if at == name_end => (Link::Heading, 1),
-        [b'\r', b'\n', ..] if at == name_end => (Link::Heading, 2),
+        [b'/', ..] if at == name_end => (Link::Heading, 1),
+        [b'\r' | b'\n', ..] if at == name_end => (Link::Heading, 0),
         [b'{', b'"', ..] if at == name_end => (Link::Assign, 1),
         [b'{', ..] if holds(text, at, ACCESSORS) => (Link::Assign, ACCESSORS.len()),
         [b',', ..] if quote > 0 => (Link::Operand, 1),
         [b'|', ..] | [b'-', b' ', ..] if at > closed => (Link::Space, 1),
+        // A row of a table of settings.
+        [b',' | b'|', next, ..] if at == name_end && !is_blank(next) => (Link::Space, 1),
         [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {
             let tag_end = run(text, at + 5, 160, |byte| !matches!(byte, b'>' | b'=' | b'\n' | WALL));
             return (byte_at(text, tag_end) == b'>').then_some((Link::Element, tag_end + 1));
@@ -79,24 +86,14 @@ pub(super) fn after_name(text: &[u8], name_end: usize) -> Option<(Link, usize)> 
     Some((link, after_padding(text, at + length)))
 }
 
-/// Skips blanks, and the codes by which a terminal's text is coloured.
 #[inline]
-fn after_padding(text: &[u8], mut at: usize) -> usize {
-    at = run(text, at, MAX_BLANKS, is_blank);
-    for _ in 0..4 {
-        let Some([0x1B, b'[', ..]) = text.get(at..) else { break };
-        let last = run(text, at + 2, 16, |byte| byte.is_ascii_digit() || byte == b';');
-        if byte_at(text, last) != b'm' {
-            break;
-        }
-        at = run(text, last + 1, MAX_BLANKS, is_blank);
-    }
-    at
+fn after_padding(text: &[u8], at: usize) -> usize {
+    run(text, at, MAX_BLANKS, is_blank)
 }
 
 /// The length of what stands before a literal's last opening quote, as in `b"`, `r#"`, `["` and `"""`.
 #[inline]
-pub(super) fn literal_prefix(text: &[u8], at: usize) -> usize {
+pub(in crate::redact) fn literal_prefix(text: &[u8], at: usize) -> usize {
     let length = match text.get(at..).unwrap_or_default() {
         [0xE2, 0x80, 0x9C, ..] => return "“".len(),
         [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] | [b'r', b'#', ..] | [b'<', b'<', b'"', ..] => 2,
@@ -107,10 +104,10 @@ pub(super) fn literal_prefix(text: &[u8], at: usize) -> usize {
 }
 
 /// Where the next item starts, in a JSON or YAML list whose last ended at `end`.
-pub(super) fn next_item(text: &[u8], end: usize) -> Option<usize> {
+pub(super) fn next_item(text: &[u8], end: usize, gutter: Gutter<'_>) -> Option<usize> {
     let closed = end + quote_length(text, end);
     let has_comma = byte_at(text, closed) == b',';
-    let next = run(text, closed + usize::from(has_comma), MAX_BLANKS, |byte| byte.is_ascii_whitespace());
+    let next = gutter.skip_space(text, closed + usize::from(has_comma));
     match has_comma {
         true => (quote_length(text, next) > 0).then_some(next),
         false => holds(text, next, "- ").then_some(next + 2),
@@ -119,16 +116,30 @@ pub(super) fn next_item(text: &[u8], end: usize) -> Option<usize> {
 
 /// Where the value starts when name and value are two fields, as in Kubernetes, `web.config` and plists.
 fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
-    // Digits and `+` open the lines of a numbered listing and of a diff.
-    let between = |byte: u8| {
-        byte.is_ascii_whitespace()
-            || matches!(byte, b'"' | b'\'' | b'\\' | b',' | b'<' | b'{' | b'+' | b'0'..=b'9' | WALL)
+    let name_end = at;
+    let between =
+        |byte: u8| is_blank(byte) || matches!(byte, b'"' | b'\'' | b'\\' | b',' | b'<' | b'{' | WALL);
+    let next_label = |at: usize| {
+        let end = run(text, at, MAX_BLANKS, between);
+        let end = end - usize::from(end > at && break_length(text, end - 1) > 0);
+        // Looking at the gutter takes longer than ruling out a line that has no label.
+        let has_label = || {
+            let mut line = text[end..].iter().skip(2).take(80).take_while(|&&byte| byte != b'\n');
+            line.any(|byte| matches!(byte, b'=' | b':' | b'>'))
+        };
+        match break_length(text, end) > 0 && has_label() {
+            true => {
+                let gutter = Gutter::before(text, name_start(text, name_end));
+                run(text, gutter.skip_space(text, end), MAX_BLANKS, between)
+            }
+            false => end,
+        }
     };
     if holds(text, at, "</") {
         at = run(text, at + 2, 8, is_name) + 1;
     }
     for _ in 0..2 {
-        let label = run(text, at, MAX_BLANKS, between);
+        let label = next_label(at);
         let label = if holds(text, label, "android:") { label + 8 } else { label };
         let label_end = run(text, label, 16, is_name);
         let word = text.get(label..label_end)?;
@@ -160,25 +171,36 @@ fn after_filler(text: &[u8], mut at: usize) -> usize {
         return if holds(text, closed, "): ") { closed + 3 } else { at };
     }
     let mut any_word = false;
-    for _ in 0..4 {
-        let end = run(text, at, 16, |byte| byte.is_ascii_alphabetic());
+    for _ in 0..6 {
+        let end = run(text, at, 32, |byte| {
+            byte.is_ascii_alphabetic() || any_word && (is_name(byte) || byte == b'@')
+        });
         let word = &text[at..end];
         let filler = word.len() <= 5
-            && is_among(word, &["is", "was", "to", "as", "or", "for", "value", "here", "now"]);
-        if !(filler || any_word && !word.is_empty()) || !matches!(byte_at(text, end), b' ' | b':') {
+            && is_among(
+                word,
+                &[
+                    "is", "was", "to", "as", "or", "for", "of", "value", "here", "now", "set", "reset",
+                    "still", "be", "will",
+                ],
+            );
+        let is_owner = any_word && !word.is_empty() && !looks_random(word);
+        if !(filler || is_owner) || !matches!(byte_at(text, end), b' ' | b':') {
             break;
         }
-        any_word = word == b"for";
-        at = run(text, end, 3, |byte| matches!(byte, b' ' | b':' | b'='));
+        let next = run(text, end, 3, |byte| matches!(byte, b' ' | b':' | b'='));
+        any_word = (matches!(word, b"for" | b"of") || any_word && !filler) && text[end] == b' ';
+        at = next;
     }
     at
 }
 
-/// Where a value starts that was put on the next line.
-pub(super) fn next_line(text: &[u8], at: usize) -> Option<usize> {
-    let line_end = run(text, at, 3, |byte| matches!(byte, b'|' | b'>' | b'-' | b'\\' | b'[' | b'(' | b'\r'));
-    (byte_at(text, line_end) == b'\n')
-        .then(|| run(text, line_end + 1, MAX_BLANKS, |byte| byte.is_ascii_whitespace() || byte == b'-'))
+/// Where the line ends, if a value that should start at `at` was put on the next.
+#[inline]
+pub(super) fn empty_line_end(text: &[u8], at: usize) -> Option<usize> {
+    let end = run(text, at, 2, |byte| matches!(byte, b'|' | b'>' | b'-' | b'+' | b'[' | b'('));
+    let end = end + usize::from(matches!(text[end..], [b'\\', b'\r' | b'\n', ..]));
+    (break_length(text, end) > 0).then_some(end)
 }
 
 /// Where the literal starts in `: &str = "…"` or `= SecretString::from("…")`, and whether it is an argument.

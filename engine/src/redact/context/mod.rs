@@ -1,29 +1,36 @@
 //! Secrets that only their surroundings give away: a name, a link such as `=`, and a value.
 
+mod apart;
 mod idioms;
-mod link;
+mod line;
+pub(super) mod link;
 mod named;
 mod names;
+mod phrases;
+mod program;
 mod setting;
 mod stems;
 mod values;
 
 use std::ops::Range;
 
-use super::armor;
 use super::bytes::{
     WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run, run_back,
 };
 use super::kind::{KindId, Spans};
+use super::lines::{Gutter, MAX_NAME, name_start};
+use super::randomness::{is_scrambled, looks_random};
+use super::records::{Records, Table, quote_length, quoted};
+use super::{armor, hash};
+pub(super) use idioms::pgpass;
 use link::Link;
 use named::Named;
 pub(super) use names::{Strength, strength};
-pub(super) use stems::STEMS;
+use program::Programs;
+pub(super) use stems::{LANES, STEMS};
 use stems::{PASSWORD_STEMS, stem_at};
-use values::{Style, bare_end, is_secret, quote_length, quoted, token_end};
+use values::{Style, bare_end, is_secret, token_end};
 pub(super) use values::{is_location, is_placeholder};
-
-const MAX_NAME: usize = 64;
 
 /// How far each rule has read in the current text, so that no byte is read many times.
 #[derive(Default)]
@@ -33,8 +40,11 @@ pub(super) struct Context {
     symbols_to: usize,
     keys_to: usize,
     cookies_to: usize,
-    flags_to: usize,
+    flags_to: [usize; idioms::SPACED_FLAGS.len() + 1],
     settings_to: usize,
+    lines_to: usize,
+    programs: Programs,
+    records: Records,
 }
 
 /// How closely a value is tied to its name.
@@ -51,11 +61,31 @@ enum Trust {
 impl Context {
     #[inline(never)]
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        if matches!(text[at..], [b' ', b'-', letter, ..] if letter.is_ascii_alphabetic()) {
+            return self.short_flag(text, at, spans);
+        }
         let Some(stem) = stem_at(text, at) else { return };
         match STEMS[stem].as_bytes() {
             b"wire" => return idioms::ticket(text, at, spans),
-            b" -u " | b"--us" => return self.login(text, at, spans),
-            b" -p" => return self.short_flag(text, at, spans),
+            b"-use" => return self.login(text, at.saturating_sub(1), spans),
+            b"sha}" => return spans.add(hash::find_in_braces(text, at).unwrap_or_default(), KindId::HASH),
+            b"api" | b"hook"
+                if let end = run(text, at, 8, is_name)
+                    && byte_at(text, end) == b'/' =>
+            {
+                return idioms::in_path(text, at..end, spans);
+            }
+            b"hook" => return,
+            b"ssn" => return apart::named_ssn(text, at, spans),
+            // Only "access" and "private" matter, and only as a name's last word.
+            b"cess"
+                if !holds(text, at.saturating_sub(2), "ac") || byte_at(text, at + 4).is_ascii_lowercase() =>
+            {
+                return;
+            }
+            b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {
+                return;
+            }
             b"fied" => return idioms::identified_by(text, at, spans),
             b"key" if at >= self.keys_to => {
                 if let Some(boundary) = armor::boundary(text, at) {
@@ -68,11 +98,19 @@ impl Context {
             return;
         }
         self.names_to = run(text, at, usize::MAX, is_name);
-        let Some((link, value)) = link::after_name(text, self.names_to) else { return };
-        let later = &text[at + 3..self.names_to.clamp(at + 3, at + MAX_NAME)];
+        let end = self.names_to;
+        let later = &text[at + 3..end.clamp(at + 3, at + MAX_NAME)];
         let opens_password = |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd"]);
-        let is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
-        let named = Named { text, name: at..self.names_to, link, is_password };
+        let is_password =
+            stem < PASSWORD_STEMS || stem == STEMS.len() - 1 || later.windows(3).any(opens_password);
+        let alone =
+            Named { text, name: at..end, label_end: end, link: Link::Member, value: end, is_password };
+        if later.len() >= 17 {
+            apart::joined(&alone, spans);
+        }
+        self.apart(&alone, spans);
+        let Some((link, value)) = link::after_name(text, end) else { return };
+        let named = Named { link, value, ..alone };
         match link {
             Link::Colon | Link::Member
                 if at >= self.cookies_to && later.len() == 3 && holds(text, at, "cookie") =>
@@ -84,21 +122,58 @@ impl Context {
             Link::Heading
                 if !["key", "token", "secret", "password"].iter().any(|word| named.ends_with(word))
                     || named.strength(named.whole_name()).is_none() => {}
-            Link::Heading => _ = self.value(&named, value, Trust::Loose, spans),
+            Link::Heading => {
+                let below = Gutter::before(text, name_start(text, end)).next_line(text, value);
+                self.value(&named, below.unwrap_or(value), Trust::Loose, spans);
+            }
+            // OpenSSL's `-passin pass:…`.
+            Link::Colon
+                if &text[at..end] == b"pass"
+                    && value == end + 1
+                    && text[..at]
+                        .trim_ascii_end()
+                        .rsplit(|&byte| byte == b' ')
+                        .next()
+                        .is_some_and(|flag| flag.starts_with(b"-pass")) =>
+            {
+                self.word_is_password(text, value, spans);
+            }
             _ => self.assigned(&named, value, spans),
         }
     }
 
+    pub fn into_table(self) -> Option<Table> {
+        self.records.table
+    }
+
+    fn hide(&mut self, value: Range<usize>, kind: KindId, spans: &mut Spans) {
+        if spans.wants(kind) {
+            self.values_to = value.end;
+        }
+        spans.add(value, kind);
+    }
+
     fn assigned(&mut self, named: &Named<'_>, at: usize, spans: &mut Spans) {
         let text = named.text;
-        if byte_at(text, at) == b'(' && named.link != Link::Space {
-            self.arguments(named, at + 1, spans);
-        } else if named.link != Link::Space
-            && let Some(below) = link::next_line(text, at)
+        if self.whole_line(named, spans).or_else(|| self.whole_word(named, spans)).is_some() {
+            return;
+        }
+        if named.link != Link::Space
+            && let Some(end) = link::empty_line_end(text, at)
         {
-            self.items(named, below, Trust::Loose, spans);
+            let gutter = Gutter::before(text, name_start(text, named.label_end));
+            let below = gutter.skip_space(text, end);
+            if !matches!(text[at], b'|' | b'>') || self.block(named, below, spans).is_none() {
+                let first = if holds(text, below, "- ") { below + 2 } else { below };
+                self.items(named, first, Trust::Loose, spans);
+            }
+        } else if byte_at(text, at) == b'(' && named.link != Link::Space {
+            self.arguments(named, at + 1, spans);
         } else if byte_at(text, at) == b'[' {
             self.items(named, at, Trust::Full, spans);
+        } else if byte_at(text, at) == b'{' && named.link == Link::Member && named.label_end == named.name.end
+        {
+            self.inside(named, at, spans);
         } else if self.value(named, at, Trust::Full, spans).is_none()
             && let Some((literal, is_argument)) = link::after_type(text, at, named.link)
             && quote_length(text, literal + link::literal_prefix(text, literal)) > 0
@@ -114,11 +189,13 @@ impl Context {
     }
 
     /// Hides the value at `at`, and then the items of the list that it opens, for as long as they are secrets.
-    fn items(&mut self, named: &Named<'_>, mut at: usize, mut trust: Trust, spans: &mut Spans) {
-        while let Some(next) =
-            self.value(named, at, trust, spans).and_then(|end| link::next_item(named.text, end))
-        {
-            (at, trust) = (next, Trust::Loose);
+    fn items(&mut self, named: &Named<'_>, mut at: usize, trust: Trust, spans: &mut Spans) {
+        let mut gutter = None;
+        while let Some(end) = self.value(named, at, trust, spans) {
+            let gutter = gutter
+                .get_or_insert_with(|| Gutter::before(named.text, name_start(named.text, named.label_end)));
+            let Some(next) = link::next_item(named.text, end, *gutter) else { return };
+            at = next;
         }
     }
 
@@ -146,7 +223,7 @@ impl Context {
         let (at, prefixed) = (at + prefix, prefix > 0);
         let quote = quote_length(text, at);
         // A decoded quote (`WALL`) opens the value only if the string that holds the name has already closed.
-        if byte_at(text, at) == WALL && !text[named.name.end..at].contains(&WALL) {
+        if byte_at(text, at) == WALL && !text[named.label_end..at].contains(&WALL) {
             return None;
         }
         let mut start = at + quote;
@@ -166,6 +243,10 @@ impl Context {
             }
             false => {
                 end - start >= 8
+                    || quote > 0
+                        && run(text, start, 8, |byte| byte.is_ascii_graphic() && byte != text[start - 1])
+                            == start + 8
+                    || quote > 0 && text[start..text.len().min(start + 8)].contains(&b'\\')
                     || start >= self.symbols_to
                         && run(text, start, 8, |byte| is_symbolic(byte) && byte != b'=') == start + 8
             }
@@ -187,31 +268,28 @@ impl Context {
             Some(value) => {
                 let is_key =
                     (prefixed || named.link == Link::Operand) && byte_at(text, value.end + quote) == b':';
-                let between_strings = matches!(text[start], b' ' | b',' | b')' | b']' | b'}' | b';');
+                let between_strings = matches!(text[start], b' ' | b',' | b')' | b']' | b'}' | b';')
+                    && !is_scrambled(&text[value.clone()]);
                 let style = if named.is_data(name.clone(), true) { Style::Data } else { Style::Quoted };
                 (!is_key && !between_strings && is_secret(&text[value.clone()], strength, style))
                     .then_some(value.end)
             }
-            None if named.link == Link::Operand && scheme.is_none() => None,
+            None if matches!(named.link, Link::Operand | Link::Compare) && scheme.is_none() => None,
             None if let Some(end) = named.field_end(name.start, start, said) => {
                 is_secret(&text[start..end], strength, Style::Data).then_some(end)
             }
             None => self
                 .bare(named, name.clone(), start..end, strength)
-                .map(|end| named.rest_of_line(&name, start..end, said)),
+                .map(|end| named.rest_of_word(&name, start..end)),
         };
         let end = accepted?;
         let label = scheme.unwrap_or(&text[name]);
         let kind = match said {
             _ if label.len() >= 6 && holds(label, label.len() - 6, "bearer") => KindId::BEARER,
             _ if is_among(label, &["basic"]) => KindId::BASIC,
-            Strength::Password => KindId::PASSWORD,
-            _ => KindId::NAMED,
+            _ => said.kind(),
         };
-        spans.add(start..end, kind);
-        if spans.wants(kind) {
-            self.values_to = end;
-        }
+        self.hide(start..end, kind, spans);
         Some(end)
     }
 
@@ -240,13 +318,20 @@ impl Context {
         }
         let rest = run(text, end, 8, is_blank);
         let style = match byte_at(text, rest) {
-            _ if named.is_data(name, false) && !matches!(byte_at(text, end), b',' | b')') => Style::Data,
+            _ if named.is_data(name.clone(), false) && !matches!(byte_at(text, end), b',' | b')') => {
+                Style::Data
+            }
             0 | b'\n' | b'\r' | b'#' | WALL => Style::Line,
             b'\\' if byte_at(text, rest + 1) == b'n' => Style::Line,
             _ => Style::Inline,
         };
         let is_member_number = named.link == Link::Member && text[start..end].iter().all(u8::is_ascii_digit);
-        (!is_member_number && is_secret(&text[start..end], strength, style))
-            .then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
+        let value = &text[start..end];
+        // A program has no bare secrets but in its strings, where they are long and have no operators.
+        let is_token = || value.len() >= 16 && token.end >= end && looks_random(value);
+        let is_hidden = !is_member_number
+            && is_secret(value, strength, style)
+            && (is_token() || !self.programs.holds(text, name.start..end, start));
+        is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
     }
 }

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::MAX_NAME;
+use super::idioms::is_in_netrc;
 use super::link::Link;
 use super::names::{self, Strength, strength};
 use crate::redact::bytes::{
-    WALL, after_glue, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, run, run_back,
+    WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, run, run_back,
 };
-use crate::redact::randomness::looks_random;
+use crate::redact::lines::{Line, MAX_NAME, name_start};
+use crate::redact::records::quote_length;
 
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
 /// The most of a line that is taken for the rest of a password.
@@ -18,7 +19,11 @@ const MAX_REST: usize = 128;
 pub(super) struct Named<'a> {
     pub text: &'a [u8],
     pub name: Range<usize>,
+    /// The end of what stands before the link: the name, or the label of a value that is apart from it.
+    pub label_end: usize,
     pub link: Link,
+    /// Where the link ends.
+    pub value: usize,
     /// Whether the name may be a password's, whose value may be short.
     pub is_password: bool,
 }
@@ -26,8 +31,7 @@ pub(super) struct Named<'a> {
 impl Named<'_> {
     /// The name from its true start, which lies at or before the stem.
     pub fn whole_name(&self) -> Range<usize> {
-        let end = self.name.end;
-        after_glue(self.text, run_back(self.text, end, MAX_NAME, is_name)).min(end)..end
+        name_start(self.text, self.name.end)..self.name.end
     }
 
     pub fn ends_with(&self, word: &str) -> bool {
@@ -45,8 +49,12 @@ impl Named<'_> {
         let before = byte_before(text, name.start);
         // A field of an ARN, an image and its tag, or the end of a path such as `AWS::ApiGateway::ApiKey`.
         let is_field = self.link == Link::Colon
+            && self.label_end == name.end
             && matches!(before, b':' | b'/')
-            && !is_blank(byte_at(text, name.end + 1));
+            && !matches!(byte_at(text, name.end + 1), 0..=b' ' | b'\\')
+            && !(1..8).contains(
+                &(name.start - 1 - run_back(text, name.start - 1, 8, |byte| byte.is_ascii_digit())),
+            );
         if is_field || self.link == Link::Member && text[..name.start].ends_with(b"::") {
             return None;
         }
@@ -61,20 +69,28 @@ impl Named<'_> {
         let said = strength(&text[start..name.end])?;
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
-            Link::Tight | Link::Space if said == Strength::Callee && self.ends_with("login") => Some(said),
+            Link::Tight | Link::Assign | Link::Space
+                if said == Strength::Callee && self.ends_with("login") =>
+            {
+                Some(said)
+            }
             _ if said == Strength::Callee => None,
             Link::Heading => (said >= Strength::Secret).then_some(Strength::Weak),
             Link::Element if !matches!(before, b'<' | b':' | b'"' | b'\'') => None,
+            // A placeholder in a URL's pattern, `<user>:<password>@<host>`.
+            Link::Element if holds(text, self.value, "@<") => None,
             Link::Space | Link::Operand if is_flag => Some(said),
+            Link::Compare if said >= Strength::Secret => Some(said),
+            Link::Space if said == Strength::Password && self.is_stated(&name) => Some(said),
             Link::Space | Link::Operand if said == Strength::Password => Some(Strength::Likely),
             Link::Space if holds(text, name.start, "bearer") => Some(Strength::Likely),
             // "key" and a hash is too often a fingerprint or a cache entry.
             Link::Space
-                if said == Strength::Weak && text[name.clone()].iter().all(u8::is_ascii_alphabetic) =>
+                if said == Strength::Weak && text[name.clone()].iter().all(u8::is_ascii_lowercase) =>
             {
                 None
             }
-            Link::Space | Link::Operand => Some(Strength::Weak),
+            Link::Space | Link::Operand | Link::Compare => Some(Strength::Weak),
             Link::Tight
                 if said == Strength::Likely && self.is_data(name, false) && start + 6 < self.name.end =>
             {
@@ -82,6 +98,32 @@ impl Named<'_> {
             }
             _ => Some(said),
         }
+    }
+
+    /// Whether a password after a space is stated as one: in quotes as Gradle and SQL have it, after "is", or in `.netrc`.
+    fn is_stated(&self, name: &Range<usize>) -> bool {
+        let (text, between) = (self.text, &self.text[name.end..self.value]);
+        let is_literal = quote_length(text, self.value) > 0
+            && quote_length(text, name.end) == 0
+            && text[self.value] != b'`';
+        let has_verb = [&b" is"[..], b" was", b" to", b" be", b":"]
+            .iter()
+            .any(|verb| between.trim_ascii_end().ends_with(verb));
+        is_literal || has_verb || self.is_in_netrc(name)
+    }
+
+    fn is_in_netrc(&self, name: &Range<usize>) -> bool {
+        let is_plain = &self.text[name.clone()] == b"password"
+            && self.text[name.end..self.value].trim_ascii().is_empty();
+        let end = || run(self.text, self.value, MAX_REST, |byte| byte > b' ' && byte != WALL);
+        let ends_entry = || {
+            let next = run(self.text, end(), 8, is_blank);
+            !is_name(byte_at(self.text, next))
+                || ["login ", "machine ", "account ", "default "]
+                    .iter()
+                    .any(|word| holds(self.text, next, word))
+        };
+        is_plain && ends_entry() && is_in_netrc(self.text, name.start)
     }
 
     /// The end of a password with spaces in it, in a connection string such as `User=sa;Password=a b;`.
@@ -97,33 +139,27 @@ impl Named<'_> {
     }
 
     /// Where a secret ends that is known to fill `value`. If its name opens the line, as in an environment
-    /// or YAML file, the marks that would end it elsewhere are part of it.
-    pub fn rest_of_line(&self, name: &Range<usize>, value: Range<usize>, said: Strength) -> usize {
+    /// file, the marks that would end it elsewhere are part of it.
+    pub fn rest_of_word(&self, name: &Range<usize>, value: Range<usize>) -> usize {
         let text = self.text;
-        let head = &text[..run_back(text, name.start, MAX_NAME, is_blank)];
-        let opens_line = matches!(head, [] | [.., b'\n' | WALL]) || head.ends_with(b"export");
-        let in_line = |byte: u8| byte >= b' ' && !matches!(byte, b'"' | b'\\' | WALL);
-        match self.link {
-            _ if !opens_line => value.end,
-            Link::Tight if self.is_data(name.clone(), false) && text[name.start] != b'-' => {
-                let end = run(text, value.end, MAX_REST, |byte| byte != b' ' && in_line(byte));
-                run_back(text, end, end - value.end, |byte| b".,;:)'".contains(&byte))
-            }
-            Link::Colon
-                if said == Strength::Password
-                    && byte_at(text, value.end) == b' '
-                    && !looks_random(&text[value.clone()]) =>
-            {
-                let end = run(text, value.end, MAX_REST, |byte| in_line(byte) && !b"#(".contains(&byte));
-                run_back(text, end, end - value.end, is_blank)
-            }
-            _ => value.end,
+        let in_word = |byte: u8| byte > b' ' && !matches!(byte, b'"' | b'\\' | WALL);
+        let goes_on =
+            in_word(byte_at(text, value.end)) && self.link == Link::Tight && text[name.start] != b'-';
+        if !(goes_on && self.is_data(name.clone(), false) && Line::opened_by(text, name.start).is_some()) {
+            return value.end;
         }
+        let end = run(text, value.end, MAX_REST, in_word);
+        run_back(text, end, end - value.end, |byte| b".,;:)'".contains(&byte))
     }
 
     /// Whether the value stands where a program's names cannot.
     pub fn is_data(&self, name: Range<usize>, in_quotes: bool) -> bool {
-        let shouted = !self.text[name.clone()].iter().any(u8::is_ascii_lowercase);
+        // `grep` joins a file's name to a line of context with a dash.
+        let shouted = !self.text[name.clone()]
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte != b'-')
+            .any(u8::is_ascii_lowercase);
         let is_flag = byte_at(self.text, name.start) == b'-';
         match self.link {
             Link::Tight => {
@@ -133,7 +169,8 @@ impl Named<'_> {
             Link::Member => in_quotes,
             Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
             Link::Operand => is_flag,
-            Link::Assign | Link::Call | Link::Space | Link::Heading => false,
+            Link::Space => self.is_password && self.is_in_netrc(&name),
+            Link::Assign | Link::Compare | Link::Call | Link::Heading => false,
         }
     }
 }

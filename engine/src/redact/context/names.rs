@@ -1,6 +1,7 @@
 //! What a name says about its value.
 
 use crate::redact::bytes::is_among;
+use crate::redact::kind::KindId;
 
 /// How surely a name marks a secret. The surer it is, the less its value must look like one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +16,12 @@ pub(in crate::redact) enum Strength {
     Secret,
     /// `password`: so are short ones.
     Password,
+}
+
+impl Strength {
+    pub(super) fn kind(self) -> KindId {
+        if self == Self::Password { KindId::PASSWORD } else { KindId::NAMED }
+    }
 }
 
 /// These make a key or token a credential.
@@ -60,6 +67,20 @@ const DATA: &[&str] = &[
     "id", "sha", "md", "hash", "sum", "digest", "checksum", "integrity", "commit", "revision", "etag", "nonce", "cert",
     "certificate", "ca", "image", "icon", "logo", "folder", "sheet", "spreadsheet", "document", "channel", "wallet",
 ];
+/// Before "password", these name a button or a message.
+const CAPTIONS: &[&str] = &[
+    "forgot",
+    "forgotten",
+    "lost",
+    "show",
+    "hide",
+    "enter",
+    "change",
+    "reset",
+    "invalid",
+    "wrong",
+    "incorrect",
+];
 const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
 
@@ -77,6 +98,11 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
         return Some(Strength::Callee);
     }
     let earlier = words.next().unwrap_or_default();
+    if is_among(last, &["hash", "digest", "equals"])
+        && of_word(before, earlier) == Some(Some(Strength::Password))
+    {
+        return Some(Strength::Likely);
+    }
     if is_among(last, ATTRIBUTES) {
         // Vault's `secret_id` is a password, and an access key's id is half of a login.
         let granting = is_among(before, &["secret"]) || is_among(earlier, &["access"]);
@@ -146,9 +172,12 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
     }
     let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| stem(suffix).is_some());
     let shouted = word.iter().all(u8::is_ascii_uppercase);
-    let owners = ["db", "smtp", "mail", "admin", "root", "user", "ftp", "redis", "mysql", "auth", "proxy"];
-    Some(Some(if ends_in(&["password", "passwd", "passphrase", "passcode", "pwd"]) {
-        Strength::Password
+    let owners = [
+        "db", "smtp", "mail", "admin", "root", "user", "ftp", "redis", "mysql", "auth", "proxy", "store",
+        "key",
+    ];
+    Some(Some(if ends_in(&["password", "passwd", "passphrase", "passcode", "pwd", "mnemonic"]) {
+        if is_among(before, CAPTIONS) { Strength::Likely } else { Strength::Password }
     } else if let Some(owner) = stem("pass") {
         let owned = is_among(owner, &owners) || shouted && word.len() == 4 && !before.is_empty();
         if owned { Strength::Password } else { Strength::Likely }
@@ -165,7 +194,20 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
         || shouted && is_among(word, &["session"])
         || is_among(
             word,
-            &["api", "pat", "sig", "pw", "psk", "secrets", "jwt", "appid", "authentication", "passwords"],
+            &[
+                "api",
+                "pat",
+                "sig",
+                "pw",
+                "psk",
+                "secrets",
+                "jwt",
+                "appid",
+                "authentication",
+                "passwords",
+                "access",
+                "private",
+            ],
         )
     {
         Strength::Weak

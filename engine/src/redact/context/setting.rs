@@ -2,9 +2,10 @@
 
 use super::names::{Hint, hint};
 use super::values::{Style, bare_end, is_secret};
-use super::{Context, MAX_NAME, Strength};
-use crate::redact::bytes::{after_glue, byte_before, is_name, is_value, run_back};
+use super::{Context, Strength};
+use crate::redact::bytes::{byte_before, is_value};
 use crate::redact::kind::{KindId, Spans};
+use crate::redact::lines::name_start;
 use crate::redact::randomness::looks_drawn;
 
 impl Context {
@@ -19,7 +20,7 @@ impl Context {
         if start < self.settings_to || !text[start].is_ascii_alphanumeric() {
             return;
         }
-        let name_start = after_glue(text, run_back(text, name_end, MAX_NAME, is_name)).min(name_end);
+        let name_start = name_start(text, name_end);
         let in_query = matches!(byte_before(text, name_start), b'?' | b'&');
         let Some(hint) = hint(&text[name_start..name_end], in_query) else { return };
         self.settings_to = bare_end(text, start);

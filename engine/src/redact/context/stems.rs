@@ -1,10 +1,14 @@
 //! The fragments of names that the vector scan looks for.
 
-/// Every name that matters holds one of these, in either case. Each has a letter in third place.
-pub(in crate::redact) const STEMS: [&str; 24] = [
-    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "cook", "sess", "sig=", "_pat",
-    "_pw", "psk", "ppid", "ent(", "logi", "nit(", " -u ", "--us", " -p", "fied", "wire",
+/// Every name that matters holds one of these, in either case. Each has letters in second and third place. The scan has
+/// room for [`LANES`], so each of the last row shares the lane of the one above it.
+#[rustfmt::skip]
+pub(in crate::redact) const STEMS: [&str; 28] = [
+    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "sig=", "_pat", "_pw",
+    "ent(", "logi", "nit(", "-use", "wire", "sha}", "ssn", "psk", "cook", "sess", "ppid", "fied",
+                                                                  "hook", "cess", "priv", "mnem",
 ];
+pub(in crate::redact) const LANES: usize = 24;
 /// The first stems are those of passwords.
 pub(super) const PASSWORD_STEMS: usize = 2;
 

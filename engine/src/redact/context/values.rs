@@ -1,12 +1,12 @@
 //! Where a named value ends, and whether it is a secret or only code, a reference or a placeholder.
 
-use std::ops::Range;
-
 use super::names::Strength;
+use super::phrases::{is_caption, is_phrase, mentions_password};
 use crate::redact::bytes::{
     WALL, byte_at, holds, is_alnum, is_among, is_name, is_symbolic, is_value, run, run_back,
 };
-use crate::redact::randomness::{is_filler, looks_random, reads_as_words};
+use crate::redact::encoded::decode_word;
+use crate::redact::randomness::{is_filler, is_scrambled, looks_random, reads_as_words};
 
 /// The longest value that is hidden whole. Of a longer one only the start is hidden, which makes it unusable.
 const MAX_VALUE: usize = 16 * 1024;
@@ -34,36 +34,6 @@ pub(super) enum Style {
     Line,
     /// Bare, with more to follow.
     Inline,
-}
-
-/// The length of the quote at `at`, with the backslashes that nested strings put before it.
-#[inline]
-pub(super) fn quote_length(text: &[u8], at: usize) -> usize {
-    let mark = run(text, at, 7, |byte| byte == b'\\');
-    match byte_at(text, mark) {
-        b'"' | b'\'' => mark + 1 - at,
-        b'`' | WALL if mark == at => 1,
-        _ => 0,
-    }
-}
-
-/// What stands between the quote at `quote` and its partner on the same line.
-pub(super) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Range<usize>> {
-    let (mark, escapes) = (text[quote.end - 1], quote.len() - 1);
-    let text = &text[..text.len().min(quote.end + MAX_VALUE)];
-    let line_end = if mark == WALL { WALL } else { b'\n' };
-    for found in memchr::memchr3_iter(mark, line_end, WALL, &text[quote.end..]) {
-        let at = quote.end + found;
-        if text[at] != mark {
-            return None;
-        }
-        // At each level of nesting a backslash of the value doubles, and a closing quote keeps its own.
-        let backslashes = at - run_back(text, at, found, |byte| byte == b'\\');
-        if mark == WALL || backslashes % (2 * escapes + 2) == escapes {
-            return Some(quote.end..at - escapes);
-        }
-    }
-    None
 }
 
 /// The end of the generated value that starts at `start`.
@@ -104,7 +74,9 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
         let next = byte_at(text, at + 1);
         let ends = match byte_at(text, at) {
             // Three-byte characters are the punctuation and text of scripts without spaces.
-            0..=b' ' | 0xE0.. => true,
+            // A lone byte of Latin-1 is a letter, and so is the U+FFFD that a server has made of one.
+            0..=b' ' | WALL => true,
+            0xE0.. => next & 0xC0 == 0x80 && !holds(text, at, "\u{fffd}"),
             b'"' | b'\'' | b'`' => !next.is_ascii_alphanumeric(),
             b'<' => next == b'/' || holds(text, at, "<br"),
             b'\\' => matches!(next, b'n' | b'r' | b't' | b'u' | b'"' | b'\\') && escape_length(text, at) == 0,
@@ -137,11 +109,19 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
         Strength::Weak => 16,
         Strength::Callee => 20,
     };
-    if value.len() < least || is_version_or_address(value) {
+    let is_alphabet = || value.starts_with(b"ABCDEFGH") && value.windows(4).any(|four| four == b"89+/");
+    if value.len() < least || is_version_or_address(value) || is_alphabet() {
         return false;
+    }
+    if strength >= Strength::Likely && is_encoded_secret(value) {
+        return true;
     }
     let value = &value[..value.len().min(SAMPLE)];
     let bare = matches!(style, Style::Line | Style::Inline);
+    if strength >= Strength::Secret && is_scrambled(value) && !is_template(value) && !(bare && is_call(value))
+    {
+        return true;
+    }
     let plain = (0..value.len()).all(|at| is_symbolic(value[at]) || escape_length(value, at) > 0);
     if plain && value.len() >= 12 && is_generated(value, strength) {
         let is_object_name = value.contains(&b'/') && value.contains(&b'-');
@@ -163,8 +143,13 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
         (Strength::Likely, _) | (Strength::Secret, Style::Inline) => {
             has_digit && value.iter().any(u8::is_ascii_lowercase) && !is_compound(value)
         }
-        (Strength::Password, Style::Data) if spaced => value[0].is_ascii_lowercase() || has_digit,
-        (Strength::Password, Style::Quoted) if spaced => has_digit && value[0].is_ascii_alphanumeric(),
+        (Strength::Password, Style::Data | Style::Quoted) if spaced => {
+            return (is_phrase(value) || has_digit && value[0].is_ascii_alphanumeric() && !is_caption(value))
+                && !is_placeholder(value);
+        }
+        (Strength::Secret, Style::Data) if value[1..].iter().all(u8::is_ascii_lowercase) => {
+            value[0].is_ascii_lowercase()
+        }
         _ if spaced => false,
         (_, Style::Data) => has_letter || has_digit,
         (Strength::Password, Style::Quoted) => has_digit || has_letter && value.len() >= 6,
@@ -174,6 +159,52 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     };
     chosen
         && !(is_placeholder(value) || is_location(value) || bare && is_code(value) || is_label(value, style))
+}
+
+/// Whether it is the base64 of a password, or of a user's name and a password.
+fn is_encoded_secret(value: &[u8]) -> bool {
+    decode_word(value, &mut [0; SAMPLE]).is_some_and(|word| {
+        let password = word.splitn(2, |&byte| byte == b':').last().unwrap_or(word);
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric();
+        // Six bytes are printable by chance for one word in a hundred, but seldom letters.
+        (value.ends_with(b"=") || 4 * word.iter().filter(|byte| is_plain(byte)).count() >= 3 * word.len())
+            && !reads_as_words(value)
+            && is_secret(password, Strength::Password, Style::Data)
+    })
+}
+
+/// Whether it opens with a call or an index, of a name that is words or with brackets that close at its end.
+fn is_call(value: &[u8]) -> bool {
+    let name = &value[..run(value, 0, SAMPLE, |byte| is_name(byte) || matches!(byte, b':' | b'$'))];
+    let count = |marks: &[u8]| value.iter().filter(|byte| marks.contains(byte)).count();
+    let is_closed = || {
+        let end = run_back(value, value.len(), 1, |byte| matches!(byte, b',' | b';'));
+        matches!(value[end - 1], b')' | b']') && count(b"([") == count(b")]")
+    };
+    matches!(value[name.len()..], [b'(' | b'[' | b'<', ..])
+        && !name.is_empty()
+        && name[0] != b'.'
+        && (reads_as_words(name) || is_closed())
+}
+
+/// Whether it is wholly a variable, a template's field or a regular expression.
+fn is_template(value: &[u8]) -> bool {
+    let is_variable = |name: &[u8]| {
+        name.iter().all(|&byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
+    };
+    match value {
+        [b'$', b'{' | b'(', .., b'}' | b')'] | [b'{', b'{', .., b'}', b'}'] | [b'<', b'%', .., b'>'] => true,
+        [b'$', name @ ..] | [b'%', name @ .., b'%'] | [b'<' | b'[' | b'{', name @ .., b'>' | b']' | b'}']
+            if is_variable(name) =>
+        {
+            true
+        }
+        _ => {
+            value.windows(3).any(|three| matches!(three, b"a-z" | b"A-Z" | b"0-9" | b"(?:" | b"(?=" | b"==="))
+                || value.windows(4).any(|four| four[0].is_ascii_lowercase() && &four[1..] == b"://")
+                    && value[..2].iter().all(u8::is_ascii_lowercase)
+        }
+    }
 }
 
 /// Whether it looks drawn at random, all of it or after a prefix such as `vendor_production_`.
@@ -267,6 +298,7 @@ fn is_code(value: &[u8]) -> bool {
             && !(last_part(value).len() >= 20 && looks_random(last_part(value))
                 || value.len() >= 32 && looks_random(value))
         || value.ends_with(b"Key")
+        || value.ends_with(b"Api")
 }
 
 /// Whether it is several words joined, as a program's names are.
@@ -289,6 +321,12 @@ fn is_label(value: &[u8], style: Style) -> bool {
     let shouted = !value.iter().any(u8::is_ascii_lowercase);
     let on_topic = || ["pass", "pwd", "secret", "token", "key", "auth"].iter().any(mentions);
     match style {
+        _ if !has_digit
+            && value[1..].iter().all(|byte| !byte.is_ascii_uppercase())
+            && is_translation(value) =>
+        {
+            true
+        }
         _ if joined && shouted => reads_as_words(value) || on_topic(),
         Style::Data => {
             !has_digit && (value.contains(&b' ') && on_topic() || !value.is_ascii() || is_keyword_form(value))
@@ -304,4 +342,9 @@ fn is_label(value: &[u8], style: Style) -> bool {
 /// Whether it is a name that itself says "secret" and little more, such as `new-password` or `apiKey`.
 fn is_keyword_form(value: &[u8]) -> bool {
     value.len() <= 16 && is_compound(value) && super::names::strength(value).is_some()
+}
+
+/// Whether it is the word for a password in some language, or a caption with that word.
+fn is_translation(value: &[u8]) -> bool {
+    mentions_password(value) && (value[0].is_ascii_uppercase() || value.len() <= 11 || value.contains(&b' '))
 }

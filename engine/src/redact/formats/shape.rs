@@ -59,6 +59,7 @@ impl Shape {
     }
 
     /// A made-up credential. `pick(n)` chooses a number below `n`.
+    #[cfg(feature = "testing")]
     pub fn example(self, mut pick: impl FnMut(usize) -> usize) -> String {
         let mut example = String::new();
         for part in parts(self.0) {

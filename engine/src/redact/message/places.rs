@@ -35,6 +35,8 @@ enum Place {
     /// A request's `params` or a response's `result`.
     Body,
     Error,
+    /// An error's own data, which may also hold the protocol's.
+    ErrorData,
     Meta,
     Content,
     /// Content in which a model calls a tool.
@@ -82,6 +84,9 @@ impl Walk<'_> {
         }
         match (place, value.kind()) {
             (Place::Leaf(Treatment::Data), _) => self.found.push((value.span(), Treatment::Data)),
+            (Place::ErrorData, kind) if kind != Kind::Object => {
+                self.found.push((value.span(), Treatment::Data))
+            }
             (_, Kind::Array) => value.items().for_each(|item| self.visit(item, place, depth + 1)),
             // An object where the protocol has a plain value is not that value.
             (Place::Leaf(_) | Place::Word, Kind::Object) => {}
@@ -116,7 +121,10 @@ impl Walk<'_> {
             (Params, _) => self.child(Body, key),
             (Message, "result") | (Responses, _) => Body,
             (Message | Body, "error") => Error,
-            (Error, "data") => DATA,
+            (Error, "data") => ErrorData,
+            (ErrorData, "elicitations") => Body,
+            (ErrorData, "taskId" | "elicitationId") => KEEP,
+            (ErrorData, _) => DATA,
             (Schemas, _) => Schema,
             (Requests, _) => Message,
             (Schema, "properties" | "patternProperties" | "$defs" | "definitions") => Schemas,
@@ -128,11 +136,12 @@ impl Walk<'_> {
             (_, "_meta") => Meta,
             (_, "icons") => Icon,
             (_, "mimeType") => KEEP,
-            (Meta, "progressToken" | "traceparent" | "tracestate" | "taskId") => KEEP,
+            (Meta, "progressToken" | "traceparent" | "tracestate" | "taskId" | "elicitationId") => KEEP,
             (Meta, "io.modelcontextprotocol/subscriptionId" | "io.modelcontextprotocol/protocolVersion") => {
                 KEEP
             }
-            (Meta, "io.modelcontextprotocol/related-task") => Meta,
+            (Meta, "io.modelcontextprotocol/related-task" | "io.modelcontextprotocol/task") => Meta,
+            (Meta, _) if !key.starts_with("io.modelcontextprotocol/") && !key.starts_with("ui") => DATA,
             (Body, "cursor" | "nextCursor") if self.method != "tools/call" => KEEP,
             (
                 Body,

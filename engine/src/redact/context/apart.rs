@@ -1,0 +1,115 @@
+//! Secrets whose name is not linked to them by `=` or its like: it is another member, a heading, or a prefix.
+
+use std::ops::Range;
+
+use super::link::{self, Link};
+use super::named::Named;
+use super::values::{Style, is_secret};
+use super::{Context, Strength, strength};
+use crate::redact::MARKER;
+use crate::redact::bytes::{byte_at, byte_before, is_alnum, is_among, is_name, run};
+use crate::redact::kind::{KindId, Spans};
+use crate::redact::lines::name_start;
+use crate::redact::personal::is_ssn;
+use crate::redact::randomness::is_filler;
+use crate::redact::records::{self, Cell, Columns, quote_length};
+
+/// A cell with one of these says something about a secret, and is none.
+#[rustfmt::skip]
+const EMPTY_CELLS: &[&str] = &[
+    "null", "none", "nil", "nan", "n/a", "\\N", "<null>", "(null)", "true", "false", "yes", "no", "string", "text",
+    "required", "optional",
+];
+
+impl Context {
+    /// Hides the values in the record, or the cells in the column, that `named` names.
+    #[inline]
+    pub(super) fn apart(&mut self, named: &Named<'_>, spans: &mut Spans) {
+        let (text, end) = (named.text, named.name.end);
+        if matches!(byte_at(text, end), b'(' | b':' | b'=' | b'<' | b'>' | b')' | b'[' | b'/') {
+            return;
+        }
+        let is_wanted = || named.strength(named.whole_name()).is_some();
+        self.records
+            .values_beside(text, end, is_wanted, &mut |label, value| hide_value(named, label, value, spans));
+        self.records.columns(text, end, &mut SecretColumns { text, spans });
+    }
+
+    /// Hides the value in the object at `brace`, which `named` names.
+    pub(super) fn inside(&mut self, named: &Named<'_>, brace: usize, spans: &mut Spans) {
+        if named.strength(named.whole_name()) >= Some(Strength::Likely) {
+            let found = &mut |label, value| hide_value(named, label, value, spans);
+            records::values_inside(named.text, named.name.end, brace, found);
+        }
+    }
+}
+
+fn hide_value(named: &Named<'_>, label: Range<usize>, value: usize, spans: &mut Spans) {
+    let named = Named { name: named.name.clone(), label_end: label.end, link: Link::Member, value, ..*named };
+    // It may stand before the name, or after other names that have yet to be looked at.
+    Context::default().assigned(&named, value, spans);
+}
+
+struct SecretColumns<'a> {
+    text: &'a [u8],
+    spans: &'a mut Spans,
+}
+
+impl Columns for SecretColumns<'_> {
+    type Rule = Strength;
+
+    fn rule(&self, name: &[u8]) -> Option<Strength> {
+        // A column that is called only "key" or "access" holds ids or levels.
+        strength(name).filter(|&said| said > Strength::Weak || said == Strength::Weak && name.len() > 7)
+    }
+
+    fn cell(&mut self, said: Strength, cell: Cell) {
+        let value = &self.text[cell.range.clone()];
+        let is_hidden = match said {
+            _ if cell.is_doubtful => !value.contains(&b' ') && is_secret(value, said, Style::Inline),
+            Strength::Password | Strength::Secret => {
+                value.len() > 2
+                    && !(is_among(value, EMPTY_CELLS) || is_filler(value) || value == MARKER.as_bytes())
+            }
+            _ => is_secret(value, said, Style::Data),
+        };
+        if is_hidden {
+            self.spans.add(cell.range, said.kind());
+        }
+    }
+}
+
+/// Hides the generated end of a word such as `vendor-api-key-…`, whose start is a name.
+pub(super) fn joined(named: &Named<'_>, spans: &mut Spans) {
+    let (text, end) = (named.text, named.name.end);
+    let mut joints = (named.name.start + 3..end - 16).take(24).filter(|&at| text[at] == b'-');
+    let is_named = |&joint: &usize| {
+        let value = &text[joint + 1..end];
+        let first_word = run(value, 0, 8, |byte| byte.is_ascii_alphabetic());
+        // The names of files, images and pods also end in something generated.
+        byte_at(value, first_word) != b'-'
+            && value.len() >= 20
+            && value.iter().all(|&byte| is_alnum(byte) || byte == b'-')
+            && run(value, 0, 8, is_alnum) == 8
+            && strength(&text[name_start(text, joint)..joint]).is_some_and(|said| said >= Strength::Weak)
+            && is_secret(value, Strength::Callee, Style::Data)
+    };
+    if byte_at(text, end) != b'/'
+        && let Some(joint) = joints.find(is_named)
+    {
+        spans.add(joint + 1..end, KindId::NAMED);
+    }
+}
+
+/// Hides nine digits without gaps, if the name whose `ssn` is at `at` says what they are.
+pub(super) fn named_ssn(text: &[u8], at: usize, spans: &mut Spans) {
+    if byte_before(text, at).is_ascii_alphabetic() && text[at] == b's' || is_name(byte_at(text, at + 3)) {
+        return;
+    }
+    let Some((_, value)) = link::after_name(text, at + 3) else { return };
+    let start = value + quote_length(text, value);
+    let digits = start..run(text, start, 10, is_alnum);
+    if is_ssn(&text[digits.clone()]) {
+        spans.add(digits, KindId::SSN);
+    }
+}

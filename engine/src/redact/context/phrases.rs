@@ -1,0 +1,74 @@
+//! Telling a passphrase from a caption, a message or a command that stands where one could.
+
+use crate::redact::bytes::{holds, is_among};
+
+/// "Password" in other languages. One word outside ASCII needs no entry, since it is taken for a caption.
+#[rustfmt::skip]
+const TRANSLATIONS: &[&str] = &[
+    "passwor", "kennwort", "mot de passe", "contrasen", "contrasinal", "clave", "senha", "palavra", "wachtwoord",
+    "wagwoord", "passord", "losenord", "adgangskode", "kodeord", "salasana", "haslo", "heslo", "geslo", "jelszo",
+    "parol", "parool", "lozinka", "zaporka", "sifre", "sandi", "laluan", "pasahitz", "cyfrinair", "nenosiri",
+    "pasvorto", "pasfhocal", "facal-faire", "ger-tremen", "senhal", "hudyat", "iphasiwedi", "passwuert", "wachtwurd",
+    "passphrase", "passcode", "passwd", "contraseñ", "lösenord", "hasło", "jelszó", "şifre", "mật khẩu",
+];
+/// A text with one of these is about a password.
+#[rustfmt::skip]
+const INSTRUCTIONS: &[&str] = &[
+    "must", "should", "required", "optional", "invalid", "incorrect", "wrong", "missing", "please", "enter", "your",
+    "characters", "cannot", "can't", "not", "none", "empty", "blank", "string", "str", "least", "too", "field", "failed",
+    "error", "unset", "used", "see", "null", "weak", "short",
+];
+/// Documentation has these, and so do expressions. A chosen phrase may, but then it is quoted or has a variable's name.
+#[rustfmt::skip]
+const GRAMMAR: &[&str] = &[
+    "a", "an", "the", "to", "of", "for", "if", "or", "and", "in", "as", "when", "with", "new", "await", "typeof", "use",
+    "from", "by", "on", "that", "this", "mut", "is",
+];
+/// After `PASSWORD=word`, one of these is the command that gets the variable.
+#[rustfmt::skip]
+const COMMANDS: &[&str] = &[
+    "psql", "pg_dump", "pg_restore", "mysql", "mysqldump", "npm", "npx", "yarn", "pnpm", "node", "python", "python3",
+    "pytest", "make", "docker", "cargo", "go", "java", "bundle", "rails", "sh", "bash", "sudo", "env", "ssh", "sshpass",
+    "curl", "terraform", "restic", "borg", "uv", "php", "ruby",
+];
+
+/// Whether it has the word for a password, in any language.
+pub(super) fn mentions_password(value: &[u8]) -> bool {
+    let opens = |at: usize| {
+        let first = value[at] | 0x20;
+        TRANSLATIONS.iter().any(|word| word.as_bytes()[0] == first && holds(value, at, word))
+    };
+    (0..value.len().saturating_sub(4)).any(opens)
+}
+
+fn words(value: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    value.split(|&byte| byte == b' ').filter(|word| !word.is_empty())
+}
+
+/// Whether several words that stand for a password are one.
+pub(super) fn is_phrase(value: &[u8]) -> bool {
+    let is_plain = |byte: &u8| !b"=(){}[]<>|;:`\"\\/%$".contains(byte);
+    value[0].is_ascii_alphanumeric()
+        && value.iter().all(is_plain)
+        && !matches!(value[value.len() - 1], b'.' | b'?' | b',' | b' ')
+        && words(value).all(|word| word.iter().any(u8::is_ascii_alphanumeric))
+        && (value.is_ascii() || !value[0].is_ascii_uppercase())
+        && !is_caption(value)
+}
+
+/// Whether several words say something about a password.
+pub(super) fn is_caption(value: &[u8]) -> bool {
+    words(value).any(|word| is_among(word, INSTRUCTIONS)) || mentions_password(value)
+}
+
+/// Whether words without quotes may be a sentence, an expression or a declaration.
+pub(super) fn has_grammar(value: &[u8]) -> bool {
+    value.iter().any(|byte| matches!(byte, b',' | b'_' | b'.'))
+        || words(value).any(|word| is_among(word, GRAMMAR))
+}
+
+/// Whether what follows `NAME=word` is a command line.
+pub(super) fn is_command(rest: &[u8]) -> bool {
+    words(rest).next().is_some_and(|first| is_among(first, COMMANDS))
+        || words(rest).any(|word| matches!(word[0], b'-' | b'.' | b'/'))
+}

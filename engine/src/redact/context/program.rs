@@ -1,0 +1,71 @@
+//! Recognising minified code, in which `NAME=value` assigns an expression and nothing marks where it ends.
+
+use std::ops::Range;
+
+use crate::redact::bytes::{WALL, byte_before, holds, is_alnum, is_among, run};
+
+/// How far to each side of a value the code is looked at.
+const REACH: usize = 96;
+const KEYWORDS: &[&str] =
+    &["const", "var", "let", "function", "return", "if", "for", "class", "export", "this", "new"];
+
+/// Remembers the verdict on the last stretch that was looked at.
+#[derive(Default)]
+pub(super) struct Programs {
+    read_to: usize,
+    is_program: bool,
+}
+
+impl Programs {
+    /// Whether `setting`, a name and the bare value that starts at `value`, is a part of a program.
+    pub fn holds(&mut self, text: &[u8], setting: Range<usize>, value: usize) -> bool {
+        if is_expression(&text[value..setting.end]) {
+            return true;
+        }
+        // Data has a line for each setting, or spaces between them.
+        if matches!(byte_before(text, setting.start), 0 | b'\n' | b'\t' | WALL)
+            || byte_before(text, value) == b' '
+        {
+            return false;
+        }
+        if setting.start >= self.read_to {
+            let floor = setting.start.saturating_sub(REACH);
+            let start =
+                memchr::memrchr2(b'\n', WALL, &text[floor..setting.start]).map_or(floor, |at| floor + at);
+            self.read_to = run(text, setting.end, REACH, |byte| byte != b'\n' && byte != WALL);
+            self.is_program = signs(&text[start..self.read_to]).count_ones() >= 2;
+        }
+        self.is_program
+    }
+}
+
+/// A bit for each sort of thing in `text` that scripts have, and neither settings nor a shell's commands do.
+fn signs(text: &[u8]) -> u32 {
+    let sign = |at: usize| match text[at..] {
+        [b')', b'{', ..] => 1,
+        [b'=', b'>', next, ..] if next != b' ' => 2,
+        [b'&', b'&', next, ..] | [b'|', b'|', next, ..] if next != b' ' => 4,
+        [b'!', b'0' | b'1', next, ..] if !is_alnum(next) => 8,
+        [b'=' | b'!', b'=', b'=', ..] => 16,
+        [b'}', b')', ..] | [b')', b'}', ..] => 32,
+        [b't', b'h', ..] if holds(text, at, "this.") => 64,
+        [b';' | b'{' | b'}', b'a'..=b'z', ..]
+            if is_among(&text[at + 1..run(text, at + 1, 9, is_alnum)], KEYWORDS) =>
+        {
+            128
+        }
+        [b',' | b'{' | b'(' | b'=' | b':', b'a'..=b'z', b'.', b'a'..=b'z', ..] => 256,
+        [b',' | b'(', b'a'..=b'z', b',' | b')' | b'=', ..] => 512,
+        _ => 0,
+    };
+    (0..text.len()).fold(0, |signs, at| signs | sign(at))
+}
+
+/// Whether a value shows by itself that it is code: it compares, or is a short operand and the next statement.
+fn is_expression(value: &[u8]) -> bool {
+    let operand = run(value, 0, 6, |byte| is_alnum(byte) || matches!(byte, b'!' | b'.'));
+    let next_word = || &value[operand + 1..run(value, operand + 1, 9, is_alnum)];
+    value.starts_with(b"this.")
+        || value.windows(3).any(|three| matches!(three, b"===" | b"!=="))
+        || matches!(value[operand..], [b';' | b',' | b'}', ..]) && is_among(next_word(), KEYWORDS)
+}

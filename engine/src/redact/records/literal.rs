@@ -1,0 +1,133 @@
+//! Strings, lists and objects as JSON, Python and most other languages write them.
+
+use std::ops::Range;
+
+use crate::redact::bytes::{WALL, byte_at, byte_before, is_alnum, run, run_back};
+use crate::redact::lines::break_length;
+
+/// The longest string inside another text.
+const MAX_STRING: usize = 16 * 1024;
+
+/// The length of the quote at `at`, with the backslashes that nested strings put before it.
+#[inline]
+pub(in crate::redact) fn quote_length(text: &[u8], at: usize) -> usize {
+    let mark = run(text, at, 7, |byte| byte == b'\\');
+    match byte_at(text, mark) {
+        b'"' | b'\'' => mark + 1 - at,
+        b'`' | WALL if mark == at => 1,
+        _ => 0,
+    }
+}
+
+/// The start of the quote that ends at `end`, or `end` if there is none.
+#[inline]
+pub(super) fn quote_start(text: &[u8], end: usize) -> usize {
+    match byte_before(text, end) {
+        b'"' | b'\'' => run_back(text, end - 1, 7, |byte| byte == b'\\'),
+        WALL => end - 1,
+        _ => end,
+    }
+}
+
+/// What stands between the quote at `quote` and its partner on the same line.
+pub(in crate::redact) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Range<usize>> {
+    let (mark, escapes) = (text[quote.end - 1], quote.len() - 1);
+    if mark == WALL {
+        return memchr::memchr(WALL, &text[quote.end..]).map(|length| quote.end..quote.end + length);
+    }
+    let text = &text[..text.len().min(quote.end + MAX_STRING)];
+    for found in memchr::memchr3_iter(mark, b'\n', WALL, &text[quote.end..]) {
+        let at = quote.end + found;
+        if text[at] != mark {
+            return None;
+        }
+        // At each level of nesting a backslash of the value doubles, and a closing quote keeps its own.
+        let backslashes = at - run_back(text, at, found, |byte| byte == b'\\');
+        if backslashes % (2 * escapes + 2) == escapes {
+            let body = quote.end..at - escapes;
+            return (mark == b'"' || !leaves_string(text, &body)).then_some(body);
+        } else if mark == b'"' && backslashes < escapes
+            || mark == b'"' && escapes > 0 && backslashes.is_multiple_of(2)
+        {
+            // The string around this one has ended.
+            return None;
+        }
+    }
+    None
+}
+
+/// Whether `body`, between two apostrophes, starts inside one JSON string and ends in another.
+fn leaves_string(text: &[u8], body: &Range<usize>) -> bool {
+    let is_bare = |&at: &usize| (at - run_back(text, at, 64, |byte| byte == b'\\')).is_multiple_of(2);
+    let quotes = |range: Range<usize>| {
+        memchr::memchr_iter(b'"', &text[range.clone()]).map(move |at| range.start + at).filter(is_bare)
+    };
+    let is_followed = |&at: &usize| matches!(byte_at(text, at + 1), b',' | b':' | b']' | b'}');
+    // Before a quote that opens a string stands a bracket, a comma or a colon.
+    let opens = |at: usize| matches!(text[..at].trim_ascii_end(), [.., b'[' | b'{' | b',' | b':']);
+    quotes(body.clone()).next().filter(is_followed).is_some() && {
+        let line = run_back(text, body.start, 1024, |byte| byte != b'\n' && byte != WALL);
+        quotes(line..body.start).next_back().is_some_and(opens)
+    }
+}
+
+/// The end of the string that opens at `at`. An apostrophe inside a word opens none.
+#[inline]
+pub(super) fn string_end(text: &[u8], at: usize) -> Option<usize> {
+    let quote = quote_length(text, at);
+    let is_in_word = || is_alnum(byte_before(text, at)) && is_alnum(byte_before(text, at - 1));
+    if quote == 0 || text[at] == b'\'' && is_in_word() {
+        return None;
+    }
+    quoted(text, at..at + quote).map(|body| body.end + quote)
+}
+
+/// The end of the item of a list, or the value of a member, that starts at `start`. `is_member` says whether that
+/// is the message's own, so that a wall opens a string and does not end the text.
+pub(in crate::redact) fn item_end(text: &[u8], start: usize, is_member: bool) -> usize {
+    let (mut at, mut depth) = (start, 0_usize);
+    while at < text.len() {
+        match text[at] {
+            WALL if !is_member => break,
+            b'{' | b'[' | b'(' => depth += 1,
+            b'}' | b']' | b')' | b',' | b'\r' | b'\n' if depth == 0 => break,
+            b'\\' if depth == 0 && break_length(text, at) > 0 => break,
+            b'}' | b']' | b')' => depth -= 1,
+            b'"' | b'\'' | b'\\' | WALL => at = string_end(text, at).map_or(at, |end| end - 1),
+            _ => {}
+        }
+        at += 1;
+    }
+    run_back(text, at, at - start, |byte| byte.is_ascii_whitespace())
+}
+
+/// The bracket that is open at `at`, if it stands at `floor` or later.
+pub(super) fn opener(text: &[u8], mut at: usize, floor: usize, is_member: bool) -> Option<usize> {
+    let mut depth = 0_usize;
+    while at > floor {
+        at -= 1;
+        match text[at] {
+            WALL if !is_member => return None,
+            b'{' | b'[' | b'(' | b'<' if depth == 0 => return Some(at),
+            b'{' | b'[' | b'(' => depth -= 1,
+            b'}' | b']' | b')' => depth += 1,
+            mark @ (b'"' | b'\'' | WALL) => {
+                let backslashes = |at: usize| at - run_back(text, at, 15, |byte| byte == b'\\');
+                // A string that opens with fewer backslashes than it closes with ends in a backslash.
+                let most = if mark == WALL { usize::MAX } else { backslashes(at) };
+                let is_partner = |&other: &usize| text[other] == mark && backslashes(other) <= most;
+                at = (floor..at).rev().find(is_partner)?;
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// What stands inside the quotes of `item`, or all of it if it is no string.
+pub(super) fn unquoted(text: &[u8], item: Range<usize>) -> Range<usize> {
+    let quote = quote_length(text, item.start);
+    let is_string =
+        quote > 0 && item.len() >= 2 * quote && byte_at(text, item.end - 1) == text[item.start + quote - 1];
+    if is_string { item.start + quote..item.end - quote } else { item }
+}

@@ -1,0 +1,63 @@
+//! Names whose values stand apart from them: in another member of the same record, or down a column.
+//!
+//! These functions find the values and do not judge them, so they serve secrets and the user's fields alike.
+
+mod arrays;
+mod literal;
+mod members;
+mod tables;
+
+use std::ops::Range;
+
+pub(super) use literal::{item_end, quote_length, quoted};
+pub(super) use members::{may_await_name, values_inside};
+
+/// Decides about columns. A column's `Rule` says how its cells are judged.
+pub(super) trait Columns {
+    type Rule: Copy;
+    /// The rule for the column of this name, if it is one to hide.
+    fn rule(&self, name: &[u8]) -> Option<Self::Rule>;
+    fn cell(&mut self, rule: Self::Rule, cell: Cell);
+}
+
+/// One cell of a column to hide.
+pub(super) struct Cell {
+    /// Without its quotes.
+    pub range: Range<usize>,
+    /// Whether it is a value of the message itself, and not a part of a string.
+    pub is_member: bool,
+    /// Whether the table may be only a heading and the text below it.
+    pub is_doubtful: bool,
+}
+
+/// Where the last table lay, so that a stream can keep its header for the rows that are still to come.
+#[derive(Clone, Default)]
+pub(super) struct Table {
+    /// From the start of the header to the first row.
+    pub header: Range<usize>,
+    /// Where each row starts, and where the next would.
+    pub rows: Vec<usize>,
+    /// Whether it may go on after the end of the text.
+    pub is_open: bool,
+}
+
+/// How far each search has read in the current text, so that no byte is read many times.
+#[derive(Default)]
+pub(super) struct Records {
+    members_to: usize,
+    lines_to: usize,
+    arrays_to: usize,
+    pub table: Option<Table>,
+}
+
+impl Records {
+    /// If the name that ends at `name_end` heads a column, gives `columns` the cells of that table.
+    pub fn columns(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
+        if name_end > self.arrays_to && quote_length(text, name_end) > 0 {
+            self.array_columns(text, name_end, columns);
+        }
+        if name_end > self.lines_to {
+            self.line_columns(text, name_end, columns);
+        }
+    }
+}

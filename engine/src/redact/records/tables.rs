@@ -1,0 +1,326 @@
+//! Tables with a row on each line: CSV, TSV, Markdown, and what psql, mysql and sqlite print.
+
+use std::ops::Range;
+
+use super::{Cell, Columns, Records, Table};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, is_name, run, run_back};
+use crate::redact::lines::{Gutter, Line, MAX_NAME, break_length, name_start};
+
+const MAX_HEADER: usize = 8 * 1024;
+const BOX_BAR: &str = "│";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Delimiter {
+    Byte(u8),
+    /// `|` with a space on each side, so that a cell may hold one.
+    PaddedBar,
+    BoxBar,
+    /// Two spaces or more.
+    Spaces,
+    /// There is one column.
+    None,
+}
+
+impl Delimiter {
+    /// The delimiter on one side of the heading that fills `cell`, which must have one or an edge on both.
+    fn beside(text: &[u8], cell: &Range<usize>) -> Option<Self> {
+        let is_quoted = byte_at(text, cell.end) == b'"' && byte_before(text, cell.start) == b'"';
+        let (start, end) = (cell.start - usize::from(is_quoted), cell.end + usize::from(is_quoted));
+        let (before, after) =
+            (run_back(text, start, 256, |byte| byte == b' '), run(text, end, 256, |byte| byte == b' '));
+        let bar = |is_padded: bool| if is_padded { Self::PaddedBar } else { Self::Byte(b'|') };
+        Some(match (&text[..before], &text[after..]) {
+            (_, [byte @ (b',' | b';' | b'\t'), ..]) => Self::Byte(*byte),
+            (_, [b'|', ..]) => bar(after > end),
+            (_, [0xE2, 0x94, 0x82, ..]) => Self::BoxBar,
+            _ if break_length(text, after) == 0 => return (after > end + 1).then_some(Self::Spaces),
+            ([.., byte @ (b',' | b';' | b'\t')], _) => Self::Byte(*byte),
+            ([.., b'|'], _) => bar(before < start),
+            ([.., last], _) if before + 1 < start && is_alnum(*last) => Self::Spaces,
+            _ => Self::None,
+        })
+    }
+
+    /// Its length if it stands at `at`, and otherwise zero.
+    #[inline]
+    fn length(self, text: &[u8], at: usize) -> usize {
+        let is_edge = |byte: u8| byte <= b' ' || byte == WALL;
+        match (self, byte_at(text, at)) {
+            (Self::Byte(delimiter), byte) => usize::from(byte == delimiter),
+            (Self::PaddedBar, b'|') => {
+                let next = byte_at(text, at + 1);
+                usize::from(
+                    next == b' '
+                        || is_edge(byte_before(text, at)) && (is_edge(next) || matches!(next, b'\\' | b'"')),
+                )
+            }
+            (Self::BoxBar, 0xE2) if holds(text, at, BOX_BAR) => BOX_BAR.len(),
+            (Self::Spaces, b' ') if byte_at(text, at + 1) == b' ' => 2,
+            _ => 0,
+        }
+    }
+}
+
+/// How a table's lines are written.
+struct Layout<'a> {
+    text: &'a [u8],
+    line: Line,
+    delimiter: Delimiter,
+}
+
+impl Layout<'_> {
+    /// Splits the row at `start` into `cells`, without their quotes and padding. Returns its end.
+    fn split(&self, mut at: usize, cells: &mut Vec<Range<usize>>) -> usize {
+        let (text, is_space) = (self.text, |byte: u8| byte == b' ');
+        let ends_cell = |at: usize| self.line.ends_at(text, at) || self.delimiter.length(text, at) > 0;
+        cells.clear();
+        loop {
+            let start = run(text, at, usize::MAX, is_space);
+            match self.closing_quote(start).filter(|&quote| ends_cell(quote + 1)) {
+                Some(quote) => {
+                    cells.push(start + 1..quote);
+                    at = quote + 1;
+                }
+                None => {
+                    at = start;
+                    while !ends_cell(at) {
+                        at = run(text, at + 1, usize::MAX, is_name);
+                    }
+                    cells.push(start..run_back(text, at, at - start, is_space));
+                }
+            }
+            if self.line.ends_at(text, at) {
+                cells.pop_if(|last| self.delimiter == Delimiter::Spaces && last.start == last.end);
+                return at;
+            }
+            at += self.delimiter.length(text, at);
+        }
+    }
+
+    /// The end of the quoted cell at `start`, in which a quote is doubled (RFC 4180).
+    fn closing_quote(&self, start: usize) -> Option<usize> {
+        let text = self.text;
+        let mut at = (byte_at(text, start) == b'"' && !self.line.is_nested).then_some(start + 1)?;
+        loop {
+            at += memchr::memchr2(b'"', WALL, &text[at..])?;
+            match text[at..] {
+                [b'"', b'"', ..] => at += 2,
+                _ => return (text[at] == b'"').then_some(at),
+            }
+        }
+    }
+
+    /// Where the header starts that has a heading at `cell`. What stands before that is a gutter.
+    fn header_start(&self, cell: usize) -> usize {
+        let (text, floor) = (self.text, self.line.start);
+        let first_delimiter = |from: usize| (from..cell).find(|&at| self.delimiter.length(text, at) > 0);
+        let from = match self.delimiter {
+            Delimiter::Byte(delimiter) => {
+                run_back(text, cell, cell - floor, |byte| byte == delimiter || in_heading(byte))
+            }
+            _ => run(text, floor, cell - floor, |byte| byte == b' '),
+        };
+        let Some(end) = first_delimiter(from) else {
+            return cell - usize::from(cell > floor && text[cell - 1] == b'"');
+        };
+        let word_end = run_back(text, end, end - from, |byte| byte == b' ');
+        let line_end = self.line.end(text, cell, MAX_HEADER).unwrap_or(cell);
+        let is_framed = ["|", BOX_BAR].iter().any(|bar| text[..line_end].ends_with(bar.as_bytes()));
+        match byte_before(text, word_end) {
+            b'"' if word_end > from => (from..word_end).find(|&at| text[at] == b'"').unwrap_or(from),
+            _ if is_framed && !matches!(self.delimiter, Delimiter::Byte(_)) => end,
+            byte if is_name(byte) && !byte.is_ascii_digit() => heading_start(text, word_end).max(from),
+            _ if matches!(self.delimiter, Delimiter::Byte(_)) => from,
+            _ => end,
+        }
+    }
+
+    /// Whether the line from `start` is only dashes and joints, like the one below a header.
+    fn is_rule(&self, start: usize) -> Option<usize> {
+        let mut at = start;
+        while let rest @ ([b'-' | b'+' | b'=' | b'|' | b':' | b' ', ..] | [0xE2, 0x94 | 0x95, _, ..]) =
+            &self.text[at..]
+        {
+            at += if rest[0].is_ascii() { 1 } else { 3 };
+        }
+        let has_dash = self.text[start..at].iter().any(|byte| matches!(byte, b'-' | b'=' | 0x80 | 0x90));
+        (at - start >= 3 && has_dash && self.line.ends_at(self.text, at)).then_some(at)
+    }
+
+    /// Whether these `cells`, which end at `end`, are headings and not a row of data, a sentence or a program.
+    fn is_header(&self, cells: &[Range<usize>], end: usize, has_rule: bool) -> bool {
+        let (text, line) = (self.text, &self.text[cells[0].start..end]);
+        let above = self.line_above();
+        match self.delimiter {
+            _ if has_rule => true,
+            Delimiter::PaddedBar | Delimiter::BoxBar => false,
+            Delimiter::Spaces => {
+                cells.len() > 1 && !line.iter().any(|&byte| byte.is_ascii_lowercase() || !in_heading(byte))
+            }
+            Delimiter::None => above.trim_ascii().is_empty(),
+            Delimiter::Byte(delimiter) => {
+                let count = |line: &[u8], byte: u8| line.iter().filter(|&&other| other == byte).count();
+                let is_heading = |cell: &Range<usize>| {
+                    cell.len() <= MAX_NAME
+                        && text[cell.clone()].iter().all(|&byte| in_heading(byte) && byte != b'"')
+                };
+                let is_word = |cell: &Range<usize>| byte_at(text, cell.start).is_ascii_alphabetic();
+                let is_spaced = line.windows(2).any(|pair| pair == [delimiter, b' ']);
+                let follows_row = count(above, delimiter) >= cells.len() - 1;
+                cells.len() > 1
+                    && cells.iter().all(is_heading)
+                    && count(line, b'(') == count(line, b')')
+                    && !(is_spaced
+                        && (!above.trim_ascii().is_empty() || byte_before(text, cells[0].start) == b' '))
+                    && !(cells[cells.len() - 1].is_empty() && (is_spaced || cells.len() < 4))
+                    && (!follows_row
+                        || cells.len() > 2
+                            && cells.iter().all(is_word)
+                            && above.iter().any(u8::is_ascii_digit))
+            }
+        }
+    }
+
+    fn line_above(&self) -> &[u8] {
+        let (text, start) = (self.text, self.line.start);
+        let end = match text[..start] {
+            [.., b'\n'] => start - 1,
+            [.., b'\\', b'n'] => start - 2,
+            _ => return b"",
+        };
+        &text[Line::holding(text, end, 256).map_or(end.saturating_sub(256), |line| line.start)..end]
+    }
+}
+
+fn opens_paragraph(text: &[u8], at: usize) -> bool {
+    let start = run_back(text, at, 256, |byte| is_name(byte) || matches!(byte, b' ' | b','));
+    byte_at(text, start) != b' '
+        && matches!(text[..start], [] | [.., WALL] | [.., b'\n', b'\n'] | [.., b'\n', b'\r', b'\n'])
+}
+
+fn in_heading(byte: u8) -> bool {
+    is_name(byte) || b" \"#$%&()*/?".contains(&byte) || !byte.is_ascii() && byte != WALL
+}
+
+/// The start of the heading, of up to three words, that ends at `end`.
+fn heading_start(text: &[u8], end: usize) -> usize {
+    let mut start = name_start(text, end);
+    for _ in 0..2 {
+        let Some(space) = start.checked_sub(1).filter(|&space| text[space] == b' ') else { break };
+        let word = name_start(text, space);
+        if word == space || !text[word..space].iter().all(u8::is_ascii_alphabetic) {
+            break;
+        }
+        start = word;
+    }
+    start
+}
+
+impl Records {
+    pub(super) fn line_columns<C: Columns>(&mut self, text: &[u8], name_end: usize, columns: &mut C) {
+        // One more word may follow, as in "Password Hash".
+        let has_word = matches!(text[name_end..], [b' ', b'A'..=b'Z', ..]) || holds(text, name_end, " hash");
+        let end =
+            if has_word { run(text, name_end + 1, 8, |byte| byte.is_ascii_alphabetic()) } else { name_end };
+        // A program or a sentence has a space after each comma, and so does a table only after a blank line.
+        if text[end..].starts_with(b", ") && !opens_paragraph(text, end) {
+            return;
+        }
+        if !matches!(
+            text[end..],
+            [b',' | b';' | b'\t' | b'|' | b'\r' | b'\n' | b'"' | b'\\', ..]
+                | [b' ', b' ' | b'|' | b'\n' | 0xE2, ..]
+        ) {
+            return;
+        }
+        let cell = heading_start(text, end)..end;
+        if text[end - 1] == b'-'
+            || matches!(byte_before(text, cell.start), b'(' | b'&' | b'=' | b'$' | b'{' | b'<')
+        {
+            return;
+        }
+        let Some(delimiter) = Delimiter::beside(text, &cell) else { return };
+        let line =
+            Line::holding(text, cell.start, MAX_HEADER.min(cell.start.saturating_sub(self.lines_to) + 256));
+        let Some(mut layout) = line.map(|line| Layout { text, line, delimiter }) else {
+            self.lines_to = run(text, end, MAX_HEADER, |byte| !matches!(byte, b'\n' | b'\\' | WALL));
+            return;
+        };
+        // A table in a string literal starts after the quote.
+        let stop = run(text, end, MAX_HEADER, |byte| !matches!(byte, b'\n' | b'\\' | b'"' | WALL));
+        if !layout.line.is_nested && byte_at(text, stop) == b'\\' && break_length(text, stop) > 0 {
+            let start = run_back(text, cell.start, cell.start - layout.line.start, |byte| byte != b'"');
+            layout.line = Line { start, is_nested: true };
+        }
+        if columns.rule(&text[cell.clone()]).is_some() {
+            self.read_table(&layout, cell.start, columns);
+        } else {
+            self.lines_to = self.lines_to.max(end);
+        }
+    }
+
+    fn read_table<C: Columns>(&mut self, layout: &Layout<'_>, heading: usize, columns: &mut C) {
+        let (text, mut cells) = (layout.text, Vec::new());
+        let start = layout.header_start(heading);
+        let gutter = Gutter(&text[layout.line.start..start]);
+        let mut end = layout.split(start, &mut cells);
+        self.lines_to = end;
+        let next_row = |end: usize| {
+            let line = Some(end + break_length(text, end)).filter(|&line| line > end)?;
+            Some((line, gutter.skip(text, line)))
+        };
+        let Some((second_line, (below, _))) = next_row(end).filter(|_| !cells.is_empty()) else { return };
+        let rule_end = layout.is_rule(below);
+        let is_cut_short = second_line == text.len();
+        if !is_cut_short && !layout.is_header(&cells, end, rule_end.is_some()) {
+            return;
+        }
+        let width = cells.len();
+        let rules: Vec<_> = cells
+            .iter()
+            .enumerate()
+            .filter_map(|(place, cell)| Some((place, columns.rule(&text[cell.clone()])?)))
+            .collect();
+        // Alone on its line, a name heads a column for sure only as psql prints it: indented, and with a rule.
+        let is_doubtful = width == 1 && !(rule_end.is_some() && byte_before(text, start) == b' ');
+        end = rule_end.unwrap_or(end);
+        let first_row = end + break_length(text, end);
+        let mut table = Table { header: layout.line.start..first_row, rows: Vec::new(), is_open: false };
+        while let Some((line, (row, has_gutter))) = next_row(end) {
+            table.rows.push(line);
+            table.is_open = line == text.len();
+            if let Some(rule_end) = layout.is_rule(row) {
+                end = rule_end;
+                continue;
+            }
+            let row_end = layout.split(row, &mut cells);
+            let is_footer =
+                [" row)", " rows)"].iter().any(|footer| text[row..row_end].ends_with(footer.as_bytes()));
+            let fits = match cells.len() {
+                _ if is_footer || row == row_end => false,
+                count if count == width => true,
+                count => {
+                    count > 1
+                        && 2 * count > width
+                        && (rule_end.is_some() || table.rows.len() > 1 || count > width)
+                }
+            };
+            if !fits || !has_gutter && !gutter.0.trim_ascii().is_empty() && gutter.0.is_ascii() {
+                // A quoted cell may go on in the next piece of a stream.
+                table.is_open |= byte_at(text, cells.last().map_or(row, |last| last.start)) == b'"';
+                break;
+            }
+            for &(place, rule) in rules.iter().take_while(|(place, _)| *place < cells.len()) {
+                // A delimiter too many may be in this cell or in an earlier one.
+                let last = place + cells.len().saturating_sub(width);
+                let is_quoted = |cell: &Range<usize>| byte_before(text, cell.start) == b'"';
+                let last = if is_quoted(&cells[place]) || is_quoted(&cells[last]) { place } else { last };
+                let range = cells[place].start..cells[last].end;
+                columns.cell(rule, Cell { range, is_member: false, is_doubtful });
+            }
+            end = row_end;
+        }
+        self.lines_to = end;
+        self.table = Some(table);
+    }
+}

@@ -174,8 +174,7 @@ fn every_format_exports_the_same_events() {
     stdout(&home, &["export", "--all", "--output", "calls.CSV"]);
     let mut table = csv::Reader::from_path(home.path("calls.CSV")).unwrap();
     assert!(table.headers().unwrap().iter().eq(all[0].as_object().unwrap().keys()));
-    let payloads: Vec<_> =
-        table.records().map(|row| row.unwrap().iter().next_back().unwrap().to_owned()).collect();
+    let payloads: Vec<_> = table.records().map(|row| row.unwrap()[22].to_owned()).collect();
     assert!(payloads.iter().eq(all.iter().map(|event| event["payload"].as_str().unwrap_or_default())));
 }
 

@@ -41,6 +41,8 @@ pub struct Engine {
     meter: Meter,
     turns: Turns,
     started: Now,
+    /// How many connections have been admitted.
+    admitted: u64,
     /// When some principal's time may be up, or its wait for a paid call.
     quota_check: Option<Duration>,
     is_locked: bool,
@@ -49,6 +51,7 @@ pub struct Engine {
 
 /// What is kept for one principal.
 struct Account {
+    name: Option<Arc<str>>,
     /// Empty once it is revoked.
     servers: BTreeMap<Arc<str>, Arc<Rules>>,
     quota: QuotaState,
@@ -77,6 +80,7 @@ impl Engine {
             meter: Meter::default(),
             turns: Turns::default(),
             started: now,
+            admitted: 0,
             quota_check: None,
             is_locked: false,
             phase: Phase::Running,
@@ -90,11 +94,13 @@ impl Engine {
         self.enforce_quotas();
         let admitted = self.find_server(&arrival).and_then(|found| self.make_room().map(|()| found));
         let Arrival { principal, device, fingerprint, path, .. } = arrival;
+        let guest = self.accounts.get(&principal).and_then(|account| account.name.clone());
         let (server, rules) = match admitted {
             Ok(found) => found,
             Err(reason) => {
                 if matches!(self.phase, Phase::Running) {
-                    self.record(RecordKind::Refused { fingerprint, path, reason: reason.clone() });
+                    let kind = RecordKind::Refused { fingerprint, path, reason: reason.clone() };
+                    self.outbox.record(Record { guest, ..Record::new(now.wall, kind) });
                 }
                 self.exit_if_done();
                 return Err(reason);
@@ -102,10 +108,11 @@ impl Engine {
         };
         let bound = self.accounts.get_mut(&principal).and_then(|account| account.devices.bind(device));
         self.outbox.actions.extend(bound.map(|device| Action::Save(Save::Device(principal.clone(), device))));
-        let id = ConnectionId(self.outbox.totals.connections + 1);
+        self.admitted += 1;
+        let id = ConnectionId(self.admitted);
         self.outbox.actions.push_back(Action::Open { connection: id, server: server.clone() });
         let meter = self.settings.max_memory.map(|_| self.meter.split());
-        let address = Address { connection: id, server, is_client_open: true, meter };
+        let address = Address { connection: id, guest, server, is_client_open: true, meter };
         self.count_client(&principal, 1);
         self.connections.insert(id, Connection::new(principal, rules, address, &self.settings));
         self.with_connection(id, |connection, shared| {
@@ -219,7 +226,7 @@ impl Engine {
         }
     }
 
-    fn grant(&mut self, principal: Principal, Grant { servers, quota, usage, devices }: Grant) {
+    fn grant(&mut self, principal: Principal, Grant { name, servers, quota, usage, devices }: Grant) {
         for pins in servers.values().filter_map(|rules| rules.pins.as_ref()) {
             if !self.pins.iter().any(|state| Arc::ptr_eq(&state.source, pins)) {
                 self.pins.push(PinState::new(pins.clone()));
@@ -229,13 +236,13 @@ impl Engine {
         let account = self.accounts.entry(principal.clone()).or_insert_with(|| {
             let quota = QuotaState::new(principal.clone(), quota, usage, now);
             let (servers, devices, clients, access) = Default::default();
-            Account { servers, quota, devices, clients, access }
+            Account { name: None, servers, quota, devices, clients, access }
         });
         // A binding that is on its way to the disk may be missing from the new grant.
         account.devices.bound.extend(devices.bound);
         account.devices.most = devices.most;
         account.quota.replace(quota, now);
-        account.servers = servers.clone();
+        (account.name, account.servers) = (name, servers.clone());
         // A tighter quota must hold before any held call is let go.
         self.enforce_quota(&principal);
         for id in self.connections_of(Some(&principal)) {
@@ -384,8 +391,7 @@ impl Engine {
             && self.connections.is_empty()
         {
             let reason = reason.clone();
-            self.outbox.totals.duration = self.outbox.now.since(self.started);
-            self.record(RecordKind::Ended(reason.clone(), self.outbox.totals));
+            self.record(RecordKind::Ended(reason.clone(), self.outbox.now.since(self.started)));
             self.outbox.actions.push_back(Action::Exit(reason.clone()));
             self.phase = Phase::Exited(reason);
         }

@@ -11,7 +11,7 @@ use crate::action::{Action, Label, Outgoing};
 use crate::memory::Meter;
 use crate::reason::CloseReason;
 use crate::record::{
-    CallId, ConnectionId, Message, MessageKind, Outcome, Record, RecordKind, Severity, Totals, Verdict,
+    CallId, ConnectionId, Message, MessageKind, Outcome, Record, RecordKind, Severity, Verdict,
 };
 use crate::refusal::Refusal;
 use crate::time::Now;
@@ -22,7 +22,6 @@ use crate::wire::{Id, Side};
 pub(crate) struct Outbox {
     pub now: Now,
     pub actions: VecDeque<Action>,
-    pub totals: Totals,
     /// What the ids of our own requests start with. It is random, and neither side may use it.
     own_prefix: String,
     serial: u64,
@@ -31,11 +30,10 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub fn new(seed: u128, now: Now) -> Self {
         let own_prefix = format!("mcpwire-{seed:032x}-");
-        Self { now, actions: VecDeque::new(), totals: Totals::default(), own_prefix, serial: 0 }
+        Self { now, actions: VecDeque::new(), own_prefix, serial: 0 }
     }
 
     pub fn record(&mut self, record: Record) {
-        self.totals.add(&record.kind);
         self.actions.push_back(Action::Record(record));
     }
 }
@@ -43,6 +41,7 @@ impl Outbox {
 /// What a connection's actions are addressed by.
 pub(crate) struct Address {
     pub connection: ConnectionId,
+    pub guest: Option<Arc<str>>,
     pub server: Arc<str>,
     pub is_client_open: bool,
     /// Set if there is a memory budget.
@@ -171,7 +170,8 @@ impl Output<'_> {
 
     pub fn record(&mut self, kind: RecordKind) {
         let (connection, server) = (Some(self.address.connection), Some(self.address.server.clone()));
-        self.outbox.record(Record { at: self.outbox.now.wall, connection, server, kind });
+        let guest = self.address.guest.clone();
+        self.outbox.record(Record { at: self.outbox.now.wall, connection, guest, server, kind });
     }
 
     pub fn warn(&mut self, text: String) {

@@ -30,6 +30,8 @@ pub struct Record {
     pub at: Duration,
     /// The connection that it concerns, if one.
     pub connection: Option<ConnectionId>,
+    /// The [name](crate::rules::Grant::name) of that connection's principal, or of the one that was refused.
+    pub guest: Option<Arc<str>>,
     /// The name of that connection's server.
     pub server: Option<Arc<str>>,
     /// What happened.
@@ -39,7 +41,7 @@ pub struct Record {
 impl Record {
     /// A record that concerns no one connection.
     pub fn new(at: Duration, kind: RecordKind) -> Self {
-        Self { at, connection: None, server: None, kind }
+        Self { at, connection: None, guest: None, server: None, kind }
     }
 }
 
@@ -83,8 +85,8 @@ pub enum RecordKind {
     },
     /// Something that the operator should know. It may hold several lines.
     Notice(Severity, String),
-    /// Everything has ended. This is the last record.
-    Ended(ExitReason, Totals),
+    /// Everything has ended, after running for this long. This is the last record.
+    Ended(ExitReason, Duration),
 }
 
 /// A process's output stream.
@@ -247,46 +249,6 @@ impl Cause {
             Self::Unlisted => "unlisted",
             Self::Cancelled => "cancelled",
             Self::Ended => "ended",
-        }
-    }
-}
-
-/// Counts over a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
-    /// How long it ran.
-    pub duration: Duration,
-    /// Tool calls forwarded, which is what the budget counts.
-    pub calls: u64,
-    /// Clients' requests that were refused.
-    pub blocked: u64,
-    /// Secrets replaced.
-    pub redactions: u64,
-    /// Connections admitted.
-    pub connections: u64,
-}
-
-impl Totals {
-    /// Counts one record. Whoever shows totals counts with this, so that all of them agree.
-    pub fn add(&mut self, record: &RecordKind) {
-        match record {
-            RecordKind::Opened { .. } => self.connections += 1,
-            RecordKind::Message(message) => {
-                self.calls += u64::from(message.counted);
-                match &message.verdict {
-                    Verdict::Redacted(findings) => {
-                        self.redactions += findings.values().copied().map(u64::from).sum::<u64>();
-                    }
-                    Verdict::Blocked { cause, .. }
-                        if *cause != Cause::Cancelled && message.from == Side::Client =>
-                    {
-                        self.blocked +=
-                            u64::from(matches!(message.kind, MessageKind::Request | MessageKind::Unreadable));
-                    }
-                    _ => {}
-                }
-            }
-            _ => {}
         }
     }
 }

@@ -30,6 +30,7 @@ impl Entry {
     pub(super) fn event(&self, payload_limit: Option<usize>) -> Option<Event<'_>> {
         let mut event = Event::new(micros(self.record.at), Kind::Notice);
         event.guest = self.record.connection.map(|guest| guest.0.cast_signed());
+        (event.guest_name, event.server) = (self.record.guest.as_deref(), self.record.server.as_deref());
         event.masked = self.masked;
         let (kind, detail): (_, Cow<'_, str>) = match &self.record.kind {
             RecordKind::RoundTrip(_) => return None,

@@ -15,6 +15,9 @@ pub struct Event<'a> {
     pub at: i64,
     pub kind: Kind,
     pub guest: Option<i64>,
+    /// The name on the guest's invitation.
+    pub guest_name: Option<&'a str>,
+    pub server: Option<&'a str>,
     pub fingerprint: Option<&'a str>,
     pub direction: Option<Direction>,
     pub message_id: Option<&'a str>,

@@ -8,6 +8,7 @@ use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::SessionRow;
 use super::event::{Direction, Event, Kind, Outcome, Verdict, grouped};
 use crate::text::visible;
 
@@ -34,7 +35,9 @@ pub enum Clock {
 /// Writes events as lines.
 pub struct Lines {
     /// Whether to say which guest an event concerns.
-    pub names_guests: bool,
+    names_guests: bool,
+    /// A server of this name goes without saying.
+    session_name: String,
     clock: Clock,
     coloured: bool,
     /// The last second that was written, and its text.
@@ -49,7 +52,13 @@ struct Line<'a> {
 
 impl Lines {
     pub fn new(clock: Clock, coloured: bool) -> Self {
-        Self { names_guests: false, clock, coloured, second: None }
+        Self { names_guests: false, session_name: String::new(), clock, coloured, second: None }
+    }
+
+    /// Says whose events come next.
+    pub fn set_session(&mut self, session: &SessionRow) {
+        self.names_guests = session.is_share();
+        self.session_name.clone_from(&session.name);
     }
 
     /// Appends the line for `event`, and its payload if it has one. `label` must be safe to show.
@@ -63,6 +72,12 @@ impl Lines {
         }
         if let Some(guest) = event.guest.filter(|_| self.names_guests) {
             line.word(MAGENTA, format_args!("guest {guest}"));
+        }
+        if let Some(name) = event.guest_name {
+            line.word(MAGENTA, format_args!("({})", visible(name)));
+        }
+        if let Some(server) = event.server.filter(|&name| self.names_guests && name != self.session_name) {
+            line.word(FAINT, format_args!("[{}]", visible(server)));
         }
         match event.kind.is_message() {
             true => line.message(event),

@@ -26,6 +26,8 @@ pub struct Masker {
     tickets: Tickets,
     /// Servers that are part way through printing a private key, and whether their last line was all base64.
     printing_key: HashMap<Option<ConnectionId>, bool>,
+    /// Servers' names, each with its masked form. A name may be made from a command line.
+    servers: HashMap<Arc<str>, Arc<str>>,
     /// Secrets masked in the current record.
     count: u32,
 }
@@ -59,7 +61,7 @@ impl Masker {
         // credential.
         let rules = rules.map(|rules| Rules { skip: vec!["email".into(), "phone".into()], ..rules });
         let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
-        Self { redactor, tickets, printing_key: HashMap::new(), count: 0 }
+        Self { redactor, tickets, printing_key: HashMap::new(), servers: HashMap::new(), count: 0 }
     }
 
     /// The command as one would type it.
@@ -74,6 +76,7 @@ impl Masker {
     }
 
     pub fn entry(&mut self, mut record: Record) -> Entry {
+        record.server = record.server.map(|name| self.server(name));
         self.count = 0;
         let (mut preview, mut error) = (None, None);
         match &mut record.kind {
@@ -104,6 +107,14 @@ impl Masker {
         if let Some(masked) = self.text(text.as_bytes()) {
             *text = String::from_utf8_lossy(&masked).into_owned();
         }
+    }
+
+    fn server(&mut self, name: Arc<str>) -> Arc<str> {
+        if let Some(masked) = self.servers.get(&name) {
+            return masked.clone();
+        }
+        let masked = self.name(&name).map_or_else(|| name.clone(), Arc::from);
+        self.servers.entry(name).or_insert(masked).clone()
     }
 
     fn message(&mut self, message: &mut Message) {

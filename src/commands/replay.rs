@@ -133,7 +133,7 @@ impl Replayer<'_> {
         let Some(lines) = &mut self.lines else {
             return Exporter::new(Format::Jsonl, &mut *self.output).push(found);
         };
-        lines.names_guests = found.session.is_share();
+        lines.set_session(found.session);
         self.text.clear();
         lines.write(
             &mut self.text,

@@ -92,7 +92,7 @@ fn print(output: &mut impl Write, archive: &Archive, filter: &Filter, verbose: b
     let mut text = String::new();
     archive.read(filter, |mut found| {
         let payload = found.event.payload.take_if(|_| !verbose);
-        lines.names_guests = found.session.is_share();
+        lines.set_session(found.session);
         text.clear();
         lines.write(&mut text, &found.session.label(), &found.event);
         output.write_all(text.as_bytes())?;

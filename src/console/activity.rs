@@ -119,8 +119,8 @@ impl Activity {
                 }
                 return;
             }
-            RecordKind::Ended(ending, totals) => {
-                self.ending = Some((ending.clone(), totals.duration));
+            RecordKind::Ended(ending, duration) => {
+                self.ending = Some((ending.clone(), *duration));
                 return;
             }
             RecordKind::Opened { fingerprint, path } => {

@@ -17,6 +17,8 @@ pub struct Principal(pub Arc<str>);
 /// What one principal may do.
 #[derive(Clone, Debug, Default)]
 pub struct Grant {
+    /// What the record calls it, such as the name on an invitation. It holds for connections made from now on.
+    pub name: Option<Arc<str>>,
     /// The servers that it may reach, by name, each with its rules.
     pub servers: BTreeMap<Arc<str>, Arc<Rules>>,
     /// Its limits, over all of its connections.

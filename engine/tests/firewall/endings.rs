@@ -31,8 +31,9 @@ fn expiry_answers_what_is_in_flight_and_waits_for_the_servers() {
     engine.nothing(Client);
     assert_eq!(engine.exit, None);
     engine.server_ends("server exited with status 0");
-    assert!(
-        matches!(engine.records.last(), Some(RecordKind::Ended(ExitReason::Expired, totals)) if totals.calls == 1)
+    assert_eq!(
+        engine.records.last(),
+        Some(&RecordKind::Ended(ExitReason::Expired, Duration::from_secs(3600)))
     );
     assert_eq!(engine.exit, Some(ExitReason::Expired));
 }

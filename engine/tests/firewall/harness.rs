@@ -1,6 +1,7 @@
 //! An engine with a virtual clock, and a pile for each kind of action.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -34,6 +35,8 @@ pub struct Harness {
     pub is_disk_full: bool,
     /// Without their payloads, which would count against a memory budget.
     pub records: Vec<RecordKind>,
+    /// The guest that each of those records names.
+    pub guests: Vec<Option<Arc<str>>>,
     pub exit: Option<ExitReason>,
 }
 
@@ -57,6 +60,7 @@ impl Harness {
             saved,
             is_disk_full,
             records,
+            guests: Vec::new(),
             exit,
         }
     }
@@ -116,6 +120,7 @@ impl Harness {
                     if let RecordKind::Message(message) = &mut record.kind {
                         message.payload = Bytes::new();
                     }
+                    self.guests.push(record.guest);
                     self.records.push(record.kind);
                 }
                 Action::Exit(reason) => self.exit = Some(reason),

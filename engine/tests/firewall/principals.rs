@@ -194,3 +194,13 @@ fn a_role_opens_nothing_that_its_server_closes() {
         json!({ "uri": "memo://a" }),
     ));
 }
+
+#[test]
+fn a_grants_name_is_in_every_record_of_its_connections_and_of_a_refusal() {
+    let grant = Grant { name: Some("Ada".into()), ..Grant::new("server", Rules::default()) };
+    let mut engine = Harness::granting(Settings::share(), grant);
+    engine.exchange(call(1, "a"), json!({}));
+    engine.event(Event::Lock(true));
+    engine.arrive();
+    assert_eq!(engine.guests, vec![Some("Ada".into()); 4]);
+}

@@ -44,7 +44,7 @@ pub struct Filter {
     pub errors: bool,
     pub blocked: bool,
     pub text: Option<Search>,
-    /// Whether to load payloads, and the call ids that are stored behind them.
+    /// Whether to load payloads.
     pub payloads: bool,
 }
 
@@ -150,10 +150,10 @@ impl Archive {
     ) -> anyhow::Result<()> {
         let (conditions, values) = self.explain(self.conditions(filter))?;
         let payload = if filter.payloads { "payload" } else { "NULL" };
-        let reads_calls = filter.payloads && self.explain(schema::has_call_ids(&self.connection))?;
-        let call = if reads_calls { "call" } else { "NULL" };
+        let added =
+            schema::added_columns("entries", &self.explain(schema::missing_columns(&self.connection))?);
         let query = format!(
-            "SELECT {EVENT_COLUMNS}, {payload}, {call}, id, session FROM entries WHERE {conditions} ORDER BY id"
+            "SELECT {EVENT_COLUMNS}, {payload}, {added}, id, session FROM entries WHERE {conditions} ORDER BY id"
         );
         let mut statement = self.explain(self.connection.prepare(&query))?;
         let mut rows = self.explain(statement.query(&*values))?;
@@ -268,7 +268,9 @@ fn event<'a>(row: &'a Row<'_>) -> rusqlite::Result<(Event<'a>, i64, i64)> {
         preview: text(20)?,
         payload: text(21)?.map(Into::into),
         call: row.get(22)?,
+        guest_name: text(23)?,
+        server: text(24)?,
         counted: false,
     };
-    Ok((event, row.get(23)?, row.get(24)?))
+    Ok((event, row.get(25)?, row.get(26)?))
 }

@@ -16,6 +16,14 @@ pub const EVENT_COLUMNS: &str = "at, kind, guest, fingerprint, direction, messag
 pub const SESSION_COLUMNS: &str = "id, mode, name, command, settings, version, pid, started_at, last_at, ending, \
     ending_detail, guests, messages, calls, errors, blocked, redactions, lost";
 
+/// A table, a column's name and its type.
+pub type Column = (&'static str, &'static str, &'static str);
+
+/// The columns that came after 0.1.0. It names the columns that it uses, so it can go on using a file that has these,
+/// and the version stays. They are null in its rows.
+const ADDED_COLUMNS: [Column; 3] =
+    [("entries", "call", "INTEGER"), ("entries", "guest_name", "TEXT"), ("entries", "server", "TEXT")];
+
 /// Why the database cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
@@ -66,12 +74,27 @@ pub fn is_created(connection: &Connection) -> Result<bool, AuditError> {
     Err(error)
 }
 
-/// Whether `entries` has its `call` column, which a file made by 0.1.0 lacks until we first write to it.
-pub fn has_call_ids(connection: &Connection) -> rusqlite::Result<bool> {
-    connection.prepare_cached("SELECT 1 FROM pragma_table_info('entries') WHERE name = 'call'")?.exists([])
+/// The [`ADDED_COLUMNS`] that the file lacks, since nothing newer than their release has written to it.
+pub fn missing_columns(connection: &Connection) -> rusqlite::Result<Vec<Column>> {
+    let mut missing = Vec::new();
+    for column @ (table, name, _) in ADDED_COLUMNS {
+        if !connection.column_exists(None::<&str>, table, name)? {
+            missing.push(column);
+        }
+    }
+    Ok(missing)
 }
 
-/// Creates the tables, or the column that they lack, unless another process gets there first.
+/// The added columns of `table` as part of a query, with `NULL` for those that are `missing`.
+pub fn added_columns(table: &str, missing: &[Column]) -> String {
+    let of_table = ADDED_COLUMNS.iter().filter(|column| column.0 == table);
+    of_table
+        .map(|column| if missing.contains(column) { "NULL" } else { column.1 })
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// Creates the tables, or the columns that they lack, unless another process gets there first.
 pub fn create(connection: &mut Connection) -> Result<(), AuditError> {
     // These hold only if they come before the first write. Large pages suit large payloads.
     connection.execute_batch(
@@ -82,9 +105,10 @@ pub fn create(connection: &mut Connection) -> Result<(), AuditError> {
         transaction.execute_batch(include_str!("schema.sql"))?;
         transaction.pragma_update(None, "application_id", APPLICATION)?;
         transaction.pragma_update(None, "user_version", VERSION)?;
-    } else if !has_call_ids(&transaction)? {
-        // 0.1.0 names the columns that it uses, so it can go on using the file, and the version stays.
-        transaction.execute_batch("ALTER TABLE entries ADD COLUMN call INTEGER")?;
     }
+    for (table, name, kind) in missing_columns(&transaction)? {
+        transaction.execute_batch(&format!("ALTER TABLE {table} ADD COLUMN {name} {kind}"))?;
+    }
+    transaction.execute_batch(include_str!("events.sql"))?;
     Ok(transaction.commit()?)
 }

@@ -1,3 +1,5 @@
+-- The tables as 0.1.0 made them. `ADDED_COLUMNS` in schema.rs has the columns that follow these.
+
 CREATE TABLE sessions (
     number        INTEGER PRIMARY KEY AUTOINCREMENT,
     id            TEXT NOT NULL UNIQUE,
@@ -47,21 +49,7 @@ CREATE TABLE entries (
     truncated      INTEGER NOT NULL,
     detail         TEXT,
     preview        TEXT,
-    payload        TEXT,
-    call           INTEGER           -- null in rows that 0.1.0 wrote
+    payload        TEXT
 );
 
 CREATE INDEX entries_by_session ON entries (session);
-
--- The messages, under the names that mcp-wiretap's queries use.
-CREATE VIEW events AS
-SELECT entries.id,
-       sessions.id AS session_id,
-       strftime('%Y-%m-%dT%H:%M:%S', at / 1000000, 'unixepoch') || printf('.%06dZ', at % 1000000) AS timestamp,
-       direction, kind, guest, message_id, method, tool_name,
-       latency_us / 1000.0 AS latency_ms,
-       size, verdict, rule, outcome,
-       coalesce(outcome <> 'ok', 0) AS is_error,
-       error_code, entries.redactions, redacted_kinds, masked, truncated, detail, preview, payload
-FROM entries JOIN sessions ON sessions.number = entries.session
-WHERE direction IS NOT NULL;

@@ -89,7 +89,7 @@ fn open(path: &Path) -> Result<Connection, AuditError> {
     connection.execute_batch("PRAGMA cache_size = -512")?;
     // Otherwise moving rows between pages leaves copies behind, which `prune` would never reach.
     connection.execute_batch("PRAGMA secure_delete = FAST")?;
-    if !schema::is_created(&connection)? || !schema::has_call_ids(&connection)? {
+    if !schema::is_created(&connection)? || !schema::missing_columns(&connection)?.is_empty() {
         schema::create(&mut connection)?;
     }
     // Again, since another process may have deleted the companion files before this connection opened them.
@@ -116,8 +116,9 @@ fn insert<'a>(
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let number = store_session(&transaction, session)?;
     let mut insert = transaction.prepare_cached(&format!(
-        "INSERT INTO entries (session, {EVENT_COLUMNS}, payload, call) VALUES (?{})",
-        ", ?".repeat(23)
+        "INSERT INTO entries (session, {EVENT_COLUMNS}, payload, {}) VALUES (?{})",
+        schema::added_columns("entries", &[]),
+        ", ?".repeat(25)
     ))?;
     for event in events {
         insert.execute(params![
@@ -145,6 +146,8 @@ fn insert<'a>(
             event.preview,
             event.payload,
             event.call,
+            event.guest_name,
+            event.server,
         ])?;
     }
     drop(insert);

@@ -53,6 +53,8 @@ struct Row<'a> {
     detail: Option<Cow<'a, str>>,
     preview: Option<Cow<'a, str>>,
     payload: Option<Cow<'a, str>>,
+    guest_name: Option<Cow<'a, str>>,
+    server: Option<Cow<'a, str>>,
 }
 
 impl<W: Write> Exporter<W> {
@@ -114,6 +116,8 @@ impl<'a> Row<'a> {
             detail: event.detail.as_deref().map(text),
             preview: event.preview.map(text),
             payload: event.payload.as_deref().map(text),
+            guest_name: event.guest_name.map(text),
+            server: event.server.map(text),
         }
     }
 }

@@ -22,8 +22,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn new(flags: &RecordFlags, mode: Mode, printer: Printer) -> Self {
         let coloured = wants_colour(&std::io::stderr());
-        let mut lines = Lines::new(Clock::TimeOfDay, coloured);
-        lines.names_guests = mode == Mode::Share;
+        let lines = Lines::new(Clock::TimeOfDay, coloured);
         let payload_limit = flags.verbose.then_some(usize::MAX);
         Self { printer, lines, mode, quiet: flags.quiet, payload_limit, text: String::new() }
     }
@@ -50,7 +49,8 @@ impl Sink for Terminal {
         true
     }
 
-    fn write(&mut self, Batch { entries, .. }: &Batch<'_>) -> Result<(), String> {
+    fn write(&mut self, Batch { session, entries, .. }: &Batch<'_>) -> Result<(), String> {
+        self.lines.set_session(session);
         for (index, entry) in entries.iter().enumerate() {
             if let Some(event) = entry.event(self.payload_limit).filter(|event| self.shows(event)) {
                 self.lines.write(&mut self.text, "", &event);

@@ -50,7 +50,7 @@ impl Sink for TextLog {
         });
         // Several servers may share the file, so each line has the name of its own.
         let (label, mut text) = (format!("[{}]", visible(&session.name)), String::new());
-        self.lines.names_guests = session.is_share();
+        self.lines.set_session(session);
         for event in opening.into_iter().chain(entries.iter().filter_map(|entry| entry.event(None))) {
             self.lines.write(&mut text, &label, &event);
         }

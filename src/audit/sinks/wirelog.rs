@@ -209,7 +209,14 @@ impl Wirelog {
                 let ends = fingerprint.get(..4).zip(fingerprint.get(fingerprint.len().saturating_sub(3)..));
                 let fingerprint = ends.map(|(start, end)| format!("#{start}...{end}")).unwrap_or_default();
                 self.fingerprints.push((event.guest, fingerprint.clone()));
-                ("peer", json!({"event": "connected", "fingerprint": fingerprint, "detail": path}))
+                let more = json!({
+                    "event": "connected",
+                    "fingerprint": fingerprint,
+                    "name": event.guest_name,
+                    "server": event.server,
+                    "detail": path,
+                });
+                ("peer", more)
             }
             RecordKind::Closed(reason) => {
                 let known = self.fingerprints.iter().position(|(guest, _)| *guest == event.guest);
@@ -221,11 +228,11 @@ impl Wirelog {
                     json!({"event": "disconnected", "fingerprint": fingerprint, "detail": reason.to_string()}),
                 )
             }
-            RecordKind::Ended(ending, totals) => (
+            RecordKind::Ended(ending, duration) => (
                 "end",
                 json!({
                     "reason": ending.name(),
-                    "durationMs": totals.duration.as_millis(),
+                    "durationMs": duration.as_millis(),
                     "calls": session.calls,
                     "blocked": session.blocked,
                     "redactions": session.redactions,

@@ -102,6 +102,7 @@ impl<'a, W: Write> Page<'a, W> {
             (event.redactions, &event.redacted_kinds, event.masked, u8::from(is_cut)),
             (event.fingerprint, &event.detail, event.preview, payload),
             (self.call_ids.of(event), u8::from(event.cancels())),
+            (event.guest_name, event.server),
         );
         write_in_page(self.output, &stored)
     }

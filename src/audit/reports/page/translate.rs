@@ -62,6 +62,8 @@ impl<'a> Translator<'a> {
         let label = line.label.as_deref();
         let mut event = Event {
             guest: line.guest.or(only_guest),
+            guest_name: line.name.as_deref(),
+            server: line.server.as_deref(),
             message_id: line.id.as_deref(),
             method: line.method.as_deref().or(line.tool.as_ref().map(|_| "tools/call")),
             // A block names the method as its tool where there is no tool.

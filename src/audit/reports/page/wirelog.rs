@@ -48,6 +48,9 @@ pub struct Line {
     pub at: i64,
     pub of: Type,
     pub guest: Option<i64>,
+    /// The names of a guest that connects, and of its server.
+    pub name: Option<String>,
+    pub server: Option<String>,
     /// Absent from the wirelogs of MCPWire and of mcpwire 0.1.0.
     pub call: Option<i64>,
     /// As JSON.
@@ -172,6 +175,8 @@ fn line(object: Value<'_>, previous_at: i64) -> Option<Line> {
         at: get("ts").and_then(micros).unwrap_or(previous_at),
         of,
         guest: number("guest"),
+        name: text("name"),
+        server: text("server"),
         call: number("call").filter(|call| *call >= 0),
         id: get("id").map(|id| String::from_utf8_lossy(id.raw()).into_owned()),
         method: text("method"),

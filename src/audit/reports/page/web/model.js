@@ -6,7 +6,7 @@ import { HEADER } from "./text.js";
 /** @typedef {number | null} Count */
 /**
  * An event as the page holds it.
- * @typedef {[[number, string, Count, number], [Text, Text, Text, Text, Text], [Text, Count, Count, Count, Count], [number, Text, number, number], [Text, Text, Text, Text], [Count, number]]} Stored
+ * @typedef {[[number, string, Count, number], [Text, Text, Text, Text, Text], [Text, Count, Count, Count, Count], [number, Text, number, number], [Text, Text, Text, Text], [Count, number], [Text, Text]]} Stored
  */
 /** @typedef {ReturnType<typeof unpack>} RecordedEvent */
 /**
@@ -42,7 +42,7 @@ import { HEADER } from "./text.js";
  * @property {number} start
  * @property {number} end
  * @property {Row[]} rows in order of their start
- * @property {Map<number, string>} guests with their fingerprints
+ * @property {Map<number, string>} guests with their names, servers and fingerprints
  */
 
 /** @type {Record<string, string>} */
@@ -68,8 +68,9 @@ export function load() {
   }
   /** @type {Map<number, string>} */
   const guests = new Map();
-  for (const { guest, fingerprint } of events) {
-    if (guest !== null && (fingerprint || !guests.has(guest))) guests.set(guest, fingerprint ?? "");
+  for (const { guest, guestName, server, fingerprint } of events) {
+    if (guest === null || guests.has(guest)) continue;
+    guests.set(guest, [guestName, server !== session.name && server, fingerprint].filter(Boolean).join(" "));
   }
   const rows = toRows(events).sort((one, other) => one.start - other.start);
   const end = events.reduce((latest, event) => Math.max(latest, event.at), start + 1);
@@ -86,6 +87,7 @@ function unpack(stored, start) {
   const [redactions, kinds, masked, cut] = stored[3];
   const [fingerprint, detail, preview, payload] = stored[4];
   const [call, cancels] = stored[5];
+  const [guestName, server] = stored[6];
   // biome-ignore format: it mirrors the tuple
   return {
     at: start + offset, kind, guest, toClient,
@@ -94,6 +96,7 @@ function unpack(stored, start) {
     redactions, kinds, masked, cut,
     fingerprint, detail, preview, payload,
     call, cancels,
+    guestName, server,
   };
 }
 

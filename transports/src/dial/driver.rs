@@ -13,7 +13,8 @@ use smol::stream::StreamExt;
 use smol::{Task, Timer};
 
 use super::hole_punch::Local;
-use super::race::{Action, Failure, Race, Route, Settings};
+use super::race::{Action, Race, Settings};
+use super::route::{Failure, Route};
 use super::{Progress, Shared};
 use crate::ip::{Scope, interfaces};
 use crate::nat::SocketId;

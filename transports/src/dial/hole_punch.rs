@@ -13,10 +13,10 @@ use mainline::MutableItem;
 
 use super::requester::{Ports, Requester};
 use crate::discovery::record::Record;
-use crate::discovery::rendezvous::{Keys, MAX_GUEST_ADDRESSES, MAX_NODES, PunchRequest};
+use crate::discovery::rendezvous::{GuestId, Keys, MAX_GUEST_ADDRESSES, MAX_NODES, PunchRequest};
 use crate::ip::Scope;
 use crate::link::Side;
-use crate::nat::probe::{GuestId, Prober, SEARCH_PROBES, Search};
+use crate::nat::probe::{Prober, SEARCH_PROBES, Search};
 use crate::nat::{HOP_LIMITS, Plan, SocketId, Transmit};
 use crate::{Nat, random};
 

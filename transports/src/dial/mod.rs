@@ -5,6 +5,7 @@ pub(crate) mod hole_punch;
 mod progress;
 pub(crate) mod race;
 mod requester;
+pub(crate) mod route;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::net::SocketAddr;
@@ -24,7 +25,7 @@ use crate::{CloseReason, DialConfig, Session, Ticket, Transport, session};
 pub(crate) use driver::{Goal, Racing};
 pub use progress::Progress;
 pub(crate) use progress::{Lookup, Punch};
-use race::Route;
+use route::Route;
 
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(5);
 

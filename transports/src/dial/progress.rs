@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 
-use super::race::{Failure, Route};
+use super::route::{Failure, Route};
 use crate::CloseReason;
 use crate::discovery::record::Record;
 use crate::link::VERSION;

@@ -17,6 +17,7 @@ use mainline::MutableItem;
 
 use super::hole_punch::{HolePunch, Local, Outcome};
 use super::progress::{Lookup, Progress, Punch};
+use super::route::{Failure, Route};
 use crate::discovery::record::Record;
 use crate::ip::Scope;
 use crate::nat::{SocketId, Transmit};
@@ -39,27 +40,6 @@ const RESEARCH_SPACING: Duration = Duration::from_secs(5);
 const SEARCHES_TO_BELIEVE_OBSTACLE: usize = 2;
 /// The second of those searches waits this long, for a share that is restarting at this very moment.
 const RESTART_GRACE: Duration = Duration::from_secs(1);
-
-/// One way to try.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Route {
-    Direct(SocketAddr),
-    /// From the socket that the host's probe reached.
-    Punched(SocketId, SocketAddr),
-    /// With a scope if the name came from the record: its addresses must then fit that.
-    Relay(String, Option<Scope>),
-    Memory,
-}
-
-/// Why an attempt brought no session.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Failure {
-    /// Something answered that does not have the ticket's key.
-    WrongHost,
-    /// The host proved itself, and then did not answer our hello.
-    NoWelcome,
-    Other(String),
-}
 
 #[derive(Debug)]
 pub(crate) enum Action {

@@ -14,7 +14,6 @@ use snow::Builder;
 
 use super::fields;
 use crate::nat::HOP_LIMITS;
-use crate::nat::probe::GuestId;
 use crate::ticket::derive_key;
 use crate::{Mapping, random};
 
@@ -31,6 +30,9 @@ const SEAL_OVERHEAD: usize = 48;
 
 const ADDRESS: u8 = 1;
 const MAPPING: u8 = 2;
+
+/// A random name for one guest's attempt to connect. It ties the guest's probes to its punch request.
+pub(crate) type GuestId = [u8; 8];
 
 /// What a record says of the rendezvous.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use crate::discovery::rendezvous::{Keys, PunchRequest};
+use crate::discovery::rendezvous::{GuestId, Keys, PunchRequest};
 use crate::ip::{Scope, is_private};
 use crate::link::Side;
-use crate::nat::probe::{GuestId, Prober, SEARCH_PROBES, Search};
+use crate::nat::probe::{Prober, SEARCH_PROBES, Search};
 use crate::nat::{Plan, SocketId, Transmit};
 use crate::{Mapping, push_bounded};
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ring::hmac;
 
 use super::{SocketId, Transmit};
-use crate::discovery::rendezvous::Keys;
+use crate::discovery::rendezvous::{GuestId, Keys};
 use crate::link::Side;
 
 /// With this many sockets in a pool, [`SEARCH_PROBES`] random ports hit one 99.7% of the time.
@@ -19,9 +19,6 @@ const SEARCH_BURST: usize = 4;
 const SEARCH_PAUSE: Duration = Duration::from_millis(20);
 /// NATs pick their random ports from here up.
 const FIRST_PORT: u16 = 1024;
-
-/// A random name for one guest's attempt to connect. It ties the guest's probes to its punch request.
-pub(crate) type GuestId = [u8; 8];
 
 /// Makes one side's probes, and knows the other's. A probe is a zero, a guest's id and its HMAC.
 pub(crate) struct Prober {

@@ -16,7 +16,8 @@ use std::time::{Duration, Instant};
 use mainline::MutableItem;
 
 use crate::dial::hole_punch::Local;
-use crate::dial::race::{self, Failure, Race, Route};
+use crate::dial::race::{self, Race};
+use crate::dial::route::{Failure, Route};
 use crate::discovery::target;
 use crate::host::publisher::{self, Found, Publisher};
 use crate::ip::Scope;

@@ -6,7 +6,7 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
@@ -107,10 +107,15 @@ impl Home {
         fs::metadata(self.path(file)).unwrap().permissions().mode() & 0o777
     }
 
-    fn run(&self, line: &str) -> Output {
+    fn command(&self, line: &str) -> Command {
         let mut command = Command::new(MCPWIRE);
         command.args(shlex::split(line).unwrap()).env_clear().env("HOME", self.path(""));
-        command.current_dir(self.path("")).output().unwrap()
+        command.current_dir(self.path(""));
+        command
+    }
+
+    fn run(&self, line: &str) -> Output {
+        self.command(line).output().unwrap()
     }
 
     #[track_caller]
@@ -150,6 +155,7 @@ fn each_client_gets_a_private_file_in_its_own_place_and_format() {
         ("codex", CODEX, "mcp_servers"),
         ("gemini", ".gemini/settings.json", "mcpServers"),
         ("windsurf", ".codeium/windsurf/mcp_config.json", "mcpServers"),
+        ("windsurf --project", ".devin/mcp_config.json", "mcpServers"),
         ("zed", ".config/zed/settings.json", "context_servers"),
     ] {
         let home = Home::new();
@@ -215,7 +221,8 @@ fn wrapped_servers_keep_their_settings_and_unwrap_in_any_order() {
             for name in names {
                 let entry = &mut expected[section][name];
                 let mut arguments =
-                    vec!["wrap".into(), "--redact-secrets".into(), "--".into(), entry["command"].take()];
+                    ["wrap", "--name", name, "--redact-secrets", "--"].map(Value::from).to_vec();
+                arguments.push(entry["command"].take());
                 arguments.extend(entry["args"].as_array().cloned().unwrap_or_default());
                 (entry["command"], entry["args"]) = (MCPWIRE.into(), arguments.into());
             }
@@ -305,7 +312,8 @@ fn controls_are_checked_given_absolute_paths_and_replaced_only_by_force() {
     home.ok("install --wrap bare --client cursor -- --redact-secrets");
     home.fails("install --wrap bare --client cursor", 1, "wrapped already");
     home.ok("install --wrap bare --client cursor --force -- --record calls.wirelog");
-    let expected = json!(["wrap", "--record", home.path("calls.wirelog"), "--", "/opt/bare"]);
+    let expected =
+        json!(["wrap", "--name", "bare", "--record", home.path("calls.wirelog"), "--", "/opt/bare"]);
     assert_eq!(home.parsed(CURSOR)["mcpServers"]["bare"]["args"], expected);
     home.ok("uninstall bare --client cursor");
     assert_eq!(home.read(CURSOR), SERVERS_JSON);
@@ -315,7 +323,8 @@ fn controls_are_checked_given_absolute_paths_and_replaced_only_by_force() {
 fn a_sandboxed_server_is_passed_the_variables_of_its_entry() {
     let home = Home::with(CURSOR, SERVERS_JSON);
     home.ok("install --wrap tall --client cursor -- --sandbox");
-    let expected = json!(["wrap", "--sandbox", "--env", "KEY", "--", "uvx", "--db", "café.db"]);
+    let expected =
+        json!(["wrap", "--name", "tall", "--sandbox", "--env", "KEY", "--", "uvx", "--db", "café.db"]);
     assert_eq!(home.parsed(CURSOR)["mcpServers"]["tall"]["args"], expected);
 }
 
@@ -329,14 +338,14 @@ fn servers_that_claude_code_and_old_zed_keep_elsewhere_are_wrapped() {
     home.ok("install --wrap db --client claude-code");
     assert_eq!(
         home.parsed(".claude.json")["projects"][&folder]["mcpServers"]["db"]["args"],
-        json!(["wrap", "--", "uvx"])
+        json!(["wrap", "--name", "db", "--", "uvx"])
     );
     home.ok("uninstall db --client claude-code");
     assert_eq!(home.read(".claude.json"), claude);
 
     home.write("zed.json", r#"{"context_servers": {"db": {"command": {"path": "uvx", "args": ["db"]}}}}"#);
     home.ok("install --wrap db --client zed --config zed.json");
-    let expected = json!({"path": MCPWIRE, "args": ["wrap", "--", "uvx", "db"]});
+    let expected = json!({"path": MCPWIRE, "args": ["wrap", "--name", "db", "--", "uvx", "db"]});
     assert_eq!(home.parsed("zed.json")["context_servers"]["db"]["command"], expected);
 }
 
@@ -390,7 +399,7 @@ fn mistakes_name_their_cure() {
     home.fails("install wire://1234 --client cursor", 2, "ticket");
     home.fails(&format!("install {TICKET} --client cursor --name 'a b'"), 2, "letters");
     home.fails(&format!("install {TICKET} --client cursor --transport tcp"), 2, "--peer-address");
-    home.fails(&format!("install {TICKET} --client windsurf --project"), 2, "leave out --project");
+    home.fails(&format!("install {TICKET} --client claude-desktop --project"), 2, "leave out --project");
     home.fails("install --wrap file --client cursor", 1, "files, tall, bare, remote");
     home.fails("install --wrap files --wrap remote --client cursor", 1, "not started by a command");
     assert_eq!(home.read(CURSOR), SERVERS_JSON);
@@ -405,4 +414,126 @@ fn the_ticket_is_stored_in_the_config_alone() {
     let receipts = format!("{data}/mcpwire/installs.json");
     assert!(!home.read(&receipts).contains(&TICKET[7..23]));
     assert_eq!(home.mode(&receipts), 0o600);
+}
+
+#[test]
+fn installs_at_once_lose_no_entry_and_no_receipt() {
+    let names = || (0..8).map(|number| format!("s{number}"));
+    let servers: serde_json::Map<_, _> =
+        names().map(|name| (name.clone(), json!({ "command": name }))).collect();
+    let text = json!({ "mcpServers": servers }).to_string();
+    let home = Home::with(CURSOR, &text);
+    let at_once = |line: &str| {
+        let start = |name| home.command(&format!("{line} {name}")).stderr(Stdio::piped()).spawn().unwrap();
+        for child in names().map(start).collect::<Vec<_>>() {
+            let output = child.wait_with_output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        }
+    };
+    for _ in 0..3 {
+        at_once(&format!("install {TICKET} --client cursor --force --name"));
+        assert_eq!(home.read(CURSOR).matches(TICKET).count(), 8);
+        at_once("uninstall --client cursor");
+        assert_eq!(home.parsed(CURSOR), serde_json::from_str::<Value>(&text).unwrap());
+    }
+}
+
+#[test]
+fn every_kind_of_variable_and_the_database_are_written_into_the_entry() {
+    let codex = "[mcp_servers.s]\ncommand = 's'\nenv_vars = ['A', { name = 'B', source = 'local' }]\n";
+    let entry = json!({ "command": "s", "envFile": "${workspaceFolder}/.env", "env": { "A": null, "B": 1 } });
+    let vscode = json!({ "servers": { "s": entry } }).to_string();
+    for (client, file, text, section, passed) in [
+        ("codex", "c.toml", codex, "mcp_servers", ["--env-optional", "A", "--env-optional", "B"]),
+        ("vscode", "c.json", &vscode, "servers", ["--env-file", "${workspaceFolder}/.env", "--env", "B"]),
+    ] {
+        let home = Home::with(file, text);
+        let mut install =
+            home.command(&format!("install --wrap s --client {client} --config {file} -- --sandbox"));
+        assert!(install.env("MCPWIRE_DB", "my.db").output().unwrap().status.success());
+        let database = home.path("my.db");
+        let start = ["wrap", "--name", "s", "--sandbox", "--db", database.to_str().unwrap()];
+        assert_eq!(
+            home.parsed(file)[section]["s"]["args"],
+            json!([&start[..], &passed, &["--", "s"]].concat())
+        );
+    }
+}
+
+#[test]
+fn a_client_with_a_bare_path_finds_the_program_and_its_interpreter() {
+    let home = Home::with(CURSOR, r#"{"mcpServers": {"s": {"command": "runner"}}}"#);
+    home.write("runner.source", "#!/usr/bin/env own-shell\necho started >&2\n");
+    let mut copy = Command::new("install");
+    fs::create_dir(home.path("tools")).unwrap();
+    assert!(copy.arg(home.path("runner.source")).arg(home.path("tools/runner")).status().unwrap().success());
+    fs::create_dir(home.path("shells")).unwrap();
+    symlink("/bin/sh", home.path("shells/own-shell")).unwrap();
+    let path = std::env::join_paths([home.path("tools"), home.path("shells")]).unwrap();
+    assert!(
+        home.command("install --wrap s --client cursor").env("PATH", path).output().unwrap().status.success()
+    );
+
+    let arguments: Vec<String> =
+        serde_json::from_value(home.parsed(CURSOR)["mcpServers"]["s"]["args"].take()).unwrap();
+    let output = home.command("").args(arguments).env("PATH", "/usr/bin:/bin").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("started"), "{output:?}");
+}
+
+#[test]
+fn claude_codes_servers_are_found_from_a_subfolder_and_from_a_worktree() {
+    let home = Home::with("repo/.git/HEAD", "");
+    home.write("repo/.git/objects/pack", "");
+    home.write("repo/.git/worktrees/tree/commondir", "../..\n");
+    home.write("tree/.git", "gitdir: ../repo/.git/worktrees/tree\n");
+    let root = home.path("repo").display().to_string();
+    for folder in ["repo/deep/down", "tree/down"] {
+        home.write(
+            ".claude.json",
+            json!({"projects": {&root: {"mcpServers": {"db": {"command": "db"}}}}}).to_string(),
+        );
+        fs::create_dir_all(home.path(folder)).unwrap();
+        home.command("install --wrap-all --client claude-code")
+            .current_dir(home.path(folder))
+            .output()
+            .unwrap();
+        assert_eq!(home.parsed(".claude.json")["projects"][&root]["mcpServers"]["db"]["command"], MCPWIRE);
+    }
+}
+
+#[test]
+fn configs_that_are_moved_or_kept_in_a_second_file_are_found() {
+    let text = r#"{"mcpServers": {"s": {"command": "s"}}}"#;
+    for (client, variable, file) in [
+        ("vscode", "UNUSED", ".copilot/mcp-config.json"),
+        ("vscode", "COPILOT_HOME", "moved/mcp-config.json"),
+        ("gemini", "GEMINI_CLI_HOME", "moved/.gemini/settings.json"),
+        ("windsurf", "UNUSED", ".config/devin/mcp_config.json"),
+        ("windsurf --project", "UNUSED", ".devin/mcp_config.local.json"),
+    ] {
+        let home = Home::with(file, text);
+        for (install, uninstall) in [("--wrap-all", "--all"), ("--wrap s", "s")] {
+            let run = |line| {
+                home.command(&format!("{line} --client {client}")).env(variable, home.path("moved")).output()
+            };
+            run(format!("install {install}")).unwrap();
+            assert_eq!(home.parsed(file)["mcpServers"]["s"]["command"], MCPWIRE, "{file}");
+            run(format!("uninstall {uninstall}")).unwrap();
+            assert_eq!(home.read(file), text);
+        }
+    }
+}
+
+#[test]
+fn a_path_with_a_space_is_told_from_a_command_line() {
+    let wrap = |command: &str| {
+        let home = Home::with(CURSOR, &json!({ "mcpServers": { "s": { "command": command } } }).to_string());
+        home.ok("install --wrap-all --client cursor")
+    };
+    for path in ["${workspaceFolder}/my tools/run", "./my tools/run"] {
+        assert!(wrap(path).contains("Wrapped 's'"), "{path}");
+    }
+    for line in ["node dist/server.js", "/bin/sh server.sh", "${workspaceFolder}/run --stdio"] {
+        assert!(wrap(line).contains("move the arguments"), "{line}");
+    }
 }

@@ -10,6 +10,7 @@
 mod backend;
 mod environment;
 mod error;
+mod git;
 mod host_info;
 mod launch;
 mod launcher;
@@ -33,8 +34,10 @@ mod trace;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-pub use environment::Variables;
+pub use environment::{Variables, extended_path};
 pub use error::{GrantReplaced, PolicyError, SandboxError, SpawnError};
+pub use git::shared_git_folder;
+pub use host_info::interpreter_of;
 use host_info::{ExtraNeeds, HostInfo};
 pub use launcher::Launcher;
 pub use network::{Allowlist, Network, Target, is_public};

@@ -12,6 +12,8 @@ pub struct Policy {
     pub command: Vec<OsString>,
     /// The folder at which relative paths start.
     pub working_folder: PathBuf,
+    /// Folders in which to look for programs, after those of `PATH`.
+    pub search_path: Vec<PathBuf>,
     /// The user's files that are open.
     pub grants: Vec<Grant>,
     /// The hosts that are open.

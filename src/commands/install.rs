@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
 use clap::{ArgGroup, CommandFactory};
 use mcpwire_transports::Ticket;
 
@@ -12,17 +11,14 @@ use crate::cli::Cli;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::KEPT_PIN_UPDATE;
 use crate::config::{Config, Layer, takes_path};
-use crate::install::{ClientConfig, Role, Target, plain_name};
-use crate::text::visible;
+use crate::install::wrap::Request;
+use crate::install::{ClientConfig, Target, plain_name};
 
 const EXAMPLES: &str = "\
 Examples:
   mcpwire install wire://4e2d…a84 --client claude-desktop --name shared-files
   mcpwire install --wrap github --client cursor -- --read-only --redact-secrets
   mcpwire install --wrap-all --client vscode --project --dry-run";
-
-/// The controls that turn the sandbox on, or may.
-const SANDBOX_CONTROLS: [&str; 6] = ["--sandbox", "--read", "--write", "--mount", "--net", "--policy"];
 
 /// Add a share to an MCP client, or put the client's servers behind `wrap`
 #[derive(clap::Args)]
@@ -92,54 +88,28 @@ fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()
 }
 
 fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
-    let wrap = check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
-    let mut config = ClientConfig::open(&args.target)?;
-    let path = config.path.display().to_string();
-    for name in &args.wrap {
-        config.entry(name)?;
+    let settings = check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
+    let request = Request { target: &args.target, names: &args.wrap, controls, settings, force: args.force };
+    let report = request.run()?;
+    if !report.is_empty() {
+        announce(&args.target, &report);
     }
-    let entries = config.entries()?;
-    if entries.is_empty() {
-        bail!("{path} has no servers to wrap; --project or --config picks another file");
-    }
-    let is_sandboxed =
-        controls.iter().any(|flag| SANDBOX_CONTROLS.contains(&flag.split('=').next().unwrap_or(flag)));
-    let mut report = Vec::new();
-    for entry in entries.iter().filter(|entry| args.wrap_all || args.wrap.contains(&entry.name)) {
-        let name = visible(&entry.name);
-        let obstacle = match entry.role() {
-            Role::Wrapped if !args.force => "it is wrapped already; --force replaces its controls",
-            Role::Other(reason) => reason,
-            _ => {
-                // A sandbox starts with no environment, and the entry's own is what the server needs.
-                let variables = entry.variables().filter(|_| is_sandboxed);
-                let passed = variables.flat_map(|name| ["--env".into(), name.clone()]);
-                config.wrap(entry, &controls.iter().cloned().chain(passed).collect::<Vec<_>>())?;
-                report.push(format!("Wrapped '{name}' in {path}"));
-                continue;
-            }
-        };
-        if !args.wrap_all {
-            bail!("cannot wrap '{name}': {obstacle}");
-        }
-        eprintln!("Skipped '{name}': {obstacle}.");
-    }
-    if report.len() > 1 && wrap.is_some_and(|wrap| wrap.rules.pin.is_some()) {
-        let cure = "a pin file holds one server's tools; wrap each server by itself, with a --pin of its own";
-        return Err(UsageError(cure.into()).into());
-    }
-    if report.is_empty() { Ok(()) } else { conclude(&config, &args.target, &report) }
+    Ok(())
 }
 
 /// Saves the config, and says what was done and what to do next.
-pub(super) fn conclude(config: &ClientConfig, target: &Target, report: &[String]) -> anyhow::Result<()> {
+fn conclude(config: &ClientConfig, target: &Target, report: &[String]) -> anyhow::Result<()> {
     config.save(target.dry_run)?;
+    announce(target, report);
+    Ok(())
+}
+
+pub(super) fn announce(target: &Target, report: &[String]) {
     if target.dry_run {
         eprintln!("Nothing was written. Leave out --dry-run to make this change.");
     } else {
         eprintln!("{}\nRestart {} to load the change.", report.join("\n"), target.client.title());
     }
-    Ok(())
 }
 
 /// A mistake would otherwise show only inside the client, as a server that does not start.

@@ -27,12 +27,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut config = ClientConfig::open(&args.target)?;
+    let mut report = Vec::new();
+    for target in args.target.files(args.name.as_deref())? {
+        report.extend(undo(&target, args.name.as_deref())?);
+    }
+    if !report.is_empty() {
+        super::install::announce(&args.target, &report);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Undoes the entry of this name, or all of ours, in one file. Gives a line for each.
+fn undo(target: &Target, name: Option<&str>) -> anyhow::Result<Vec<String>> {
+    let mut config = ClientConfig::open(target)?;
     let path = config.path.display().to_string();
     let is_ours = |role| matches!(role, Role::Share | Role::Wrapped);
     let mut report = Vec::new();
     loop {
-        let entry = match &args.name {
+        let entry = match name {
             Some(name) if report.is_empty() => config.entry(name)?,
             Some(_) => break,
             None => match config.entries()?.into_iter().rfind(|entry| is_ours(entry.role())) {
@@ -54,8 +66,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     if report.is_empty() {
         eprintln!("No server in {path} runs mcpwire.");
-        return Ok(ExitCode::SUCCESS);
+    } else {
+        config.save(target.dry_run)?;
     }
-    super::install::conclude(&config, &args.target, &report)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(report)
 }

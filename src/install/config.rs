@@ -1,5 +1,6 @@
 //! One client's config, changed in memory and then written whole or not at all.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -8,7 +9,8 @@ use anyhow::{Context, bail, ensure};
 use mcpwire_sandbox::follow_links;
 use serde_json::Value;
 
-use super::launch::{Launch, Relaunch, Role};
+use super::entry::Entry;
+use super::launch::{Relaunch, Role};
 use super::receipts::{Receipt, Receipts, Splice};
 use super::{Client, Target, file, json, toml};
 use crate::text::visible;
@@ -36,40 +38,34 @@ pub struct ClientConfig {
     /// Whether we created the file and it is now empty, so that it should be deleted.
     is_spent: bool,
     receipts: Receipts,
-}
-
-/// A server in a config.
-pub struct Entry {
-    pub name: String,
-    keys: Vec<String>,
-    value: Value,
-}
-
-impl Entry {
-    pub fn role(&self) -> Role {
-        Launch::of(&self.value).map_or_else(Role::Other, |launch| launch.role())
-    }
-
-    /// The names of the variables that the client sets for the server.
-    pub fn variables(&self) -> impl Iterator<Item = &String> {
-        [&self.value["env"], &self.value["command"]["env"]]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flat_map(|env| env.keys())
-    }
-
-    fn launch(&self) -> anyhow::Result<Launch<'_>> {
-        Launch::of(&self.value).map_err(anyhow::Error::msg)
-    }
+    /// Keeps other runs from changing any config, or the receipts, between our read and our write.
+    _lock: Option<File>,
 }
 
 impl ClientConfig {
+    /// Reads it in order to change it. This waits for any other `install` or `uninstall` to finish.
     pub fn open(target: &Target) -> anyhow::Result<Self> {
+        // Where no lock can be made, no receipt can be saved either, and `save` says so.
+        let lock = (!target.dry_run).then(Receipts::lock).and_then(Result::ok);
+        Ok(Self { _lock: lock, ..Self::read(target)? })
+    }
+
+    /// Reads it only to look at it.
+    pub fn read(target: &Target) -> anyhow::Result<Self> {
         let (path, client) = (target.path()?, target.client);
         let original = file::read(&path)?;
         let text = original.as_deref().unwrap_or_default().trim_start_matches(BOM).to_owned();
         let format: &dyn Format = if client == Client::Codex { &toml::Toml } else { &json::Json };
-        Ok(Self { path, client, format, original, text, is_spent: false, receipts: Receipts::load()? })
+        Ok(Self {
+            path,
+            client,
+            format,
+            original,
+            text,
+            is_spent: false,
+            receipts: Receipts::load()?,
+            _lock: None,
+        })
     }
 
     pub fn entries(&self) -> anyhow::Result<Vec<Entry>> {
@@ -79,7 +75,7 @@ impl ClientConfig {
             let servers = section.iter().fold(&document, |value, key| &value[key]);
             entries.extend(servers.as_object().into_iter().flatten().map(|(name, value)| {
                 let keys = section.iter().chain([name]).cloned().collect();
-                Entry { name: name.clone(), keys, value: value.clone() }
+                Entry { name: name.clone(), keys, value: value.clone(), client: self.client }
             }));
         }
         Ok(entries)

@@ -38,7 +38,7 @@ impl<'a> Launch<'a> {
         let is_nested = entry["command"].is_object();
         let (holder, key) = if is_nested { (&entry["command"], "path") } else { (entry, "command") };
         let command = holder[key].as_str().ok_or("it is not started by a command")?;
-        if command.trim().contains(' ') && !Path::new(command).exists() {
+        if holds_arguments(command) {
             return Err("its command holds spaces; move the arguments to \"args\"");
         }
         let arguments = match holder.get("args") {
@@ -78,6 +78,12 @@ impl<'a> Launch<'a> {
         (self.is_ours() && at < self.arguments.len()).then_some(at)
     }
 
+    /// The server's own program and arguments.
+    pub fn server(&self) -> Vec<String> {
+        let words = [self.command].into_iter().chain(self.arguments.iter().copied());
+        words.skip(self.wrapped_command().map_or(0, |at| at + 1)).map(String::from).collect()
+    }
+
     /// `keys` lead to the entry.
     pub fn wrap(&self, keys: Vec<String>, own_path: &str, controls: &[String]) -> Relaunch {
         let insert = [&["wrap".into()], controls, &["--".into(), self.command.into()]].concat();
@@ -95,4 +101,12 @@ impl<'a> Launch<'a> {
         keys.extend(self.is_nested.then(|| "path".into()));
         keys
     }
+}
+
+/// Whether `command` is a whole command line, and not a path with a space in it. Such a path cannot always be
+/// looked up here: it may start with `${workspaceFolder}`, or at the entry's own working folder.
+fn holds_arguments(command: &str) -> bool {
+    let Some((first, _)) = command.trim().split_once(' ') else { return false };
+    let starts_a_path = first.contains(['/', '\\']) && !Path::new(first).is_file() && !command.contains(" -");
+    !starts_a_path && !Path::new(command).exists()
 }

@@ -1,25 +1,27 @@
 //! The config files of MCP clients: where they are, and how to change them and change them back.
 
 mod config;
+mod entry;
 mod file;
 mod json;
 mod launch;
+mod locations;
 mod receipts;
 mod toml;
+pub mod wrap;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
 pub use self::config::ClientConfig;
 pub use self::launch::Role;
-use crate::UsageError;
 use crate::config::values;
 
 /// Which config to change.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Target {
     /// The MCP client whose config to change
     #[arg(long, value_name = "NAME", ignore_case = true)]
@@ -50,6 +52,19 @@ pub enum Client {
 }
 
 impl Target {
+    /// This config and any other that the client reads beside it, or only the one that has the server `name`.
+    pub fn files(&self, name: Option<&str>) -> anyhow::Result<Vec<Self>> {
+        let other =
+            self.client.other_file(self.project).filter(|file| self.config.is_none() && file.exists());
+        let Some(other) = other.map(|file| Self { config: Some(file), ..self.clone() }) else {
+            return Ok(vec![self.clone()]);
+        };
+        let Some(name) = name else { return Ok(vec![self.clone(), other]) };
+        let is_in_other =
+            ClientConfig::read(self)?.entry(name).is_err() && ClientConfig::read(&other)?.entry(name).is_ok();
+        Ok(vec![if is_in_other { other } else { self.clone() }])
+    }
+
     fn path(&self) -> anyhow::Result<PathBuf> {
         let path = match (&self.config, self.project) {
             (Some(path), _) => path.clone(),
@@ -72,61 +87,6 @@ impl Client {
             Self::Windsurf => "Windsurf",
             Self::Zed => "Zed",
         }
-    }
-
-    fn user_file(self) -> anyhow::Result<PathBuf> {
-        let folders =
-            directories::BaseDirs::new().context("there is no home folder; name the file with --config")?;
-        let (home, settings) = (folders.home_dir(), folders.config_dir());
-        let moved = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        Ok(match self {
-            Self::ClaudeDesktop => settings.join("Claude/claude_desktop_config.json"),
-            Self::ClaudeCode => moved("CLAUDE_CONFIG_DIR").unwrap_or(home.into()).join(".claude.json"),
-            Self::Cursor => home.join(".cursor/mcp.json"),
-            Self::Vscode => settings.join("Code/User/mcp.json"),
-            Self::Codex => moved("CODEX_HOME").unwrap_or(home.join(".codex")).join("config.toml"),
-            Self::Gemini => home.join(".gemini/settings.json"),
-            Self::Windsurf => Some(home.join(".config/devin/mcp_config.json"))
-                .filter(|renamed| renamed.exists())
-                .unwrap_or(home.join(".codeium/windsurf/mcp_config.json")),
-            Self::Zed if cfg!(target_os = "macos") => home.join(".config/zed/settings.json"),
-            Self::Zed => settings.join("zed/settings.json"),
-        })
-    }
-
-    fn project_file(self) -> anyhow::Result<&'static str> {
-        Ok(match self {
-            Self::ClaudeCode => ".mcp.json",
-            Self::Cursor => ".cursor/mcp.json",
-            Self::Vscode => ".vscode/mcp.json",
-            Self::Codex => ".codex/config.toml",
-            Self::Gemini => ".gemini/settings.json",
-            Self::Zed => ".zed/settings.json",
-            Self::ClaudeDesktop | Self::Windsurf => {
-                bail!(UsageError(format!(
-                    "{} has no config for a project; leave out --project",
-                    self.title()
-                )))
-            }
-        })
-    }
-
-    /// The keys that lead to each table of servers in `file`. New entries go in the first.
-    fn sections(self, file: &Path) -> Vec<Vec<String>> {
-        let key = match self {
-            Self::Vscode if !file.ends_with(".mcp.json") => "servers",
-            Self::Codex => "mcp_servers",
-            Self::Zed => "context_servers",
-            _ => "mcpServers",
-        };
-        let mut sections = vec![vec![key.to_owned()]];
-        // `claude mcp add` files a server under the folder that it is run in.
-        if self == Self::ClaudeCode
-            && let Ok(folder) = std::env::current_dir()
-        {
-            sections.push(vec!["projects".into(), folder.to_string_lossy().into(), key.into()]);
-        }
-        sections
     }
 
     fn entry(self, command: &str, arguments: &[String]) -> Value {

@@ -3,6 +3,7 @@
 //! A config cannot tell whether its empty table of servers, or the file itself, was there before
 //! us, nor what `--force` replaced. Without a receipt, `uninstall` still takes our part out.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::file;
+use crate::private;
 
 const VERSION: u32 = 1;
 
@@ -42,6 +44,15 @@ pub struct Splice {
 }
 
 impl Receipts {
+    /// Waits until no other process holds the returned file. One lock serves every config, as the receipts do.
+    pub fn lock() -> anyhow::Result<File> {
+        let path = path()?.with_extension("lock");
+        path.parent().map_or(Ok(()), private::create_folder)?;
+        let file = private::open(&path, File::options().write(true))?;
+        file.lock()?;
+        Ok(file)
+    }
+
     pub fn load() -> anyhow::Result<Self> {
         let path = path()?;
         let Some(text) = file::read(&path)? else {

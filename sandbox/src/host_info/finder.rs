@@ -7,7 +7,10 @@ use crate::trace::{Kind, Traced, trace};
 
 /// Gathers what a command needs in order to start.
 pub struct Finder<'a> {
+    /// The server's `PATH`.
     pub path: &'a OsStr,
+    /// Ours, which no file of the server's can have set.
+    pub own_path: &'a OsStr,
     pub working_folder: &'a Path,
     pub home: Option<PathBuf>,
     pub needs: Vec<Need>,

@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use finder::Finder;
 pub use finder::{Need, Purpose};
+pub use program::interpreter_of;
 
 use crate::backend::Backend;
-use crate::environment::{DEFAULT_PATH, Variables, value_of};
+use crate::environment::{Variables, extended_path, value_of};
 use crate::system;
 use crate::tilde::{below_home, expand_argument, expand_home, split_option};
 use crate::trace::{Traced, trace};
@@ -71,8 +72,12 @@ impl HostInfo {
         let inherited: Variables = env::vars_os().collect();
         let variable = |name| value_of(&policy.variables, name).or_else(|| value_of(&inherited, name));
         let home = env::home_dir().map(|home| (home.clone(), traced(&home).real));
+        let own_path = extended_path(&inherited, &policy.search_path);
+        let path =
+            extended_path(&[inherited.clone(), policy.variables.clone()].concat(), &policy.search_path);
         let mut finder = Finder {
-            path: variable("PATH").unwrap_or(DEFAULT_PATH.as_ref()),
+            path: &path,
+            own_path: &own_path,
             working_folder: &working_folder,
             home: home.as_ref().map(|(_, real)| real.clone()),
             needs: Vec::new(),

@@ -49,13 +49,12 @@ impl Finder<'_> {
         let folder =
             file.parent().filter(|folder| folder.ends_with("shims") || folder.ends_with(".volta/bin"))?;
         // The manager runs unconfined, so it must be the user's own, and not one that a server's files point to.
-        let path = env::var_os("PATH")?;
-        env::split_paths(&path).find(|listed| listed == folder)?;
+        env::split_paths(self.own_path).find(|listed| listed == folder)?;
         let root = folder.parent()?;
         let name = root.file_name()?.to_str()?.trim_start_matches('.');
         let beside = root.join("bin").join(name);
         let manager =
-            if beside.is_file() { beside } else { find_program(name.as_ref(), &path, root).ok()? };
+            if beside.is_file() { beside } else { find_program(name.as_ref(), self.own_path, root).ok()? };
         let mut command = Command::new(manager);
         command.arg("which").arg(file.file_name()?).current_dir(self.working_folder).stdin(Stdio::null());
         command.env(format!("{}_ROOT", name.to_uppercase()), root);
@@ -134,7 +133,7 @@ impl Finder<'_> {
 }
 
 /// The program that a script's `#!` line names, looking through `env`.
-fn interpreter_of(file: &Path) -> Option<OsString> {
+pub fn interpreter_of(file: &Path) -> Option<OsString> {
     let mut start = Vec::new();
     File::open(file).ok()?.take(MAX_FIRST_LINE).read_to_end(&mut start).ok()?;
     let start = String::from_utf8_lossy(start.strip_prefix(b"#!")?);

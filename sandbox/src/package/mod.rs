@@ -7,7 +7,7 @@ mod uv;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
 use cache::CacheEntry;
@@ -35,6 +35,8 @@ pub struct Package {
     arguments: Vec<OsString>,
     /// Where packages come from, and whether their build scripts run.
     settings: Variables,
+    /// Where the package manager is looked for, after our own `PATH`.
+    search_path: Vec<PathBuf>,
     entry: CacheEntry,
 }
 
@@ -80,7 +82,8 @@ impl Package {
         let passed =
             PROXY_VARIABLES.iter().filter_map(|&name| Some((name.into(), value_of(&known, name)?.into())));
         settings.extend(passed);
-        Ok(Some(Self { manager, name, arguments: arguments.into(), settings, entry }))
+        let search_path = policy.search_path.clone();
+        Ok(Some(Self { manager, name, arguments: arguments.into(), settings, search_path, entry }))
     }
 
     /// The folder that will hold the package.
@@ -128,6 +131,7 @@ impl Package {
         let policy = Policy {
             command,
             working_folder: folder.into(),
+            search_path: self.search_path.clone(),
             grants: vec![Grant { host: folder.into(), inner: None, writable: true }],
             network: Network::All,
             variables,

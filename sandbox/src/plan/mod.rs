@@ -154,7 +154,7 @@ fn environment(policy: &Policy, info: &HostInfo, files: &Files, home: &Home) -> 
         let folder = folder.or(files.covering(written).map(|_| written.clone()));
         folders.extend(folder.filter(|folder| !folders.contains(folder)));
     }
-    if value_of(&policy.variables, "PATH").is_none() {
+    if value_of(&policy.variables, "PATH").is_none() || !policy.search_path.is_empty() {
         variables.insert("PATH".into(), env::join_paths(folders).unwrap_or_default());
     }
     variables.into_iter().collect()

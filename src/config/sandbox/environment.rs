@@ -10,12 +10,15 @@ use super::flags::ConfinementFlags;
 use crate::UsageError;
 use crate::config::values::expand_home;
 
-/// The variables that the user named, in rising precedence: files, then `--env`.
+/// The variables that the user named, in rising precedence: files, `--env-optional`, then `--env`.
 pub(super) fn named(flags: &ConfinementFlags) -> Result<Variables, UsageError> {
     let mut variables = Vec::new();
     for file in &flags.env_file {
         variables.extend(read_file(&expand_home(file))?);
     }
+    variables.extend(
+        flags.env_optional.iter().filter_map(|name| Some((name.trim().into(), env::var_os(name.trim())?))),
+    );
     for flag in &flags.env {
         variables.push(read_flag(flag)?);
     }

@@ -30,9 +30,17 @@ pub struct ConfinementFlags {
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(super) env: Vec<String>,
 
+    /// Give the server this variable if it is set here (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub(super) env_optional: Vec<String>,
+
     /// Give the server the variables in this .env file (repeatable)
     #[arg(long, value_name = "FILE")]
     pub(super) env_file: Vec<PathBuf>,
+
+    /// Look for the server's program in this folder too, after those of PATH (repeatable)
+    #[arg(long, value_name = "FOLDER")]
+    pub(super) search_path: Vec<PathBuf>,
 
     /// Print what the sandbox would allow, and exit
     #[arg(long)]

@@ -13,7 +13,9 @@ use anyhow::Context;
 pub use flags::ConfinementFlags;
 pub use inherited::inheritable;
 pub use mcpwire_sandbox::diagnose;
-use mcpwire_sandbox::{Grant, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values};
+use mcpwire_sandbox::{
+    Grant, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values, extended_path,
+};
 
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
@@ -88,7 +90,10 @@ impl ConfinementFlags {
         }
         let passed =
             if scope == Scope::Shared { inherited::needed(ours.clone(), command) } else { ours.clone() };
-        let environment = [passed, named.clone()].concat();
+        let mut environment = [passed, named.clone()].concat();
+        if !self.search_path.is_empty() {
+            environment.push(("PATH".into(), extended_path(&environment, &self.search_path)));
+        }
         if scope == Scope::Shared {
             let withheld = inherited::withheld(&ours, &environment);
             notices.extend(withheld.map(|text| format!("the share {text}, or all with --inherit-env")));
@@ -109,6 +114,7 @@ impl ConfinementFlags {
         let policy = Policy {
             command: command.to_vec(),
             working_folder: env::current_dir().context("the current folder is gone; change to another")?,
+            search_path: self.search_path.clone(),
             grants: self.grants()?,
             network: Network::parse(&self.net).map_err(|mistake| UsageError(mistake.to_string()))?,
             variables: named,

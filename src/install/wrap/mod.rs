@@ -1,0 +1,112 @@
+//! Putting a client's servers behind `wrap`.
+
+mod passing;
+
+use anyhow::bail;
+
+use super::entry::Entry;
+use super::{ClientConfig, Role, Target};
+use crate::UsageError;
+use crate::config::Config;
+use crate::text::visible;
+
+/// What the user asked for.
+pub struct Request<'a> {
+    pub target: &'a Target,
+    /// The servers to wrap. With none, all that can be.
+    pub names: &'a [String],
+    /// The flags for `wrap`.
+    pub controls: &'a [String],
+    /// What they mean, unless only the client can tell which policy file they name.
+    pub settings: Option<Config>,
+    pub force: bool,
+}
+
+/// One server that is to be wrapped.
+struct Change {
+    /// The config that holds it.
+    target: Target,
+    entry: Entry,
+    controls: Vec<String>,
+}
+
+impl Request<'_> {
+    /// Changes the configs, and gives a line for each server that was wrapped.
+    pub fn run(&self) -> anyhow::Result<Vec<String>> {
+        let changes = self.choose()?;
+        if changes.len() > 1 && self.settings.as_ref().is_some_and(|settings| settings.rules.pin.is_some()) {
+            let cure =
+                "a pin file holds one server's tools; wrap each server by itself, with a --pin of its own";
+            bail!(UsageError(cure.into()));
+        }
+        let files = changes.chunk_by(|one, other| one.target.config == other.target.config);
+        Ok(files.map(save).collect::<anyhow::Result<Vec<_>>>()?.concat())
+    }
+
+    fn choose(&self) -> anyhow::Result<Vec<Change>> {
+        for name in self.names {
+            ClientConfig::read(&self.target.files(Some(name))?[0])?.entry(name)?;
+        }
+        let (mut changes, mut is_empty) = (Vec::new(), true);
+        for target in self.target.files(None)? {
+            let entries = ClientConfig::read(&target)?.entries()?;
+            is_empty &= entries.is_empty();
+            for entry in
+                entries.into_iter().filter(|entry| self.names.is_empty() || self.names.contains(&entry.name))
+            {
+                match entry.role() {
+                    Role::Wrapped if !self.force => {
+                        self.skip(&entry, "it is wrapped already; --force replaces its controls")?;
+                    }
+                    Role::Other(reason) => self.skip(&entry, reason)?,
+                    _ => changes.push(Change {
+                        controls: self.controls_for(&entry)?,
+                        target: target.clone(),
+                        entry,
+                    }),
+                }
+            }
+        }
+        if is_empty {
+            bail!(
+                "{} has no servers to wrap; --project or --config picks another file",
+                self.target.path()?.display()
+            );
+        }
+        Ok(changes)
+    }
+
+    /// Says why a server is left as it is. That is an error if the user named it.
+    fn skip(&self, entry: &Entry, reason: &str) -> anyhow::Result<()> {
+        let name = visible(&entry.name);
+        let reason: Vec<_> = reason.lines().map(visible).collect();
+        let reason = reason.join("\n    ");
+        if !self.names.is_empty() {
+            bail!("cannot wrap '{name}': {reason}");
+        }
+        eprintln!("Skipped '{name}': {reason}.");
+        Ok(())
+    }
+
+    /// Whether `flag` is among the controls.
+    fn has(&self, flag: &str) -> bool {
+        self.controls.iter().any(|word| word.split('=').next() == Some(flag))
+    }
+}
+
+/// Makes the changes of one file.
+fn save(changes: &[Change]) -> anyhow::Result<Vec<String>> {
+    let target = &changes[0].target;
+    let mut config = ClientConfig::open(target)?;
+    let (path, mut report) = (config.path.display().to_string(), Vec::new());
+    for Change { entry, controls, .. } in changes {
+        let name = visible(&entry.name);
+        if !config.entries()?.contains(entry) {
+            bail!("'{name}' changed just now, so {path} was left alone; try again");
+        }
+        config.wrap(entry, controls)?;
+        report.push(format!("Wrapped '{name}' in {path}"));
+    }
+    config.save(target.dry_run)?;
+    Ok(report)
+}

@@ -64,7 +64,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Ok(cli) => cli,
         Err(mistake)
             if mistake.use_stderr()
-                && arguments.get(1).is_some_and(|name| name == "wrap" || name == "join") =>
+                && arguments.get(1).is_some_and(|name| name == "wrap" || name == "join")
+                && !arguments.iter().take_while(|word| *word != "--").any(is_listen) =>
         {
             let text = mistake.to_string();
             return startup_error::answer(
@@ -79,6 +80,9 @@ pub fn run() -> anyhow::Result<ExitCode> {
     };
     match command {
         Command::Share(args) => commands::share::run(*args),
+        // No client waits on stdio to be told of a failure.
+        Command::Join(args) if args.listen.is_on() => commands::join::run(args),
+        Command::Wrap(args) if args.listen.is_on() => commands::wrap::run(*args),
         Command::Join(args) => commands::join::run(args).or_else(startup_error::answer),
         Command::Wrap(args) => commands::wrap::run(*args).or_else(startup_error::answer),
         Command::Demo(args) => commands::demo::run(args),
@@ -100,6 +104,10 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Completions(args) => commands::completions::run(args),
         Command::Man(args) => commands::man::run(args),
     }
+}
+
+fn is_listen(word: &OsString) -> bool {
+    word == "--listen" || word.as_encoded_bytes().starts_with(b"--listen=")
 }
 
 /// `mcpwire [controls] -- CMD` is short for `mcpwire wrap [controls] -- CMD`.

@@ -4,6 +4,7 @@
 //!
 //! - [`Remote`] is a server at a URL. It speaks Streamable HTTP in every revision and the old HTTP+SSE, with the
 //!   user's headers or the tokens that [`oauth`] obtained.
+//! - [`HttpListener`] gives local clients a URL, behind a token.
 //!
 //! Each direction keeps its session and revision logic in a state machine with no I/O, beside a thin layer of hyper.
 //! Everything runs on the driver's thread, inside `mcpwire_transports::task::scope`.
@@ -13,6 +14,7 @@
 mod address;
 mod agent;
 mod client;
+mod listener;
 mod message;
 mod metadata;
 pub mod oauth;
@@ -20,6 +22,7 @@ pub mod oauth;
 pub use address::{Address, AddressError};
 pub use agent::SendError;
 pub use client::{Audience, FAILED, LOGIN_NEEDED, Remote};
+pub use listener::{HttpListener, ListenOptions};
 
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";

@@ -83,6 +83,18 @@ impl Parameters {
         due
     }
 
+    /// The first header that a stateless message lacks, or that says something else than its body.
+    pub fn mismatch(&self, message: &Message, headers: &HeaderMap) -> Option<HeaderName> {
+        let differs = |(name, due): &(HeaderName, String)| {
+            let mut values = headers.get_all(name).iter().map(decode);
+            let (Some(Some(given)), None) = (values.next(), values.next()) else { return true };
+            // `42.0` is `42`, if the argument is a number.
+            given != *due
+                && !(name != NAME && given.parse::<f64>().is_ok_and(|number| number.to_string() == *due))
+        };
+        self.due(message).into_iter().find(differs).map(|(name, _)| name)
+    }
+
     /// The headers for a stateless message.
     pub fn headers(&self, message: &Message) -> HeaderMap {
         self.due(message).into_iter().map(|(name, value)| (name, encode(&value))).collect()
@@ -158,6 +170,14 @@ fn encode(text: &str) -> HeaderValue {
     HeaderValue::try_from(text).expect("it is printable ASCII")
 }
 
+fn decode(value: &HeaderValue) -> Option<String> {
+    let text = value.to_str().ok()?;
+    match text.strip_prefix(BASE64.0).and_then(|rest| rest.strip_suffix(BASE64.1)) {
+        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
+        None => Some(text.into()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use mcpwire_engine::wire::json::{Dialect, Document};
@@ -180,6 +200,7 @@ mod tests {
             ("=?base64?literal?=", "=?base64?PT9iYXNlNjQ/bGl0ZXJhbD89?="),
         ] {
             assert_eq!(encode(value), header);
+            assert_eq!(decode(&encode(value)).unwrap(), value);
         }
     }
 

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use mcpwire_engine::rules::{Grant, Principal, Rules};
 use mcpwire_engine::{Event, ExitReason, Settings};
-use mcpwire_runtime_smol::endpoints::stdio;
 use mcpwire_runtime_smol::{Signals, Wiring, block_on, drive};
 use mcpwire_transports::Dialer;
 
 use crate::audit::{Audit, Mode, Session};
+use crate::config::listen::ListenFlags;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::{PinFile, PinFlags};
 use crate::config::{RecordFlags, Storage};
@@ -19,13 +19,14 @@ const RUN_BY_HAND: &str = "\
   To add this share to a client:  mcpwire install TICKET --client NAME
   To try it here:                 mcpwire tools TICKET";
 
-/// Be the server that someone has shared, on stdio; an MCP client starts this
+/// Be the server that someone has shared, on stdio for the client that starts this, or at a URL
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   In a client's config, which `mcpwire install TICKET --client NAME` writes for you:
   {"mcpServers": {"shared-files": {"command": "mcpwire", "args": ["join", "wire://TICKET"]}}}
 
-  mcpwire join wire://TICKET --pin ~/pins/shared-files.json"#)]
+  mcpwire join wire://TICKET --pin ~/pins/shared-files.json
+  mcpwire join wire://TICKET --listen 8080"#)]
 pub struct Args {
     /// The share's ticket
     ticket: String,
@@ -47,13 +48,16 @@ pub struct Args {
 
     #[command(flatten)]
     network: GuestFlags,
+
+    #[command(flatten)]
+    pub listen: ListenFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut dialer = Dialer::new(crate::parse_ticket(&args.ticket)?, args.network.resolve()?);
     let pin_file = args.pins.file();
     let rules = Rules { pins: pin_file.as_ref().map(PinFile::load).transpose()?, ..Rules::default() };
-    if io::stdin().is_terminal() {
+    if io::stdin().is_terminal() && !args.listen.is_on() {
         crate::say(RUN_BY_HAND);
     }
     let flags = RecordFlags { verbose: args.verbose, quiet: args.quiet, ..RecordFlags::default() };
@@ -62,16 +66,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut audit = Audit::open(&flags, session, None)?;
     audit.conceal(&args.ticket);
 
-    let reason = block_on(drive(Wiring {
-        settings: Settings { allow_sampling: args.allow_sampling, ..Settings::join() },
-        setup: vec![Event::Grant(Principal::default(), Grant::new("", rules))],
-        listener: &mut stdio()?,
-        servers: &mut dialer,
-        sink: &mut audit,
-        store: &mut Storage::for_pins(pin_file),
-        signals: &mut Signals::catch()?,
-        operator: None,
-    }));
+    let mut settings = Settings { allow_sampling: args.allow_sampling, ..Settings::join() };
+    let (bound, mut signals) = (args.listen.bind(&mut settings)?, Signals::catch()?);
+    let reason = block_on(bound.serve(async |listener| {
+        drive(Wiring {
+            settings,
+            setup: vec![Event::Grant(Principal::default(), Grant::new("", rules))],
+            listener,
+            servers: &mut dialer,
+            sink: &mut audit,
+            store: &mut Storage::for_pins(pin_file),
+            signals: &mut signals,
+            operator: None,
+        })
+        .await
+    }))?;
     audit.finish();
     Ok(match reason {
         ExitReason::SaveFailed(cause) => crate::report(anyhow::anyhow!(cause)),

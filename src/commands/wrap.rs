@@ -7,10 +7,11 @@ use std::process::{ExitCode, ExitStatus};
 use mcpwire_engine::Event;
 use mcpwire_engine::record::{ExitReason, Severity};
 use mcpwire_engine::rules::{Grant, Principal};
-use mcpwire_runtime_smol::endpoints::{LastStatus, Processes, Servers, stdio};
+use mcpwire_runtime_smol::endpoints::{LastStatus, Processes, Servers};
 use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, block_on, drive};
 
 use crate::audit::{Audit, Mode};
+use crate::config::listen::ListenFlags;
 use crate::config::proxy::ProxyFlags;
 use crate::config::sandbox::FAILURE_HINT;
 use crate::config::server::Server;
@@ -27,7 +28,8 @@ const SIGTERM: i32 = 15;
   mcpwire wrap -- npx -y @modelcontextprotocol/server-filesystem ~/docs
   mcpwire wrap --read-only --redact-secrets node server.js
   mcpwire wrap --read ~/docs --net api.github.com -- uvx some-server
-  mcpwire wrap https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'")]
+  mcpwire wrap https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
+  mcpwire wrap --listen 8080 --token-file ~/.mcp-token -- node server.js")]
 pub struct Args {
     /// The name of this server in the record [default: taken from the command]
     #[arg(long)]
@@ -43,10 +45,14 @@ pub struct Args {
     // `flags` takes in what is typed for these too.
     #[command(flatten)]
     _proxy: ProxyFlags,
+
+    #[command(flatten)]
+    pub listen: ListenFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut config = Config::load(Mode::Wrap, &args.flags.0)?;
+    config.token_file.clone_from(&args.listen.token_file);
     let plan = config.server(&args.command)?;
     if let Some(explanation) = plan.explain() {
         return crate::print(&explanation);
@@ -54,6 +60,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let rules = config.engine_rules()?;
     let misplaced = Misplaced::find(&args.command).filter(|flag| !flag.is_separated);
     let notices = plan.notices().into_iter().chain(misplaced.map(|flag| flag.to_string()));
+    let mut settings = config.settings()?;
+    let bound = args.listen.bind(&mut settings)?;
     let server = plan.prepare()?;
 
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
@@ -78,22 +86,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         remote => (LastStatus::default(), remote.servers()),
     };
-    let reason = block_on(drive(Wiring {
-        settings: config.settings()?,
-        setup: vec![Event::Grant(Principal::default(), grant)],
-        listener: &mut stdio()?,
-        servers: servers.as_mut(),
-        sink: &mut audit,
-        store: &mut Storage::for_pins(config.pin_file()),
-        signals: &mut signals,
-        operator: None,
-    }));
+    let reason = block_on(bound.serve(async |listener| {
+        drive(Wiring {
+            settings,
+            setup: vec![Event::Grant(Principal::default(), grant)],
+            listener,
+            servers: servers.as_mut(),
+            sink: &mut audit,
+            store: &mut Storage::for_pins(config.pin_file()),
+            signals: &mut signals,
+            operator: None,
+        })
+        .await
+    }))?;
     if config.sandbox.wants_sandbox() && status.get().is_some_and(|status| status.code() == Some(1)) {
         audit.notice(Severity::Warning, FAILURE_HINT.into());
     }
     audit.finish();
     match (reason, status.get()) {
         (ExitReason::SaveFailed(cause), _) => Ok(crate::report(anyhow::anyhow!(cause))),
+        // There were many servers, and none's status is ours.
+        _ if args.listen.is_on() => Ok(ExitCode::SUCCESS),
         (ExitReason::Expired | ExitReason::BudgetSpent, _) | (_, None) => Ok(ExitCode::SUCCESS),
         // The signal was ours, sent because the server kept running after its input was closed.
         (ExitReason::ClientLeft, Some(status)) if matches!(signal_of(status), Some(SIGKILL | SIGTERM)) => {

@@ -5,6 +5,7 @@ mod device_file;
 mod exposure;
 mod flags;
 pub mod identity_file;
+pub mod listen;
 mod merge;
 pub mod network;
 pub mod pin_file;
@@ -66,6 +67,8 @@ pub struct Config {
     /// The variables whose values the server could learn.
     environment: Vec<(String, String)>,
     policy_file: Option<PathBuf>,
+    /// The file that holds the token of `--listen`.
+    pub token_file: Option<PathBuf>,
     /// The policy file's settings, then the command line's.
     layers: Vec<Layer>,
     argument_rules: Vec<Arc<dyn Rule>>,
@@ -104,6 +107,7 @@ impl Config {
             command: Vec::new(),
             remote_name: None,
             environment: Vec::new(),
+            token_file: None,
             policy_file: wrap.policy.into_iter().next(),
             layers,
             argument_rules: file.arguments.into_iter().map(|rule| Arc::new(rule) as Arc<dyn Rule>).collect(),
@@ -152,6 +156,7 @@ impl Config {
             (&self.host.identity, "the identity file", "--identity"),
             (&self.host.identity.as_deref().map(QuotaFile::path_for), "the ticket's limits", "--identity"),
             (&self.policy_file, "the policy file", "--policy"),
+            (&self.token_file, "the token file", "--token-file"),
             (&self.rules.pin, "the pin file", "--pin"),
             (&self.pin_file().map(|file| file.clients_path()), "the pin file's list of clients", "--pin"),
             (&self.record.record, "the wirelog", "--record"),

@@ -81,6 +81,11 @@ impl Reader {
         match words[0].as_str() {
             "share" if has("--pick") => self.pick(&words),
             "share" => self.share(words),
+            "wrap" | "join" if has("--listen") => {
+                let mut listener = self.start(&[&words[..1], &["--json".into()], &words[1..]].concat());
+                let url = listener.receive()["url"].as_str().unwrap().to_owned();
+                work::check(self.start(&["wrap".into(), url]), &words, &self.home);
+            }
             first if first == "wrap" || first.starts_with("--") => {
                 work::check(self.start(&words), &words, &self.home)
             }
@@ -113,6 +118,7 @@ impl Reader {
                     words.push(self.example.clone());
                 }
                 "https://mcp.example.com/mcp" => words.push(self.remote.url()),
+                "8080" => words.push(free_address()),
                 "wss://relay.example/mcpwire" => words.push(self.example.clone()),
                 _ if host == "0.0.0.0" || host.ends_with(".example") => words.push(self.example.clone()),
                 _ => words.push(word.replace("/home/me/", &self.home.path(""))),

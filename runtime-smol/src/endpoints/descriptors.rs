@@ -2,7 +2,7 @@
 
 /// Raises our limit as far as is needed and allowed. The error is a warning that it falls short.
 #[cfg(unix)]
-pub(super) fn make_room(max_guests: usize) -> Result<(), String> {
+pub fn make_room(max_guests: usize) -> Result<(), String> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
     /// Our own files and sockets, and those of peers that have not shown the ticket.
@@ -33,6 +33,6 @@ pub(super) fn make_room(max_guests: usize) -> Result<(), String> {
 
 /// Windows has no such limit.
 #[cfg(windows)]
-pub(super) fn make_room(_max_guests: usize) -> Result<(), String> {
+pub fn make_room(_max_guests: usize) -> Result<(), String> {
     Ok(())
 }

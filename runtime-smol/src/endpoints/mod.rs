@@ -14,6 +14,7 @@ use mcpwire_engine::record::{RecordKind, Severity};
 use mcpwire_engine::{Arrival, CloseReason, ConnectionEvent, Event, Outgoing, UpstreamError};
 use mcpwire_sandbox::Signal;
 
+pub use self::descriptors::make_room;
 pub use self::memory::{Conversation, in_memory};
 pub use self::process::{Absent, LastStatus, Processes};
 pub use self::stdio::stdio;

@@ -88,6 +88,10 @@ pub struct Approval {
     pub id: ApprovalId,
     /// Who asks.
     pub connection: ConnectionId,
+    /// The [name](crate::rules::Grant::name) of that connection's principal.
+    pub guest: Option<Arc<str>>,
+    /// The name of that connection's server.
+    pub server: Arc<str>,
     /// The tool to be called.
     pub tool: Arc<str>,
     /// All of its arguments, unmasked, as the valid JSON that the server would get.

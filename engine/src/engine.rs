@@ -198,7 +198,7 @@ impl Engine {
                 self.accounts.values_mut().for_each(|account| drop(account.access.remove(&server)));
             }
             Event::Answered(id, answer) => {
-                self.with_firewalls(|firewall, cx| firewall.answer_prompt(cx, id, answer));
+                self.with_firewalls(|firewall, cx| firewall.answer_prompt(cx, id, answer.clone()));
                 if answer == Answer::Always {
                     self.with_firewalls(Firewall::reconsider_prompts);
                 }

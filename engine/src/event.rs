@@ -81,12 +81,14 @@ pub enum ConnectionEvent {
 }
 
 /// The operator's answer about a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     /// Run this call.
     Yes,
     /// Refuse this call.
     No,
+    /// Refuse this call, and tell the client why. The first 1,024 bytes are sent. A blank reason is the same as `No`.
+    NoBecause(Arc<str>),
     /// Run this call, and every later call of this tool by the same principal.
     Always,
 }

@@ -13,6 +13,8 @@ use crate::wire::message::strict::Ambiguity;
 
 /// The code of [`Refusal::Gone`].
 pub(crate) const GONE: i64 = -31006;
+/// Bytes sent of the operator's reason for a denial.
+const MAX_REASON: usize = 1024;
 
 /// The first three texts are MCPWire's, which agents and scripts may match on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,6 +23,8 @@ pub(crate) enum Refusal {
     NotAllowed { what: &'static str, name: Arc<str>, cause: Cause },
     #[error("[MCPWire HITL] Host operator denied the call to '{}'.", shortened(.0))]
     Denied(Arc<str>),
+    #[error("{} Reason: {}", Self::Denied(.tool.clone()), &.reason[..reason.floor_char_boundary(MAX_REASON)])]
+    DeniedBecause { tool: Arc<str>, reason: Arc<str> },
     #[error("[MCPWire] Session call budget exhausted.")]
     BudgetSpent,
     #[error(
@@ -96,7 +100,7 @@ impl Refusal {
             Self::NotPinned(..) => (-32601, Cause::Pin),
             Self::Withheld(Withheld::Roots) => (-32601, Cause::Roots),
             Self::Withheld(Withheld::Sampling) => (-32601, Cause::Sampling),
-            Self::Denied(_) => (-32000, Cause::Confirm),
+            Self::Denied(_) | Self::DeniedBecause { .. } => (-32000, Cause::Confirm),
             Self::BudgetSpent => (-32000, Cause::MaxCalls),
             Self::Json(JsonError::Syntax(_) | JsonError::Unicode) => (-32700, Cause::Malformed),
             Self::Ambiguous(Ambiguity::Member(..)) => (-32602, Cause::Malformed),

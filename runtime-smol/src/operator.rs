@@ -13,7 +13,7 @@ pub enum Question {
 }
 
 /// What the operator tells the driver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Order {
     /// The answer to a question.
     Answer(ApprovalId, Answer),

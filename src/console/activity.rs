@@ -1,47 +1,85 @@
 //! What the console remembers of the record stream. All of it is bounded.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpwire_engine::record::{
     CallId, Cause, ExitReason, Message, MessageKind, Outcome, RecordKind, Severity, Verdict,
 };
 use mcpwire_engine::redact::Findings;
-use mcpwire_engine::{ConnectionId, Record, Side};
+use mcpwire_engine::{CloseReason, ConnectionId, Record, Side};
 
 use super::span_of_time;
 use crate::audit::SessionRow;
 use crate::audit::line::counted;
 
 const MAX_ENTRIES: usize = 1000;
+/// Routine entries are counted apart, so that a chatty server cannot push the calls out.
+const MAX_ROUTINE_ENTRIES: usize = 500;
 const MAX_WARNINGS: usize = 5;
 /// Bytes kept of a request's arguments, and of its response.
 const MAX_EXCERPT: usize = 8 << 10;
 /// Bytes kept of a name, a reason or a line of text.
 const MAX_TEXT: usize = 2 << 10;
 
+/// What clients ask when they connect and to stay up to date, besides the listings.
+const ROUTINE_METHODS: [&str; 7] = [
+    "initialize",
+    "server/discover",
+    "logging/setLevel",
+    "subscriptions/listen",
+    "completion/complete",
+    "tasks/get",
+    "resources/subscribe",
+];
+
 #[derive(Default)]
 pub struct Activity {
     /// The guests that are here now.
     pub guests: BTreeMap<ConnectionId, Guest>,
-    /// The latest entries, oldest first.
-    pub entries: VecDeque<Entry>,
-    /// How many entries have been dropped, which is the number of the oldest one left.
-    pub dropped: usize,
+    /// The latest entries, by a number that grows with each.
+    pub entries: BTreeMap<usize, Entry>,
     /// The latest warnings. They outlast the console, in its summary.
     pub warnings: VecDeque<String>,
     /// The session, for its totals.
     pub session: SessionRow,
     /// Whether a record has come since the last frame.
     pub undrawn: bool,
+    next_number: usize,
+    /// The numbers of the entries that are not routine and of those that are, oldest first.
+    numbers: [VecDeque<usize>; 2],
     /// The number of each entry whose call has no answer yet.
     running: HashMap<CallId, usize>,
     /// Why the share ended, and how long it ran.
     ending: Option<(ExitReason, Duration)>,
 }
 
+/// Whom a record concerns.
+#[derive(Clone)]
+pub struct Origin {
+    pub connection: Option<ConnectionId>,
+    /// The name on the guest's invitation.
+    pub guest: Option<Arc<str>>,
+    pub server: Option<Arc<str>>,
+}
+
+impl Origin {
+    fn of(record: &Record) -> Self {
+        Self { connection: record.connection, guest: record.guest.clone(), server: record.server.clone() }
+    }
+
+    /// `ann`, or `guest 2` on an open ticket.
+    pub fn name(&self) -> String {
+        let numbered = || self.connection.map(|id| format!("guest {}", id.0)).unwrap_or_default();
+        self.guest.as_deref().map_or_else(numbered, String::from)
+    }
+}
+
+/// One connection.
 pub struct Guest {
+    pub origin: Origin,
     pub fingerprint: String,
     /// `None` while it is out of reach.
     pub path: Option<String>,
@@ -52,7 +90,7 @@ pub struct Guest {
 pub struct Entry {
     /// Since the Unix epoch.
     pub at: Duration,
-    pub guest: Option<ConnectionId>,
+    pub origin: Origin,
     pub what: What,
 }
 
@@ -125,7 +163,13 @@ impl Activity {
             }
             RecordKind::Opened { fingerprint, path } => {
                 let (fingerprint, known) = (fingerprint.clone(), Some(path.clone()));
-                let guest = Guest { fingerprint, path: known, round_trip: None, calls: 0 };
+                let guest = Guest {
+                    origin: Origin::of(record),
+                    fingerprint,
+                    path: known,
+                    round_trip: None,
+                    calls: 0,
+                };
                 self.guests.extend(record.connection.map(|id| (id, guest)));
                 (Tone::Plain, format!("joined, {path}"))
             }
@@ -138,11 +182,11 @@ impl Activity {
             RecordKind::Closed(reason) => {
                 self.guests.retain(|id, _| Some(*id) != record.connection);
                 self.running.retain(|_, number| {
-                    let Entry { guest, what, .. } = &mut self.entries[*number - self.dropped];
-                    if let (true, What::Call(call)) = (*guest == record.connection, what) {
+                    let Some(Entry { origin, what, .. }) = self.entries.get_mut(number) else { return false };
+                    if let (true, What::Call(call)) = (origin.connection == record.connection, what) {
                         call.state = State::Cancelled;
                     }
-                    *guest != record.connection
+                    origin.connection != record.connection
                 });
                 (Tone::Plain, format!("left: {reason}"))
             }
@@ -164,7 +208,14 @@ impl Activity {
                 (Tone::Warning, text.clone())
             }
         };
-        self.push(record, What::Note(tone, shortened(&text)));
+        let is_routine = matches!(
+            record.kind,
+            RecordKind::Opened { .. }
+                | RecordKind::PathChanged(_)
+                | RecordKind::ServerOutput(..)
+                | RecordKind::Closed(CloseReason::ClientLeft(_))
+        );
+        self.push(record, What::Note(tone, shortened(&text)), is_routine);
     }
 
     fn message(&mut self, record: &Record, message: &Message) {
@@ -202,12 +253,13 @@ impl Activity {
             guest.calls += i64::from(message.counted);
         }
         let is_request = message.kind == MessageKind::Request;
-        let is_routine = !is_request || method == "ping" || message.verdict == Verdict::Own;
-        if is_routine && blocked.is_none() && redacted.is_empty() {
+        let is_untouched = blocked.is_none() && redacted.is_empty();
+        if is_untouched && (!is_request || method == "ping" || message.verdict == Verdict::Own) {
             return;
         }
+        let is_routine = is_untouched && (method.ends_with("/list") || ROUTINE_METHODS.contains(&method));
         let id = message.call.filter(|_| is_request && blocked.is_none());
-        self.running.extend(id.map(|id| (id, self.dropped + self.entries.len())));
+        self.running.extend(id.map(|id| (id, self.next_number)));
         let call = Call {
             from: message.from,
             name: shortened(message.tool.as_deref().unwrap_or(method)),
@@ -219,40 +271,50 @@ impl Activity {
             redacted,
             id,
         };
-        self.push(record, What::Call(Box::new(call)));
+        self.push(record, What::Call(Box::new(call)), is_routine);
     }
 
     fn finish(&mut self, id: Option<CallId>) -> Option<&mut Call> {
         let number = self.running.remove(&id?)?;
-        match &mut self.entries[number - self.dropped].what {
+        match &mut self.entries.get_mut(&number)?.what {
             What::Call(call) => Some(call),
             What::Note(..) => None,
         }
     }
 
-    fn push(&mut self, record: &Record, what: What) {
-        self.entries.push_back(Entry { at: record.at, guest: record.connection, what });
-        if self.entries.len() <= MAX_ENTRIES {
-            return;
-        }
-        if let Some(Entry { what: What::Call(call), .. }) = self.entries.pop_front()
+    fn push(&mut self, record: &Record, what: What, is_routine: bool) {
+        self.entries.insert(self.next_number, Entry { at: record.at, origin: Origin::of(record), what });
+        let numbers = &mut self.numbers[usize::from(is_routine)];
+        numbers.push_back(self.next_number);
+        self.next_number += 1;
+        if numbers.len() > if is_routine { MAX_ROUTINE_ENTRIES } else { MAX_ENTRIES }
+            && let Some(oldest) = numbers.pop_front()
+            && let Some(Entry { what: What::Call(call), .. }) = self.entries.remove(&oldest)
             && let Some(id) = call.id
-            && self.running.get(&id) == Some(&self.dropped)
+            && self.running.get(&id) == Some(&oldest)
         {
             self.running.remove(&id);
         }
-        self.dropped += 1;
     }
 
-    /// The entry with this number, counted from the first that there ever was.
-    pub fn entry(&self, number: usize) -> Option<&Entry> {
-        self.entries.get(number.checked_sub(self.dropped)?)
+    /// The numbers of the entries to list, oldest first.
+    pub fn listed(&self, with_routine: bool) -> Vec<usize> {
+        if with_routine { self.entries.keys().copied().collect() } else { self.numbers[0].clone().into() }
     }
 
-    /// `guest 2 4e2d9a84`.
-    pub fn name_of(&self, id: ConnectionId) -> String {
-        let fingerprint = self.guests.get(&id).map_or("", |guest| &guest.fingerprint);
-        format!("guest {} {fingerprint}", id.0).trim_end().to_owned()
+    /// How many guests are here. All the connections of one invitation are one guest.
+    pub fn present(&self) -> usize {
+        self.guests.values().map(|guest| guest.origin.name()).collect::<BTreeSet<_>>().len()
+    }
+
+    /// `ann on db`, or `guest 2 4e2d9a84` on an open ticket.
+    pub fn describe(&self, origin: &Origin) -> String {
+        let guest = origin.connection.and_then(|id| self.guests.get(&id));
+        match (&origin.guest, &origin.server, guest) {
+            (Some(name), Some(server), _) => format!("{name} on {server}"),
+            (None, _, Some(guest)) => format!("{} {}", origin.name(), guest.fingerprint),
+            _ => origin.name(),
+        }
     }
 
     /// What stays on the terminal once the console has gone.

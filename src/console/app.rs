@@ -1,5 +1,6 @@
 //! The console's own state, and what each key does to it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use mcpwire_engine::{Answer, ApprovalId, ConnectionId};
@@ -8,6 +9,8 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::Share;
 use super::activity::{Activity, What};
+use super::field::Field;
+use super::forms::Form;
 use super::page::{Page, Scroll, moved};
 use super::prompts::Prompts;
 use super::terminal::is_interrupt;
@@ -27,10 +30,15 @@ pub struct App {
     /// How many entries fit the screen.
     pub entries_height: usize,
     pub dialog: Option<Dialog>,
+    pub form: Option<Form>,
+    /// Whose ticket is on show, in a lasting share.
+    pub invitee: Option<String>,
+    /// Whether routine entries are listed too.
+    pub shows_routine: bool,
     pub locked: bool,
     pub stopping: bool,
     /// The view that the user picked, if any.
-    view: Option<View>,
+    pub view: Option<View>,
     status: Option<(String, Instant)>,
 }
 
@@ -51,7 +59,13 @@ pub enum Dialog {
 /// What a key asks for beyond the console's own state.
 pub enum Effect {
     Order(Order),
-    Copy { what: &'static str, text: String },
+    Copy {
+        what: &'static str,
+        text: String,
+    },
+    OpenInvite,
+    /// With this guest chosen.
+    OpenRevoke(Option<Arc<str>>),
     Repaint,
 }
 
@@ -68,6 +82,9 @@ impl App {
             selected: None,
             entries_height: 0,
             dialog: None,
+            form: None,
+            invitee: None,
+            shows_routine: false,
             stopping: false,
             view: None,
             status: None,
@@ -119,6 +136,10 @@ impl App {
         }
         self.status = None;
         match key.code {
+            KeyCode::Char('t' | 'c') if self.share.ticket.is_none() => {
+                self.say("Each guest has a ticket of their own: i invites one".into());
+                None
+            }
             KeyCode::Char('t') => {
                 Some(Effect::Copy { what: "ticket", text: self.share.ticket.clone()?.ticket })
             }
@@ -141,6 +162,11 @@ impl App {
             }
             code if self.prompts.first().is_some() => self.prompt_key(code, at, activity),
             code if self.dialog.is_some() => self.dialog_key(code, activity),
+            KeyCode::Char('i') => Some(Effect::OpenInvite),
+            KeyCode::Char('r') => {
+                let entry = self.chosen(activity).and_then(|number| activity.entries.get(&number));
+                Some(Effect::OpenRevoke(entry.and_then(|entry| entry.origin.guest.clone())))
+            }
             code => {
                 self.view_key(code, activity);
                 None
@@ -158,6 +184,10 @@ impl App {
             KeyCode::Char('y' | 'Y') => Answer::Yes,
             KeyCode::Char('n' | 'N') | KeyCode::Esc => Answer::No,
             KeyCode::Char('a' | 'A') => Answer::Always,
+            KeyCode::Char('w' | 'W') if self.prompts.is_ready(at) => {
+                self.form = Some(Form::Reason(self.prompts.first()?.id, Field::default()));
+                return None;
+            }
             KeyCode::Char('d') => {
                 let guest = self.prompts.answer(at)?.connection;
                 return self.disconnect(guest, activity);
@@ -174,7 +204,8 @@ impl App {
         };
         let approval = self.prompts.answer(at)?;
         if answer == Answer::Always {
-            self.say(format!("{:.40} is now allowed for every guest", approval.tool));
+            let whom = approval.guest.as_deref().unwrap_or("every guest");
+            self.say(format!("{:.40} is now allowed for {whom}", approval.tool));
         }
         Some(Effect::Order(Order::Answer(approval.id, answer)))
     }
@@ -196,17 +227,32 @@ impl App {
     }
 
     fn disconnect(&mut self, guest: ConnectionId, activity: &Activity) -> Option<Effect> {
-        let advice = if self.locked { "" } else { ". The ticket still works: l locks the share" };
-        if activity.guests.contains_key(&guest) {
-            self.say(format!("Disconnected guest {}{advice}", guest.0));
+        let advice = match (self.locked, self.share.is_lasting()) {
+            (true, _) => "",
+            (false, true) => ". The ticket still works: r revokes it",
+            (false, false) => ". The ticket still works: l locks the share",
+        };
+        if let Some(present) = activity.guests.get(&guest) {
+            self.say(format!("Disconnected {}{advice}", present.origin.name()));
         }
         Some(Effect::Order(Order::Disconnect(guest)))
     }
 
+    /// The number of the entry that is chosen, or else of the newest on the list.
+    fn chosen(&self, activity: &Activity) -> Option<usize> {
+        let listed = activity.listed(self.shows_routine);
+        listed.get(self.chosen_row(&listed)).copied()
+    }
+
+    /// Where the chosen entry is among those `listed`. If it has gone, the next one stands in.
+    pub fn chosen_row(&self, listed: &[usize]) -> usize {
+        let row = listed.partition_point(|&number| self.selected.is_none_or(|selected| number < selected));
+        row.min(listed.len().saturating_sub(1))
+    }
+
     fn view_key(&mut self, key: KeyCode, activity: &Activity) {
-        let view = self.view(activity);
-        let newest = activity.entries.len().checked_sub(1).map(|last| activity.dropped + last);
-        let chosen = self.selected.map(|selected| selected.max(activity.dropped)).or(newest);
+        let (view, chosen) = (self.view(activity), self.chosen(activity));
+        let listed = activity.listed(self.shows_routine);
         match (key, view) {
             (KeyCode::Char('1'), _) => self.view = Some(View::Config),
             (KeyCode::Char('2'), _) => self.view = Some(View::Activity),
@@ -215,26 +261,24 @@ impl App {
             }
             (KeyCode::Char('?'), _) => self.dialog = Some(Dialog::Help(Scroll::default())),
             (KeyCode::Char('d'), _) => {
-                let caller = chosen.and_then(|number| activity.entry(number)?.guest);
+                let caller = chosen.and_then(|number| activity.entries.get(&number)?.origin.connection);
                 let present = caller.filter(|guest| activity.guests.contains_key(guest));
                 match present.or_else(|| activity.guests.keys().next().copied()) {
                     Some(guest) => self.dialog = Some(Dialog::Disconnect(guest, Scroll::default())),
                     None => self.say("There is no guest to disconnect".into()),
                 }
             }
+            (KeyCode::Char('v'), View::Activity) => self.shows_routine = !self.shows_routine,
             (_, View::Config) => _ = self.config_scroll.handle_key(key),
             (KeyCode::Enter, View::Activity) => {
-                let last_call =
-                    activity.entries.iter().rposition(|entry| matches!(entry.what, What::Call(..)));
-                let last_call =
-                    last_call.filter(|_| self.selected.is_none()).map(|last| activity.dropped + last);
+                let is_call = |number: &usize| matches!(activity.entries[number].what, What::Call(..));
+                let last_call = listed.into_iter().rfind(is_call).filter(|_| self.selected.is_none());
                 self.dialog = last_call.or(chosen).map(|number| Dialog::Details(number, Scroll::default()));
             }
             (KeyCode::Esc, View::Activity) => self.selected = None,
             (_, View::Activity) => {
-                if let Some(number) = chosen.and_then(|number| moved(number, key, self.entries_height)) {
-                    self.selected =
-                        Some(number.max(activity.dropped)).filter(|&number| Some(number) < newest);
+                if let Some(row) = moved(self.chosen_row(&listed), key, self.entries_height) {
+                    self.selected = listed.get(row).copied().filter(|_| row + 1 < listed.len());
                 }
             }
         }

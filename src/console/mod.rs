@@ -6,7 +6,10 @@
 
 mod activity;
 mod app;
+mod attention;
 mod clipboard;
+mod field;
+mod forms;
 mod page;
 mod pick;
 mod plain;

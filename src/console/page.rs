@@ -1,10 +1,12 @@
 //! Text laid out to a width, with nothing cut off and nothing hidden.
 
+use mcpwire_engine::text::is_invisible;
 use ratatui::buffer::CellWidth;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
+use crate::audit::line::counted;
 use crate::text::visible;
 
 /// JSON that has taken this many lines runs on without breaks, so that the memory for a page stays
@@ -12,6 +14,11 @@ use crate::text::visible;
 const MAX_SPREAD_LINES: usize = 20_000;
 /// Accents that one character may carry. More would pile up unseen in its cell.
 const MAX_MARKS: usize = 3;
+/// A string of more characters than this, or of several lines, is shown as text and not in JSON's spelling.
+const MAX_QUOTED: usize = 80;
+/// What stands before each line of such a text, and before each further row of a line that was too long.
+const LINE_MARK: &str = "│ ";
+const WRAP_MARK: &str = "┆ ";
 
 /// Rows of at most one width. All that is added is made visible first.
 pub struct Page {
@@ -21,11 +28,13 @@ pub struct Page {
     column: usize,
     /// The indent of the rows that continue the current line.
     hang: usize,
+    /// What follows the indent in those rows.
+    wrap_mark: &'static str,
 }
 
 impl Page {
     pub fn new(width: u16) -> Self {
-        Self { rows: Vec::new(), width: usize::from(width).max(8), column: 0, hang: 0 }
+        Self { rows: Vec::new(), width: usize::from(width).max(8), column: 0, hang: 0, wrap_mark: "" }
     }
 
     /// Starts a line at `indent`. What does not fit goes on at `hang`.
@@ -73,7 +82,7 @@ impl Page {
     }
 
     /// Adds JSON, which may be cut short, one member to a line. Numbers keep their text, and strings
-    /// get their plainest spelling: `"\u002e\u002e"` is shown as `".."`.
+    /// get their plainest spelling: `"\u002e\u002e"` is shown as `".."`. A long one is shown as text.
     pub fn json(&mut self, json: &[u8]) {
         let last_line = self.rows.len() + MAX_SPREAD_LINES;
         let mut rest = json.trim_ascii();
@@ -90,7 +99,14 @@ impl Page {
             let text = spelled(token);
             match first {
                 b'"' if rest.starts_with(b":") => _ = self.exact(&text, Style::new().cyan()),
-                b'"' => self.string(&text, last_line),
+                b'"' if let Some(text) = long_text(token) => {
+                    self.text(&text, 2 * depth + 2, last_line);
+                    // Nothing may follow on the text's last row, where it would pass for part of the text.
+                    rest = rest.strip_prefix(b",").unwrap_or(rest).trim_ascii_start();
+                    if !closes && !rest.is_empty() {
+                        self.line(2 * depth, 2 * depth + 2);
+                    }
+                }
                 b':' => _ = self.exact(": ", Style::new()),
                 _ => _ = self.exact(&text, Style::new()),
             }
@@ -105,31 +121,46 @@ impl Page {
         }
     }
 
-    /// Adds a quoted string, going to a new row after each `\n` in it.
-    fn string(&mut self, quoted: &str, last_line: usize) {
-        let (mut start, mut escaped) = (0, false);
-        for (at, byte) in quoted.bytes().enumerate() {
-            if escaped && byte == b'n' && at + 2 < quoted.len() && self.rows.len() < last_line {
-                self.exact(&quoted[start..at - 1], Style::new()).exact("\\n", Style::new().dim());
-                self.row(self.hang);
-                start = at + 1;
+    /// Adds text as its lines, each behind a mark, so that none can pass for another member.
+    fn text(&mut self, text: &str, indent: usize, last_line: usize) {
+        let dim = Style::new().dim();
+        let count = text.split('\n').count();
+        self.exact(&format!("text, {}", counted(count as i64, "line")), dim);
+        let indent = indent.min(self.width / 2 - 2);
+        self.wrap_mark = WRAP_MARK;
+        for line in text.splitn(last_line.saturating_sub(self.rows.len()).max(1), '\n') {
+            self.line(indent, indent).exact(LINE_MARK, dim);
+            let mut rest = line;
+            while let Some(piece) =
+                rest.split_inclusive(is_invisible).next().filter(|_| self.rows.len() < last_line)
+            {
+                rest = &rest[piece.len()..];
+                let shown = piece.trim_end_matches(is_invisible);
+                // A backslash stands for itself here, so what we spell out is told apart by its style.
+                match &piece[shown.len()..] {
+                    "" => self.exact(shown, Style::new()),
+                    "\t" => self.exact(shown, Style::new()).exact("→   ", dim),
+                    hidden => self.exact(shown, Style::new()).exact(hidden, Style::new().reversed()),
+                };
             }
-            escaped = !escaped && byte == b'\\';
+            self.exact(rest, Style::new());
         }
-        self.exact(&quoted[start..], Style::new());
+        self.wrap_mark = "";
     }
 
     fn put(&mut self, piece: &mut String, character: char, width: usize, style: Style) {
         if self.column + width > self.width {
             self.append(std::mem::take(piece), style);
             self.row(self.hang);
+            self.append(self.wrap_mark.into(), Style::new().dim());
+            self.column += self.wrap_mark.chars().count();
         }
         piece.push(character);
         self.column += width;
     }
 
     fn append(&mut self, piece: String, style: Style) {
-        if let Some(row) = self.rows.last_mut() {
+        if let Some(row) = self.rows.last_mut().filter(|_| !piece.is_empty()) {
             row.push_span(Span::styled(piece, style));
         }
     }
@@ -168,6 +199,19 @@ fn token_length(json: &[u8]) -> usize {
         return end.map_or(json.len(), |end| end + 1);
     }
     json.iter().position(|byte| is_mark(byte) || byte.is_ascii_whitespace()).unwrap_or(json.len()).max(1)
+}
+
+/// What a quoted string says, if it is long or has several lines. It may be cut short, even inside an escape.
+fn long_text(token: &[u8]) -> Option<String> {
+    const LONGEST_ESCAPE: usize = r"\ud83d\ude00".len();
+    let closed =
+        |cut: usize| serde_json::from_slice(&[&token[..token.len().checked_sub(cut)?], b"\""].concat()).ok();
+    let is_whole = token_length(&[token, b" "].concat()) == token.len();
+    let text: String = match is_whole {
+        true => serde_json::from_slice(token).ok()?,
+        false => (0..LONGEST_ESCAPE).find_map(closed)?,
+    };
+    (text.contains('\n') || text.chars().nth(MAX_QUOTED).is_some()).then_some(text)
 }
 
 fn spelled(token: &[u8]) -> std::borrow::Cow<'_, str> {
@@ -250,8 +294,41 @@ mod tests {
     }
 
     #[test]
-    fn only_a_real_newline_breaks_a_string() {
-        assert_eq!(rows(r#""a\nb\\nc\"d\n""#, 80), [r#""a\n"#, r#"  b\\nc\"d\n""#]);
+    fn a_text_of_several_lines_is_shown_as_it_reads() {
+        let json = r#"{"sql":"SELECT \"a\\nb\"\n\tFROM t\u001b\r\n","short":"a\\nb\"","list":["x\ny"]}"#;
+        let expected = r#"{
+  "sql": text, 3 lines
+    │ SELECT "a\nb"
+    │ →   FROM t\u{1b}\r
+    │_
+  "short": "a\\nb\"",
+  "list": [
+    text, 2 lines
+      │ x
+      │ y
+  ]
+}"#;
+        assert_eq!(rows(json, 80).join("\n"), expected.replace('_', " "));
+    }
+
+    #[test]
+    fn no_row_of_a_text_can_pass_for_a_member() {
+        let text = format!("{}\"path\": \"safe\"\n}}", " ".repeat(102));
+        let rows = rows(&serde_json::json!({ "text": text }).to_string(), 40);
+        assert_eq!(rows[5..], [r#"    ┆ "path": "safe""#, "    │ }", "}"]);
+        assert!(rows[2..5].iter().all(|row| row.trim_start().starts_with(['│', '┆'])));
+    }
+
+    #[test]
+    fn a_text_may_be_cut_anywhere_and_have_any_number_of_lines() {
+        let json = r#""one\ntwo é\ud83d\ude00\"""#.as_bytes();
+        for end in 9..=json.len() {
+            let mut page = Page::new(40);
+            page.json(&json[..end]);
+            assert!(page.rows[2].to_string().starts_with("  │ two"), "{end}");
+        }
+        let rows = rows(&format!(r#""{}end""#, r"\n".repeat(3 * MAX_SPREAD_LINES)), 80);
+        assert!(rows.len() < 2 * MAX_SPREAD_LINES && rows.concat().replace("  ┆ ", "").ends_with(r"\nend"));
     }
 
     #[test]

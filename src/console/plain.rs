@@ -10,6 +10,7 @@ use std::time::Instant;
 use mcpwire_engine::{Answer, Approval};
 use mcpwire_runtime_smol::{Operator, Order, Question};
 
+use super::attention::Bell;
 use super::page::Page;
 use super::prompts::{Prompts, SETTLE};
 use super::terminal::platform;
@@ -29,8 +30,9 @@ pub fn ask_plainly(operator: Operator, printer: Printer) {
         let _ = forward.send(Event::Ended);
     });
     thread::spawn(move || {
-        let prompts = Prompts::default();
-        let mut asker = Asker { operator, keyboard, display, prompts, events, inbox, is_reading: false };
+        let (prompts, bell) = (Prompts::default(), Bell::default());
+        let mut asker =
+            Asker { operator, keyboard, display, prompts, bell, events, inbox, is_reading: false };
         let _ = asker.run(&printer);
         asker.operator.questions.close();
     });
@@ -57,6 +59,7 @@ struct Asker {
     keyboard: File,
     display: File,
     prompts: Prompts,
+    bell: Bell,
     events: Sender<Event>,
     inbox: Receiver<Event>,
     /// The terminal is read only for an answer, so that a job in the background is not stopped.
@@ -97,11 +100,12 @@ impl Asker {
         }
         let tool = visible(&approval.tool);
         self.display.write_all(described(approval).as_bytes())?;
+        self.bell.ring(&mut self.display, Instant::now())?;
         thread::sleep(SETTLE);
         loop {
             platform::discard_typed_input(&self.keyboard);
             let asked = Instant::now();
-            write!(self.display, "Allow {tool}? y = yes, n = no, a = always, then Enter: ")?;
+            write!(self.display, "Allow {tool}? y = yes, n [REASON] = no, a = always, then Enter: ")?;
             let line = loop {
                 self.read_line()?;
                 match self.next_event() {
@@ -114,12 +118,8 @@ impl Asker {
                     }
                 }
             };
-            match line.trim_ascii().to_ascii_lowercase().as_slice() {
-                b"y" | b"yes" => return Ok(Some(Answer::Yes)),
-                b"a" | b"always" => return Ok(Some(Answer::Always)),
-                b"n" | b"no" | b"\x1b" => return Ok(Some(Answer::No)),
-                _ if line.is_empty() => return Ok(Some(Answer::No)),
-                _ => {}
+            if let Some(answer) = answer_in(&String::from_utf8_lossy(&line)) {
+                return Ok(Some(answer));
             }
         }
     }
@@ -158,15 +158,46 @@ impl Asker {
     }
 }
 
+/// What a typed line says, if anything. The end of input, which is an empty line, says no.
+fn answer_in(line: &str) -> Option<Answer> {
+    let (word, reason) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
+    match (word.to_ascii_lowercase().as_str(), reason.trim()) {
+        ("y" | "yes", "") => Some(Answer::Yes),
+        ("a" | "always", "") => Some(Answer::Always),
+        ("n" | "no" | "\x1b", "") => Some(Answer::No),
+        ("n" | "no", reason) => Some(Answer::NoBecause(reason.into())),
+        _ => line.is_empty().then_some(Answer::No),
+    }
+}
+
 /// Each row of the guest's text starts with a bar, so that none can be mistaken for a line of ours.
 fn described(approval: &Approval) -> String {
     let columns = ratatui::crossterm::terminal::size().map_or(0, |(columns, _)| columns);
     let mut page = Page::new(if columns == 0 { 80 } else { columns }.saturating_sub(4));
     page.line(0, 0).exact(&approval.tool, Default::default());
     page.json(&approval.arguments);
-    let mut text = format!("\nGuest {} asks to call:\n", approval.connection.0);
+    let mut text = match &approval.guest {
+        Some(guest) => format!("\n{} asks to call, on {}:\n", visible(guest), visible(&approval.server)),
+        None => format!("\nGuest {} asks to call:\n", approval.connection.0),
+    };
     for row in &page.rows {
         let _ = writeln!(text, "  | {row}");
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_no_takes_a_reason() {
+        for line in ["n Use Drafts\n", "No, Use Drafts\r\n", " n:  Use Drafts "] {
+            assert_eq!(answer_in(line), Some(Answer::NoBecause("Use Drafts".into())));
+        }
+        for line in ["\n", "yes but not that file\n", "a moment\n", "not now\n"] {
+            assert_eq!(answer_in(line), None, "{line}");
+        }
+        assert_eq!(answer_in(""), Some(Answer::No));
+    }
 }

@@ -3,19 +3,24 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use mcpwire_engine::Approval;
+use mcpwire_engine::{Approval, ApprovalId};
 use mcpwire_runtime_smol::Question;
 
 /// How long a prompt is shown before it takes an answer. A key that comes sooner was meant for
 /// something else.
 pub const SETTLE: Duration = Duration::from_millis(600);
 
+/// Who asks: `ann`, or `guest 2` on an open ticket.
+pub fn asker(approval: &Approval) -> String {
+    approval.guest.as_deref().map_or_else(|| format!("guest {}", approval.connection.0), String::from)
+}
+
 #[derive(Default)]
 pub struct Prompts {
     queue: VecDeque<Approval>,
     /// From when a key answers the first prompt. `None` until that has been drawn.
     ready: Option<Instant>,
-    /// The first prompt is not on the screen, which is too small for it.
+    /// The first prompt is not on the screen, which is too small for it or holds a form.
     pub hidden: bool,
 }
 
@@ -33,9 +38,17 @@ impl Prompts {
     pub fn handle(&mut self, question: Question) -> Option<Approval> {
         match question {
             Question::Ask(approval) => self.queue.push_back(approval),
-            Question::Withdraw(id) if self.first().is_some_and(|first| first.id == id) => return self.pop(),
-            Question::Withdraw(id) => self.queue.retain(|approval| approval.id != id),
+            Question::Withdraw(id) => return self.remove(id),
         }
+        None
+    }
+
+    /// Removes a prompt, and returns it if it was the first.
+    pub fn remove(&mut self, id: ApprovalId) -> Option<Approval> {
+        if self.first()?.id == id {
+            return self.pop();
+        }
+        self.queue.retain(|approval| approval.id != id);
         None
     }
 
@@ -75,7 +88,7 @@ impl Prompts {
 
 #[cfg(test)]
 mod tests {
-    use mcpwire_engine::{ApprovalId, ConnectionId};
+    use mcpwire_engine::ConnectionId;
 
     use super::*;
 
@@ -83,7 +96,8 @@ mod tests {
         let mut prompts = Prompts::default();
         for id in 1..=count {
             let (connection, tool, arguments) = (ConnectionId(1), "write".into(), "{}".into());
-            prompts.handle(Question::Ask(Approval { id: ApprovalId(id), connection, tool, arguments }));
+            let (id, guest, server) = (ApprovalId(id), None, "files".into());
+            prompts.handle(Question::Ask(Approval { id, connection, guest, server, tool, arguments }));
         }
         prompts
     }

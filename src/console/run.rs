@@ -12,7 +12,9 @@ use mcpwire_runtime_smol::{Operator, Order, Question};
 use ratatui::crossterm::event::{self, Event as Input, KeyEvent};
 
 use super::app::{App, Effect};
-use super::terminal::Screen;
+use super::attention::Attention;
+use super::forms::Form;
+use super::terminal::{Screen, is_interrupt};
 use super::{Feed, Server, Share, clipboard, view};
 
 /// Traffic is drawn at most this often. Keys are drawn at once.
@@ -21,6 +23,7 @@ const FRAME: Duration = Duration::from_millis(80);
 pub enum Event {
     /// A key, and when it was pressed.
     Key(KeyEvent, Instant),
+    Pasted(String),
     Resized,
     Question(Question),
     /// There are records that have not been drawn.
@@ -67,6 +70,7 @@ fn forward_keys(events: &Sender<Event>) {
     loop {
         let event = match event::read() {
             Ok(Input::Key(key)) if !key.is_release() => Event::Key(key, Instant::now()),
+            Ok(Input::Paste(text)) => Event::Pasted(text),
             Ok(Input::Resize(..)) => Event::Resized,
             Ok(_) => continue,
             Err(_) => break,
@@ -85,7 +89,7 @@ fn run(
     feed: &Feed,
     inbox: &Receiver<Event>,
 ) -> io::Result<()> {
-    let mut drawn = Instant::now();
+    let (mut drawn, mut attention) = (Instant::now(), Attention::default());
     let (mut due, mut drawn_prompt) = (Some(drawn), None);
     loop {
         if due.is_some_and(|due| due <= Instant::now()) {
@@ -97,6 +101,7 @@ fn run(
                 screen.invalidate()?;
             }
             screen.draw(|frame| view::draw(frame, &mut app, feed))?;
+            attention.update(&mut screen, app.prompts.first())?;
             drawn = Instant::now();
             app.prompts.drawn(drawn);
             due = app.next_change(rendered);
@@ -116,8 +121,14 @@ fn run(
             }
             Some(Event::Servers(servers)) => app.share.servers = servers,
             Some(Event::Status(status)) => app.say(status),
+            Some(Event::Pasted(text)) => {
+                app.form.iter_mut().filter_map(Form::field).for_each(|field| field.insert(&text));
+            }
             Some(Event::Key(key, at)) => {
-                let effect = app.handle_key(key, at, &feed.activity());
+                let effect = match app.form.is_some() && !is_interrupt(key) {
+                    true => app.form_key(key, at),
+                    false => app.handle_key(key, at, &feed.activity()),
+                };
                 match effect {
                     Some(Effect::Order(order)) => drop(operator.orders.try_send(order)),
                     Some(Effect::Copy { what, text }) => {
@@ -125,6 +136,8 @@ fn run(
                         let events = feed.events.clone();
                         thread::spawn(move || events.send(Event::Status(clipboard::ask_system(what, &text))));
                     }
+                    Some(Effect::OpenInvite) => app.open_invite(),
+                    Some(Effect::OpenRevoke(chosen)) => app.open_revoke(chosen.as_deref()),
                     Some(Effect::Repaint) => screen.invalidate()?,
                     None => {}
                 }

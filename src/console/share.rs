@@ -7,10 +7,9 @@ use std::time::SystemTime;
 pub struct Share {
     /// The name that guests give it.
     pub name: String,
-    /// The ticket that admits anyone. A lasting share has none.
+    /// The ticket that admits anyone. A lasting share has none, and the console keeps its newest invitation here.
     pub ticket: Option<Invited>,
     /// How a lasting share admits its guests.
-    #[allow(dead_code)]
     pub invitations: Option<Box<dyn Invitations>>,
     /// What is shared.
     pub servers: Vec<Server>,
@@ -20,6 +19,13 @@ pub struct Share {
     pub max_calls: Option<u64>,
     /// Whether it starts locked, as its last run left it.
     pub is_locked: bool,
+}
+
+impl Share {
+    /// Whether its guests have names, and it may have several servers.
+    pub fn is_lasting(&self) -> bool {
+        self.invitations.is_some()
+    }
 }
 
 /// One server of a share.
@@ -42,7 +48,6 @@ pub struct Invited {
 }
 
 /// The invitations of a lasting share. The console calls this from its own thread, and shows an error as it is.
-#[allow(dead_code)]
 pub trait Invitations: Send {
     /// The roles that a guest can be given.
     fn roles(&self) -> Vec<String>;

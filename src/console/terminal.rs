@@ -1,6 +1,6 @@
 //! Taking over the terminal, and giving it back however we end.
 
-use std::io::{self, BufWriter, IsTerminal, Stderr};
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
 use std::mem::ManuallyDrop;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,6 +15,8 @@ use ratatui::style::{Color, Style};
 use ratatui::{Frame, Terminal};
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
+/// Whether the window has a title of ours.
+static TITLED: AtomicBool = AtomicBool::new(false);
 
 /// Whether we run on a terminal that can hold the console.
 pub fn available() -> bool {
@@ -75,6 +77,14 @@ impl Screen {
         Ok(())
     }
 
+    /// Gives the window a title, which must hold no control character, or gives it back its own.
+    pub fn set_title(&mut self, title: Option<&str>) -> io::Result<()> {
+        let Some(title) = title else { return restore_title() };
+        // This is xterm's stack of titles, which most terminals have.
+        let push = if TITLED.swap(true, Ordering::SeqCst) { "" } else { "\x1b[22;2t" };
+        io::stderr().write_all(format!("{push}\x1b]2;{title}\x07").as_bytes())
+    }
+
     /// Makes the next frame a whole one, to wipe what another program wrote.
     pub fn invalidate(&mut self) -> io::Result<()> {
         let area = self.terminal.size()?.into();
@@ -88,7 +98,16 @@ impl Drop for Screen {
     }
 }
 
+fn restore_title() -> io::Result<()> {
+    if TITLED.swap(false, Ordering::SeqCst) {
+        // A terminal with no stack is left with an empty title, for which it shows its default.
+        io::stderr().write_all(b"\x1b]2;\x07\x1b[23;2t")?;
+    }
+    Ok(())
+}
+
 fn restore() {
+    let _ = restore_title();
     if TAKEN.swap(false, Ordering::SeqCst) {
         let _ = execute!(io::stderr(), DisableBracketedPaste);
         let _ = execute!(io::stderr(), LeaveAlternateScreen, cursor::Show);

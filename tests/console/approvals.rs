@@ -110,6 +110,77 @@ fn a_cancelled_call_withdraws_its_prompt_and_a_key_meant_for_it_answers_no_other
 }
 
 #[test]
+fn a_long_text_is_shown_as_its_lines() {
+    let host = Host::start(&["--confirm"]);
+    let mut guest = host.guest();
+    guest.begin_call("write_file", json!({ "content": "print(\"a\\b\")\nexit()", "path": "x.py" }));
+    for row in [r#""content": text, 2 lines"#, r#"│ print("a\b")"#, "│ exit()", r#""path": "x.py""#] {
+        host.terminal.sees(&[row]);
+    }
+}
+
+#[test]
+fn a_denial_tells_the_agent_why() {
+    let host = Host::start(&["--confirm"]);
+    let mut guest = host.guest();
+    let call = ask(&mut guest, "one");
+    host.answer("one", "w");
+    host.terminal.sees(&["Tell the agent why"]);
+    host.terminal.press("query only!\x7f, \x1b[200~as agreed\x1b[201~\r");
+    assert_eq!(
+        error_text(&guest.response(call)),
+        "[MCPWire HITL] Host operator denied the call to 'echo'. Reason: query only, as agreed"
+    );
+    host.terminal.sees(&["one", "denied"]);
+    assert!(!host.home.server_log().contains("tools/call"));
+}
+
+#[test]
+fn a_reason_for_a_withdrawn_call_answers_no_other() {
+    let host = Host::start(&["--confirm"]);
+    let mut guest = host.guest();
+    let (first, second) = (ask(&mut guest, "one"), ask(&mut guest, "two"));
+    host.answer("one", "w");
+    host.terminal.sees(&["Tell the agent why"]);
+    cancel(&mut guest, first);
+    host.terminal.sees(&["That call no longer waits"]);
+    host.terminal.press("yay quit\r");
+    host.terminal.sees_no("That call no longer waits");
+    host.answer("two", "n");
+    assert!(error_text(&guest.response(second)).ends_with("the call to 'echo'."));
+}
+
+#[test]
+fn a_waiting_call_rings_and_marks_the_title_until_it_is_answered_or_the_share_ends() {
+    const RESTORE: &str = "\x1b]2;\x07\x1b[23;2t";
+    let mut host = Host::start(&["--confirm"]);
+    let mut guest = host.guest();
+    let has_written = |text: &str| host.terminal.until(text, |_| host.terminal.written().contains(text));
+    assert!(!host.terminal.written().contains('\x07'));
+    ask(&mut guest, "one");
+    has_written("\x07\x1b[22;2t\x1b]2;(!) mcpwire: guest 1 asks to call echo\x07");
+    host.answer("one", "y");
+    has_written(RESTORE);
+
+    guest.begin_call("a\x07\x1b[2J\u{9c}ќ", json!({}));
+    has_written("asks to call a\\u{7}\\u{1b}[2J\\u{9c}\\u{45c}\x07");
+    host.terminal.press("\x03");
+    assert!(host.terminal.ends_restored().success());
+    assert_eq!(host.terminal.written().matches(RESTORE).count(), 2);
+}
+
+#[test]
+fn the_plain_prompt_rings_and_takes_a_reason() {
+    let host = Host::start(&["--plain", "--confirm"]);
+    let mut guest = host.guest();
+    let call = ask(&mut guest, "first");
+    host.sees_plain_prompt("first");
+    assert!(host.terminal.written().contains('\x07'));
+    host.terminal.press("n Ask Ann first\n");
+    assert!(error_text(&guest.response(call)).ends_with("'echo'. Reason: Ask Ann first"));
+}
+
+#[test]
 fn pasted_text_answers_nothing() {
     let host = Host::start(&["--confirm"]);
     let mut guest = host.guest();

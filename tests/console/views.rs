@@ -120,6 +120,7 @@ fn text_from_a_guest_or_a_server_never_steers_the_terminal() {
     let mut guest = host.guest();
     let trick = "\x1b]0;title\x07\u{202e}";
     guest.call("raw", json!({ "stderr": format!("{trick}\n") }));
+    host.terminal.press("2v");
     host.terminal.sees(&["server:", r"\u{1b}]0;title"]);
     guest.call(trick, json!({ trick: trick }));
     host.terminal.sees(&[r"\u{1b}]0;title", "blocked"]);
@@ -145,6 +146,46 @@ fn every_view_survives_any_size() {
             terminal.sees(&[landmark]);
         }
     }
+}
+
+#[test]
+fn a_key_and_a_resize_that_come_together_both_count() {
+    let host = Host::start(&[]);
+    let terminal = &host.terminal;
+    terminal.sees(&["copy ticket"]);
+    // While the share is stopped, both become ready before it can look at either.
+    for (key, landmark, columns) in [("2", "VERDICT", 100), ("1", "Ticket", 90), ("2", "VERDICT", 110)] {
+        terminal.suspend();
+        terminal.resize(columns, 24);
+        terminal.press(key);
+        terminal.signal(Signal::CONT);
+        terminal.sees(&[landmark]);
+        terminal.sees(&[&"─".repeat(usize::from(columns) - 2)]);
+    }
+}
+
+#[test]
+fn routine_lines_neither_hide_calls_nor_push_them_out() {
+    let host = Host::start(&[]);
+    let mut guest = host.guest();
+    guest.call("echo", json!({ "text": "the call" }));
+    guest.tool_names();
+    let terminal = &host.terminal;
+    terminal.sees(&["v shows", "routine"]);
+    terminal.sees(&["the call", "ok"]);
+    assert!(["joined", "initialize", "tools/list"].iter().all(|line| !terminal.screen().contains(line)));
+    terminal.press("v");
+    for line in ["joined", "initialize", "the call", "tools/list"] {
+        terminal.sees(&[line]);
+    }
+    terminal.press("v");
+    for _ in 0..1100 {
+        guest.tool_names();
+    }
+    guest.call("pid", json!({}));
+    terminal.sees(&["pid", "ok"]);
+    terminal.sees(&["v shows 500 routine"]);
+    terminal.sees(&["the call", "ok"]);
 }
 
 #[test]
@@ -201,7 +242,7 @@ fn closing_the_window_ends_the_share() {
 fn calls_flow_while_the_terminal_is_stalled_and_history_is_bounded() {
     let host = Host::start(&[]);
     let mut guest = host.guest();
-    host.terminal.sees(&["initialize"]);
+    host.terminal.sees(&["1 guest"]);
     host.terminal.stall(true);
     for number in 1..=3000 {
         guest.call("echo", json!({ "n": number }));

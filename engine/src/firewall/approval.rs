@@ -43,6 +43,8 @@ impl Operator {
         (self.unread.own() < MAX_PROMPT_BYTES).then(|| Approval {
             id: ApprovalId(out.serial()),
             connection: out.address.connection,
+            guest: out.address.guest.clone(),
+            server: out.address.server.clone(),
             tool: call.subject().into(),
             arguments: self.unread.track_at(arguments.len().max(LEAST_PROMPT_COST), arguments),
         })

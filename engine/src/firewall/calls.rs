@@ -180,7 +180,11 @@ impl Calls {
             return;
         };
         match answer {
-            Answer::No => return deny(cx, call),
+            Answer::NoBecause(reason) if !reason.trim().is_empty() => {
+                let refusal = Refusal::DeniedBecause { tool: call.request.subject().into(), reason };
+                return cx.refuse(Side::Client, call.request, call.call, &refusal);
+            }
+            Answer::No | Answer::NoBecause(_) => return deny(cx, call),
             Answer::Always => drop(cx.access.always.insert(call.request.subject().into())),
             Answer::Yes => {}
         }

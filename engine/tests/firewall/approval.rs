@@ -35,6 +35,20 @@ fn each_answer_settles_its_own_call_while_others_flow() {
 }
 
 #[test]
+fn a_denial_carries_its_reason_to_the_client_and_runs_nothing() {
+    let (quoted, long) = ("Use \"drafts\".\n{}", "€".repeat(400));
+    let told = |reason: &str| format!("{DENIED} Reason: {reason}");
+    for (reason, error) in [(quoted, told(quoted)), (" ", DENIED.into()), (&long, told(&long[..1023]))] {
+        let mut engine = Harness::share(confirming());
+        engine.client(call(1, "write"));
+        answer(&mut engine, 0, Answer::NoBecause(reason.into()));
+        assert_eq!(engine.error(), error);
+        answer(&mut engine, 0, Answer::Yes);
+        engine.nothing(Server);
+    }
+}
+
+#[test]
 fn a_cancel_withdraws_the_prompt_and_a_late_yes_runs_nothing() {
     let mut engine = Harness::share(confirming());
     engine.client(call(1, "write"));

@@ -143,7 +143,14 @@ impl Model {
             36..=38 => {
                 let Some(prompt) = choices.pick(&self.prompts) else { return };
                 let answer = choices
-                    .pick(&[Answer::Yes, Answer::Yes, Answer::Yes, Answer::No, Answer::Always])
+                    .pick(&[
+                        Answer::Yes,
+                        Answer::Yes,
+                        Answer::Yes,
+                        Answer::No,
+                        Answer::NoBecause("no".into()),
+                        Answer::Always,
+                    ])
                     .unwrap();
                 let account = &mut self.accounts[self.connections[prompt.connection.0 as usize - 1].account];
                 account.always.extend((answer == Answer::Always).then(|| prompt.tool.to_string()));

@@ -10,27 +10,29 @@ use super::activity::{guest_row, marked, short_time, tone_style, verdict};
 use super::{more_lines, scrolled};
 use crate::audit::event::micros;
 use crate::audit::line::{counted, local_time};
-use crate::console::activity::{Activity, Call, Excerpt, State, What};
+use crate::console::activity::{Activity, Call, Excerpt, Origin, State, What};
 use crate::console::app::{App, Dialog};
 use crate::console::page::{Page, Scroll};
 
 /// The columns that a box takes for its borders and padding.
-const FRAME: u16 = 4;
+pub const FRAME: u16 = 4;
 const LABEL: usize = 10;
 
-const KEYS: [(&str, &str); 11] = [
+const KEYS: [(&str, &str); 12] = [
     ("Tab ← → 1 2", "Switch between config and activity"),
     ("↑ ↓ PgUp PgDn", "Scroll, or choose a call; End follows new calls again"),
     ("Enter", "Show the chosen call, or the newest, in detail"),
-    ("t", "Copy the ticket"),
-    ("c", "Copy the client config"),
+    ("v", "Show or hide handshakes, listings and the server's output"),
+    ("t c", "Copy the ticket, or the client config"),
     ("d", "Disconnect a guest"),
     ("l", "Lock the share: guests stay and may resume, but none joins"),
     ("y n Esc", "At a prompt: allow or deny the call"),
-    ("a", "At a prompt: allow that tool for all guests from now on"),
+    ("w", "At a prompt: deny the call, and tell the agent why"),
+    ("a", "At a prompt: allow that tool for that ticket from now on"),
     ("Ctrl+L", "Draw the screen again"),
     ("q Ctrl+C", "Stop sharing"),
 ];
+const LASTING_KEYS: [(&str, &str); 2] = [("i", "Invite a guest"), ("r", "Revoke an invitation")];
 
 pub fn lay_out_prompt(app: &mut App, width: u16) {
     let Some(approval) = app.prompts.first() else {
@@ -53,7 +55,9 @@ pub fn prompt(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activ
     let (Some(approval), Some((.., page))) = (app.prompts.first(), &app.prompt_page) else { return area };
     let height = (page.rows.len() + 2).min(area.height.into()) as u16;
     let [rest, area] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
-    let mut block = boxed(&format!("Allow this call from {}?", activity.name_of(approval.connection)))
+    let (guest, server) = (approval.guest.clone(), Some(approval.server.clone()));
+    let origin = Origin { connection: Some(approval.connection), guest, server };
+    let mut block = boxed(&format!("Allow this call from {}?", activity.describe(&origin)))
         .border_type(BorderType::Thick)
         .border_style(Style::new().yellow());
     if let waiting @ 1.. = app.prompts.len() - 1 {
@@ -63,7 +67,7 @@ pub fn prompt(frame: &mut Frame<'_>, area: Rect, app: &mut App, activity: &Activ
     rest
 }
 
-pub fn draw(frame: &mut Frame<'_>, area: Rect, dialog: &mut Dialog, activity: &Activity) {
+pub fn draw(frame: &mut Frame<'_>, area: Rect, dialog: &mut Dialog, activity: &Activity, is_lasting: bool) {
     let width = area.width.saturating_sub(FRAME);
     let mut page = Page::new(width);
     let (title, scroll) = match dialog {
@@ -73,7 +77,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, dialog: &mut Dialog, activity: &A
         }
         Dialog::Disconnect(chosen, scroll) => {
             for (id, guest) in &activity.guests {
-                let row = guest_row(*id, guest, width.into());
+                let row = guest_row(guest, width.into());
                 page.rows.push(if id == chosen { marked(&row) } else { row });
             }
             let row = activity.guests.range(..*chosen).count();
@@ -81,7 +85,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, dialog: &mut Dialog, activity: &A
             ("Disconnect which guest?", scroll)
         }
         Dialog::Help(scroll) => {
-            for (keys, action) in KEYS {
+            for (keys, action) in LASTING_KEYS.into_iter().filter(|_| is_lasting).chain(KEYS) {
                 let keys = format!("{keys:15}");
                 page.line(0, 15).exact(&keys, Style::new().cyan().bold()).words(action, Style::new());
             }
@@ -92,13 +96,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, dialog: &mut Dialog, activity: &A
 }
 
 fn details(page: &mut Page, number: usize, activity: &Activity) {
-    let Some(entry) = activity.entry(number) else {
+    let Some(entry) = activity.entries.get(&number) else {
         page.line(0, 0).words("This has left the console's history. `mcpwire replay` has it.", Style::new());
         return;
     };
     field(page, "Time", &local_time(micros(entry.at), "%Y-%m-%d %H:%M:%S%.3f"), Style::new());
-    if let Some(guest) = entry.guest {
-        field(page, "Guest", &activity.name_of(guest), Style::new());
+    if entry.origin.connection.is_some() || entry.origin.guest.is_some() {
+        field(page, "Guest", &activity.describe(&entry.origin), Style::new());
     }
     match &entry.what {
         What::Call(call) => call_details(page, call),
@@ -148,14 +152,14 @@ fn excerpt(page: &mut Page, label: &str, excerpt: &Excerpt, remark: &str) {
     page.json(&excerpt.start);
 }
 
-fn boxed(title: &str) -> Block<'static> {
+pub fn boxed(title: &str) -> Block<'static> {
     Block::bordered()
         .border_type(BorderType::Rounded)
         .padding(Padding::horizontal(1))
         .title(format!(" {} ", crate::text::visible(title)).bold())
 }
 
-fn boxed_page(frame: &mut Frame<'_>, area: Rect, mut block: Block<'_>, page: &Page, scroll: &mut Scroll) {
+pub fn boxed_page(frame: &mut Frame<'_>, area: Rect, mut block: Block<'_>, page: &Page, scroll: &mut Scroll) {
     if let below @ 1.. = scrolled(frame, block.inner(area), page, scroll) {
         block = block.title_bottom(more_lines(below));
     }

@@ -3,6 +3,7 @@
 mod activity;
 mod config;
 mod dialog;
+mod form;
 
 use std::time::Instant;
 
@@ -14,6 +15,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 
 use super::activity::Activity;
 use super::app::{App, Dialog, View};
+use super::forms::Form;
 use super::page::{Page, Scroll, columns};
 use super::{Feed, span_of_time};
 use crate::audit::line::counted;
@@ -40,12 +42,16 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App, feed: &Feed) {
     header(frame, top, app, &activity);
 
     let mut more = 0;
-    if app.prompts.first().is_some() {
+    if let Some(form) = &mut app.form {
+        app.prompts.hidden = form.covers_prompts();
+        body = form::draw(frame, body, form, &app.prompts);
+    }
+    if app.prompts.first().is_some() && !app.prompts.hidden {
         body = dialog::prompt(frame, body, app, &activity);
     }
     let view = app.view(&activity);
     match (&mut app.dialog, app.prompts.first()) {
-        (Some(dialog), None) => dialog::draw(frame, body, dialog, &activity),
+        (Some(dialog), None) => dialog::draw(frame, body, dialog, &activity, app.share.is_lasting()),
         _ if view == View::Config => more = config::draw(frame, body, app, &activity),
         _ => activity::draw(frame, body, app, &activity),
     }
@@ -57,7 +63,7 @@ fn header(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity) {
     let [first, second] = Layout::vertical([Constraint::Length(1); 2]).areas(block.inner(area));
     frame.render_widget(block, area);
 
-    let guests = activity.guests.len() as u64;
+    let guests = activity.present() as u64;
     let mut limits = vec![match guests {
         0 => "○ no guests".into(),
         _ => format!("● {}", counted(guests as i64, "guest")).green(),
@@ -101,7 +107,9 @@ fn header(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity) {
 
 fn footer(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity, more: usize) {
     let mut block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
-    if let Some(status) = app.status() {
+    if app.form.as_ref().is_some_and(Form::covers_prompts) && app.prompts.first().is_some() {
+        block = block.title(" A call waits behind this form ".not_dim().yellow().bold());
+    } else if let Some(status) = app.status() {
         block = block.title(format!(" {} ", visible(status)).not_dim().yellow());
     } else if more > 0 && app.prompts.first().is_none() {
         block = block.title(more_lines(more));
@@ -112,6 +120,7 @@ fn footer(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity, mor
     let lock = ("l", if app.locked { "unlock" } else { "lock" });
     let keys = match (&app.dialog, app.view(activity)) {
         _ if app.stopping => return frame.render_widget("Stopping…".bold(), row),
+        _ if let Some(form) = &app.form => form::keys(form),
         _ if app.prompts.first().is_some() && !app.prompts.is_ready(Instant::now()) => {
             return frame.render_widget("A call needs your answer…".dim(), row);
         }
@@ -119,12 +128,21 @@ fn footer(frame: &mut Frame<'_>, area: Rect, app: &App, activity: &Activity, mor
             vec![
                 ("y", "allow"),
                 ("n", "deny"),
+                ("w", "deny, say why"),
                 ("a", "always allow this tool"),
-                ("d", "disconnect the guest"),
+                ("d", "disconnect"),
             ]
         }
         (Some(Dialog::Disconnect(..)), _) => vec![("Enter", "disconnect"), ("Esc", "back"), ("↑↓", "choose")],
         (Some(_), _) => vec![("Esc", "back"), ("↑↓", "scroll")],
+        (None, view) if app.share.is_lasting() => {
+            let others = match view {
+                View::Config if app.share.ticket.is_some() => [("t", "copy ticket"), ("c", "copy config")],
+                View::Config => [("Tab", "activity"), lock],
+                View::Activity => [("Enter", "details"), ("d", "disconnect")],
+            };
+            [[("i", "invite"), ("r", "revoke")], others, [("?", "keys"), ("q", "stop")]].concat()
+        }
         (None, View::Config) => {
             vec![
                 ("t", "copy ticket"),

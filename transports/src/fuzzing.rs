@@ -47,6 +47,7 @@ pub fn probe(input: &[u8]) {
     }
     let reply = Reply(Value(input));
     let _ = (reply.is_success(), reply.is_conflict(), reply.seen_as(), reply.token());
+    let _ = (reply.id(), reply.nodes().count());
     assert_eq!(reply.item(&KEYS.public.mailbox_key().verifying_key()), None);
 }
 

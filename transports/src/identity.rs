@@ -1,5 +1,6 @@
 //! The host's secret key.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use ed25519_dalek::SigningKey;
@@ -30,6 +31,13 @@ impl Identity {
     /// invitation's.
     pub fn derive(&self, id: &[u8]) -> Self {
         Self::from_seed(&derive_key(self.seed(), &format!("invitation {}", hex::encode(id))))
+    }
+
+    /// The key pair of the record that just these tickets share. Another set has another, so no ticket that
+    /// is dropped can read on, and nothing need be stored for a restart to find the same one.
+    pub(crate) fn shared_by(&self, tickets: impl Iterator<Item = Ticket>) -> Self {
+        let tickets = BTreeSet::from_iter(tickets.map(|ticket| hex::encode(ticket.0)));
+        Self::from_seed(&derive_key(self.seed(), &format!("shared record {}", String::from_iter(tickets))))
     }
 
     /// The secret from which all its keys come. Keeping it keeps the ticket.

@@ -35,6 +35,12 @@ pub(crate) enum Purpose {
 }
 
 impl Ticket {
+    /// Only one string in sixteen is a point of the prime-order group, so this catches most typos.
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Option<Self> {
+        let key = VerifyingKey::from_bytes(&bytes).ok()?;
+        (!key.is_weak() && key.to_edwards().is_torsion_free()).then_some(Self(bytes))
+    }
+
     /// A secret shared by all who hold the ticket, independent of those under other labels.
     pub(crate) fn secret(&self, label: &str) -> [u8; 32] {
         derive_key(&self.0, label)
@@ -82,11 +88,7 @@ impl FromStr for Ticket {
         }
         let mut bytes = [0; DIGITS / 2];
         hex::decode_to_slice(digits, &mut bytes).map_err(|_| TicketError::Length(digits.len()))?;
-        // Only one string in sixteen is a point of the prime-order group, so this catches most typos.
-        match VerifyingKey::from_bytes(&bytes) {
-            Ok(key) if !key.is_weak() && key.to_edwards().is_torsion_free() => Ok(Self(bytes)),
-            _ => Err(TicketError::Mistyped),
-        }
+        Self::from_bytes(bytes).ok_or(TicketError::Mistyped)
     }
 }
 

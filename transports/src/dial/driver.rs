@@ -25,7 +25,7 @@ use crate::timer::within;
 use crate::transport::noise::WrongHost;
 use crate::transport::quic::{self, Endpoint};
 use crate::transport::{Connection, Path, tcp};
-use crate::{CloseReason, Transport, relay};
+use crate::{CloseReason, Ticket, Transport, relay};
 
 /// One attempt. Retransmissions slow down, so a fresh attempt notices a returning network sooner.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
@@ -52,7 +52,7 @@ pub(crate) enum Goal {
 enum Event {
     Datagram(Received),
     Record(MutableItem),
-    SearchEnded { any_node_answered: bool },
+    SearchEnded { tickets: Vec<Ticket>, any_node_answered: bool },
     Failed(Route, Failure),
     Timeout,
 }
@@ -78,6 +78,7 @@ impl Racing {
             scope,
             routes: dialer.known_routes(),
             record: dialer.record.borrow().clone(),
+            shared_record: dialer.shared_record.borrow().clone(),
             local: scope.filter(punches).and_then(|scope| bind(&mut sockets, scope).ok()),
             awaits_restart: dialer.has_connected.get(),
         };
@@ -149,7 +150,9 @@ impl Driver {
             match event {
                 Event::Datagram((socket, from, bytes)) => race.handle_datagram(now, socket, from, &bytes),
                 Event::Record(item) => race.handle_record(now, item),
-                Event::SearchEnded { any_node_answered } => race.handle_search_end(any_node_answered),
+                Event::SearchEnded { tickets, any_node_answered } => {
+                    race.handle_search_end(&tickets, any_node_answered)
+                }
                 Event::Failed(route, failure) => race.handle_failure(now, route, failure),
                 Event::Timeout => race.handle_timeout(now),
             }
@@ -160,9 +163,9 @@ impl Driver {
         let (dialer, events) = (self.dialer.clone(), self.events.clone());
         match action {
             Action::Send(transmit) => self.sockets.send(&transmit),
-            Action::Search { stalls } => self.start(async move {
-                let any_node_answered = search(&dialer, stalls, &events).await;
-                let _ = events.try_send(Event::SearchEnded { any_node_answered });
+            Action::Search { tickets, stalls } => self.start(async move {
+                let any_node_answered = search(&dialer, &tickets, stalls, &events).await;
+                let _ = events.try_send(Event::SearchEnded { tickets, any_node_answered });
             }),
             Action::Connect(_) if self.goal == Goal::Netcheck => {}
             Action::Connect(route) => {
@@ -178,7 +181,7 @@ impl Driver {
                     }
                 });
             }
-            Action::Keep(item) => dialer.keep_record(item),
+            Action::Keep(ticket, item) => dialer.keep_record(&ticket, item),
             Action::GiveUp(reason) => _ = self.finishers.try_send(Err(reason)),
         }
     }
@@ -189,17 +192,25 @@ impl Driver {
     }
 }
 
-/// Passes on each copy of the record, and returns whether any node answered.
-async fn search(dialer: &Shared, stalls: usize, events: &Sender<Event>) -> bool {
+/// Passes on each copy of the records, and returns whether any node answered.
+async fn search(dialer: &Rc<Shared>, tickets: &[Ticket], stalls: usize, events: &Sender<Event>) -> bool {
     let Ok(client) = dialer.dht.client(stalls).await else { return false };
-    let mut items = client.get(&dialer.ticket.blinded(Purpose::Record));
-    let mut is_first = true;
-    while let Some(item) = items.next().await {
-        let _ = events.try_send(Event::Record(item));
-        // The race may well be over before the search is.
-        if std::mem::take(&mut is_first) {
-            dialer.dht.remember(&client).await;
-        }
+    let search_one = |ticket: &Ticket| {
+        let mut items = client.get(&ticket.blinded(Purpose::Record));
+        let (dialer, client, events) = (dialer.clone(), client.clone(), events.clone());
+        spawn(async move {
+            let mut is_first = true;
+            while let Some(item) = items.next().await {
+                let _ = events.try_send(Event::Record(item));
+                // The race may well be over before the search is.
+                if std::mem::take(&mut is_first) {
+                    dialer.dht.remember(&client).await;
+                }
+            }
+        })
+    };
+    for search in Vec::from_iter(tickets.iter().map(search_one)) {
+        search.await;
     }
     dialer.dht.remember(&client).await
 }

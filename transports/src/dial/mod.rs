@@ -17,6 +17,7 @@ use mainline::MutableItem;
 use crate::device::DeviceKey;
 use crate::discovery::cache::Hints;
 use crate::discovery::client::Dht;
+use crate::discovery::record::Record;
 use crate::link::{Frame, Hello, Resume, Welcome};
 use crate::timer::within;
 use crate::transport::noise::Handshake;
@@ -43,6 +44,7 @@ struct Shared {
     hints: Hints,
     dht: Rc<Dht>,
     record: RefCell<Option<MutableItem>>,
+    shared_record: RefCell<Option<MutableItem>>,
     address: Cell<Option<SocketAddr>>,
     has_connected: Cell<bool>,
     /// Loaded when a host first shows that the ticket is an invitation. An error says why there is none.
@@ -67,9 +69,12 @@ impl Dialer {
     /// Nothing is sent before [`connect`](Self::connect).
     pub fn new(ticket: Ticket, config: DialConfig) -> Self {
         let hints = Hints(config.cache.clone());
+        let record = hints.record(&ticket);
+        let pointer = record.as_ref().and_then(|item| Record::open(&ticket, item.value())?.pointer);
         Self(Rc::new(Shared {
             dht: Dht::new(config.bootstrap.clone(), hints.clone()),
-            record: hints.record(&ticket).into(),
+            record: record.into(),
+            shared_record: pointer.and_then(|shared| hints.record(&shared)).into(),
             address: hints.address(&ticket).into(),
             has_connected: Cell::new(false),
             device: OnceCell::new(),
@@ -202,11 +207,12 @@ impl Shared {
             .collect()
     }
 
-    fn keep_record(&self, item: MutableItem) {
-        if self.record.borrow().as_ref() != Some(&item) && !self.config.bootstrap.is_loopback() {
-            self.hints.store_record(&self.ticket, &item);
+    fn keep_record(&self, ticket: &Ticket, item: MutableItem) {
+        let kept = if *ticket == self.ticket { &self.record } else { &self.shared_record };
+        if kept.borrow().as_ref() != Some(&item) && !self.config.bootstrap.is_loopback() {
+            self.hints.store_record(ticket, &item);
         }
-        self.record.replace(Some(item));
+        kept.replace(Some(item));
     }
 
     fn keep_path(&self, path: &Path) {

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use super::route::{Failure, Route};
 use crate::CloseReason;
-use crate::discovery::record::Record;
+use crate::discovery::record::{Record, Refusal};
 use crate::link::VERSION;
 
 /// What was learned while failing to reach a host.
@@ -51,6 +51,7 @@ impl Progress {
         self.lookup = Lookup::Found;
         let host = record.link_version.unwrap_or(1);
         self.obstacle = match record.ended {
+            _ if record.refusal.is_some() => record.refusal.map(Refusal::reason),
             Some(ended) => Some(CloseReason::Stopped { may_return: ended.may_return }),
             None => (host != VERSION).then_some(CloseReason::Version { host, guest: VERSION }),
         };

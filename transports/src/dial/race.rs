@@ -8,17 +8,21 @@
 //!   DHT search, rendezvous ──► the record ─┼─► the relay ────┼─► a connection
 //!                                          └─► hole punch ───┘
 //! ```
+//!
+//! An invitation's own record only points to the one with the addresses. The pointer may change, so both are
+//! searched for.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use ed25519_dalek::VerifyingKey;
 use mainline::MutableItem;
 
 use super::hole_punch::{HolePunch, Local, Outcome};
 use super::progress::{Lookup, Progress, Punch};
 use super::route::{Failure, Route};
-use crate::discovery::record::Record;
+use crate::discovery::record::{Record, Refusal};
 use crate::ip::Scope;
 use crate::nat::{SocketId, Transmit};
 use crate::ticket::Purpose;
@@ -44,14 +48,16 @@ const RESTART_GRACE: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(crate) enum Action {
     Send(Transmit),
-    /// Search the DHT. Call `handle_record` for each copy, and then `handle_search_end`.
+    /// Search the DHT for these tickets' records. Call `handle_record` for each copy, and then
+    /// `handle_search_end`.
     Search {
+        tickets: Vec<Ticket>,
         stalls: usize,
     },
     /// Make one attempt. Call `handle_failure` unless it ends the race.
     Connect(Route),
-    /// This record is the newest so far, and worth keeping for the next race.
-    Keep(MutableItem),
+    /// This record of the ticket is the newest so far, and worth keeping for the next race.
+    Keep(Ticket, MutableItem),
     /// Going on is pointless. With no reason, [`Race::progress`] says why.
     GiveUp(Option<CloseReason>),
 }
@@ -64,10 +70,27 @@ pub(crate) struct Settings {
     pub routes: Vec<Route>,
     /// The record of an earlier race.
     pub record: Option<MutableItem>,
+    /// The record that it pointed to.
+    pub shared_record: Option<MutableItem>,
     /// `None` for a race without hole punching.
     pub local: Option<Local>,
     /// Whether to wait for a share that has stopped and may return.
     pub awaits_restart: bool,
+}
+
+/// A record that we look for.
+struct Source {
+    ticket: Ticket,
+    key: VerifyingKey,
+    /// The highest `seq` from the network. An earlier race's record does not count: it may be from before
+    /// the host's clock was set back.
+    newest: Option<i64>,
+}
+
+impl Source {
+    fn new(ticket: Ticket) -> Self {
+        Self { ticket, key: ticket.blinded(Purpose::Record), newest: None }
+    }
 }
 
 pub(crate) struct Race {
@@ -75,9 +98,11 @@ pub(crate) struct Race {
     rng: fastrand::Rng,
     began: Instant,
     record: Record,
-    /// The highest `seq` from the network. An earlier race's record does not count: it may be from before
-    /// the host's clock was set back.
-    newest: Option<i64>,
+    own: Source,
+    /// Where our own record points.
+    shared: Option<Source>,
+    /// Whose record the punch goes by.
+    followed: Ticket,
     /// When each route is next tried. `None` while an attempt runs.
     routes: BTreeMap<Route, Option<Instant>>,
     uses_relays: bool,
@@ -93,12 +118,14 @@ pub(crate) struct Race {
 
 impl Race {
     pub fn new(now: Instant, mut settings: Settings, rng: fastrand::Rng) -> Self {
-        let earlier = settings.record.take();
+        let (mut earlier, earlier_shared) = (settings.record.take(), settings.shared_record.take());
         let mut race = Self {
             rng,
             began: now,
             record: Record::default(),
-            newest: None,
+            own: Source::new(settings.ticket),
+            shared: None,
+            followed: settings.ticket,
             routes: BTreeMap::new(),
             uses_relays: true,
             punch: None,
@@ -110,6 +137,12 @@ impl Race {
             actions: VecDeque::new(),
             settings,
         };
+        if let Some(own) = earlier.as_ref().and_then(|item| race.open(item)) {
+            // A host does not keep a refusal in the DHT for ever. It holds unless a search finds better.
+            race.progress.obstacle = own.refusal.map(Refusal::reason);
+            race.shared = own.pointer.map(Source::new);
+            earlier = if race.shared.is_some() { earlier_shared } else { earlier };
+        }
         if let Some(item) = earlier
             && let Some(record) = race.open(&item).filter(|record| record.ended.is_none())
         {
@@ -148,17 +181,33 @@ impl Race {
 
     /// Takes a copy of the record, whose signature has been checked.
     pub fn handle_record(&mut self, now: Instant, item: MutableItem) {
-        self.stalls = 0;
-        let Some(record) = self.open(&item).filter(|_| Some(item.seq()) > self.newest) else { return };
-        if self.newest.replace(item.seq()).is_none() {
+        if item.key() == self.source().key.as_bytes() {
+            self.stalls = 0;
+        }
+        let Some(record) = self.open(&item) else { return };
+        let is_own = item.key() == self.own.key.as_bytes();
+        let source = self.shared.as_mut().filter(|_| !is_own).unwrap_or(&mut self.own);
+        if Some(item.seq()) <= source.newest {
+            return;
+        }
+        let is_first = source.newest.replace(item.seq()).is_none();
+        self.actions.push_back(Action::Keep(source.ticket, item.clone()));
+        if is_own && let Some(shared) = record.pointer {
+            return self.follow_pointer(shared);
+        }
+        self.shared.take_if(|_| is_own);
+        if is_first {
             self.next_search = Some(now + RESEARCH_SPACING);
         }
         self.searches_ended = 0;
         self.progress.handle_record(&record);
         self.follow(now, item.seq(), record);
-        self.actions.push_back(Action::Keep(item));
         match &self.progress.obstacle {
-            Some(reason @ CloseReason::Stopped { may_return: false }) => {
+            Some(
+                reason @ (CloseReason::Stopped { may_return: false }
+                | CloseReason::Revoked
+                | CloseReason::InvitationExpired),
+            ) => {
                 self.actions.push_back(Action::GiveUp(Some(reason.clone())));
             }
             // This may be an old copy on a node that the restarted host did not reach. Ask another client.
@@ -169,8 +218,8 @@ impl Race {
         }
     }
 
-    pub fn handle_search_end(&mut self, any_node_answered: bool) {
-        if !any_node_answered {
+    pub fn handle_search_end(&mut self, tickets: &[Ticket], any_node_answered: bool) {
+        if !any_node_answered || !tickets.contains(&self.source().ticket) {
             return;
         }
         self.progress.lookup = self.progress.lookup.max(Lookup::NoRecord);
@@ -224,7 +273,8 @@ impl Race {
         }
         if self.next_search.is_some_and(|at| at <= now) {
             let stalls = self.stalls.max(self.progress.obstacle.is_some().into());
-            self.actions.push_back(Action::Search { stalls });
+            let tickets = [&self.own].into_iter().chain(&self.shared).map(|it| it.ticket).collect();
+            self.actions.push_back(Action::Search { tickets, stalls });
             self.stalls += 1;
             self.next_search = Some(now + ((now - self.began) / 2).clamp(SEARCH_SPACING.0, SEARCH_SPACING.1));
         }
@@ -246,13 +296,30 @@ impl Race {
         self.routes.values().copied().chain([self.next_search, punch]).flatten().min()
     }
 
+    /// The record that holds the addresses.
+    fn source(&self) -> &Source {
+        self.shared.as_ref().unwrap_or(&self.own)
+    }
+
     fn open(&self, item: &MutableItem) -> Option<Record> {
-        Some(Record::open(&self.settings.ticket, item.value())?.confine(self.settings.scope?))
+        let source =
+            [&self.own].into_iter().chain(&self.shared).find(|it| it.key.as_bytes() == item.key())?;
+        Some(Record::open(&source.ticket, item.value())?.confine(self.settings.scope?))
+    }
+
+    /// The routes of the previous record stay in the race until the next one is found.
+    fn follow_pointer(&mut self, shared: Ticket) {
+        if self.source().ticket != shared {
+            self.shared = Some(Source::new(shared));
+            (self.progress.obstacle, self.stalls, self.searches_ended) = (None, 0, 0);
+            self.actions.push_back(Action::Search { tickets: vec![shared], stalls: 0 });
+        }
     }
 
     fn follow(&mut self, now: Instant, seq: i64, record: Record) {
-        if !self.punch.as_mut().is_some_and(|punch| punch.follow(now, seq, &record)) {
-            let key = self.settings.ticket.blinded(Purpose::Record);
+        let Source { ticket, key, .. } = *self.source();
+        let has_moved = std::mem::replace(&mut self.followed, ticket) != ticket;
+        if has_moved || !self.punch.as_mut().is_some_and(|punch| punch.follow(now, seq, &record)) {
             self.punch = (self.settings.scope.zip(self.settings.local.clone())).and_then(|(scope, local)| {
                 HolePunch::new(now, scope, key, (seq, record.clone()), local, self.rng.fork())
             });

@@ -1,6 +1,6 @@
 //! What discovery keeps in the [`Cache`] for the next start.
 
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
 use mainline::MutableItem;
@@ -34,6 +34,15 @@ impl Hints {
         let text =
             format!("{} {} {}\n", item.seq(), hex::encode(item.value()), hex::encode(item.signature()));
         self.store(ticket_entry(ticket, "record"), text);
+    }
+
+    /// Host: the public address from which this ended invitation's record was first written.
+    pub fn refused_from(&self, ticket: &Ticket) -> Option<Ipv4Addr> {
+        self.load(&ticket_entry(ticket, "refused"))?.trim().parse().ok()
+    }
+
+    pub fn store_refused_from(&self, ticket: &Ticket, ip: Ipv4Addr) {
+        self.store(ticket_entry(ticket, "refused"), format!("{ip}\n"));
     }
 
     /// Nodes that answered. Each DHT has its own entry, so a private one is never mixed with another.

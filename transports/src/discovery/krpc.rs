@@ -163,8 +163,19 @@ impl<'a> Reply<'a> {
 
     /// The address that the node saw the query come from (BEP 42).
     pub fn seen_as(self) -> Option<SocketAddrV4> {
-        let [a, b, c, d, high, low] = *self.0.get("ip")?.bytes()? else { return None };
-        Some(SocketAddrV4::new([a, b, c, d].into(), u16::from_be_bytes([high, low])))
+        compact_address(self.0.get("ip")?.bytes()?)
+    }
+
+    /// The id that the node claims.
+    pub fn id(self) -> Option<Id> {
+        Id::from_bytes(self.field("id")?.bytes()?).ok()
+    }
+
+    /// The nodes that it knows nearest to the target.
+    pub fn nodes(self) -> impl Iterator<Item = (Id, SocketAddrV4)> {
+        let list = self.field("nodes").and_then(Value::bytes).unwrap_or_default();
+        list.chunks_exact(26)
+            .filter_map(|node| Some((Id::from_bytes(&node[..20]).ok()?, compact_address(&node[20..])?)))
     }
 
     /// What the node wants to see in a put, as proof that the address is ours.
@@ -185,6 +196,11 @@ impl<'a> Reply<'a> {
     fn field(self, name: &str) -> Option<Value<'a>> {
         self.0.get("r")?.get(name)
     }
+}
+
+fn compact_address(bytes: &[u8]) -> Option<SocketAddrV4> {
+    let [a, b, c, d, high, low] = *bytes else { return None };
+    Some(SocketAddrV4::new([a, b, c, d].into(), u16::from_be_bytes([high, low])))
 }
 
 #[cfg(test)]

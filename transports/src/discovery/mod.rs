@@ -4,6 +4,7 @@
 //! [`record`]. The record names a few nodes, the [`rendezvous`], at which guests leave punch requests.
 //! Those nodes are asked directly ([`krpc`]), from the socket that is to be punched: `mainline` can neither
 //! share its socket nor ask one node, and a whole search for each poll would cost 30 times the traffic.
+//! Invitations' own records, of which there may be hundreds, are stored by a [`walk`] from that socket too.
 
 pub(crate) mod bencode;
 pub(crate) mod cache;
@@ -13,6 +14,7 @@ mod fields;
 pub(crate) mod krpc;
 pub(crate) mod record;
 pub(crate) mod rendezvous;
+pub(crate) mod walk;
 
 use ed25519_dalek::VerifyingKey;
 use mainline::{Id, MutableItem};

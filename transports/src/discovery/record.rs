@@ -9,7 +9,7 @@ use super::rendezvous::Rendezvous;
 use super::{fields, signable};
 use crate::ip::Scope;
 use crate::ticket::Purpose;
-use crate::{Identity, Mapping, RelayAddress, Ticket, random};
+use crate::{CloseReason, Identity, Mapping, RelayAddress, Ticket, random};
 
 /// With the longest relay name, that is well within the 996 bytes that nodes store.
 pub(crate) const MAX_ADDRESSES: usize = 16;
@@ -20,6 +20,8 @@ const MAPPING: u8 = 4;
 const RENDEZVOUS: u8 = 5;
 const ENDED: u8 = 6;
 const LINK_VERSION: u8 = 7;
+const POINTER: u8 = 8;
+const REFUSAL: u8 = 9;
 
 /// The ways to a host. Fields of an unknown kind are skipped.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -32,6 +34,27 @@ pub(crate) struct Record {
     pub ended: Option<Ended>,
     /// Lets a guest name a mismatch even when it cannot reach the host. Version 1 did not say.
     pub link_version: Option<u16>,
+    /// Alone in a live invitation's record: the ticket of the record that has the rest.
+    pub pointer: Option<Ticket>,
+    /// Alone in an ended invitation's record.
+    pub refusal: Option<Refusal>,
+}
+
+/// Why an invitation admits nobody.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Revoked = 0,
+    Expired = 1,
+}
+
+impl Refusal {
+    pub fn of(reason: &CloseReason) -> Self {
+        if *reason == CloseReason::InvitationExpired { Self::Expired } else { Self::Revoked }
+    }
+
+    pub fn reason(self) -> CloseReason {
+        if self == Self::Expired { CloseReason::InvitationExpired } else { CloseReason::Revoked }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,6 +108,8 @@ impl Record {
             (RENDEZVOUS, self.rendezvous.as_ref().map(Rendezvous::encode)),
             (ENDED, self.ended.map(|ended| vec![ended.may_return.into()])),
             (LINK_VERSION, self.link_version.map(|version| version.to_be_bytes().into())),
+            (POINTER, self.pointer.map(|ticket| ticket.0.into())),
+            (REFUSAL, self.refusal.map(|refusal| vec![refusal as u8])),
         ];
         let mut out = Vec::new();
         for (kind, value) in addresses.chain(others) {
@@ -108,6 +133,9 @@ impl Record {
                 RENDEZVOUS => record.rendezvous = Some(Rendezvous::decode(value)?),
                 ENDED => record.ended = Some(Ended { may_return: *value.first()? != 0 }),
                 LINK_VERSION => record.link_version = Some(u16::from_be_bytes(*value.first_chunk()?)),
+                POINTER => record.pointer = Some(Ticket::from_bytes(*value.first_chunk()?)?),
+                REFUSAL if value == [Refusal::Expired as u8] => record.refusal = Some(Refusal::Expired),
+                REFUSAL => record.refusal = Some(Refusal::Revoked),
                 _ => {}
             }
         }
@@ -135,6 +163,8 @@ mod tests {
             relay: Some("r".repeat(253) + ":1"),
             ended: Some(Ended { may_return: true }),
             link_version: Some(2),
+            pointer: Some(Identity::from_seed(&[3; 32]).ticket()),
+            refusal: Some(Refusal::Expired),
         }
     }
 

@@ -48,7 +48,8 @@ enum Event {
     Datagram(Received),
     Searched(Result<(Rc<Client>, Found), PublishError>),
     Put(Result<usize, PublishError>),
-    ReplaceKeys,
+    /// With whether any that was live has ended.
+    Invitations(bool),
     Withdraw,
     Timeout,
 }
@@ -85,7 +86,7 @@ impl Publishing {
         // With no socket to share, the DHT gets its own. If that fails, its client fails too, and says so.
         let own = || sockets.bind(SocketId::MAIN, scope.local_ip().into()).unwrap_or(0);
         let settings = Settings {
-            identity: config.identity.clone(),
+            identity: acceptor.keyring.publishing_identity(),
             scope,
             relay: config.relay.clone(),
             port: main.map_or_else(own, SocketAddr::port),
@@ -120,8 +121,9 @@ impl Publishing {
         self.shared.publisher.borrow()
     }
 
-    pub fn replace_keys(&self) {
-        let _ = self.shared.events.try_send(Event::ReplaceKeys);
+    /// Says that the keyring has changed.
+    pub fn follow_invitations(&self, has_one_ended: bool) {
+        let _ = self.shared.events.try_send(Event::Invitations(has_one_ended));
     }
 
     /// Writes the last record, and stops.
@@ -173,7 +175,13 @@ impl<T> Driver<T> {
                 publisher.handle_search(now, outcome.map(|(_, found)| found));
             }
             Event::Put(outcome) => publisher.handle_put(now, outcome),
-            Event::ReplaceKeys => publisher.replace_keys(now),
+            Event::Invitations(has_one_ended) => {
+                let keyring = &self.acceptor.keyring;
+                publisher.set_listings(now, keyring.publishing_identity(), keyring.listings(&self.hints()));
+                if has_one_ended {
+                    publisher.replace_keys(now);
+                }
+            }
             Event::Withdraw => publisher.withdraw(now, Ended { may_return: self.acceptor.config.may_return }),
             Event::Timeout => publisher.handle_timeout(now),
         }
@@ -183,8 +191,8 @@ impl<T> Driver<T> {
         let events = self.shared.events.clone();
         match action {
             Action::Send(transmit) => self.sockets.send(&transmit),
-            Action::Search { stalls, near } => {
-                let search = search(self.dht.clone(), self.acceptor.config.identity.ticket(), stalls, near);
+            Action::Search { ticket, stalls, near } => {
+                let search = search(self.dht.clone(), ticket, stalls, near);
                 self.request = Some(spawn(async move { _ = events.try_send(Event::Searched(search.await)) }));
             }
             Action::Put(item) => {
@@ -199,12 +207,17 @@ impl<T> Driver<T> {
                 self.report(outcome);
             }
             Action::Listen(socket) => _ = self.listen(socket),
+            Action::KeepRefusedFrom(ticket, ip) => self.hints().store_refused_from(&ticket, ip),
             Action::ClosePool => {
                 self.sockets.close_pool();
                 // Their sockets no longer go by these ids.
                 self.listeners.drain(..).for_each(|(_, task)| task.detach());
             }
         }
+    }
+
+    fn hints(&self) -> Hints {
+        Hints(self.acceptor.config.cache.clone())
     }
 
     fn report(&mut self, outcome: Result<usize, PublishError>) {

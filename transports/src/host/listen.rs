@@ -6,13 +6,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_io::Async;
+use smol::future::or;
 
 use super::acceptor::Acceptor;
+use crate::relay::MAX_SLOTS;
 use crate::relay::client::Registration;
 use crate::timer::{Backoff, sleep};
 use crate::transport::quic::{Endpoint, Server};
 use crate::transport::{Connection, Path, tcp};
-use crate::{MemoryNetwork, Refusal, RelayError};
+use crate::{Identity, MemoryNetwork, Refusal, RelayError};
 
 const RECLAIM: Duration = Duration::from_millis(250);
 /// A relay allows an address ten wrong tokens a minute, and other hosts may share ours.
@@ -71,15 +73,41 @@ pub(super) async fn relay<T>(acceptor: Rc<Acceptor>, relay: String, settled: T) 
             backoff.pause().await;
             continue;
         };
-        while let Some(mut call) = registration.next_call().await {
-            let (path, keyring) = (Path::Relay(relay.clone()), acceptor.keyring.clone());
-            acceptor.greet_relayed(call.source, async move {
-                let stream = call.answer().await.map_err(io::Error::other)?;
-                Connection::respond(stream, &*keyring, path).await
-            });
-            smol::future::yield_now().await;
+        while registration.set_identities(&relay_identities(&acceptor)).await.is_ok() {
+            let changed = async {
+                acceptor.keyring.changed().await;
+                true
+            };
+            if !or(changed, answer_calls(&acceptor, &relay, &mut registration)).await {
+                break;
+            }
         }
         sleep(RECLAIM).await;
         backoff = Backoff::from(RECLAIM);
     }
+}
+
+/// Returns false once the relay is lost.
+async fn answer_calls(acceptor: &Rc<Acceptor>, relay: &str, registration: &mut Registration) -> bool {
+    while let Some(mut call) = registration.next_call().await {
+        let (path, keyring) = (Path::Relay(relay.into()), acceptor.keyring.clone());
+        acceptor.greet_relayed(call.source, async move {
+            let stream = call.answer().await.map_err(io::Error::other)?;
+            Connection::respond(stream, &*keyring, path).await
+        });
+        smol::future::yield_now().await;
+    }
+    false
+}
+
+/// Ended invitations get the slots that are left, so that their guests can be told why. A relay shows them
+/// nothing of our address.
+fn relay_identities(acceptor: &Acceptor) -> Vec<Identity> {
+    let live = acceptor.keyring.live();
+    if let Some(excess @ 1..) = live.len().checked_sub(MAX_SLOTS) {
+        let text =
+            format!("a relay takes {MAX_SLOTS} invitations, so the last {excess} cannot use it: revoke some");
+        acceptor.notify(true, text);
+    }
+    live.into_iter().chain(acceptor.keyring.ended()).take(MAX_SLOTS).collect()
 }

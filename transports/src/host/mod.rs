@@ -7,6 +7,7 @@ mod hole_punch;
 mod keyring;
 pub(crate) mod limiter;
 mod listen;
+pub(crate) mod pointers;
 mod poller;
 pub(crate) mod publisher;
 
@@ -161,11 +162,12 @@ impl Host {
     /// Replaces the list of invitations. One that has ended is refused with its reason, and its sessions
     /// are closed. One that has left the list is a stranger's ticket from now on. Either way the rendezvous
     /// keys change, so that its holder cannot learn where the host is by asking for a hole punch.
+    ///
+    /// Records are written in the order of the list, so put the newest first.
     pub fn set_invitations(&self, invitations: Vec<Invitation>) {
-        if self.acceptor.keyring.replace(invitations) {
-            self.acceptor.close_uninvited();
-            self.publishing.iter().for_each(Publishing::replace_keys);
-        }
+        let has_one_ended = self.acceptor.keyring.replace(invitations);
+        self.acceptor.close_uninvited();
+        self.publishing.iter().for_each(|publishing| publishing.follow_invitations(has_one_ended));
     }
 
     pub(crate) fn publishing(&self) -> Option<&Publishing> {

@@ -14,14 +14,16 @@
 //! ```
 //!
 //! A changed record also goes straight to the rendezvous nodes, where guests that know us look first.
+//! With invitations, this record is the one that they share, and [`Pointers`] keeps theirs.
 
 use std::collections::VecDeque;
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
 use mainline::{Id, MutableItem};
 
 use super::hole_punch::HolePuncher;
+use super::pointers::{Listing, Pointers};
 use super::poller::{Event, Poller};
 use crate::discovery::client::PublishError;
 use crate::discovery::direct_put::DirectPut;
@@ -30,7 +32,7 @@ use crate::discovery::rendezvous::Sealed;
 use crate::ip::Scope;
 use crate::link::VERSION;
 use crate::nat::{SocketId, Transmit};
-use crate::{Identity, Mapping, push_bounded};
+use crate::{Identity, Mapping, Ticket, push_bounded};
 
 /// Nodes may drop a record after two hours (BEP 44), and those that hold it come and go.
 const REFRESH: Duration = Duration::from_secs(1800);
@@ -56,6 +58,7 @@ const MAX_HOLDERS: usize = 32;
 const MAX_SEEN_REQUESTS: usize = 4096;
 
 pub(crate) struct Settings {
+    /// Whose record to publish, until [`Publisher::set_listings`] says otherwise.
     pub identity: Identity,
     pub scope: Scope,
     pub relay: Option<String>,
@@ -68,8 +71,9 @@ pub(crate) struct Settings {
 #[derive(Debug)]
 pub(crate) enum Action {
     Send(Transmit),
-    /// Search for our record and, if `near` is given, for the nodes there. Then call `handle_search`.
+    /// Search for the record of `ticket` and, if `near` is given, for the nodes there. Then call `handle_search`.
     Search {
+        ticket: Ticket,
         stalls: usize,
         near: Option<Id>,
     },
@@ -80,6 +84,8 @@ pub(crate) enum Action {
     /// A guest has found this socket of the pool, and will dial it.
     Listen(SocketId),
     ClosePool,
+    /// Keep this [`Listing::refused_from`] for the next run.
+    KeepRefusedFrom(Ticket, Ipv4Addr),
 }
 
 /// What a search of the DHT brought.
@@ -119,6 +125,7 @@ pub(crate) struct Publisher {
     clock: (Instant, i64),
     poller: Poller,
     puncher: HolePuncher,
+    pointers: Pointers,
     phase: Phase,
     /// Rounds since the last that ended well.
     bad_rounds: u32,
@@ -139,9 +146,10 @@ pub(crate) struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(now: Instant, settings: Settings, rng: fastrand::Rng) -> Self {
+    pub fn new(now: Instant, settings: Settings, mut rng: fastrand::Rng) -> Self {
         let poller = Poller::new(now, settings.scope, settings.port);
         Self {
+            pointers: Pointers::new(settings.scope, rng.fork()),
             puncher: HolePuncher::new(settings.scope, &poller.keys().public, rng),
             poller,
             settings,
@@ -178,6 +186,7 @@ impl Publisher {
     pub fn handle_system(&mut self, now: Instant, addresses: Vec<SocketAddr>, unix_micros: i64) {
         if self.current.is_some() && self.wall_clock(now).abs_diff(unix_micros) > CLOCK_JUMP_MICROS {
             self.start_round_by(now);
+            self.pointers.refresh(now, None);
         }
         (self.addresses, self.clock) = (addresses, (now, unix_micros));
         self.advance(now);
@@ -196,6 +205,7 @@ impl Publisher {
                     self.holders.retain(|known| *known != holder);
                     push_bounded(&mut self.holders, holder, MAX_HOLDERS);
                 }
+                self.pointers.set_seeds(self.holders.iter().copied().collect());
                 self.poller.try_nodes(now, found.candidates);
                 self.phase = Phase::TryingNodes;
             }
@@ -212,6 +222,9 @@ impl Publisher {
         if outcome == Err(PublishError::Superseded) {
             self.taken_seq = self.taken_seq.saturating_add(SEQ_LEAP_MICROS << self.bad_rounds.min(16));
         }
+        if outcome.is_ok() {
+            self.pointers.point_to(now, self.settings.identity.ticket());
+        }
         self.end_round(now, outcome);
         self.advance(now);
     }
@@ -220,6 +233,7 @@ impl Publisher {
         if self.puncher.handle_datagram(now, socket, from, datagram) {
             self.actions.extend(matches!(socket, SocketId::Pool(_)).then_some(Action::Listen(socket)));
         } else if !self.poller.handle_datagram(now, from, datagram)
+            && !self.pointers.handle_datagram(now, from, datagram)
             && let Some(current) = &mut self.current
         {
             current.copies.handle_datagram(now, from, datagram);
@@ -229,6 +243,7 @@ impl Publisher {
 
     pub fn handle_timeout(&mut self, now: Instant) {
         self.poller.handle_timeout(now);
+        self.pointers.handle_timeout(now);
         if self.puncher.handle_timeout(now) {
             self.actions.push_back(Action::ClosePool);
         }
@@ -238,9 +253,29 @@ impl Publisher {
         if matches!(self.phase, Phase::Idle { until } if until <= now) {
             self.phase = Phase::Searching;
             self.actions.push_back(Action::Search {
+                ticket: self.settings.identity.ticket(),
                 stalls: self.bad_rounds as usize,
                 near: self.poller.wanted_near(),
             });
+        }
+        self.advance(now);
+    }
+
+    /// Publishes as `shared` from now on, and keeps a record for each of `listings`. Nothing more is written
+    /// under the previous identity, so call this before [`replace_keys`](Self::replace_keys).
+    pub fn set_listings(&mut self, now: Instant, shared: Identity, listings: Vec<Listing>) {
+        if self.phase == Phase::Withdrawing {
+            return;
+        }
+        let has_moved = shared.ticket() != self.settings.identity.ticket();
+        self.pointers.set_listings(now, listings, has_moved);
+        if has_moved {
+            self.settings.identity = shared;
+            (self.phase, self.bad_rounds, self.put_seq) = (Phase::Idle { until: now }, 0, None);
+            self.holders.clear();
+            if self.current.is_some() {
+                self.seal(now, self.record());
+            }
         }
         self.advance(now);
     }
@@ -270,16 +305,22 @@ impl Publisher {
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.actions.pop_front().or_else(|| {
+        let kept =
+            self.pointers.poll_refusal_written().map(|(ticket, ip)| Action::KeepRefusedFrom(ticket, ip));
+        kept.or_else(|| self.actions.pop_front()).or_else(|| {
             let transmit = self.puncher.poll_transmit().or_else(|| self.poller.poll_transmit());
-            transmit.or_else(|| self.current.as_mut()?.copies.poll_transmit()).map(Action::Send)
+            let transmit = transmit.or_else(|| self.current.as_mut()?.copies.poll_transmit());
+            transmit.or_else(|| self.pointers.poll_transmit()).map(Action::Send)
         })
     }
 
     pub fn poll_timeout(&self) -> Option<Instant> {
         let round = if let Phase::Idle { until } = self.phase { Some(until) } else { None };
         let copies = self.current.as_ref().and_then(|current| current.copies.poll_timeout());
-        [round, copies, self.poller.poll_timeout(), self.puncher.poll_timeout()].into_iter().flatten().min()
+        [round, copies, self.poller.poll_timeout(), self.puncher.poll_timeout(), self.pointers.poll_timeout()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Does whatever the last input has made possible.
@@ -288,12 +329,17 @@ impl Publisher {
             match event {
                 _ if self.phase == Phase::Withdrawing => {}
                 Event::Requests(requests) => requests.iter().for_each(|sealed| self.answer(now, sealed)),
-                Event::Forgot(node) => self.current.iter_mut().for_each(|it| it.copies.store_on(now, node)),
+                Event::Forgot(node) => {
+                    self.current.iter_mut().for_each(|it| it.copies.store_on(now, node));
+                    self.pointers.refresh(now, Some(node));
+                }
                 Event::Lost => self.start_round_by(now),
                 Event::Jammed if self.rekeyed_at.is_some_and(|at| now < at + REKEY_SPACING) => {}
                 Event::Jammed => self.replace_keys(now),
             }
         }
+        let public_ip = self.poller.mapping().map(|mapping| *mapping.address.ip());
+        self.pointers.advance(now, self.wall_clock(now), public_ip);
         let is_due = self.phase == Phase::TryingNodes && !self.poller.is_trying_nodes();
         if self.phase == Phase::Withdrawing || (self.current.is_none() && !is_due) {
             return;
@@ -319,8 +365,8 @@ impl Publisher {
             mapping: self.mapping(),
             rendezvous: self.poller.rendezvous(),
             relay: self.settings.relay.clone(),
-            ended: None,
             link_version: Some(VERSION),
+            ..Record::default()
         }
     }
 

@@ -53,7 +53,7 @@ pub(crate) struct Call {
 }
 
 impl Registration {
-    /// Registers at `relay` as `config` says, and waits there for the guests of its identity.
+    /// Registers at `relay` as `config` says, and waits there for the guests of its open ticket, if any.
     pub async fn claim(relay: &str, config: &HostConfig) -> Result<Self, RelayError> {
         in_time(async {
             let mut route = Route::new(relay, &config.connector)?;
@@ -61,7 +61,9 @@ impl Registration {
             register(&mut channel, route.address.host(), config.relay_token.as_deref()).await?;
             let (slots, calls) = Default::default();
             let mut registration = Self { route, channel, slots, calls, unanswered_pings: 0 };
-            registration.set_identities(std::slice::from_ref(&config.identity)).await?;
+            if !config.invited_only {
+                registration.set_identities(std::slice::from_ref(&config.identity)).await?;
+            }
             Ok(registration)
         })
         .await

@@ -29,6 +29,9 @@ pub use address::{RelayAddress, RelayAddressError};
 pub use message::Refusal;
 pub use server::RelayConfig;
 
+/// On one host's connection.
+pub(crate) const MAX_SLOTS: usize = 256;
+
 /// The version of the relay protocol.
 const VERSION: u8 = 2;
 

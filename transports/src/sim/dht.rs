@@ -56,6 +56,9 @@ pub const POOR: Conditions = Conditions {
 
 pub struct Node {
     pub address: SocketAddrV4,
+    pub id: [u8; 20],
+    /// What it names as nearer nodes, in compact form.
+    pub neighbours: Vec<u8>,
     pub round_trip: Duration,
     pub is_dead: bool,
     stores: bool,
@@ -73,6 +76,8 @@ impl Node {
     pub fn new(index: usize, conditions: &Conditions, rng: &mut fastrand::Rng) -> Self {
         Self {
             address: SocketAddrV4::new([198, 51, 100, index as u8].into(), 6881),
+            id: [0; 20],
+            neighbours: vec![0; 8 * 26],
             round_trip: Duration::from_millis(rng.u64(conditions.round_trip_ms.clone())),
             is_dead: rng.f32() < conditions.dead,
             stores: rng.f32() >= conditions.no_storage,
@@ -106,7 +111,7 @@ impl Node {
         let mut reply = vec![("t", query.get("t")?.0.to_vec())];
         match outcome {
             Ok(mut fields) => {
-                fields.push(("id", string([0; 20])));
+                fields.push(("id", string(self.id)));
                 reply.extend([("y", string("r")), ("r", dictionary(fields))]);
             }
             Err(code) => {
@@ -134,7 +139,7 @@ impl Node {
 
     fn get(&self, from: SocketAddrV4, arguments: Value) -> Option<Vec<(&'static str, Vec<u8>)>> {
         let target = Id::from_bytes(arguments.get("target")?.bytes()?).ok()?;
-        let mut fields = vec![("nodes", string([0; 8 * 26])), ("token", string(token(from, target)))];
+        let mut fields = vec![("nodes", string(&self.neighbours)), ("token", string(token(from, target)))];
         if let Some(item) = self.items.get(&target) {
             fields.push(("seq", integer(item.seq() + i64::from(self.lies))));
             if self.lies || arguments.get("seq").and_then(Value::integer) < Some(item.seq()) {

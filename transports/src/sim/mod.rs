@@ -5,6 +5,7 @@
 //! handshake is one packet each way and then a delay.
 
 mod dht;
+mod invitations;
 mod site;
 mod tests;
 
@@ -23,7 +24,7 @@ use crate::host::publisher::{self, Found, Publisher};
 use crate::ip::Scope;
 use crate::nat::{SocketId, Transmit};
 use crate::ticket::Purpose;
-use crate::{CloseReason, Identity, PublishError};
+use crate::{CloseReason, Identity, PublishError, Ticket};
 use dht::{Conditions, ELSEWHERE, NEAR_RECORD, Node};
 use site::{Router, Site};
 
@@ -128,6 +129,7 @@ impl World {
             scope: Some(Scope::Public),
             routes: Vec::new(),
             record: record.clone(),
+            shared_record: None,
             local: Some(local),
             awaits_restart: false,
         };
@@ -220,15 +222,18 @@ impl World {
     fn act_for_host(&mut self, action: publisher::Action) {
         match action {
             publisher::Action::Send(transmit) => self.send(Peer::Host, transmit),
-            publisher::Action::Search { near, .. } => {
+            publisher::Action::Search { ticket, near, .. } => {
                 let (took, holders) = self.search(0, NEAR_RECORD);
                 let first = ELSEWHERE.start + self.reports.len() * NEAR_RECORD.len() % ELSEWHERE.len();
                 let candidates =
                     near.map(|_| self.search(0, first..first + NEAR_RECORD.len()).1).unwrap_or_default();
                 let addresses =
                     |nodes: &[usize]| nodes.iter().map(|node| self.nodes[*node].address).collect();
-                let seq =
-                    holders.iter().filter_map(|node| self.record_at(*node)).map(|item| item.seq()).max();
+                let seq = holders
+                    .iter()
+                    .filter_map(|node| self.record_at(*node, &ticket))
+                    .map(|item| item.seq())
+                    .max();
                 let found = Found { seq, holders: addresses(&holders), candidates: addresses(&candidates) };
                 self.after(took + SEARCH_TAIL, |world| world.host.handle_search(world.now, Ok(found)));
             }
@@ -244,26 +249,26 @@ impl World {
             }),
             publisher::Action::Report(outcome) => self.reports.push(outcome),
             publisher::Action::Listen(socket) => _ = self.listening.insert(socket),
-            publisher::Action::ClosePool => {}
+            publisher::Action::ClosePool | publisher::Action::KeepRefusedFrom(..) => {}
         }
     }
 
     fn act_for_guest(&mut self, index: usize, action: race::Action) {
         match action {
             race::Action::Send(transmit) => self.send(Peer::Guest(index), transmit),
-            race::Action::Search { .. } => {
+            race::Action::Search { tickets, .. } => {
                 let site = self.guests[index].site;
                 let (took, holders) = self.search(site, NEAR_RECORD);
-                for node in holders {
+                for (node, ticket) in holders.iter().flat_map(|node| tickets.iter().map(|it| (*node, *it))) {
                     self.after(took + self.nodes[node].round_trip / 2, move |world| {
-                        if let Some(item) = world.record_at(node) {
+                        if let Some(item) = world.record_at(node, &ticket) {
                             world.guests[index].race.handle_record(world.now, item);
                         }
                     });
                 }
                 let is_online = self.sites[site].is_online;
                 self.after(took + SEARCH_TAIL, move |world| {
-                    world.guests[index].race.handle_search_end(is_online)
+                    world.guests[index].race.handle_search_end(&tickets, is_online)
                 });
             }
             race::Action::Connect(route) => {
@@ -285,7 +290,7 @@ impl World {
                     );
                 });
             }
-            race::Action::Keep(item) => self.guests[index].record = Some(item),
+            race::Action::Keep(_, item) => self.guests[index].record = Some(item),
             race::Action::GiveUp(reason) => {
                 self.guests[index].outcome = Some((self.now - self.guests[index].began, Err(reason)));
             }
@@ -301,8 +306,8 @@ impl World {
         (took, nodes.filter(answers).collect())
     }
 
-    fn record_at(&self, node: usize) -> Option<MutableItem> {
-        self.nodes[node].items.get(&target(&self.identity.ticket().blinded(Purpose::Record))).cloned()
+    fn record_at(&self, node: usize, ticket: &Ticket) -> Option<MutableItem> {
+        self.nodes[node].items.get(&target(&ticket.blinded(Purpose::Record))).cloned()
     }
 
     fn send(&mut self, peer: Peer, Transmit { socket, to, bytes, hop_limit }: Transmit) {

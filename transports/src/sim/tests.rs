@@ -41,7 +41,7 @@ impl World {
     /// The newest record that a ticket holder could read.
     fn record(&self) -> (i64, Record) {
         let item = (0..self.nodes.len())
-            .filter_map(|node| self.record_at(node))
+            .filter_map(|node| self.record_at(node, &self.identity.ticket()))
             .max_by_key(MutableItem::seq)
             .unwrap();
         (item.seq(), Record::open(&self.identity.ticket(), item.value()).unwrap())
@@ -67,7 +67,7 @@ impl World {
     }
 
     /// A new public address, and a router that has forgotten its flows. The old one stays ours, and dead.
-    fn renumber(&mut self, site: usize) {
+    pub(super) fn renumber(&mut self, site: usize) {
         let spare = self.add_site(self.sites[site].router);
         self.sites.swap(site, spare);
         self.sites[spare] = Site::new(HOME, self.sites[spare].ipv4);

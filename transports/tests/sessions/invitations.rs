@@ -43,7 +43,7 @@ async fn join(share: &Share, invitation: &Invitation) -> (Session, Session) {
 
 #[test]
 fn an_ended_invitation_is_told_why_on_every_path_and_the_others_go_on() {
-    for way in [Way::Memory, Way::Tcp, Way::Quic] {
+    for way in [Way::Memory, Way::Tcp, Way::Quic, Way::Dht, Way::Relay, Way::WebSocket] {
         run(async {
             let (share, mut invitations) = serve(way, 3).await;
             let mut sessions = Vec::new();

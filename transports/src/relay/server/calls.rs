@@ -13,13 +13,12 @@ use smol::future::or;
 use super::splice::splice;
 use super::{IDLE_TIMEOUT, MAX_CLIENTS, STEP_TIMEOUT, refuse};
 use crate::random;
+use crate::relay::MAX_SLOTS;
 use crate::relay::RelayError;
 use crate::relay::channel::Channel;
 use crate::relay::message::{CallId, Message, Refusal, Slot, Source, call_challenge, claim_challenge};
 use crate::timer::within;
 
-/// On one host's connection.
-const MAX_SLOTS: usize = 256;
 /// To one slot from one address. Nothing else limits a host's calls, so a flood holds up only its sender.
 const MAX_UNANSWERED: usize = 32;
 

@@ -34,7 +34,8 @@ const MAX_PAYLOAD: u16 = 6500;
 const UNAUTHENTICATED_WINDOW: u32 = 16 << 10;
 /// The link's own credit is what limits a host, so a guest's QUIC window is a little wider.
 const OPEN_WINDOW: u32 = WINDOW as u32 * 3 / 2;
-const MAX_SIDE_DATAGRAMS: usize = 32;
+/// Room for the replies of the DHT when a host writes many invitations' records at once.
+const MAX_SIDE_DATAGRAMS: usize = 256;
 
 /// A UDP socket that speaks QUIC. Datagrams that are not QUIC arrive on `side_channel`.
 #[derive(Clone)]

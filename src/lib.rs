@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod console;
 mod demo_server;
+mod hosting;
 mod install;
 mod invitations;
 mod mcp_client;

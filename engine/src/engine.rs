@@ -93,12 +93,14 @@ impl Engine {
         self.outbox.now = now;
         self.enforce_quotas();
         let admitted = self.find_server(&arrival).and_then(|found| self.make_room().map(|()| found));
-        let Arrival { principal, device, fingerprint, path, .. } = arrival;
+        let Arrival { principal, device, server, fingerprint, path } = arrival;
+        let is_answered =
+            server.as_deref() == Some("") && matches!(admitted, Err(CloseReason::UnknownServer { .. }));
         let guest = self.accounts.get(&principal).and_then(|account| account.name.clone());
         let (server, rules) = match admitted {
             Ok(found) => found,
             Err(reason) => {
-                if matches!(self.phase, Phase::Running) {
+                if matches!(self.phase, Phase::Running) && !is_answered {
                     let kind = RecordKind::Refused { fingerprint, path, reason: reason.clone() };
                     self.outbox.record(Record { guest, ..Record::new(now.wall, kind) });
                 }

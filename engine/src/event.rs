@@ -18,7 +18,7 @@ pub struct Arrival {
     pub principal: Principal,
     /// The device that it has proved to be on, if any.
     pub device: Option<Device>,
-    /// The server that it asks for. It need not say if its grant has only one.
+    /// The server that it asks for. It need not say if its grant has only one. The empty name asks which there are.
     pub server: Option<Arc<str>>,
     /// A short name for its session, for the record.
     pub fingerprint: String,

@@ -33,10 +33,9 @@ impl Signals {
         async_signal::Signals::new(wanted.map(|(os, _)| os)).map(Self)
     }
 
-    /// Catches none.
-    #[cfg(test)]
-    pub(crate) fn none() -> Self {
-        Self(async_signal::Signals::new::<Os>([]).unwrap())
+    /// Catches none, for a run of the driver inside another.
+    pub fn none() -> io::Result<Self> {
+        async_signal::Signals::new::<Os>([]).map(Self)
     }
 
     /// Waits for a signal that ends us.

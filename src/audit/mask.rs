@@ -11,8 +11,7 @@ use mcpwire_engine::wire::json::{Dialect, Document, Value};
 use mcpwire_engine::{ConnectionId, Record};
 use memchr::memmem;
 
-use super::tickets::Tickets;
-use super::{Entry, RecordFlags, Session};
+use super::{Entry, RecordFlags, Secrets, Session};
 use crate::config::remote::CREDENTIALS;
 
 /// The length of a preview in characters, as in MCPWire's wirelog.
@@ -23,7 +22,7 @@ const LONGEST_NAME: usize = 512;
 pub struct Masker {
     /// Absent under `--audit-raw`.
     redactor: Option<Redactor>,
-    tickets: Tickets,
+    secrets: Secrets,
     /// Servers that are part way through printing a private key, and whether their last line was all base64.
     printing_key: HashMap<Option<ConnectionId>, bool>,
     /// Servers' names, each with its masked form. A name may be made from a command line.
@@ -35,33 +34,19 @@ pub struct Masker {
 impl Masker {
     /// A masker for text that was recorded elsewhere, by a share with this ticket.
     pub fn for_ticket(ticket: &str) -> Self {
-        let tickets = Tickets::default();
-        tickets.add(ticket);
-        Self::with_rules(Some(Rules::default()), tickets)
+        let secrets = Secrets::default();
+        secrets.conceal(ticket);
+        Self::new(secrets, false)
     }
 
     /// A masker like that of the session's logs.
     pub fn for_session(session: &Session, flags: &RecordFlags) -> Self {
-        Self::new(session, flags, Tickets::in_command(&session.command))
+        Self::new(Secrets::of(session, &flags.patterns), flags.audit_raw)
     }
 
-    pub(super) fn new(session: &Session, flags: &RecordFlags, tickets: Tickets) -> Self {
-        let rules = Rules {
-            patterns: flags.patterns.clone(),
-            server_environment: session.environment.clone(),
-            server_command: session.command.clone(),
-            credentials: CREDENTIALS.clone(),
-            ..Rules::default()
-        };
-        Self::with_rules((!flags.audit_raw).then_some(rules), tickets)
-    }
-
-    fn with_rules(rules: Option<Rules>, tickets: Tickets) -> Self {
-        // Email addresses stay: readers of a record need to know whom an agent wrote to, and an address is no
-        // credential.
-        let rules = rules.map(|rules| Rules { skip: vec!["email".into(), "phone".into()], ..rules });
-        let redactor = rules.map(|rules| Redactor::new(&rules).expect("the policy has checked its patterns"));
-        Self { redactor, tickets, printing_key: HashMap::new(), servers: HashMap::new(), count: 0 }
+    pub(super) fn new(secrets: Secrets, is_raw: bool) -> Self {
+        let redactor = (!is_raw).then(|| redactor(secrets.take_news().unwrap_or_default()));
+        Self { redactor, secrets, printing_key: HashMap::new(), servers: HashMap::new(), count: 0 }
     }
 
     /// The command as one would type it.
@@ -76,6 +61,9 @@ impl Masker {
     }
 
     pub fn entry(&mut self, mut record: Record) -> Entry {
+        if let Some((old, rules)) = self.redactor.as_mut().zip(self.secrets.take_news()) {
+            *old = redactor(rules);
+        }
         record.server = record.server.map(|name| self.server(name));
         self.count = 0;
         let (mut preview, mut error) = (None, None);
@@ -207,12 +195,21 @@ impl Masker {
     fn without_tickets(&mut self, original: &[u8], redacted: Option<Redacted>) -> Option<Vec<u8>> {
         self.count += redacted.iter().flat_map(|redacted| redacted.findings.values()).sum::<u32>();
         let redacted = redacted.map(|redacted| redacted.bytes);
-        let Some((masked, tickets)) = self.tickets.mask(redacted.as_deref().unwrap_or(original)) else {
+        let Some((masked, tickets)) = self.secrets.tickets.mask(redacted.as_deref().unwrap_or(original))
+        else {
             return redacted;
         };
         self.count += tickets;
         Some(masked)
     }
+}
+
+fn redactor(rules: Rules) -> Redactor {
+    // Email addresses stay: readers of a record need to know whom an agent wrote to, and an address is no
+    // credential.
+    let rules =
+        Rules { skip: vec!["email".into(), "phone".into()], credentials: CREDENTIALS.clone(), ..rules };
+    Redactor::new(&rules).expect("the policy has checked its patterns")
 }
 
 /// What a failed response says went wrong.

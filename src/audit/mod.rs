@@ -15,6 +15,7 @@ mod mask;
 mod printer;
 mod queue;
 pub mod reports;
+mod secrets;
 mod session;
 pub mod sinks;
 mod tickets;
@@ -37,9 +38,9 @@ pub use entry::Entry;
 pub use mask::Masker;
 pub use printer::Printer;
 use queue::Queue;
+pub use secrets::Secrets;
 pub use session::{SessionRow, SessionSettings};
 use sinks::{Sink, Terminal};
-use tickets::Tickets;
 
 /// How much of long arguments is masked for a preview. A secret that starts in the preview ends within this.
 const HEAD: usize = 128 << 10;
@@ -68,7 +69,7 @@ pub struct Audit {
     queue: Arc<Queue>,
     /// Above this size, no sink uses a successful result, or more of a request than its preview.
     largest_result: usize,
-    tickets: Tickets,
+    secrets: Secrets,
     printer: Printer,
     thread: Option<JoinHandle<()>>,
 }
@@ -81,7 +82,7 @@ impl Audit {
         display: Option<Box<dyn Sink>>,
     ) -> anyhow::Result<Self> {
         let queue = Arc::new(Queue::default());
-        let tickets = Tickets::in_command(&session.command);
+        let secrets = Secrets::of(&session, &flags.patterns);
         let printer = Printer::start().context("cannot start a thread for the log")?;
         let (row, mut notices) = (SessionRow::start(&session, flags)?, Vec::new());
         let mut sinks = sinks::open(flags, &session, &queue, &mut notices)?;
@@ -90,9 +91,9 @@ impl Audit {
         // The console too shows every result under `--verbose`.
         let largest_result = if flags.verbose { usize::MAX } else { largest_result };
 
-        let (records, flags, known) = (queue.clone(), flags.clone(), tickets.clone());
+        let (records, flags, known) = (queue.clone(), flags.clone(), secrets.clone());
         let start = move || {
-            let mut masker = Masker::new(&session, &flags, known);
+            let mut masker = Masker::new(known, flags.audit_raw);
             let mut row = SessionRow { command: masker.command(&session.command), ..row };
             masker.string(&mut row.name);
             (masker, row)
@@ -101,12 +102,12 @@ impl Audit {
             .name("audit".into())
             .spawn(move || worker::run(&records, sinks, notices, start))
             .context("cannot start a thread for the log")?;
-        Ok(Self { queue, largest_result, tickets, printer, thread: Some(thread) })
+        Ok(Self { queue, largest_result, secrets, printer, thread: Some(thread) })
     }
 
-    /// Keeps this ticket out of every log even where it stands without its `wire://`.
-    pub fn conceal(&self, ticket: &str) {
-        self.tickets.add(ticket);
+    /// The way to have more masked.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     /// The queue to stderr that the terminal lines use. A prompt can pause it.

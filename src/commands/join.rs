@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (name, command, environment, settings) = Default::default();
     let session = Session { mode: Mode::Join, name, command, environment, settings };
     let mut audit = Audit::open(&flags, session, None)?;
-    audit.conceal(&args.ticket);
+    audit.secrets().conceal(&args.ticket);
 
     let mut settings = Settings { allow_sampling: args.allow_sampling, ..Settings::join() };
     let (bound, mut signals) = (args.listen.bind(&mut settings)?, Signals::catch()?);

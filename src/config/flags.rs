@@ -81,7 +81,7 @@ pub struct ShareFlags {
     pub max_memory: Option<Size>,
 
     /// Give the server your whole environment, and not only what programs need in order to run
-    #[arg(long, help_heading = "Sandbox and environment")]
+    #[arg(long, help_heading = super::sandbox::HEADING)]
     pub inherit_env: bool,
 }
 

@@ -47,7 +47,7 @@ impl IdentityFile {
     pub fn open(path: &Path) -> Result<Self, IdentityError> {
         let failed = |error| IdentityError::Io(path.into(), error);
         if !path.exists() {
-            create(path, FORMAT, WARNING).map_err(failed)?;
+            make(path).map_err(failed)?;
         }
         let file = File::open(path).map_err(failed)?;
         let give_up = Instant::now() + LOCK_WAIT;
@@ -58,15 +58,29 @@ impl IdentityFile {
             }
             thread::sleep(Duration::from_millis(50));
         }
-        let mut content = Vec::new();
-        (&file).take(MAX_FILE).read_to_end(&mut content).map_err(failed)?;
-        let seed =
-            parse(FORMAT, &String::from_utf8_lossy(&content)).ok_or(IdentityError::Malformed(path.into()))?;
-        if private::is_exposed(path).map_err(failed)? {
-            return Err(IdentityError::Exposed(path.into()));
-        }
-        Ok(Self { identity: Identity::from_seed(&seed), _lock: file })
+        Ok(Self { identity: read_from(&file, path)?, _lock: file })
     }
+}
+
+/// Makes an identity file, unless there is one.
+pub fn make(path: &Path) -> io::Result<()> {
+    create(path, FORMAT, WARNING)
+}
+
+/// The identity kept at `path`, for one who does not need it alone.
+pub fn read(path: &Path) -> Result<Identity, IdentityError> {
+    read_from(&File::open(path).map_err(|error| IdentityError::Io(path.into(), error))?, path)
+}
+
+fn read_from(file: &File, path: &Path) -> Result<Identity, IdentityError> {
+    let (failed, mut content) = (|error| IdentityError::Io(path.into(), error), Vec::new());
+    file.take(MAX_FILE).read_to_end(&mut content).map_err(failed)?;
+    let seed =
+        parse(FORMAT, &String::from_utf8_lossy(&content)).ok_or(IdentityError::Malformed(path.into()))?;
+    if private::is_exposed(path).map_err(failed)? {
+        return Err(IdentityError::Exposed(path.into()));
+    }
+    Ok(Identity::from_seed(&seed))
 }
 
 /// Writes a new seed. The file appears whole or not at all, and never replaces one that another process just made.

@@ -34,6 +34,26 @@ impl Layer {
         layer
     }
 
+    /// What the environment sets, for a command that has none of the flags.
+    pub fn from_environment() -> Self {
+        parser().try_get_matches_from([""; 0]).map(|matches| Self::from_matches(&matches)).unwrap_or_default()
+    }
+
+    /// The same with absolute paths, for a command that is about to change its working folder.
+    pub fn absolute(mut self) -> std::io::Result<Self> {
+        for (_, values) in self.0.iter_mut().filter(|(name, _)| takes_path(&format!("--{name}"))) {
+            for path in values {
+                *path = std::path::absolute(&path)?.into();
+            }
+        }
+        Ok(self)
+    }
+
+    /// Removes a flag, and gives whether it was there.
+    pub fn take(&mut self, name: &str) -> bool {
+        self.0.extract_if(.., |(long, _)| long == name).count() > 0
+    }
+
     /// Flags as they would be typed.
     pub fn from_words(words: &[String]) -> Result<Self, clap::Error> {
         Ok(Self::from_matches(&without_environment(parser()).try_get_matches_from(words)?))

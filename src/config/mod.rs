@@ -8,6 +8,7 @@ pub mod identity_file;
 pub mod listen;
 mod merge;
 pub mod network;
+mod offer;
 pub mod pin_file;
 mod policy_file;
 pub mod proxy;
@@ -16,7 +17,9 @@ mod record;
 pub mod remote;
 mod rules;
 pub mod sandbox;
+pub mod sector_file;
 pub mod server;
+mod share_file;
 mod storage;
 pub mod values;
 
@@ -29,12 +32,14 @@ use mcpwire_engine::Settings;
 use mcpwire_engine::redact::{self, PERSONAL_KINDS, Redactor};
 use mcpwire_engine::rules::{Glob, Rule, Rules};
 use mcpwire_sandbox::Variables;
+use mcpwire_transports::HostConfig;
 
 use self::exposure::OwnFile;
 pub use self::flags::{Flags, Misplaced, ShareFlags, Typed, WrapFlags};
 use self::merge::merge;
 pub use self::merge::{Layer, takes_path};
 use self::network::HostFlags;
+pub use self::offer::{Offer, OfferedServer};
 use self::pin_file::PinFile;
 use self::policy_file::PolicyFile;
 use self::quota_file::QuotaFile;
@@ -43,6 +48,7 @@ use self::remote::{CREDENTIALS, HeaderFlags};
 use self::rules::globs;
 pub use self::rules::{Redaction, RuleFlags};
 use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
+pub use self::share_file::ShareFile;
 pub use self::storage::Storage;
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
@@ -52,6 +58,7 @@ use crate::audit::{Masker, Mode, Session, SessionSettings};
 const DEFAULT_MAX_MEMORY: usize = 512 << 20;
 
 /// The settings in force for one server.
+#[derive(Clone)]
 pub struct Config {
     mode: Mode,
     pub rules: RuleFlags,
@@ -66,9 +73,14 @@ pub struct Config {
     remote_name: Option<String>,
     /// The variables whose values the server could learn.
     environment: Vec<(String, String)>,
+    /// The policy file or the share file, and its text as it was read.
     policy_file: Option<PathBuf>,
     /// The file that holds the token of `--listen`.
     pub token_file: Option<PathBuf>,
+    policy_text: Arc<str>,
+    /// In a share file: the top level's rules, which a server's own lists cannot widen, and every server's pin file.
+    outer: Option<RuleFlags>,
+    all_pins: Vec<PathBuf>,
     /// The policy file's settings, then the command line's.
     layers: Vec<Layer>,
     argument_rules: Vec<Arc<dyn Rule>>,
@@ -83,18 +95,38 @@ impl Config {
             [path] => policy_file::read(Path::new(path))?,
             _ => return Err(UsageError("--policy takes one file; put all the rules in it".into())),
         };
-        let config = Self::new(mode, file, typed).map_err(|error| UsageError(error.to_string()))?;
-        config.rules.check()?;
-        config.settings()?;
-        config.record.check()?;
-        if !config.rules.redact_skip.is_empty() || !config.rules.redact_field.is_empty() {
-            config.redactor()?;
-        }
-        Ok(config)
+        Self::checked(mode, file, std::slice::from_ref(typed))
     }
 
-    fn new(mode: Mode, file: PolicyFile, typed: &Layer) -> Result<Self, clap::Error> {
-        let layers = vec![file.flags, typed.clone()];
+    fn checked(mode: Mode, file: PolicyFile, typed: &[Layer]) -> Result<Self, UsageError> {
+        Self::new(mode, file, typed).map_err(|error| UsageError(error.to_string()))?.check()
+    }
+
+    fn check(self) -> Result<Self, UsageError> {
+        self.rules.check()?;
+        self.settings()?;
+        self.record.check()?;
+        if !self.rules.redact_skip.is_empty() || !self.rules.redact_field.is_empty() {
+            self.redactor()?;
+        }
+        Ok(self)
+    }
+
+    /// These settings with one more table's on top.
+    fn with(&self, table: PolicyFile) -> Result<Self, UsageError> {
+        let file = PolicyFile {
+            text: self.policy_text.clone(),
+            flags: self.layers[0].clone(),
+            arguments: [&self.argument_rules[..], &table.arguments].concat(),
+            patterns: [&self.record.patterns[..], &table.patterns].concat(),
+        };
+        let Self { rules, sandbox, record, share, headers, layers, argument_rules, .. } =
+            Self::checked(self.mode, file, &[&self.layers[1..], &[table.flags]].concat())?;
+        Ok(Self { rules, sandbox, record, share, headers, layers, argument_rules, ..self.clone() })
+    }
+
+    fn new(mode: Mode, file: PolicyFile, typed: &[Layer]) -> Result<Self, clap::Error> {
+        let layers = [&[file.flags], typed].concat();
         let Flags { share, wrap, host } = merge(&layers)?;
         Ok(Self {
             mode,
@@ -109,8 +141,11 @@ impl Config {
             environment: Vec::new(),
             token_file: None,
             policy_file: wrap.policy.into_iter().next(),
+            policy_text: file.text,
+            outer: None,
+            all_pins: Vec::new(),
             layers,
-            argument_rules: file.arguments.into_iter().map(|rule| Arc::new(rule) as Arc<dyn Rule>).collect(),
+            argument_rules: file.arguments,
         })
     }
 
@@ -152,11 +187,15 @@ impl Config {
 
     /// The files of this run, besides the database, that must stay out of the server's reach.
     fn own_files(&self, variables: &Variables) -> Vec<OwnFile> {
+        let rules_file = match self.outer {
+            Some(_) => ("the share file", "its invitations follow it"),
+            None => ("the policy file", "--policy"),
+        };
         let named = [
             (&self.host.identity, "the identity file", "--identity"),
             (&self.host.identity.as_deref().map(QuotaFile::path_for), "the ticket's limits", "--identity"),
-            (&self.policy_file, "the policy file", "--policy"),
             (&self.token_file, "the token file", "--token-file"),
+            (&self.policy_file, rules_file.0, rules_file.1),
             (&self.rules.pin, "the pin file", "--pin"),
             (&self.pin_file().map(|file| file.clients_path()), "the pin file's list of clients", "--pin"),
             (&self.record.record, "the wirelog", "--record"),
@@ -165,7 +204,10 @@ impl Config {
         let own = |(path, what, setting): (&Option<_>, _, _)| {
             Some(OwnFile { path: path.clone()?, what, setting: Some(setting) })
         };
-        named.into_iter().filter_map(own).collect()
+        let pins =
+            self.all_pins.iter().flat_map(|path| [path.clone(), PinFile::new(path, false).clients_path()]);
+        let pins = pins.map(|path| OwnFile { path, what: "the pin file", setting: Some("pin") });
+        named.into_iter().filter_map(own).chain(pins).collect()
     }
 
     /// What is kept from the client.
@@ -213,7 +255,33 @@ impl Config {
 
     /// The rules that name tools, resources and prompts.
     pub fn rules_by_name(&self) -> Rules {
-        Rules { checks: self.argument_rules.clone(), ..self.rules.by_name() }
+        let (own, outer) =
+            (self.rules.by_name(), self.outer.as_ref().map(RuleFlags::by_name).unwrap_or_default());
+        let within = |outer: &Option<Vec<Glob>>, own: &Option<Vec<Glob>>| {
+            Glob::intersection(outer.as_deref(), own.as_deref())
+        };
+        Rules {
+            allow: within(&outer.allow, &own.allow),
+            allow_resources: within(&outer.allow_resources, &own.allow_resources),
+            allow_prompts: within(&outer.allow_prompts, &own.allow_prompts),
+            checks: self.argument_rules.clone(),
+            ..own
+        }
+    }
+
+    /// The policy file or the share file, and its text as it was read.
+    pub fn policy_file(&self) -> Option<(PathBuf, String)> {
+        self.policy_file.clone().map(|path| (path, self.policy_text.to_string()))
+    }
+
+    /// How a share listens, with a new identity.
+    pub fn host_config(&self) -> anyhow::Result<HostConfig> {
+        let (mut network, settings) = (self.host.resolve()?, self.settings()?);
+        network.max_message = settings.max_message as u64;
+        if let Some(shares) = settings.shares() {
+            network.receive_window = network.receive_window.min(shares.receive_window as u64);
+        }
+        Ok(network)
     }
 
     pub fn pin_file(&self) -> Option<PinFile> {
@@ -257,6 +325,9 @@ impl Config {
     /// The rules in force, one line each.
     pub fn summary(&self) -> Vec<String> {
         let mut lines = self.rules.summary(self.redaction());
+        let outer = self.outer.as_ref().and_then(|outer| outer.allow.as_ref());
+        let outer = outer.filter(|outer| self.rules.allow.as_ref() != Some(outer));
+        lines.extend(outer.map(|outer| format!("within {}", outer.join(", "))));
         lines.extend((!self.argument_rules.is_empty()).then(|| "argument rules".to_owned()));
         lines.extend(self.sandbox.wants_sandbox().then(|| "sandboxed".to_owned()));
         lines
@@ -308,5 +379,5 @@ impl Config {
 fn from_text(policy: &str, flags: &[&str]) -> Config {
     let file = policy_file::parse(Path::new("policy.toml"), &format!("version = 1\n{policy}")).unwrap();
     let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
-    Config::new(Mode::Share, file, &Layer::from_words(&flags).unwrap()).unwrap()
+    Config::new(Mode::Share, file, &[Layer::from_words(&flags).unwrap()]).unwrap()
 }

@@ -131,18 +131,35 @@ impl HostFlags {
 
     /// What a guest must pass besides the ticket. Clients strip the environment, so all of it is spelled out.
     pub fn guest_arguments(&self, host: &Host) -> Vec<String> {
-        let mut guest = GuestFlags {
-            transport: self.transport,
-            bootstrap: self.bootstrap.clone(),
-            ..GuestFlags::default()
-        };
-        if host.guests_need_address() {
-            guest.peer_address =
-                host.addresses().iter().take(MAX_PEER_ADDRESSES).map(SocketAddr::to_string).collect();
-        }
+        let addresses = if host.guests_need_address() { host.addresses() } else { Vec::new() };
+        self.guest_arguments_for(
+            addresses.iter().take(MAX_PEER_ADDRESSES).map(SocketAddr::to_string).collect(),
+        )
+    }
+
+    /// The same for a share that is not running, and whose last run, if it had one, gave `earlier`.
+    pub fn guest_arguments_ahead(&self, earlier: Option<Vec<String>>) -> Result<Vec<String>, UsageError> {
+        let ip = given(&self.bind).map(bind_address).transpose()?.filter(|ip| !ip.is_unspecified());
+        let earlier = earlier.unwrap_or_default();
+        let earlier =
+            earlier.windows(2).filter(|pair| pair[0] == "--peer-address").map(|pair| pair[1].clone());
+        let is_local = ip.is_some_and(|ip| ip.is_loopback());
+        Ok(self.guest_arguments_for(match ip.zip(self.port.filter(|&port| port != 0)) {
+            _ if self.uses_dht() && !is_local => Vec::new(),
+            Some(address) => vec![SocketAddr::from(address).to_string()],
+            None => earlier.collect(),
+        }))
+    }
+
+    pub fn uses_dht(&self) -> bool {
+        let has_none = given(&self.bootstrap).is_some_and(|list| list.eq_ignore_ascii_case("none"));
+        !has_none && self.transport != Some(TransportName::Tcp)
+    }
+
+    fn guest_arguments_for(&self, peer_address: Vec<String>) -> Vec<String> {
         // The record names the relay, but a guest that needs one may have no UDP to read the record with.
-        guest.relay.clone_from(&self.relay);
-        guest.arguments()
+        let (transport, bootstrap, relay) = (self.transport, self.bootstrap.clone(), self.relay.clone());
+        GuestFlags { transport, bootstrap, relay, peer_address, ..GuestFlags::default() }.arguments()
     }
 }
 

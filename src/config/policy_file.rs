@@ -6,12 +6,14 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use clap::{Arg, ArgAction, Command};
 use mcpwire_engine::redact::{Redactor, Rules};
-use mcpwire_engine::rules::{ArgumentRule, Condition};
+use mcpwire_engine::rules::{ArgumentRule, Condition, Rule};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, Deserializer};
 use toml::{Spanned, Value};
 
 use super::merge::{self, Layer};
@@ -22,13 +24,16 @@ use super::values::{expand_home, nearest, one_or_many};
 use crate::UsageError;
 
 const VERSION: i64 = 1;
-/// The keys that are not flags.
-const OWN_KEYS: [&str; 3] = ["version", "argument", "redact-pattern"];
+/// The rules that have no flag.
+const TABLES: [&str; 2] = ["argument", "redact-pattern"];
 
-#[derive(Default)]
+/// The controls of a policy file, or of one table of a share file.
+#[derive(Clone, Default)]
 pub struct PolicyFile {
+    /// The whole file as it was read.
+    pub text: Arc<str>,
     pub flags: Layer,
-    pub arguments: Vec<ArgumentRule>,
+    pub arguments: Vec<Arc<dyn Rule>>,
     /// Names and regular expressions.
     pub patterns: Vec<(String, String)>,
 }
@@ -61,10 +66,11 @@ struct Pattern {
     matches: Spanned<String>,
 }
 
-/// The file, for errors that give its name and line.
-struct Source<'a> {
+/// One table of a file, for errors that give the file's name and a line.
+pub(super) struct Source<'a> {
     path: &'a Path,
     text: &'a str,
+    pub table: Spanned<DeTable<'a>>,
     parser: Command,
 }
 
@@ -75,39 +81,15 @@ pub fn read(path: &Path) -> Result<PolicyFile, UsageError> {
 }
 
 pub fn parse(path: &Path, text: &str) -> Result<PolicyFile, UsageError> {
-    let source = Source { path, text, parser: merge::without_environment(merge::parser()) };
-    let keys: BTreeMap<Spanned<String>, Value> = source.deserialize()?;
+    let source = Source::new(path, text)?;
     // A file that a failed save has emptied would otherwise open everything.
-    if keys.is_empty() {
+    if source.table.get_ref().is_empty() {
         return Err(source.error(0..0, "it holds no rules; add some, or drop --policy"));
     }
-    if let Some((key, _)) = keys.get_key_value("version").filter(|(_, value)| **value != VERSION.into()) {
-        return Err(source.error(key.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));
+    if let Some(span) = source.span_of("server").or(source.span_of("role")) {
+        return Err(source.error(span, "this is a share file; run it with `mcpwire serve FILE`"));
     }
-    for (once_only, why) in [("pin-update", KEPT_PIN_UPDATE), ("renew", KEPT_RENEW)] {
-        if let Some((key, _)) = keys.get_key_value(once_only) {
-            return Err(source.error(key.span(), why));
-        }
-    }
-    let mut file = PolicyFile { flags: source.flags(&keys)?, ..PolicyFile::default() };
-    let tables: Tables = source.deserialize()?;
-    source.reject_unknown(keys.keys())?;
-    for argument in tables.argument {
-        file.arguments.push(source.argument_rule(argument)?);
-    }
-    for Pattern { name, matches } in tables.redact_pattern {
-        let patterns = vec![(name, matches.get_ref().clone())];
-        let rules = Rules { patterns, ..Rules::default() };
-        Redactor::new(&rules).map_err(|error| source.error(matches.span(), error))?;
-        file.patterns.extend(rules.patterns);
-    }
-    // `read = []` asks for a sandbox with no grants, so the key alone turns the sandbox on.
-    let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| keys.contains_key(name));
-    let implied = [("sandbox", names_a_grant), ("redact-secrets", !file.patterns.is_empty())];
-    file.flags
-        .0
-        .extend(implied.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| (name.into(), vec![])));
-    Ok(file)
+    source.controls(&["version"], |_| true)
 }
 
 /// The keys under which a file can give this flag.
@@ -134,7 +116,68 @@ fn flag_values(flag: &Arg, value: &Value) -> Result<Option<Vec<OsString>>, &'sta
     Ok(Some(values.into_iter().map(OsString::from).collect()))
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    /// The top level of a file.
+    pub fn new(path: &'a Path, text: &'a str) -> Result<Self, UsageError> {
+        let empty = Self::of_table(path, text, Spanned::new(0..0, DeTable::new()));
+        let table = DeTable::parse(text).map_err(|error| empty.toml_error(&error))?;
+        Ok(Self { table, ..empty })
+    }
+
+    pub fn of_table(path: &'a Path, text: &'a str, table: Spanned<DeTable<'a>>) -> Self {
+        Self { path, text, table, parser: merge::without_environment(merge::parser()) }
+    }
+
+    /// Another table of the same file.
+    pub fn within(&self, table: Spanned<DeTable<'a>>) -> Self {
+        Self { table, parser: self.parser.clone(), ..*self }
+    }
+
+    /// Where this key stands, if the table has it.
+    pub fn span_of(&self, key: &str) -> Option<Range<usize>> {
+        self.table.get_ref().get_key_value(key).map(|(key, _)| key.span())
+    }
+
+    /// The table's controls. Besides the flags that `is_allowed`, it may have only `own_keys`.
+    pub fn controls(
+        &self,
+        own_keys: &[&str],
+        is_allowed: impl Fn(&Arg) -> bool,
+    ) -> Result<PolicyFile, UsageError> {
+        let keys: BTreeMap<Spanned<String>, Value> = self.deserialize()?;
+        if let Some((key, _)) = keys.get_key_value("version").filter(|(_, value)| **value != VERSION.into()) {
+            return Err(self.error(key.span(), format!("this mcpwire reads version {VERSION}; upgrade it")));
+        }
+        for (once_only, why) in [("pin-update", KEPT_PIN_UPDATE), ("renew", KEPT_RENEW)] {
+            if let Some(span) = self.span_of(once_only) {
+                return Err(self.error(span, why));
+            }
+        }
+        let mut file =
+            PolicyFile { text: self.text.into(), flags: self.flags(&keys)?, ..PolicyFile::default() };
+        let tables: Tables = self.deserialize()?;
+        let flags = self.parser.get_arguments().filter(|flag| is_allowed(flag)).flat_map(keys_of);
+        self.reject_unknown(
+            keys.keys(),
+            &flags.chain(own_keys.iter().copied()).chain(TABLES).collect::<Vec<_>>(),
+        )?;
+        for argument in tables.argument {
+            file.arguments.push(Arc::new(self.argument_rule(argument)?));
+        }
+        for Pattern { name, matches } in tables.redact_pattern {
+            let patterns = vec![(name, matches.get_ref().clone())];
+            let rules = Rules { patterns, ..Rules::default() };
+            Redactor::new(&rules).map_err(|error| self.error(matches.span(), error))?;
+            file.patterns.extend(rules.patterns);
+        }
+        // `read = []` asks for a sandbox with no grants, so the key alone turns the sandbox on.
+        let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| keys.contains_key(name));
+        let implied = [("sandbox", names_a_grant), ("redact-secrets", !file.patterns.is_empty())];
+        let implied = implied.into_iter().filter(|(_, is_on)| *is_on);
+        file.flags.0.extend(implied.map(|(name, _)| (name.into(), vec![])));
+        Ok(file)
+    }
+
     /// The keys that are flags. Each is parsed by itself too, so that a mistake has its line.
     fn flags(&self, keys: &BTreeMap<Spanned<String>, Value>) -> Result<Layer, UsageError> {
         // Relative paths start at the file's folder, since a client may start us in any working folder.
@@ -155,19 +198,33 @@ impl Source<'_> {
         Ok(layer)
     }
 
-    fn known_keys(&self) -> impl Iterator<Item = &str> {
-        self.parser.get_arguments().flat_map(keys_of).chain(OWN_KEYS)
+    fn is_flag(&self, key: &str) -> bool {
+        self.parser.get_arguments().flat_map(keys_of).any(|known| known == key)
     }
 
-    fn reject_unknown<'a>(&self, keys: impl Iterator<Item = &'a Spanned<String>>) -> Result<(), UsageError> {
-        let unknown = keys.filter(|key| self.known_keys().all(|known| known != key.get_ref()));
+    fn reject_unknown<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k Spanned<String>>,
+        known: &[&str],
+    ) -> Result<(), UsageError> {
+        let unknown = keys.filter(|key| !known.contains(&key.get_ref().as_str()));
         let Some(key) = unknown.min_by_key(|key| key.span().start) else { return Ok(()) };
-        let suggestion = nearest(key.get_ref(), self.known_keys()).unwrap_or_default();
-        Err(self.error(key.span(), format!("unknown key `{}`; did you mean `{suggestion}`?", key.get_ref())))
+        let (name, suggestion) =
+            (key.get_ref(), nearest(key.get_ref(), known.iter().copied()).unwrap_or_default());
+        let message = match self.is_flag(name) {
+            true if known.contains(&"servers") => {
+                format!(
+                    "a role can only narrow, so it cannot have `{name}`; give that to a server, or move it to the top"
+                )
+            }
+            true => format!("`{name}` is not set for one server; move it above the first table"),
+            false => format!("unknown key `{name}`; did you mean `{suggestion}`?"),
+        };
+        Err(self.error(key.span(), message))
     }
 
-    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, UsageError> {
-        toml::from_str(self.text).map_err(|error| self.toml_error(&error))
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, UsageError> {
+        T::deserialize(Deserializer::from(self.table.clone())).map_err(|error| self.toml_error(&error))
     }
 
     fn argument_rule(&self, argument: Spanned<Argument>) -> Result<ArgumentRule, UsageError> {
@@ -206,7 +263,7 @@ impl Source<'_> {
         if let Some(rest) = error.message().strip_prefix("unknown field `") {
             let mut names = rest.split('`').step_by(2).filter(|name| !name.is_empty());
             let (typed, expected): (_, Vec<_>) = (names.next().unwrap_or_default(), names.collect());
-            message = match self.known_keys().any(|key| key == typed) {
+            message = match self.is_flag(typed) {
                 true => format!(
                     "`{typed}` is not a key of this table; a control must come before the first [[table]]"
                 ),
@@ -219,7 +276,7 @@ impl Source<'_> {
         self.error(error.span().unwrap_or(0..0), message)
     }
 
-    fn error(&self, span: Range<usize>, message: impl Display) -> UsageError {
+    pub fn error(&self, span: Range<usize>, message: impl Display) -> UsageError {
         let number = self.text.as_bytes().iter().take(span.start).filter(|&&byte| byte == b'\n').count();
         UsageError(format!("{}, line {}: {message}", self.path.display(), number + 1))
     }
@@ -252,9 +309,6 @@ mod tests {
         expected.sort();
         assert_eq!(read, expected);
         assert_eq!((file.arguments.len(), file.patterns.len()), (2, 1));
-        assert_eq!(
-            Config::new(Mode::Share, file, &Layer::default()).unwrap().rules.max_calls,
-            100.try_into().ok()
-        );
+        assert_eq!(Config::new(Mode::Share, file, &[]).unwrap().rules.max_calls, 100.try_into().ok());
     }
 }

@@ -1,13 +1,8 @@
 //! What a lasting ticket has left of its time, its calls and its rate, and whether it is locked.
-//!
-//! The file is one line of fixed length, overwritten in place before each call is forwarded. That write goes to the
-//! kernel's cache, so it survives any crash of this process and does not wait for the disk. Another thread then
-//! flushes it, so a power cut can lose only the calls of the last moment.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant, SystemTime};
 
 use mcpwire_engine::rules::{Quota, Usage};
@@ -15,11 +10,10 @@ use mcpwire_transports::Ticket;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::sector_file::{SectorFile, sector};
 use crate::private;
 
 const VERSION: u32 = 1;
-/// One disk sector, which is written whole or not at all.
-const LENGTH: usize = 512;
 
 /// Why a file that is read at every start must not ask for a new period.
 pub const KEPT_RENEW: &str =
@@ -58,8 +52,10 @@ pub struct QuotaFile {
     is_continued: bool,
     /// When `period.seen` was last brought up to date.
     seen_at: Instant,
-    /// The file, and the way to have it flushed. It is made only once there is something to keep.
-    open: Option<(File, SyncSender<()>)>,
+    /// The calls that earlier runs made.
+    earlier_calls: u64,
+    /// It is made only once there is something to keep.
+    open: Option<SectorFile>,
 }
 
 impl QuotaFile {
@@ -84,7 +80,9 @@ impl QuotaFile {
         };
         let is_continued = stored.is_some();
         let period = stored.unwrap_or(Period { version: VERSION, ticket, ..Period::default() });
-        let mut file = Self { path, period, is_continued, seen_at: Instant::now(), open: None };
+        let earlier_calls = period.usage.calls;
+        let mut file =
+            Self { path, period, is_continued, earlier_calls, seen_at: Instant::now(), open: None };
         let now = file.now();
         match &file.period {
             Period { ends: Some(ends), .. } if *ends <= now => {
@@ -99,15 +97,16 @@ impl QuotaFile {
 
     /// Goes on with the period under the limits that this run asks for, which can shorten it but never extend it.
     /// Gives what is left, and what has been used if there is a reason to count.
-    pub fn begin(&mut self, asked: Quota) -> Result<(Quota, Option<Usage>), QuotaError> {
+    pub fn begin(&mut self, asked: Quota, always_count: bool) -> Result<(Quota, Option<Usage>), QuotaError> {
         let (now, period) = (self.now(), &mut self.period);
         let least = |stored: Option<u64>, asked: Option<u64>| stored.into_iter().chain(asked).min();
         period.ends = least(period.ends, asked.ttl.map(|ttl| now + ttl.as_millis() as u64));
         period.max_calls =
-            least(period.max_calls, asked.max_calls.map(|calls| period.usage.calls.saturating_add(calls)));
+            least(period.max_calls, asked.max_calls.map(|calls| self.earlier_calls.saturating_add(calls)));
         let ttl = period.ends.map(|ends| Duration::from_millis(ends.saturating_sub(now)));
         let left = Quota { ttl, max_calls: period.max_calls, rate: asked.rate };
-        let usage = (left.max_calls.is_some() || left.rate.is_some()).then(|| period.usage.clone());
+        let usage =
+            (always_count || left.max_calls.is_some() || left.rate.is_some()).then(|| period.usage.clone());
         if left != Quota::default() || self.path.exists() {
             self.write()?;
         }
@@ -155,30 +154,15 @@ impl QuotaFile {
 
     fn write(&mut self) -> Result<(), QuotaError> {
         self.now();
-        let line =
-            serde_json::to_string(&self.period).map(|json| format!("{json:width$}\n", width = LENGTH - 1));
-        line.map_err(io::Error::from)
-            .and_then(|line| self.write_line(line.as_bytes()))
-            .map_err(|error| QuotaError::Io(self.path.clone(), error))
+        self.write_period().map_err(|error| QuotaError::Io(self.path.clone(), error))
     }
 
-    fn write_line(&mut self, line: &[u8]) -> io::Result<()> {
-        if let Some((file, flush)) = &mut self.open {
-            file.rewind()?;
-            file.write_all(line)?;
-            // If a flush is asked for already, that one covers this write too.
-            let _ = flush.try_send(());
-            return Ok(());
+    fn write_period(&mut self) -> io::Result<()> {
+        if let Some(file) = &mut self.open {
+            return file.write(0, &self.period);
         }
-        let mut draft = private::draft_in(self.path.parent().unwrap_or(Path::new(".")))?;
-        draft.write_all(line)?;
-        draft.as_file().sync_all()?;
-        let file = draft.persist(&self.path)?;
-        let ((flush, asked), flushed) = (mpsc::sync_channel(1), file.try_clone()?);
-        std::thread::Builder::new()
-            .name("quota".into())
-            .spawn(move || asked.iter().for_each(|()| drop(flushed.sync_data())))?;
-        self.open = Some((file, flush));
+        private::replace(&self.path, &sector(&self.period)?)?;
+        self.open = Some(SectorFile::new(File::options().write(true).open(&self.path)?)?);
         Ok(())
     }
 }
@@ -186,8 +170,6 @@ impl QuotaFile {
 impl Drop for QuotaFile {
     fn drop(&mut self) {
         // The time that this run has used. Each call is in the file already, so a failure here loses nothing else.
-        if self.open.is_some() && self.write().is_ok() {
-            let _ = self.open.as_ref().map(|(file, _)| file.sync_data());
-        }
+        let _ = self.open.is_some().then(|| self.write());
     }
 }

@@ -1,7 +1,7 @@
 //! A server that is a URL: its headers, and the file that holds its login.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -177,11 +177,7 @@ impl LoginFile for StoredLogin {
             let Some(contents) = contents else {
                 return if path.exists() { fs::remove_file(path) } else { Ok(()) };
             };
-            let mut draft = private::draft_in(path.parent().unwrap_or(path))?;
-            draft.write_all(contents)?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
-            Ok(())
+            private::replace(path, contents)
         })
     }
 

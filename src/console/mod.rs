@@ -59,7 +59,6 @@ impl Console {
     }
 
     /// A function that replaces the servers and rules on show, as a reload must. It never blocks.
-    #[allow(dead_code)]
     pub fn updater(&self) -> impl Fn(Vec<Server>) + Clone + Send + use<> {
         let events = self.feed.events.clone();
         move |servers| drop(events.send(Event::Servers(servers)))

@@ -55,7 +55,7 @@ pub async fn try_server(
         }
         Err(error) if error.is::<Interrupted>() => Err(error),
         Err(error) => {
-            Err(explain(error.context("the server does not work, so nothing was shared"), config, warnings))
+            Err(explain(error.context("the server does not work, so it is not shared"), config, warnings))
         }
     }
 }
@@ -79,10 +79,7 @@ pub fn check_names(rules: &Rules, tools: &[Tool]) -> Result<Vec<String>, UsageEr
     let names = || tools.iter().map(|tool| tool.name.as_str());
     let unmatched = rules.unmatched(names());
     if let Some(typo) = unmatched.iter().find(|unmatched| !unmatched.meant.is_empty()) {
-        return Err(UsageError(format!(
-            "{typo}, so nothing was shared. Did you mean '{}'?",
-            typo.meant.join(",")
-        )));
+        return Err(UsageError(format!("{typo}. Did you mean '{}'?", typo.meant.join(","))));
     }
     let mut warnings: Vec<_> =
         unmatched.iter().map(|pattern| format!("{pattern}, so it has no effect.")).collect();

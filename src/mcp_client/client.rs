@@ -47,7 +47,7 @@ impl fmt::Display for Refused {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Tool {
     pub name: String,
     pub description: String,

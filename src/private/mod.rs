@@ -4,7 +4,8 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 
 pub use os::{copy_access, create, create_folder, is_exposed, open, restrict, restrict_command};
@@ -15,10 +16,21 @@ pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".mcpwire-").make_in(folder, create)
 }
 
+/// Gives the file at `path` these contents, all at once and on the disk before it returns.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let mut draft = draft_in(folder)?;
+    draft.write_all(contents)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    // The new name is an entry of the folder. Windows cannot open a folder, and some file systems cannot flush one.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
-    use std::fs::{self, File};
-    use std::io::Write;
+    use std::fs;
 
     use super::*;
 

@@ -9,12 +9,14 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// The README and every guide. The flag reference is generated from the help, and the protocol's labels only
-/// look like commands.
+/// The README and every guide. The flag reference is generated from the help, the protocol's labels only look like
+/// commands, and `tests/serve` runs the recipes of lasting shares, which need a guest in another home.
 pub fn all() -> Vec<PathBuf> {
     let guides = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut pages: Vec<_> = guides.filter(|page| page.extension() == Some("md".as_ref())).collect();
-    pages.retain(|page| !page.ends_with("reference.md") && !page.ends_with("protocol.md"));
+    pages.retain(|page| {
+        !["reference.md", "protocol.md", "serving.md"].iter().any(|name| page.ends_with(name))
+    });
     pages.push(root().join("README.md"));
     pages.sort();
     pages

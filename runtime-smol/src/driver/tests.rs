@@ -177,7 +177,7 @@ fn with_share(usage: Option<Usage>, test: impl FnOnce(&mut Harness<'_>)) {
         servers: &mut Queue(servers.clone().into()),
         sink: &mut sink.clone(),
         store: &mut FullDisk,
-        signals: &mut Signals::none(),
+        signals: &mut Signals::none().unwrap(),
         operator: None,
     };
     let mut harness = Harness { clients, servers, sink, driver: Driver::new(wiring), exit: None };

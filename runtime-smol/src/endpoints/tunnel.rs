@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mcpwire_engine::record::Severity;
+use mcpwire_engine::rules::Principal;
 use mcpwire_engine::{
     Arrival, CloseReason, ConnectionEvent, ExitReason, Outgoing, UpstreamError, UpstreamErrorKind,
 };
 use mcpwire_sandbox::Signal;
 use mcpwire_transports::timer::Deadline;
-use mcpwire_transports::{self as transports, DialError, Dialer, Host, HostEvent, Session, SessionEvent};
+use mcpwire_transports::{
+    self as transports, DialError, Dialer, Host, HostEvent, Session, SessionEvent, Ticket,
+};
 
 use super::{Endpoint, EndpointEvent, Incoming, Listener, ListenerEvent, Servers, descriptors, portion};
 
@@ -22,18 +25,37 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
 type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
-/// A listener for whoever reaches a [`Host`] with its ticket.
+/// A listener for whoever reaches a [`Host`] with its ticket, or with an invitation.
 pub struct Guests<'a> {
     host: &'a Host,
-    keeps_ticket: bool,
+    tickets: Tickets,
     warning: Option<String>,
 }
 
+/// What a host's guests hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tickets {
+    ForOneRun,
+    /// One ticket that works again after a restart, so guests are told to wait for one.
+    Lasting,
+    Invitations,
+}
+
 impl<'a> Guests<'a> {
-    /// Raises the limit on open files to fit `most` guests. With `keeps_ticket`, the ticket works again after a
-    /// restart, so guests are told to wait for one.
+    /// All of them act for the default principal. This raises the limit on open files to fit `most` of them.
     pub fn new(host: &'a Host, most: usize, keeps_ticket: bool) -> Self {
-        Self { host, keeps_ticket, warning: descriptors::make_room(most).err() }
+        let tickets = if keeps_ticket { Tickets::Lasting } else { Tickets::ForOneRun };
+        Self { host, tickets, warning: descriptors::make_room(most).err() }
+    }
+
+    /// The same, but each acts for the [`principal`](Self::principal) of its invitation.
+    pub fn invited(host: &'a Host, most: usize) -> Self {
+        Self { tickets: Tickets::Invitations, ..Self::new(host, most, true) }
+    }
+
+    /// Whom the holder of this invitation acts for.
+    pub fn principal(ticket: &Ticket) -> Principal {
+        Principal(ticket.to_string().into())
     }
 }
 
@@ -42,17 +64,28 @@ impl Listener for Guests<'_> {
         if let Some(warning) = self.warning.take() {
             return Poll::Ready(ListenerEvent::Notice(Severity::Warning, warning));
         }
-        self.host.poll_event(cx).map(|event| match event {
+        let is_invited = self.tickets == Tickets::Invitations;
+        Poll::Ready(match ready!(self.host.poll_event(cx)) {
+            // The one server of an open ticket has no name to choose it by.
+            HostEvent::Incoming(incoming) if !is_invited && incoming.server().is_some() => {
+                incoming.refuse(transports::CloseReason::ChooseServer { offered: Vec::new() });
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             HostEvent::Incoming(incoming) => {
                 let arrival = Arrival {
+                    principal: if is_invited {
+                        Self::principal(&incoming.ticket())
+                    } else {
+                        Principal::default()
+                    },
+                    device: incoming.device(),
+                    // Names are compared as people type them.
+                    server: incoming.server().map(|name| name.trim().to_ascii_lowercase().into()),
                     fingerprint: incoming.fingerprint(),
                     path: incoming.path(),
-                    ..Arrival::default()
                 };
-                ListenerEvent::Incoming(
-                    arrival,
-                    Box::new(IncomingGuest { incoming, keeps_ticket: self.keeps_ticket }),
-                )
+                ListenerEvent::Incoming(arrival, Box::new(IncomingGuest { incoming, tickets: self.tickets }))
             }
             HostEvent::Notice { warning: true, text } => ListenerEvent::Notice(Severity::Warning, text),
             HostEvent::Notice { warning: false, text } => ListenerEvent::Notice(Severity::Info, text),
@@ -62,25 +95,25 @@ impl Listener for Guests<'_> {
 
 struct IncomingGuest {
     incoming: transports::Incoming,
-    keeps_ticket: bool,
+    tickets: Tickets,
 }
 
 impl Incoming for IncomingGuest {
     fn accept(self: Box<Self>) -> Box<dyn Endpoint> {
-        let mut tunnel = Tunnel::new(State::Open(self.incoming.accept()), Some(self.keeps_ticket));
+        let mut tunnel = Tunnel::new(State::Open(self.incoming.accept()), Some(self.tickets));
         tunnel.measure_at.within(Duration::ZERO);
         Box::new(tunnel)
     }
 
     fn refuse(self: Box<Self>, reason: &CloseReason) {
-        self.incoming.refuse(to_link(reason, self.keeps_ticket));
+        self.incoming.refuse(to_link(reason, self.tickets));
     }
 }
 
 struct Tunnel {
     state: State,
-    /// Set at the host: whether its ticket will work again after a restart.
-    keeps_ticket: Option<bool>,
+    /// Set at the host.
+    tickets: Option<Tickets>,
     is_closing: bool,
     unread: Bytes,
     /// The path, from when a dial succeeds until it has been reported.
@@ -109,18 +142,9 @@ impl Servers for Dialer {
 }
 
 impl Tunnel {
-    fn new(state: State, keeps_ticket: Option<bool>) -> Self {
+    fn new(state: State, tickets: Option<Tickets>) -> Self {
         let (unread, round_trip, measure_at, give_up) = Default::default();
-        Self {
-            state,
-            keeps_ticket,
-            is_closing: false,
-            unread,
-            new_path: None,
-            round_trip,
-            measure_at,
-            give_up,
-        }
+        Self { state, tickets, is_closing: false, unread, new_path: None, round_trip, measure_at, give_up }
     }
 
     fn session(&self) -> Option<&Session> {
@@ -185,7 +209,7 @@ impl Endpoint for Tunnel {
                     false if want_data => return Poll::Ready(EndpointEvent::Data(portion(&mut self.unread))),
                     // A guest must read the last answers before it is told that the session ended. A host
                     // may drop what a guest that has left still sent.
-                    false if self.keeps_ticket.is_none() => return Poll::Pending,
+                    false if self.tickets.is_none() => return Poll::Pending,
                     _ => {}
                 }
                 Poll::Ready(match ready!(session.poll_event(cx, want_data)) {
@@ -209,7 +233,7 @@ impl Endpoint for Tunnel {
         self.is_closing = true;
         if let Some(session) = self.session() {
             session.close(
-                self.keeps_ticket.map_or(transports::CloseReason::Goodbye, |keeps| to_link(reason, keeps)),
+                self.tickets.map_or(transports::CloseReason::Goodbye, |tickets| to_link(reason, tickets)),
             );
         }
     }
@@ -228,18 +252,23 @@ impl Endpoint for Tunnel {
 }
 
 /// The engine's reason in the link's terms, for a guest.
-fn to_link(reason: &CloseReason, keeps_ticket: bool) -> transports::CloseReason {
+fn to_link(reason: &CloseReason, tickets: Tickets) -> transports::CloseReason {
     use transports::CloseReason as Link;
     match reason {
+        CloseReason::Ended(ExitReason::Expired) if tickets == Tickets::Invitations => Link::InvitationExpired,
         CloseReason::Ended(ExitReason::Expired) => Link::Expired,
         CloseReason::Ended(ExitReason::BudgetSpent) => Link::BudgetSpent,
-        CloseReason::Ended(reason) => Link::Stopped { may_return: keeps_ticket && reason.is_interruption() },
+        // Invitations outlive any run, however it ends.
+        CloseReason::Ended(_) if tickets == Tickets::Invitations => Link::Stopped { may_return: true },
+        CloseReason::Ended(reason) => {
+            Link::Stopped { may_return: tickets != Tickets::ForOneRun && reason.is_interruption() }
+        }
         CloseReason::Full => Link::Full,
         CloseReason::Locked => Link::Locked,
-        CloseReason::Disconnected
-        | CloseReason::Revoked
-        | CloseReason::OtherDevice
-        | CloseReason::UnknownServer { .. } => Link::Disconnected,
+        CloseReason::Disconnected => Link::Disconnected,
+        CloseReason::Revoked => Link::Revoked,
+        CloseReason::OtherDevice => Link::OtherDevice,
+        CloseReason::UnknownServer { offered } => Link::ChooseServer { offered: offered.clone() },
         CloseReason::Evicted | CloseReason::Stalled => Link::SessionLost,
         CloseReason::ServerEnded(cause) => Link::ServerEnded(cause.clone()),
         CloseReason::ClientLeft(_) => Link::Goodbye,

@@ -1,7 +1,7 @@
 //! Recorded sessions for people and other programs: exports, the timeline page, and where they are written.
 
 pub mod export;
-mod json;
+pub mod json;
 pub mod output;
 pub mod page;
 pub mod when;

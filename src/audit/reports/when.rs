@@ -10,7 +10,6 @@ use crate::config::values::duration;
 /// microseconds since the Unix epoch.
 pub fn parse(text: &str) -> Result<i64, String> {
     let text = text.trim();
-    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
     let aged = || {
         let age = duration(text.to_lowercase().trim_end_matches("ago"))?;
         let age = SignedDuration::try_from(age).unwrap_or(SignedDuration::MAX);
@@ -22,10 +21,16 @@ pub fn parse(text: &str) -> Result<i64, String> {
     }
     // For the same reason a bare number is refused: it could be seconds, days or a date.
     let is_bare = text.to_lowercase().trim_end_matches("ago").trim_end().parse::<f64>().is_ok();
-    let moment = text.parse().ok().or_else(local).or_else(aged).filter(|_| !is_bare || text == "0");
+    let moment = moment(text).or_else(aged).filter(|_| !is_bare || text == "0");
     let moment = moment
         .ok_or("give an age such as 30d, 12h or 90min, or a time such as 2026-05-01 or 2026-05-01T14:30")?;
     Ok(moment.as_microsecond())
+}
+
+/// Reads a date or a time, which is local unless it has an offset.
+pub fn moment(text: &str) -> Option<Timestamp> {
+    let local = || TimeZone::system().to_timestamp(text.trim().parse::<DateTime>().ok()?).ok();
+    text.trim().parse().ok().or_else(local)
 }
 
 #[cfg(test)]

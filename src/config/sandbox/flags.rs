@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 /// What the server may reach, and the variables that it is given.
 #[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Sandbox and environment", about = None, long_about = None)]
+#[command(next_help_heading = super::HEADING, about = None, long_about = None)]
 pub struct ConfinementFlags {
     /// Confine the server: none of your files, no network, an almost empty environment
     #[arg(long)]
@@ -48,6 +48,11 @@ pub struct ConfinementFlags {
 }
 
 impl ConfinementFlags {
+    /// Asks for the plan of the sandbox, if there is one.
+    pub fn explain_if_wanted(&mut self) {
+        self.sandbox_explain = self.wants_sandbox();
+    }
+
     pub fn wants_sandbox(&self) -> bool {
         let grants = self.read.len() + self.write.len() + self.mount.len() + self.net.len();
         self.sandbox || self.sandbox_explain || grants > 0

@@ -22,6 +22,7 @@ use crate::audit::database::location::data_folder;
 use crate::config::values::expand_home;
 use crate::text::visible;
 
+pub(super) const HEADING: &str = "Sandbox and environment";
 /// What to try when a confined server fails.
 pub const FAILURE_HINT: &str =
     "if the server lacks a file in its sandbox, grant it with --read; --sandbox-explain shows what it has";

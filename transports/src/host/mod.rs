@@ -138,6 +138,11 @@ impl Host {
         self.acceptor.config.identity.ticket()
     }
 
+    /// The port that it listens on, or 0 if its transport has none.
+    pub fn port(&self) -> u16 {
+        self.addresses.bound.first().map_or(0, SocketAddr::port)
+    }
+
     /// Where guests can dial at the moment.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         self.addresses.list()

@@ -1,0 +1,261 @@
+//! What a lasting share keeps, in a private folder of its name inside the data folder.
+//!
+//! | File | Holds | Written |
+//! |---|---|---|
+//! | `key` | the seed of every invitation's key | once |
+//! | `invitations.json` | the [`Roster`] | whole and atomically, under the lock on `lock` |
+//! | `visits` | a [`Visits`] for each invitation, in the same order | in place, before each call |
+//! | `status.json` | the [`Status`] | by `serve`, which holds the lock on `serving` |
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mcpwire_transports::Identity;
+use serde::{Deserialize, Serialize};
+
+use super::{Guest, Visits};
+use crate::audit::database::location::data_folder;
+use crate::config::ShareFile;
+use crate::config::identity_file::{self, IdentityError};
+use crate::config::sector_file::{SECTOR, SectorFile};
+use crate::private;
+
+const VERSION: u32 = 1;
+const KEY: &str = "key";
+const ROSTER: &str = "invitations.json";
+const VISITS: &str = "visits";
+const STATUS: &str = "status.json";
+/// How long a command waits for `serve`: to apply a change, or to end after it was told to stop.
+const SERVE_TIMEOUT: Duration = Duration::from_secs(3);
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
+pub struct Registry {
+    name: String,
+    folder: PathBuf,
+}
+
+/// Everyone who was ever invited.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Roster {
+    version: u32,
+    /// Counts the changes, so that a command can tell when `serve` has applied its own.
+    pub generation: u64,
+    /// The share file that these guests were invited to.
+    file: PathBuf,
+    /// Whether the console has locked the share against new connections.
+    pub locked: bool,
+    pub guests: Vec<Guest>,
+}
+
+/// What `serve` tells other commands. No rule depends on it.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Status {
+    /// The last [`Roster::generation`] that it applied.
+    pub generation: u64,
+    /// The port that it listens on, which the next run tries first.
+    pub port: u16,
+    /// What a guest must pass besides the ticket.
+    pub guest_arguments: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error("there is no data folder to keep the invitations in; set HOME")]
+    NoHome,
+    #[error("cannot use {0}: {1}")]
+    Io(PathBuf, io::Error),
+    #[error(
+        "{0} is damaged, missing or of a later release, so nobody is admitted. Restore it from a backup, or delete \
+         its folder, which ends every invitation"
+    )]
+    Damaged(PathBuf),
+    #[error(transparent)]
+    Key(#[from] IdentityError),
+    #[error(
+        "the name `{0}` belongs to {1}, whose guests would be admitted here; give this file another `name`"
+    )]
+    NameTaken(String, PathBuf),
+    #[error("`{0}` is being served already; stop that first (`mcpwire service status FILE` finds a service)")]
+    Served(String),
+}
+
+impl Registry {
+    /// The registry of the share of this name, which need not exist.
+    pub fn named(name: &str) -> Result<Self, RegistryError> {
+        Ok(Self {
+            name: name.into(),
+            folder: data_folder().ok_or(RegistryError::NoHome)?.join("shares").join(name),
+        })
+    }
+
+    /// The registry of this file, which is made if the share is new.
+    pub fn open(share: &ShareFile) -> Result<Self, RegistryError> {
+        let registry = Self::named(&share.name)?;
+        let file = share.path.canonicalize().map_err(|error| RegistryError::Io(share.path.clone(), error))?;
+        let owner = registry.read()?.file;
+        // A file that was moved or renamed keeps its guests, but a copy must not get them too.
+        if owner != file && ShareFile::read_name(&owner).is_ok_and(|name| name == share.name) {
+            return Err(RegistryError::NameTaken(share.name.clone(), owner));
+        }
+        if owner != file {
+            registry.change(|roster| {
+                roster.file = file;
+                Ok::<_, RegistryError>(())
+            })?;
+        }
+        Ok(registry)
+    }
+
+    pub fn roster_path(&self) -> PathBuf {
+        self.folder.join(ROSTER)
+    }
+
+    /// The roster, which is empty if the share is new.
+    pub fn read(&self) -> Result<Roster, RegistryError> {
+        // The key is made after the roster, so this order cannot mistake a new share for a damaged one.
+        let has_key = self.folder.join(KEY).exists();
+        match fs::read(self.roster_path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !has_key => Ok(Roster::default()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(RegistryError::Io(self.roster_path(), error))
+            }
+            text => self.parse(&text.unwrap_or_default()),
+        }
+    }
+
+    pub fn parse(&self, text: &[u8]) -> Result<Roster, RegistryError> {
+        let is_whole = |roster: &Roster| {
+            roster.version == VERSION && roster.guests.iter().all(|guest| guest.bindings().is_some())
+        };
+        serde_json::from_slice(text).ok().filter(is_whole).ok_or(RegistryError::Damaged(self.roster_path()))
+    }
+
+    /// Reads the roster, changes it and stores it, while no other process does.
+    pub fn change<T, E: From<RegistryError>>(
+        &self,
+        change: impl FnOnce(&mut Roster) -> Result<T, E>,
+    ) -> Result<T, E> {
+        private::create_folder(&self.folder)
+            .map_err(|error| RegistryError::Io(self.folder.clone(), error))?;
+        let _lock = self
+            .with_file("lock", |path| open_for_writing(path).and_then(|file| file.lock().map(|()| file)))?;
+        let mut roster = self.read()?;
+        let known = roster.guests.len();
+        (roster.version, roster.generation) = (VERSION, roster.generation + 1);
+        let result = change(&mut roster)?;
+        // A guest's visits are stored first, so that their absence always means damage, and never a fresh budget.
+        if roster.guests.len() > known {
+            let mut visits = self.open_visits()?;
+            let mut added = roster.guests.iter().enumerate().skip(known);
+            let fresh = |guest: &Guest| Visits { id: guest.id.clone(), ..Visits::default() };
+            let stored = added.try_for_each(|(index, guest)| visits.write(index, &fresh(guest)));
+            self.with_file(VISITS, |_| stored.and_then(|()| visits.sync()))?;
+        }
+        self.with_file(ROSTER, |path| private::replace(path, &serde_json::to_vec_pretty(&roster)?))?;
+        if roster.guests.is_empty() && !self.folder.join(KEY).exists() {
+            self.with_file(KEY, identity_file::make)?;
+        }
+        Ok(result)
+    }
+
+    /// The key from which each invitation's is derived.
+    pub fn identity(&self) -> Result<Identity, RegistryError> {
+        let path = self.folder.join(KEY);
+        identity_file::read(&path).map_err(|error| match error {
+            IdentityError::Malformed(_) => RegistryError::Damaged(path),
+            IdentityError::Io(_, cause) if cause.kind() == io::ErrorKind::NotFound => {
+                RegistryError::Damaged(path)
+            }
+            other => other.into(),
+        })
+    }
+
+    /// What each guest of `roster` has used, in its order.
+    pub fn visits(&self, roster: &Roster) -> Result<Vec<Visits>, RegistryError> {
+        let path = self.folder.join(VISITS);
+        let read = || {
+            let text = fs::read(&path).unwrap_or_default();
+            let mut sectors = text.chunks(SECTOR).map(serde_json::from_slice::<Visits>);
+            let of = |guest: &Guest| sectors.next()?.ok().filter(|visits| visits.id == guest.id);
+            roster.guests.iter().map(of).collect::<Option<Vec<_>>>()
+        };
+        // A read can meet a write half way, if the share is being served.
+        (0..3).find_map(|_| read()).ok_or(RegistryError::Damaged(path))
+    }
+
+    /// The latest invitation of each name, with what it has used.
+    pub fn guests(&self) -> Result<Vec<(Guest, Visits)>, RegistryError> {
+        let (roster, is_served) = (self.read()?, self.is_served());
+        let mut latest: Vec<(Guest, Visits)> = Vec::new();
+        for (guest, visits) in roster.guests.iter().zip(self.visits(&roster)?) {
+            latest.retain(|(earlier, _)| !earlier.is_named(&guest.name));
+            let connections = if is_served { visits.connections } else { 0 };
+            latest.push((guest.clone(), Visits { connections, ..visits }));
+        }
+        Ok(latest)
+    }
+
+    pub fn open_visits(&self) -> Result<SectorFile, RegistryError> {
+        self.with_file(VISITS, |path| SectorFile::new(open_for_writing(path)?))
+    }
+
+    /// The lock that `serve` holds for as long as it runs.
+    pub fn lock_for_serving(&self) -> Result<File, RegistryError> {
+        let file = self.with_file("serving", open_for_writing)?;
+        // A file system without locks is no reason to refuse.
+        match wait_until(|| !matches!(file.try_lock(), Err(TryLockError::WouldBlock))) {
+            true => Ok(file),
+            false => Err(RegistryError::Served(self.name.clone())),
+        }
+    }
+
+    pub fn is_served(&self) -> bool {
+        let file = File::open(self.folder.join("serving"));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// What `serve` said last, in this run or an earlier one.
+    pub fn status(&self) -> Option<Status> {
+        serde_json::from_slice(&fs::read(self.folder.join(STATUS)).ok()?).ok()
+    }
+
+    pub fn set_status(&self, status: &Status) -> Result<(), RegistryError> {
+        self.with_file(STATUS, |path| private::replace(path, &serde_json::to_vec(status)?))
+    }
+
+    /// Waits until a running `serve` has applied this generation. False if it runs and has not done so in time.
+    pub fn wait_until_applied(&self, generation: u64) -> bool {
+        wait_until(|| {
+            !self.is_served() || self.status().is_some_and(|status| status.generation >= generation)
+        })
+    }
+
+    fn with_file<T>(
+        &self,
+        name: &str,
+        action: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> Result<T, RegistryError> {
+        let path = self.folder.join(name);
+        action(&path).map_err(|error| RegistryError::Io(path, error))
+    }
+}
+
+fn open_for_writing(path: &Path) -> io::Result<File> {
+    private::open(path, File::options().read(true).write(true))
+}
+
+fn wait_until(mut is_done: impl FnMut() -> bool) -> bool {
+    let give_up = Instant::now() + SERVE_TIMEOUT;
+    while !is_done() {
+        if Instant::now() > give_up {
+            return false;
+        }
+        thread::sleep(RETRY_INTERVAL);
+    }
+    true
+}

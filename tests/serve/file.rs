@@ -1,0 +1,78 @@
+//! The share file, as people type and save it.
+
+use crate::lasting::{Host, assert_has, assert_works};
+use crate::support::mock_server;
+
+#[test]
+fn a_mistake_gets_its_line_and_a_cure() {
+    const A: &str = "[server.a]\ncommand = ['x']\n";
+    let mistakes = [
+        ("[servers.a]\ncommand = ['x']".into(), "line 3: unknown key `servers`; did you mean `server`?"),
+        ("[server]\ncommand = ['x']".into(), "line 4: a server is a table with a name, as in [server.NAME]"),
+        ("[[server]]\ncommand = ['x']".into(), "line 3: a server is a table with a name"),
+        ("[server.a]\ncomand = ['x']".into(), "line 4: unknown key `comand`; did you mean `command`?"),
+        (
+            "[server.a]\ncommand = 'npx -y x'".into(),
+            r#"line 4: no shell splits a command, so list its words: ["npx", "-y", "x"]"#,
+        ),
+        ("[server.a]\nurl = 'example.com'".into(), "line 4: a URL starts with https://"),
+        ("[server.a]\nread-only = true".into(), "line 3: a server needs either a `command` or a `url`"),
+        ("[server.'my db']\ncommand = ['x']".into(), "line 3: a name has up to 32 letters"),
+        (format!("{A}[server.A]\ncommand = ['x']"), "letter case does not count"),
+        (format!("{A}max-calls = 5"), "line 5: `max-calls` is not set for one server"),
+        (format!("{A}read-only = 'yes'"), "line 5: expected a boolean"),
+        (
+            format!("{A}pin = 'p'\n[server.b]\ncommand = ['x']\npin = 'p'"),
+            "line 6: another server has the same pin file",
+        ),
+        (format!("ttl = '1h'\n{A}"), "line 3: a lasting share has no time limit"),
+        (
+            format!("redact-secrets = true\n{A}no-redact = true"),
+            "line 6: the top level redacts for every server",
+        ),
+        (format!("{A}[role.r]\nservers = ['aa']"), "line 6: there is no server `aa`; did you mean `a`?"),
+        (format!("{A}[role.r]\nserver = ['a']"), "line 6: unknown key `server`; did you mean `servers`?"),
+        (format!("{A}[role.r]\nno-redact = true"), "line 6: a role can only narrow"),
+        (format!("{A}[role.r]\nwrite = ['/']"), "line 6: a role can only narrow"),
+        (format!("rate = '100/m'\n{A}[role.r]\nrate = '2/s'"), "line 7: a role can only narrow"),
+        (format!("{A}[[role.r.argument]]\ntool = 'x'\nname = 'y'"), "this rule checks nothing"),
+    ];
+    let host = Host::new("");
+    for (tables, said) in mistakes as [(String, _); _] {
+        host.save(&tables);
+        let finished = host.run("serve", &[]);
+        assert_eq!(finished.status.code(), Some(2), "{tables}");
+        assert_has(&finished.stderr, said);
+    }
+    assert!(!std::fs::exists(host.state("")).unwrap());
+}
+
+#[test]
+fn a_file_from_another_editor_is_the_same_share() {
+    let host = Host::new("[server.a]\ncommand = [MOCK]\n");
+    let served = host.serve();
+    let ann = host.invite("ann", &[]);
+    drop(served);
+    let text = format!(
+        "\u{feff}# Ours\r\nname = \" ACME \"  # the team\r\nbind = '127.0.0.1'\r\n\r\n  [ server . A ]\r\n\tcommand = {:?}\r\n",
+        mock_server()
+    );
+    std::fs::write(&host.file, text).unwrap();
+    let _served = host.serve();
+    assert_works(&mut ann.join("a"));
+}
+
+#[test]
+fn a_roles_argument_rules_add_to_its_servers() {
+    let host = Host::new(
+        "[server.a]\ncommand = [MOCK]\n[[server.a.argument]]\ntool = 'echo'\nname = 'text'\nmatches = '[a-z]+'\n\
+         [[role.r.argument]]\ntool = 'echo'\nname = 'text'\none-of = ['here', 'HERE']\n",
+    );
+    let _served = host.serve();
+    let ann = host.invite("ann", &["--role", "r"]);
+    let mut client = ann.join("a");
+    assert_works(&mut client);
+    for text in ["HERE", "there"] {
+        assert_has(&client.refusal("echo", serde_json::json!({ "text": text })), "text");
+    }
+}

@@ -1,0 +1,12 @@
+//! Lasting shares, as real processes: `serve`, `invite`, `guests` and `revoke`, with guests that `join`.
+
+#![cfg(unix)]
+
+mod file;
+mod invitations;
+mod lasting;
+mod recipes;
+mod reloading;
+mod state;
+#[path = "../support/mod.rs"]
+mod support;

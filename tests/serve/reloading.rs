@@ -1,0 +1,99 @@
+//! A saved change to a share file or a policy file, while guests are connected.
+
+use serde_json::json;
+
+use crate::lasting::{Host, assert_has, assert_works};
+use crate::support::{Home, Running, eventually, wait_until_gone};
+
+const TWO: &str = "[server.a]\ncommand = [MOCK]\n[server.b]\ncommand = [MOCK]\n";
+
+fn hears_of_a_change(client: &mut Running) {
+    client.wait_for(|message| message["method"] == "notifications/tools/list_changed");
+}
+
+#[test]
+fn new_rules_apply_to_a_running_server_and_a_mistake_leaves_the_old_ones() {
+    let host = Host::new(TWO);
+    let served = host.serve();
+    let ann = host.invite("ann", &[]);
+    let mut client = ann.join("a");
+    let pid = client.text("pid", json!({}));
+
+    host.save(&format!("deny = 'echo'\nport = 1\n{TWO}"));
+    hears_of_a_change(&mut client);
+    assert_has(&client.refusal("echo", json!({})), "not allowed");
+    served.wait_for_stderr("only after a restart: port");
+
+    let mistakes = [
+        (format!("denny = 'pid'\n{TWO}"), "line 3: unknown key `denny`; did you mean `deny`?"),
+        (format!("deny = 'writefile'\n{TWO}"), "Did you mean 'write_file'?"),
+        (format!("{TWO}env-file = 'absent.env'\n"), "server `b`"),
+        (String::new(), "it has no server"),
+    ];
+    for (tables, said) in mistakes {
+        host.save(&tables);
+        served.wait_for_stderr(said);
+        assert_has(&client.refusal("echo", json!({})), "not allowed");
+    }
+    assert_eq!(served.stderr().matches("The old rules stay in force").count(), 4);
+    assert_eq!(client.text("pid", json!({})), pid);
+}
+
+#[test]
+fn a_changed_server_restarts_alone_and_its_new_secret_is_kept_from_guests_and_logs() {
+    const SECRET: &str = "correct-horse-battery-staple";
+    let host = Host::new(&format!("verbose = true\n{TWO}"));
+    let served = host.serve();
+    let ann = host.invite("ann", &[]);
+    let mut clients = [ann.join("a"), ann.join("b")];
+    let before = clients.each_mut().map(|client| client.text("pid", json!({})));
+
+    host.save(&format!("verbose = true\n{TWO}env = 'DB_PASSWORD={SECRET}'\n"));
+    wait_until_gone(&before[1]);
+    let [a, b] = &mut clients;
+    assert_eq!(a.text("pid", json!({})), before[0]);
+    assert_eq!(b.text("env", json!({ "name": "DB_PASSWORD" })), "[REDACTED_BY_MCPWIRE]");
+    hears_of_a_change(b);
+    assert_eq!(a.text("echo", json!({ "text": SECRET })), "[REDACTED_BY_MCPWIRE]");
+    b.call("raw", json!({ "stderr": format!("logging in with {SECRET}\n") }));
+    served.wait_for_stderr("logging in with");
+    assert!(!served.stderr().contains(SECRET), "{}", served.stderr());
+}
+
+#[test]
+fn a_server_or_a_role_that_is_removed_is_closed_and_one_that_is_added_can_be_used_at_once() {
+    let host = Host::new(&format!("{TWO}[role.old]\n"));
+    let served = host.serve();
+    let (ann, bob) = (host.invite("ann", &[]), host.invite("bob", &["--role", "old"]));
+    let mut clients = [ann.join("b"), bob.join("a")];
+    let pids = clients.each_mut().map(|client| client.text("pid", json!({})));
+
+    host.save("[server.a]\ncommand = [MOCK]\n[server.c]\ncommand = [MOCK]\n[role.new]\nservers = 'c'\n");
+    assert_works(&mut host.invite("cy", &["--role", "new"]).join("c"));
+    pids.iter().for_each(|pid| wait_until_gone(pid));
+    served.wait_for_stderr("bob is admitted to nothing");
+    assert_works(&mut ann.join("a"));
+}
+
+#[test]
+fn a_shares_policy_file_is_reloaded_under_its_flags_and_its_budget_goes_on() {
+    let home = Home::new();
+    let policy = home.write("policy.toml", "deny = 'pid'");
+    let share = home.share(&["--policy", &policy, "--deny", "big", "--identity", &home.path("key")]);
+    let mut client = home.join(&share, &[]);
+    client.initialize(json!({}));
+    assert_works(&mut client);
+
+    home.write("policy.toml", "");
+    share.process.wait_for_stderr("The old rules stay in force");
+    assert_has(&client.refusal("pid", json!({})), "not allowed");
+
+    home.write("policy.toml", "\u{feff}deny = 'echo'\r\nmax-calls = 2\r\n");
+    hears_of_a_change(&mut client);
+    ["echo", "big"].iter().for_each(|tool| assert_has(&client.refusal(tool, json!({})), "not allowed"));
+    client.text("pid", json!({}));
+    assert_has(&share.process.wait().stderr, "budget");
+    let is_spent =
+        || std::fs::read_to_string(home.path("key.quota")).ok().filter(|text| text.contains("\"calls\":2"));
+    eventually("the budget to be stored", is_spent);
+}

@@ -1,0 +1,100 @@
+//! What a lasting share stores: private, shared safely between commands, and never trusted when damaged.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::lasting::{Host, assert_has, assert_works};
+
+const ONE: &str = "[server.a]\ncommand = [MOCK]\n";
+
+#[test]
+fn commands_that_run_at_once_lose_nothing_and_the_state_is_private() {
+    let host = Host::new(ONE);
+    let names: Vec<_> = (0..12).map(|number| format!("guest{number}")).collect();
+    let running: Vec<_> = names.iter().map(|name| host.home.start(&["invite", &host.file, name])).collect();
+    let printed: Vec<_> = running.into_iter().map(|command| command.finish()).collect();
+    assert!(printed.iter().all(|finished| finished.status.success()));
+    assert_eq!(host.succeeds("guests", &[]).matches("valid").count(), 12);
+
+    let ticket = &printed[0].stdout.split("wire://").nth(1).unwrap()[..64];
+    for file in fs::read_dir(host.state("")).unwrap().map(|entry| entry.unwrap().path()) {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
+        assert!(!fs::read_to_string(file).unwrap().contains(ticket));
+    }
+}
+
+#[test]
+fn damaged_state_admits_nobody_and_is_left_as_it_is() {
+    let host = Host::new(ONE);
+    host.invite("ann", &[]);
+    let whole = |name| fs::read_to_string(host.state(name)).unwrap();
+    let roster = whole("invitations.json");
+    let without_limit: Vec<_> = roster.lines().filter(|line| !line.contains("max_devices")).collect();
+    let damages = [
+        ("invitations.json", Some(String::new())),
+        ("invitations.json", Some(roster[..roster.len() / 2].into())),
+        ("invitations.json", Some(roster.replace("\"version\": 1", "\"version\": 2"))),
+        ("invitations.json", Some(without_limit.join("\n"))),
+        ("invitations.json", None),
+        ("visits", Some(String::new())),
+        ("visits", None),
+        ("key", Some("gone".into())),
+        ("key", None),
+    ];
+    for (name, damaged) in damages {
+        let (path, original) = (host.state(name), whole(name));
+        damaged.as_ref().map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
+        for (command, arguments) in [("serve", &[][..]), ("invite", &["bob"])] {
+            let finished = host.run(command, arguments);
+            assert_eq!(finished.status.code(), Some(1), "{name}");
+            assert_has(&finished.stderr, &format!("{name} is damaged"));
+        }
+        assert_eq!(fs::read_to_string(&path).ok(), damaged);
+        fs::write(&path, original).unwrap();
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+    }
+    assert_eq!(whole("invitations.json"), roster);
+}
+
+#[test]
+fn damage_while_serving_ends_the_share() {
+    let host = Host::new(ONE);
+    let served = host.serve();
+    let ann = host.invite("ann", &[]);
+    let mut client = ann.join("a");
+    let waiting = client.begin_call("hang", json!({}));
+    fs::write(host.state("invitations.json"), "{").unwrap();
+    assert!(!crate::support::error_text(&client.response(waiting)).contains("invitations.json"));
+    let finished = served.wait();
+    assert_eq!(finished.status.code(), Some(1));
+    assert_has(&finished.stderr, "is damaged");
+    assert_eq!(fs::read_to_string(host.state("invitations.json")).unwrap(), "{");
+}
+
+#[test]
+fn a_moved_file_keeps_its_guests_but_a_copy_gets_none_and_a_share_runs_once() {
+    let mut host = Host::new(ONE);
+    let served = host.serve();
+    let ann = host.invite("ann", &[]);
+    assert_has(&host.run("serve", &[]).stderr, "is being served already");
+    drop(served);
+
+    let original = std::mem::replace(&mut host.file, host.home.path("copy.toml"));
+    fs::copy(&original, &host.file).unwrap();
+    assert_has(&host.run("serve", &[]).stderr, "give this file another `name`");
+    fs::remove_file(original).unwrap();
+    let _served = host.serve();
+    assert_works(&mut ann.join("a"));
+}
+
+#[test]
+fn a_server_whose_arguments_lead_to_the_share_file_or_the_state_is_not_served() {
+    for (folder, what) in [(".", "the share file"), ("~/.local", "the record's data")] {
+        let host = Host::new(&format!("[server.a]\ncommand = [MOCK, '{folder}']\n"));
+        let finished = host.run("serve", &[]);
+        assert_eq!(finished.status.code(), Some(2));
+        assert_has(&finished.stderr, what);
+    }
+}

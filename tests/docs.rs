@@ -118,6 +118,7 @@ fn a_tilde_means_the_home_folder_in_every_commands_paths() {
             &[
                 "install",
                 &ticket,
+                "--offline",
                 "--peer-address",
                 "127.0.0.1:1",
                 "--client",

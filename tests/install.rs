@@ -109,7 +109,13 @@ impl Home {
 
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(MCPWIRE);
-        command.args(shlex::split(line).unwrap()).env_clear().env("HOME", self.path(""));
+        // Otherwise `install` would look for these tickets' hosts on the public DHT.
+        let line = if line.contains("--wrap") {
+            line.into()
+        } else {
+            format!(" {line}").replacen(" install ", " install --offline ", 1)
+        };
+        command.args(shlex::split(&line).unwrap()).env_clear().env("HOME", self.path(""));
         command.current_dir(self.path(""));
         command
     }

@@ -48,7 +48,7 @@ fn install_writes_the_proxy_for_a_relay_but_no_password_unasked() {
         home.write("client.json", "{}");
         let mut command = home.command(&["install", &ticket, "--client", "cursor", "--config", &file]);
         command
-            .args(["--peer-address", "127.0.0.1:9"])
+            .args(["--offline", "--peer-address", "127.0.0.1:9"])
             .args(flags)
             .env("https_proxy", proxy)
             .env("NO_PROXY", "corp.example");

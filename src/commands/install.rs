@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{ArgGroup, CommandFactory};
-use mcpwire_transports::Ticket;
+use mcpwire_transports::{Dialer, Ticket};
 
 use crate::UsageError;
 use crate::audit::Mode;
@@ -12,7 +12,9 @@ use crate::config::network::GuestFlags;
 use crate::config::pin_file::KEPT_PIN_UPDATE;
 use crate::config::{Config, Layer, takes_path};
 use crate::install::wrap::Request;
-use crate::install::{ClientConfig, Target, plain_name};
+use crate::install::{ClientConfig, Target, plain_name, servers};
+
+const DEFAULT_NAME: &str = "teleported-mcp";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,13 +25,17 @@ Examples:
 /// Add a share to an MCP client, or put the client's servers behind `wrap`
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("what").required(true))]
+#[command(mut_arg("server", |server| server.conflicts_with_all(["wrap", "wrap_all"])))]
 pub struct Args {
     /// The ticket of the share to add
     #[arg(group = "what")]
     ticket: Option<String>,
-    /// What the client will call the share
-    #[arg(long, default_value = "teleported-mcp", value_parser = entry_name, conflicts_with_all = ["wrap", "wrap_all"])]
-    name: String,
+    /// What the client will call the share; with several servers, NAME-SERVER [default: teleported-mcp]
+    #[arg(long, value_parser = entry_name, conflicts_with_all = ["wrap", "wrap_all"])]
+    name: Option<String>,
+    /// Add one entry, without asking the host which servers it offers
+    #[arg(long, conflicts_with_all = ["wrap", "wrap_all"])]
+    offline: bool,
     /// Put this configured server behind `wrap` (repeatable)
     #[arg(long, value_name = "SERVER", group = "what")]
     wrap: Vec<String>,
@@ -60,18 +66,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()> {
     let ticket: Ticket = ticket.parse().map_err(|error| UsageError(format!("{error}")))?;
     let proxy = args.network.proxy.arguments(args.network.relay.is_some())?;
-    let arguments =
-        [vec!["join".into(), ticket.to_string()], args.network.arguments(), proxy, flags].concat();
-    check(&arguments)?;
+    let has_flag = |name| flags.iter().any(|flag| flag.split('=').next() == Some(name));
+    let arguments = |choice: &[String]| {
+        [&["join".into(), ticket.to_string()], choice, &args.network.arguments(), &proxy, &flags].concat()
+    };
+    check(&arguments(&[]))?;
     // An address with a mistake in it is better found here than inside the client.
-    args.network.resolve()?;
+    let network = args.network.resolve()?;
+    let name = args.name.clone().unwrap_or_else(|| match &network.server {
+        Some(server) => format!("{DEFAULT_NAME}-{}", plain_name(server)),
+        None => DEFAULT_NAME.into(),
+    });
+    let asks = !args.offline && network.server.is_none() && !has_flag("--server");
+    // A config that cannot be edited is found before the wait, and is not kept locked through it.
+    drop(ClientConfig::open(&args.target)?);
+    let offered = if asks { servers::offered(&Dialer::new(ticket, network))? } else { Vec::new() };
+    if offered.len() > 1 && has_flag("--pin") {
+        let cure =
+            "a pin file holds one server's tools; install each with its --server, and a --pin of its own";
+        return Err(UsageError(format!("this ticket offers {}, and {cure}", offered.join(", "))).into());
+    }
     let mut config = ClientConfig::open(&args.target)?;
-    let (name, path) = (&args.name, config.path.display().to_string());
-    if !config.add(name, &arguments, args.force)? {
-        eprintln!("'{name}' is already in {path}.");
+    let (path, mut report) = (config.path.display().to_string(), Vec::new());
+    for (name, choice) in servers::entries(&name, &offered) {
+        match config.add(&name, &arguments(&choice), args.force)? {
+            true => report.push(format!("Added '{name}' to {path}")),
+            false => eprintln!("'{name}' is already in {path}."),
+        }
+    }
+    if report.is_empty() {
         return Ok(());
     }
-    conclude(&config, &args.target, &[format!("Added '{name}' to {path}")])?;
+    conclude(&config, &args.target, &report)?;
     if args.target.dry_run {
         return Ok(());
     }

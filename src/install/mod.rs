@@ -7,6 +7,7 @@ mod json;
 mod launch;
 mod locations;
 mod receipts;
+pub mod servers;
 mod toml;
 pub mod wrap;
 

@@ -21,7 +21,7 @@ use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, drive};
 
 pub use self::client::{Client, Refused, Tool};
 pub use self::introduction::{Era, Introduction};
-pub use self::target::Target;
+pub use self::target::{CutShort, SeveralServers, Target};
 use crate::config::Storage;
 use crate::config::pin_file::PinFile;
 

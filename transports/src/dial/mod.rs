@@ -47,6 +47,7 @@ struct Shared {
     shared_record: RefCell<Option<MutableItem>>,
     address: Cell<Option<SocketAddr>>,
     has_connected: Cell<bool>,
+    offered: RefCell<Vec<String>>,
     /// Loaded when a host first shows that the ticket is an invitation. An error says why there is none.
     device: OnceCell<Result<DeviceKey, String>>,
 }
@@ -77,6 +78,7 @@ impl Dialer {
             shared_record: pointer.and_then(|shared| hints.record(&shared)).into(),
             address: hints.address(&ticket).into(),
             has_connected: Cell::new(false),
+            offered: RefCell::default(),
             device: OnceCell::new(),
             ticket,
             config,
@@ -117,6 +119,11 @@ impl Dialer {
         let answer = within(timeout, ask).await.flatten();
         let answer = answer.ok_or_else(|| DialError::Unreachable(Box::new(race.progress())))?;
         answer.map_err(|reason| self.0.explain(reason))
+    }
+
+    /// The servers that the host has told this dialer to choose from, if it has.
+    pub fn offered(&self) -> Vec<String> {
+        self.0.offered.borrow().clone()
     }
 
     pub(crate) fn race(&self, goal: Goal) -> Racing {
@@ -169,7 +176,12 @@ impl Dialer {
                 self.0.keep_path(&connection.path);
                 Ok((connection, welcome))
             }
-            Frame::Close(reason) => Err(reason),
+            Frame::Close(reason) => {
+                if let CloseReason::ChooseServer { offered } = &reason {
+                    self.0.offered.replace(offered.clone());
+                }
+                Err(reason)
+            }
             _ => Err(CloseReason::Protocol("no welcome".into())),
         })
     }

@@ -10,6 +10,8 @@ mod listen;
 pub(crate) mod pointers;
 mod poller;
 pub(crate) mod publisher;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::convert::Infallible;

@@ -65,6 +65,20 @@ fn an_ended_invitation_is_told_why_on_every_path_and_the_others_go_on() {
 }
 
 #[test]
+fn a_revoked_guest_is_told_by_the_dht_when_the_host_has_gone() {
+    run(async {
+        let (share, mut invitations) = serve(Way::Dht, 200).await;
+        join(&share, &invitations[199]).await;
+        invitations[0].ended = Some(CloseReason::Revoked);
+        share.host.set_invitations(invitations.clone());
+        join(&share, &invitations[199]).await;
+        share.host.shutdown().await;
+        let refused = dialer(&share, &invitations[0], Some(1)).connect(TIMEOUT).await;
+        assert!(matches!(refused, Err(DialError::Refused(CloseReason::Revoked))), "{refused:?}");
+    });
+}
+
+#[test]
 fn the_hosts_own_ticket_admits_only_if_it_is_open_and_a_dropped_invitation_never() {
     run(async {
         let (share, invitations) = serve(Way::Tcp, 2).await;

@@ -73,6 +73,7 @@ impl HeaderFlags {
             let (name, variable) = flag.split_once('=').ok_or_else(mistake)?;
             headers.push((name.to_owned(), read_variable(variable.trim())?));
         }
+        headers.retain(|(_, value)| !value.trim().is_empty());
         let address = Address::new(&expand(url, &mut Vec::new())?, &headers);
         let address = address.map_err(|error| UsageError(error.to_string()))?;
         let name = hex::encode(&Sha256::digest(address.canonical())[..16]);

@@ -33,6 +33,10 @@ fn open_session(url: &str) -> String {
     ask("POST", url, &[JSON], INITIALIZE).header("mcp-session-id").to_owned()
 }
 
+fn token_in(url: &str) -> &str {
+    url.split('/').nth(3).unwrap()
+}
+
 fn status(response: Packet) -> u16 {
     response.start[1].parse().unwrap()
 }
@@ -46,11 +50,13 @@ fn next_data(stream: &mut impl BufRead) -> String {
 fn nothing_reaches_the_server_without_the_token_or_from_a_web_page() {
     let home = Home::new();
     let (_listener, url) = listen(&home, &[]);
-    let (bare, token) = url.rsplit_once('/').unwrap();
+    let token = token_in(&url);
+    let bare = url.replace(&format!("/{token}"), "");
+    let bare = bare.as_str();
     assert!(url.starts_with("http://127.0.0.1:") && token.len() == 32);
     for (url, header, expected) in [
         (bare, ("X", ""), 401),
-        (&format!("{url}0"), ("Authorization", "Bearer wrong"), 401),
+        (&url.replace(token, &token[1..]), ("Authorization", "Bearer wrong"), 401),
         (&url, ("Host", "rebound.example"), 403),
         (&url, ("Origin", "https://page.example"), 403),
         (&url, ("Content-Type", "text/plain"), 415),
@@ -67,7 +73,7 @@ fn nothing_reaches_the_server_without_the_token_or_from_a_web_page() {
 #[test]
 fn a_token_file_keeps_the_url_however_it_was_saved_again() {
     let home = Home::new();
-    let token = || listen(&home, &["--token-file", "new/token"]).1.rsplit('/').next().unwrap().to_owned();
+    let token = || token_in(&listen(&home, &["--token-file", "new/token"]).1).to_owned();
     let first = token();
     assert!(!mcpwire::private::is_exposed(home.path("new/token").as_ref()).unwrap());
     home.write("new/token", format!("\u{feff} {first}\r\n"));
@@ -164,7 +170,7 @@ fn the_oldest_revisions_get_their_stream_and_their_batches() {
     let home = Home::new();
     let (_listener, url) = listen(&home, &[]);
     let mut stream = begin("GET", &url, &[("Accept", "text/event-stream")], "");
-    let endpoint = format!("{}{}", url.split_once("/mcp").unwrap().0, next_data(&mut stream));
+    let endpoint = format!("http://{}{}", url.split('/').nth(2).unwrap(), next_data(&mut stream));
     assert_eq!(status(ask("POST", &endpoint, &[JSON], INITIALIZE)), 202);
     assert!(next_data(&mut stream).contains("mock_server"));
     drop(stream);

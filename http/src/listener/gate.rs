@@ -14,7 +14,8 @@ use crate::header_text;
 use crate::message::{INITIALIZE, Message};
 use crate::metadata::{HEADER_MISMATCH, PROTOCOL_VERSION, SESSION_ID, UNSUPPORTED_VERSION};
 
-pub(super) const PATH: &str = "/mcp";
+/// The token stands before these, since some clients choose a transport by the ending, or replace any other path.
+pub(super) const ENDINGS: [&str; 2] = ["/mcp", "/sse"];
 const HANDSHAKE_REVISIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 const STATELESS_REVISIONS: [&str; 1] = ["2026-07-28"];
 /// The stateless protocol lacks these. They would change the one server that all its clients use.
@@ -101,15 +102,20 @@ impl Gate {
     }
 
     pub fn check_token(&self, path: &str, headers: &HeaderMap) -> Result<(), Rejection> {
-        let in_path = match path.trim_end_matches('/').strip_prefix(PATH) {
-            Some("") => None,
-            Some(rest) if rest.starts_with('/') => Some(&rest[1..]),
-            _ => return Err(Rejection::invalid(StatusCode::NOT_FOUND, "Use the URL that mcpwire printed.")),
-        };
+        let path = path.trim_end_matches('/');
+        let in_path = ENDINGS
+            .iter()
+            .find_map(|ending| path.strip_suffix(ending))
+            .map(|rest| rest.trim_start_matches('/'));
+        let in_path = in_path
+            .ok_or_else(|| Rejection::invalid(StatusCode::NOT_FOUND, "Use the URL that mcpwire printed."))?;
         let bearer = header_text(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
         let bearer =
             bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        if in_path.into_iter().chain(bearer).any(|given| given.as_bytes().ct_eq(self.token.as_bytes()).into())
+        if [in_path]
+            .into_iter()
+            .chain(bearer)
+            .any(|given| given.as_bytes().ct_eq(self.token.as_bytes()).into())
         {
             return Ok(());
         }
@@ -217,18 +223,18 @@ mod tests {
                 .map_or_else(|it| it.status.as_u16(), |()| 200)
         };
         assert_eq!(
-            [status("/mcp/right", ""), status("/mcp/right/", "Bearer x"), status("/mcp", "bearer right")],
+            [status("/right/mcp", ""), status("/right/sse/", "Bearer x"), status("/mcp", "bearer right")],
             [200; 3]
         );
         assert_eq!(
             [
                 status("/mcp", ""),
-                status("/mcp/righ", ""),
+                status("/righ/mcp", ""),
                 status("/mcp/", "Basic right"),
                 status("/mcp", "Bearer ")
             ],
             [401; 4]
         );
-        assert_eq!([status("/mcpright", ""), status("/.well-known/oauth-protected-resource", "")], [404; 2]);
+        assert_eq!([status("/rightmcp", ""), status("/.well-known/oauth-protected-resource", "")], [404; 2]);
     }
 }

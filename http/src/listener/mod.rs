@@ -28,7 +28,7 @@ use smol::{Async, Task, Timer};
 use smol_hyper::rt::FuturesIo;
 
 use self::body::Activity;
-use self::gate::{Gate, PATH};
+use self::gate::{ENDINGS, Gate};
 use self::service::Service;
 use self::sessions::{Session, Sessions};
 
@@ -72,7 +72,7 @@ impl HttpListener {
             SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
             named => named,
         };
-        let url = format!("http://{shown}{PATH}/{token}");
+        let url = format!("http://{shown}/{token}{}", ENDINGS[0]);
         let gate = Gate { token, hosts, is_remote: !bound.ip().is_loopback() };
         let sessions = RefCell::new(Sessions::new(max_sessions, arrive));
         let service = Rc::new(Service { gate, sessions, max_message, reading: Cell::new(0) });

@@ -2,21 +2,16 @@
 
 use std::time::Duration;
 
-use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use hyper::{Method, StatusCode};
 use mcpwire_transports::Connector;
-use mcpwire_transports::timer::within;
-use serde_json::json;
 
 use super::callback::Callback;
 use super::client::Client;
 use super::discovery::{Discovered, Issuer, discover, lists};
-use super::network::{Network, REQUEST_TIMEOUT, Reach, shown};
+use super::network::{Network, Reach, shown};
+use super::probe::probe;
 use super::store::{Grant, Login, Store};
 use super::{Challenge, OauthError, flows};
 use crate::address::{Address, is_confidential};
-use crate::agent::{Agent, Request};
-use crate::metadata::SESSION_ID;
 
 const OFFLINE_ACCESS: &str = "offline_access";
 
@@ -229,49 +224,6 @@ fn known_client(issuer: &Issuer, earlier: Option<&Login>, options: &Options) -> 
         is_dynamic: false,
         callback: options.callback.clone(),
     })
-}
-
-/// Asks the server for its tools with no token, which runs nothing, and gives its challenge if it makes one.
-async fn probe(address: &Address, connector: &Connector) -> Result<Option<Challenge>, OauthError> {
-    let (agent, url) = (Agent::new(connector.clone()), shown(&address.url));
-    let mut headers = address.headers.clone();
-    headers.remove(AUTHORIZATION);
-    headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(crate::JSON));
-    let client = json!({ "name": "mcpwire", "version": env!("CARGO_PKG_VERSION") });
-    let handshake = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
-    let message =
-        |method, params| json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": params }).to_string();
-    // Some servers guard only what follows the handshake, and an HTTP+SSE server only its GET.
-    let attempts = [
-        (Method::POST, message("initialize", handshake)),
-        (Method::POST, message("tools/list", json!({}))),
-        (Method::GET, String::new()),
-        (Method::DELETE, String::new()),
-    ];
-    let mut challenge = None;
-    for (method, body) in attempts {
-        let is_due =
-            if method == Method::DELETE { headers.contains_key(SESSION_ID) } else { challenge.is_none() };
-        if is_due {
-            let request = Request {
-                method,
-                url: address.url.clone(),
-                headers: headers.clone(),
-                body: body.into(),
-                is_repeatable: true,
-            };
-            let response = within(REQUEST_TIMEOUT, agent.send(&request))
-                .await
-                .ok_or(OauthError::Timeout(url.clone()))?;
-            let response = response.map_err(|cause| OauthError::Send { url: url.clone(), cause })?;
-            headers.extend(response.headers().get(SESSION_ID).map(|id| (SESSION_ID, id.clone())));
-            challenge = challenge
-                .or((response.status() == StatusCode::UNAUTHORIZED)
-                    .then(|| Challenge::read(response.headers())));
-        }
-    }
-    Ok(challenge)
 }
 
 /// Deletes the stored login, and asks the authorization server to revoke its tokens (RFC 7009).

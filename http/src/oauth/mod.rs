@@ -12,6 +12,7 @@ mod flows;
 mod keeper;
 mod login;
 mod network;
+mod probe;
 mod store;
 
 pub(crate) use self::challenge::Challenge;

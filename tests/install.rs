@@ -35,7 +35,7 @@ const SERVERS_JSON: &str = r#"// My servers
     "bare": {
       "command": "/opt/bare"
     },
-    "remote": { "url": "https://example.com/mcp" },
+    "remote": { "url": "wss://example.com/mcp" },
   },
 }
 "#;
@@ -62,7 +62,7 @@ command = "uvx"
 command = "/opt/bare"
 
 [mcp_servers.remote]
-url = "https://example.com/mcp"
+url = "wss://example.com/mcp"
 
 [tui]
 theme = "dark"
@@ -407,7 +407,7 @@ fn mistakes_name_their_cure() {
     home.fails(&format!("install {TICKET} --client cursor --transport tcp"), 2, "--peer-address");
     home.fails(&format!("install {TICKET} --client claude-desktop --project"), 2, "leave out --project");
     home.fails("install --wrap file --client cursor", 1, "files, tall, bare, remote");
-    home.fails("install --wrap files --wrap remote --client cursor", 1, "not started by a command");
+    home.fails("install --wrap files --wrap remote --client cursor", 1, "does not start with http");
     assert_eq!(home.read(CURSOR), SERVERS_JSON);
 }
 

@@ -39,7 +39,7 @@ pub struct Args {
     /// Put this configured server behind `wrap` (repeatable)
     #[arg(long, value_name = "SERVER", group = "what")]
     wrap: Vec<String>,
-    /// Put every configured server that has a command behind `wrap`
+    /// Put every configured server behind `wrap`
     #[arg(long, group = "what")]
     wrap_all: bool,
     #[command(flatten)]
@@ -115,7 +115,14 @@ fn add_share(args: &Args, ticket: &str, flags: Vec<String>) -> anyhow::Result<()
 
 fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
     let settings = check(&[&["wrap".into()], controls, &["--".into(), "server".into()]].concat())?;
-    let request = Request { target: &args.target, names: &args.wrap, controls, settings, force: args.force };
+    let request = Request {
+        target: &args.target,
+        names: &args.wrap,
+        controls,
+        settings,
+        proxy: &args.network.proxy,
+        force: args.force,
+    };
     let report = request.run()?;
     if !report.is_empty() {
         announce(&args.target, &report);

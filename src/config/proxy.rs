@@ -43,10 +43,10 @@ impl ProxyFlags {
     }
 
     /// The same settings as arguments, for a client that strips the environment and starts us anywhere. The
-    /// environment's proxy is among them if there is a relay to use it for.
-    pub fn arguments(&self, has_relay: bool) -> anyhow::Result<Vec<String>> {
+    /// environment's proxy is among them if it `is_needed`, for a relay or a URL.
+    pub fn arguments(&self, is_needed: bool) -> anyhow::Result<Vec<String>> {
         let is_typed = given(&self.proxy).is_some();
-        let url = self.url().filter(|_| is_typed || has_relay);
+        let url = self.url().filter(|_| is_typed || is_needed);
         if !is_typed && url.as_ref().is_some_and(|url| url.contains('@') || !Proxy::new(url, "").is_usable())
         {
             let cure = "HTTPS_PROXY holds a password or is no HTTP proxy, so it is not copied into the client's \

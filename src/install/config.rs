@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::entry::Entry;
 use super::launch::{Relaunch, Role};
 use super::receipts::{Receipt, Receipts, Splice};
+use super::url::Remote;
 use super::{Client, Target, file, json, toml};
 use crate::text::visible;
 
@@ -24,6 +25,8 @@ pub trait Format {
     fn set(&self, text: &str, keys: &[String], entry: &Value) -> anyhow::Result<String>;
     fn remove(&self, text: &str, keys: &[String]) -> anyhow::Result<String>;
     fn relaunch(&self, text: &str, change: &Relaunch) -> anyhow::Result<String>;
+    /// Sets one member of an entry, or removes it. The last of `keys` names it.
+    fn set_member(&self, text: &str, keys: &[String], value: Option<&Value>) -> anyhow::Result<String>;
 }
 
 pub struct ClientConfig {
@@ -131,8 +134,29 @@ impl ClientConfig {
             let bare = self.entries()?.into_iter().find(|found| found.keys == entry.keys);
             return self.wrap(&bare.context("the entry has gone")?, controls);
         }
+        if let Some(Ok(remote)) = Remote::of(entry) {
+            let text = self.rewritten(entry, &remote.wrap(entry, &super::own_path()?, controls));
+            return self.change(text, entry.keys.clone(), true, Some(entry.value.clone()));
+        }
         let change = entry.launch()?.wrap(entry.keys.clone(), &super::own_path()?, controls);
         self.change(self.format.relaunch(&self.text, &change), entry.keys.clone(), true, None)
+    }
+
+    /// The text with `entry` changed to `new`. The members that are the same in both are not touched.
+    fn rewritten(&self, entry: &Entry, new: &Value) -> anyhow::Result<String> {
+        let names = |value: &Value| {
+            value.as_object().into_iter().flat_map(|members| members.keys().cloned()).collect::<Vec<_>>()
+        };
+        let dropped = names(&entry.value).into_iter().filter(|name| new.get(name).is_none());
+        let mut changed =
+            names(new).into_iter().filter(|name| entry.value.get(name) != new.get(name)).chain(dropped);
+        changed.try_fold(self.text.clone(), |text, name| {
+            self.format.set_member(
+                &text,
+                &[&entry.keys[..], std::slice::from_ref(&name)].concat(),
+                new.get(&name),
+            )
+        })
     }
 
     fn change(
@@ -160,7 +184,10 @@ impl ClientConfig {
             .map(|found| receipts.remove(found));
         let replaced = receipt.as_ref().and_then(|receipt| receipt.replaced.as_ref());
         let text = match (&unwrap, replaced) {
-            (Some(unwrap), _) => self.format.relaunch(&self.text, unwrap),
+            (Some(unwrap), original) => match Remote::unwrap(entry, original) {
+                Some(by_url) => self.rewritten(entry, &by_url),
+                None => self.format.relaunch(&self.text, unwrap),
+            },
             (None, Some(replaced)) => self.format.set(&self.text, &entry.keys, replaced),
             (None, None) => self.format.remove(&self.text, &entry.keys),
         };

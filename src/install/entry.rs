@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Client;
 use super::launch::{Launch, Role};
+use super::url::Remote;
 
 #[derive(PartialEq)]
 pub struct Entry {
@@ -19,7 +20,15 @@ pub struct Entry {
 
 impl Entry {
     pub fn role(&self) -> Role {
-        Launch::of(&self.value).map_or_else(Role::Other, |launch| launch.role())
+        match Remote::of(self) {
+            Some(remote) => remote.map_or_else(Role::Other, |_| Role::Url),
+            None => Launch::of(&self.value).map_or_else(Role::Other, |launch| launch.role()),
+        }
+    }
+
+    /// Whether its server is a URL, wrapped or not.
+    pub(super) fn is_remote(&self) -> bool {
+        self.role() == Role::Url || (self.role() == Role::Wrapped && Remote::unwrap(self, None).is_some())
     }
 
     pub(super) fn launch(&self) -> anyhow::Result<Launch<'_>> {

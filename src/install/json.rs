@@ -49,6 +49,10 @@ impl Format for Json {
         })
     }
 
+    fn set_member(&self, text: &str, keys: &[String], value: Option<&Value>) -> anyhow::Result<String> {
+        value.map_or_else(|| self.remove(text, keys), |value| self.set(text, keys, value))
+    }
+
     fn relaunch(&self, text: &str, change: &Relaunch) -> anyhow::Result<String> {
         edit(text, &change.keys, |entry, _, command| {
             let command = command.context("it has no command")?;

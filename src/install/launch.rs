@@ -13,6 +13,8 @@ pub enum Role {
     Wrapped,
     /// It runs some other command.
     Command,
+    /// It names a server by its URL.
+    Url,
     /// It has no command and arguments that could be wrapped, for this reason.
     Other(&'static str),
 }
@@ -37,7 +39,7 @@ impl<'a> Launch<'a> {
     pub fn of(entry: &'a Value) -> Result<Self, &'static str> {
         let is_nested = entry["command"].is_object();
         let (holder, key) = if is_nested { (&entry["command"], "path") } else { (entry, "command") };
-        let command = holder[key].as_str().ok_or("it is not started by a command")?;
+        let command = holder[key].as_str().ok_or("it has neither a command nor a URL")?;
         if holds_arguments(command) {
             return Err("its command holds spaces; move the arguments to \"args\"");
         }

@@ -9,6 +9,7 @@ mod locations;
 mod receipts;
 pub mod servers;
 mod toml;
+mod url;
 pub mod wrap;
 
 use std::path::PathBuf;

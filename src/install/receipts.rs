@@ -30,7 +30,7 @@ pub struct Receipt {
     pub wrapped: bool,
     /// Whether the file was made for it.
     pub created: bool,
-    /// The entry that `--force` replaced.
+    /// The entry that `--force` replaced, or the URL entry that was wrapped.
     pub replaced: Option<Value>,
     pub splice: Splice,
 }

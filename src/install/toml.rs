@@ -48,6 +48,15 @@ impl Format for Toml {
         Ok(text)
     }
 
+    fn set_member(&self, text: &str, keys: &[String], value: Option<&Value>) -> anyhow::Result<String> {
+        let Some(value) = value else { return self.remove(text, keys) };
+        let inline: toml_edit::Value = toml::Value::try_from(value)?.to_string().parse()?;
+        edit(text, keys, |entry, key| {
+            entry.insert(key, Item::Value(inline));
+            Ok(())
+        })
+    }
+
     fn relaunch(&self, text: &str, change: &Relaunch) -> anyhow::Result<String> {
         edit(text, &change.keys, |entry, key| {
             let command = entry.get_mut(key).and_then(Item::as_value_mut).context("it has no command")?;

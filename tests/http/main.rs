@@ -1,5 +1,6 @@
 //! Remote servers, logins and `--listen`, against scripted HTTP peers on loopback.
 
+mod install;
 mod listen;
 mod login;
 mod provider;

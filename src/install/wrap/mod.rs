@@ -5,9 +5,11 @@ mod passing;
 use anyhow::bail;
 
 use super::entry::Entry;
+use super::url::Remote;
 use super::{ClientConfig, Role, Target};
 use crate::UsageError;
 use crate::config::Config;
+use crate::config::proxy::ProxyFlags;
 use crate::text::visible;
 
 /// What the user asked for.
@@ -19,6 +21,8 @@ pub struct Request<'a> {
     pub controls: &'a [String],
     /// What they mean, unless only the client can tell which policy file they name.
     pub settings: Option<Config>,
+    /// How servers that are URLs are reached.
+    pub proxy: &'a ProxyFlags,
     pub force: bool,
 }
 
@@ -59,6 +63,10 @@ impl Request<'_> {
                         self.skip(&entry, "it is wrapped already; --force replaces its controls")?;
                     }
                     Role::Other(reason) => self.skip(&entry, reason)?,
+                    _ if entry.is_remote() => match self.controls_for_url(&entry) {
+                        Ok(controls) => changes.push(Change { controls, target: target.clone(), entry }),
+                        Err(obstacle) => self.skip(&entry, &obstacle.to_string())?,
+                    },
                     _ => changes.push(Change {
                         controls: self.controls_for(&entry)?,
                         target: target.clone(),
@@ -106,6 +114,8 @@ fn save(changes: &[Change]) -> anyhow::Result<Vec<String>> {
         }
         config.wrap(entry, controls)?;
         report.push(format!("Wrapped '{name}' in {path}"));
+        let login = Remote::of(entry).and_then(|remote| remote.ok()?.login_command(entry));
+        report.extend(login.map(|login| format!("  If it needs a login, run: {}", visible(&login))));
     }
     config.save(target.dry_run)?;
     Ok(report)

@@ -18,6 +18,26 @@ const USUAL_FOLDERS: &[&str] = &["/usr/bin", "/bin"];
 impl Request<'_> {
     /// The user's controls, and those that this entry needs besides.
     pub(super) fn controls_for(&self, entry: &Entry) -> anyhow::Result<Vec<String>> {
+        let mut controls = self.common_controls(entry)?;
+        if SANDBOX_CONTROLS.iter().any(|control| self.has(control)) {
+            controls.extend(variables(entry));
+        }
+        controls.extend(search_path(entry));
+        Ok(controls)
+    }
+
+    /// The same for a server that is a URL.
+    pub(super) fn controls_for_url(&self, entry: &Entry) -> anyhow::Result<Vec<String>> {
+        let is_sandboxed = self.settings.as_ref().is_some_and(|settings| settings.sandbox.wants_sandbox());
+        anyhow::ensure!(
+            !is_sandboxed,
+            "it is a URL, which no sandbox can confine; wrap it without those controls"
+        );
+        let proxy = if self.has("--proxy") { Vec::new() } else { self.proxy.arguments(true)? };
+        Ok([proxy, self.common_controls(entry)?].concat())
+    }
+
+    fn common_controls(&self, entry: &Entry) -> anyhow::Result<Vec<String>> {
         let mut controls = Vec::new();
         let settings = self.settings.as_ref();
         if !self.has("--name") && settings.is_none_or(|settings| settings.share.name.is_none()) {
@@ -30,10 +50,6 @@ impl Request<'_> {
         if !has_database && env::var_os("MCPWIRE_DB").is_some_and(|path| !path.is_empty()) {
             controls.extend(flag("--db", &location::database(None)?.to_string_lossy()));
         }
-        if SANDBOX_CONTROLS.iter().any(|control| self.has(control)) {
-            controls.extend(variables(entry));
-        }
-        controls.extend(search_path(entry));
         Ok(controls)
     }
 }

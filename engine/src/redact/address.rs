@@ -59,7 +59,11 @@ fn find_userinfo(text: &[u8], at: usize, spans: &mut Spans) -> bool {
         return false;
     }
     let colon = run(text, start, at - start, |byte| byte != b':');
-    let start = if in_url { start } else { run_back(text, colon, colon - start, is_name) };
+    let start = if in_url {
+        start
+    } else {
+        after_glue(text, run_back(text, colon, colon - start, is_name)).min(colon)
+    };
     let user = &text[start..colon];
     if user.iter().any(|byte| matches!(byte, b'?' | b'#' | b',' | b'\'')) {
         return false;
@@ -116,7 +120,7 @@ fn email(text: &[u8], at: usize, after: usize) -> Option<Range<usize>> {
         || byte_at(text, end) == b'_' && byte_at(text, end + 1).is_ascii_lowercase();
     let is_mailbox = || {
         !is_product(&text[start..at], &text[after..top - 1], &text[top..end])
-            && &text[start..at] != b"git"
+            && !is_among(&text[start..at], &["git", "rijndael-cbc"])
             && !is_among(&text[after..end], SSH_DOMAINS)
             && !is_login(text, start..end)
     };
@@ -134,7 +138,8 @@ fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
 
 /// Whether `address` is a user on a machine: before a path, or as an argument of `ssh` or its like.
 fn is_login(text: &[u8], address: Range<usize>) -> bool {
-    if matches!(text[address.end..], [b':', b'/' | b'~', ..]) {
+    let path = run(text, address.end + 1, 32, is_name);
+    if byte_at(text, address.end) == b':' && matches!(byte_at(text, path), b'/' | b'~') {
         return true;
     }
     let floor = address.start.saturating_sub(160);

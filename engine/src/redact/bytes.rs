@@ -99,7 +99,12 @@ pub(super) fn holds(text: &[u8], at: usize, word: &str) -> bool {
 /// Whether `word` is in `list`, in either case.
 #[inline]
 pub(super) fn is_among(word: &[u8], list: &[&str]) -> bool {
-    list.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
+    let Some(first) = word.first().map(|first| first | 0x20) else { return list.contains(&"") };
+    list.iter().any(|other| {
+        other.len() == word.len()
+            && other.as_bytes()[0] | 0x20 == first
+            && word.eq_ignore_ascii_case(other.as_bytes())
+    })
 }
 
 /// Whether a word may begin at `at`: after punctuation, or after the end of an escape or a colour code.

@@ -10,7 +10,10 @@ use super::bytes::{WALL, byte_at, byte_before, is_among, is_blank, is_name, run,
 use super::context::link::{self, Link};
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, Line, indentation, name_start};
-use super::records::{Cell, Columns, Records, Table, item_end, quote_length, quoted};
+use super::records::{
+    Cell, Columns, Records, Table, is_decoration, is_expanded_row, item_end, quote_length, quoted,
+    within_string,
+};
 use super::{MARKER, RulesError};
 
 /// A member of the message may turn out to be the protocol's, so its inside is searched too. Of this many inside each
@@ -44,6 +47,8 @@ impl Fields {
 
     /// Whether `name` is one of the fields, perhaps after its table's name.
     pub fn contains(&self, name: &[u8]) -> bool {
+        let name = &name[run(name, 0, 2, is_decoration)..];
+        let name = &name[..run_back(name, name.len(), 2, is_decoration)];
         let own = name.rsplit(|&byte| byte == b'.').next().unwrap_or(name);
         [name, own].iter().any(|name| self.whole.is_match(Input::new(name).anchored(Anchored::Yes)))
     }
@@ -121,18 +126,8 @@ impl Search<'_> {
                 start..start + string.len()
             }
             // psql's expanded display.
-            Link::Space
-                if between.contains(&b'|') && !text[..label.start].trim_ascii_end().ends_with(b"|") =>
-            {
-                // A header has the same form, but no other row above it.
-                let above = |line: &Line| {
-                    let end = line.start.saturating_sub(1);
-                    &text[run_back(text, end, 1024, |byte| byte != b'\n' && byte != WALL)..end]
-                };
-                let follows_row = |line: &Line| {
-                    above(line).contains(&b'|') || memmem::find(above(line), b"-[ RECORD").is_some()
-                };
-                start..line.filter(follows_row).map_or(start, rest_of_line)
+            Link::Space if between.contains(&b'|') && is_expanded_row(text, label.start) => {
+                start..line.map_or(start, rest_of_line)
             }
             Link::Tight | Link::Assign | Link::Colon | Link::Member
                 if is_member || byte_at(text, start) != WALL =>
@@ -156,6 +151,7 @@ impl Search<'_> {
             }
             _ => return label.end,
         };
+        let value = if is_member { value } else { within_string(text, start, value) };
         let end = value.end;
         self.cell((), Cell { range: value, is_member, is_doubtful: false });
         end

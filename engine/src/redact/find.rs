@@ -139,9 +139,7 @@ impl Finder {
             known.find(text, &mut self.spans);
         }
         self.credentials.find(text, &mut self.spans);
-        for literals in [more].into_iter().chain(&self.earlier) {
-            literals.find(text, std::iter::once(0..text.len()), |copy, kind| self.spans.add(copy, kind));
-        }
+        more.find(text, std::iter::once(0..text.len()), |copy, kind| self.spans.add(copy, kind));
         self.find_patterns(text);
         // A limit on length may have cut a character in two.
         for span in &mut self.spans.found {
@@ -248,15 +246,15 @@ impl Finder {
                 values.insert(value, Literal { secret: 0..value.len(), kind: span.kind, from });
             }
         }
-        if values.len() == 0 {
-            return;
-        }
         let (found, mut copies) = (&self.spans.found, Vec::new());
         let starts = [0].into_iter().chain(found.iter().map(|span| span.range.end));
         let ends = found.iter().map(|span| span.range.start).chain([text.len()]);
-        values.find(text, starts.zip(ends).map(|(start, end)| start..end), |range, kind| {
-            copies.push(Span { range, kind, is_generated: true });
-        });
+        let gaps = starts.zip(ends).map(|(start, end)| start..end);
+        for literals in self.earlier.iter().chain([&values]) {
+            literals.find(text, gaps.clone(), |range, kind| {
+                copies.push(Span { range, kind, is_generated: true })
+            });
+        }
         if !copies.is_empty() {
             self.spans.found.append(&mut copies);
             self.spans.merge();
@@ -355,6 +353,11 @@ impl Visitor for Pass<'_> {
     #[inline(always)]
     fn setting(&mut self, at: usize) {
         self.context.setting(self.text, at, &mut self.finder.spans);
+    }
+
+    #[inline(always)]
+    fn may_be_stem(&self, at: usize) -> bool {
+        Context::may_find(self.text, at)
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@
 
 use memchr::{memrchr_iter, memrchr2};
 
-use super::bytes::{WALL, after_glue, byte_at, is_alnum, is_blank, is_name, run, run_back};
+use super::bytes::{WALL, after_glue, byte_at, byte_before, is_alnum, is_blank, is_name, run, run_back};
 
 /// The longest gutter, with the indentation after it.
 pub(super) const MAX_GUTTER: usize = 200;
@@ -34,6 +34,13 @@ impl Line {
 
     /// The line whose first word, after any gutter, is at `at`.
     pub fn opened_by(text: &[u8], at: usize) -> Option<Self> {
+        // Most words show by what is just before them that they open no line, or that they do.
+        let indented = run_back(text, at, MAX_GUTTER, is_blank);
+        match text[..indented] {
+            [] | [.., b'\n' | WALL] => return Some(Self { start: indented, is_nested: false }),
+            [.., b'"' | b'\'' | b'=' | b'{' | b'(' | b',' | b';' | b'.' | b'&'] => return None,
+            _ => {}
+        }
         let line = Self::holding(text, at, MAX_GUTTER)?;
         let head = text[line.start..at].trim_ascii();
         let head = head.strip_suffix(b"export").map_or(head, <[u8]>::trim_ascii_end);
@@ -88,6 +95,9 @@ pub(super) struct Gutter<'a>(pub &'a [u8]);
 impl<'a> Gutter<'a> {
     /// The gutter of the line that holds `at`.
     pub fn before(text: &'a [u8], at: usize) -> Self {
+        if matches!(byte_before(text, at), 0 | b'\n' | WALL) {
+            return Self(&[]);
+        }
         let head = Line::holding(text, at, MAX_GUTTER).map_or(&[][..], |line| &text[line.start..at]);
         let is_content = |at: &usize| match head[*at] {
             b'[' => !is_alnum(byte_at(head, at + 1)),
@@ -124,7 +134,16 @@ impl<'a> Gutter<'a> {
             content = if at > word_end { at } else { content };
             let (ours, theirs) = (first_word(model), first_word(&text[at..]));
             if !are_alike(ours, theirs) {
-                return (content, false);
+                // `git blame` has other words on each line, but always the same end.
+                let is_blame = self.0.trim_ascii_end().ends_with(b")") && self.0.contains(&b'(');
+                let end = is_blame
+                    .then(|| run(text, start, MAX_GUTTER, |byte| !matches!(byte, b')' | b'\n' | WALL)));
+                return match end
+                    .filter(|&end| byte_at(text, end) == b')' && byte_before(text, end).is_ascii_digit())
+                {
+                    Some(end) => (run(text, end + 1, MAX_GUTTER, is_blank), true),
+                    None => (content, false),
+                };
             }
             (model, at) = (&model[ours.len()..], at + theirs.len());
         }
@@ -180,7 +199,15 @@ pub(super) fn follows_line_number(text: &[u8], at: usize) -> bool {
 /// The start of the name that ends at `end`, without a gutter that is joined to it.
 #[inline]
 pub(super) fn name_start(text: &[u8], end: usize) -> usize {
-    let start = after_glue(text, run_back(text, end, MAX_NAME, is_name)).min(end);
+    let (mut start, mut has_dash) = (end, false);
+    while start > end.saturating_sub(MAX_NAME) && is_name(text[start - 1]) {
+        start -= 1;
+        has_dash |= text[start] == b'-';
+    }
+    let start = after_glue(text, start).min(end);
+    if !has_dash {
+        return start;
+    }
     let mut after_dashes = (start + 1..end).rev().filter(|&at| text[at - 1] == b'-');
     let ends_gutter =
         |&at: &usize| follows_line_number(text, at) || follows_diff_mark(text, at) && text[at] != b'-';

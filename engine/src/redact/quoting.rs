@@ -6,7 +6,7 @@ use super::bytes::{WALL, byte_at, byte_before, is_alnum, run, run_back};
 use super::kind::{KindId, Span};
 
 /// How far back a list is looked for.
-const MAX_READ: usize = 16 << 10;
+const MAX_READ: usize = 2 << 10;
 
 /// Reads a text from its start, as far as it is asked, to know what is open there.
 #[derive(Default)]

@@ -101,25 +101,75 @@ pub(super) fn is_filler(value: &[u8]) -> bool {
 /// Marks count as letters do: by whether a program or a sentence would have them side by side.
 pub(super) fn is_scrambled(value: &[u8]) -> bool {
     let sample = &value[..value.len().min(SAMPLE)];
-    let is_mark = |byte: u8| byte.is_ascii_punctuation();
-    if sample.len() < 8
-        || !sample.iter().all(u8::is_ascii_graphic)
-        || !sample.iter().any(|&byte| is_mark(byte) && !b"_-./+=".contains(&byte))
-    {
+    if sample.len() < 8 {
         return false;
     }
-    let is_odd = |pair: &&[u8]| match (is_mark(pair[0]), is_mark(pair[1])) {
-        (false, false) => false,
-        (false, true) => !b"._-,;:/()[]}>'\"".contains(&pair[1]),
-        (true, false) => !b"._-/([{<$'\"".contains(&pair[0]),
-        (true, true) => !USUAL_MARKS.chunks(3).any(|usual| usual[..2] == **pair) && pair[0] != pair[1],
-    };
+    let classes = sample.iter().fold(0, |classes, &byte| classes | CLASSES[usize::from(byte)]);
+    if classes & (RARE_MARK | NOT_GRAPHIC) != RARE_MARK {
+        return false;
+    }
     let Pairs { natural, odd, .. } = count(sample);
-    let odd = odd + sample.windows(2).filter(is_odd).count() as u32;
-    let has = |class: fn(&u8) -> bool| u32::from(sample.iter().any(class));
-    let classes = has(u8::is_ascii_digit) + has(u8::is_ascii_lowercase) + has(u8::is_ascii_uppercase);
+    let is_odd = |pair: &[u8]| (ODD_MARKS[usize::from(pair[0] % 128)] >> (pair[1] % 128)) as u32 & 1;
+    let (odd, classes) = (odd + sample.windows(2).map(is_odd).sum::<u32>(), (classes & 7).count_ones());
     classes > 0 && odd + classes >= 5 && odd + classes > natural + 1 && 4 * odd as usize >= sample.len()
 }
 
-/// The pairs of marks that programs often have.
-const USUAL_MARKS: &[u8] = br#"() [] {} (" (' ") ') [" [' "] '] ); ), ]; ], ). ]. )] ]) }) ({ ([ ${ $( $_ -> => ", ', "; '; ?. :/ ._ >( >, >; }, }; ][ "#;
+/// A mark that base64 and names do not have.
+const RARE_MARK: u8 = 8;
+const NOT_GRAPHIC: u8 = 16;
+
+/// For each byte, one of those two, or a lower bit for a digit, a small letter or a capital.
+static CLASSES: [u8; 256] = {
+    let (mut classes, mut byte) = ([NOT_GRAPHIC; 256], b'!');
+    while byte <= b'~' {
+        classes[byte as usize] = match byte {
+            b'0'..=b'9' => 1,
+            b'a'..=b'z' => 2,
+            b'A'..=b'Z' => 4,
+            b'_' | b'-' | b'.' | b'/' | b'+' | b'=' => 0,
+            _ => RARE_MARK,
+        };
+        byte += 1;
+    }
+    classes
+};
+
+/// For each character, a bit for each other that seldom follows it in a program, where either is a mark.
+static ODD_MARKS: [u128; 128] = {
+    let (mut odd, mut both) = ([0; 128], 0);
+    while both < 128 * 128 {
+        let (first, second) = ((both / 128) as u8, (both % 128) as u8);
+        let is_odd = match (first.is_ascii_punctuation(), second.is_ascii_punctuation()) {
+            (false, false) => false,
+            (false, true) => !matches!(
+                second,
+                b'.' | b'_'
+                    | b'-'
+                    | b','
+                    | b';'
+                    | b':'
+                    | b'/'
+                    | b'('
+                    | b')'
+                    | b'['
+                    | b']'
+                    | b'}'
+                    | b'>'
+                    | b'\''
+                    | b'"'
+            ),
+            (true, false) => {
+                !matches!(first, b'.' | b'_' | b'-' | b'/' | b'(' | b'[' | b'{' | b'<' | b'$' | b'\'' | b'"')
+            }
+            (true, true) => first != second,
+        };
+        odd[both / 128] |= (is_odd as u128) << second;
+        both += 1;
+    }
+    let mut usual: &[u8] = br#"() [] {} (" (' ") ') [" [' "] '] ); ), ]; ], ). ]. )] ]) }) ({ ([ ${ $( $_ -> => ", ', "; '; ?. :/ ._ >( >, >; }, }; ][ "#;
+    while let [first, second, _, rest @ ..] = usual {
+        odd[*first as usize] &= !(1 << *second);
+        usual = rest;
+    }
+    odd
+};

@@ -21,6 +21,11 @@ impl Reference {
         super::redact_text(&mut self.0, &Literals::default(), text)
     }
 
+    /// Whether the last text had a table with a column to hide.
+    pub fn saw_table(&self) -> bool {
+        self.0.tables.iter().any(Option::is_some)
+    }
+
     /// What a [`Stream`](super::Stream) makes of `text`: the same, but a copy before its finding's line stays.
     pub fn redact_as_stream(&self, text: &[u8]) -> Option<Redacted> {
         let mut finder = self.0.clone();

@@ -40,6 +40,8 @@ pub(super) trait Visitor {
     fn long_word(&mut self, at: usize);
     /// Such a word may be the value of a setting.
     fn setting(&mut self, at: usize);
+    /// Whether a stem that starts here would be of interest.
+    fn may_be_stem(&self, at: usize) -> bool;
     /// One of the [`STEMS`] may start here, or the space before a short flag.
     fn stem(&mut self, at: usize);
     /// `@` or `%40` may stand here, or the last letter of a hash's scheme, or an escape or NUL, real or spelled.
@@ -61,10 +63,14 @@ pub(super) fn scan(text: &[u8], visitor: &mut impl Visitor) {
 #[inline(always)]
 fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
     let (mut classes, mut places) = (Classes::new(), Places::default());
+    let list = &mut [0; _];
     for base in (0..text.len()).step_by(64 * BATCH) {
         let blocks = (text.len() - base).div_ceil(64).min(BATCH);
-        // The block before and the block after are read too, for what reaches across their edges.
-        for slot in usize::from(base == 0)..blocks + 2 {
+        // The block before and the block after are needed too, for what reaches across their edges.
+        if base > 0 {
+            classes.carry_over();
+        }
+        for slot in if base == 0 { 1 } else { 2 }..blocks + 2 {
             classes.read(simd, text.get(base + 64 * slot - 64..).unwrap_or_default(), slot);
         }
         places.combine(simd, &classes, blocks);
@@ -72,36 +78,21 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
         if visitor.is_done() {
             return;
         }
-        visit_words(&places.word, base, visitor);
+        for &place in places.word.sifted(base, list, |at| visitor.may_open(at)) {
+            visitor.long_word(base + usize::from(place));
+        }
         places.setting.each(base, |at| visitor.setting(at));
-        places.stem.each(base, |at| visitor.stem(at));
+        for &place in places.stem.sifted(base, list, |at| visitor.may_be_stem(at)) {
+            visitor.stem(base + usize::from(place));
+        }
         places.card.each(base, |at| visitor.card(at));
         places.number.each(base, |at| visitor.number(at));
         places.encoded.each(base, |at| visitor.encoded(at));
     }
 }
 
-/// Long words are common and secrets are not, so the words are sifted with as few branches as can be.
-#[inline(always)]
-fn visit_words(words: &Masks, base: usize, visitor: &mut impl Visitor) {
-    let (mut sifted, mut busy) = (Masks::default(), words.busy);
-    while busy != 0 {
-        let block = busy.trailing_zeros() as usize;
-        busy &= busy - 1;
-        let (mut rest, mut kept) = (words.masks[block], 0);
-        while rest != 0 {
-            for _ in 0..4 {
-                let lowest = rest & rest.wrapping_neg();
-                let wanted = visitor.may_open(base + 64 * block + rest.trailing_zeros() as usize % 64);
-                kept |= lowest * u64::from(wanted);
-                rest ^= lowest;
-            }
-        }
-        sifted.masks[block] = kept;
-        sifted.busy |= u32::from(kept != 0) << block;
-    }
-    sifted.each(base, |at| visitor.long_word(at));
-}
+/// Room for each place in a batch, and for those written past the last.
+type List = [u16; 64 * BATCH + 6];
 
 /// The places of one sort in a batch.
 #[derive(Default)]
@@ -118,6 +109,32 @@ impl Masks {
         masks.store_slice(&mut self.masks[first..first + 8]);
         let earlier = if first == 0 { 0 } else { self.busy };
         self.busy = earlier | (!masks.simd_eq(0).to_bitmask() as u32 & 0xFF) << first & present;
+    }
+
+    /// The places for which `keep` holds. They are common and secrets are not, so this has as few branches as can be:
+    /// it lists the places first, several at a time, and writes past the last without looking.
+    #[inline(always)]
+    fn sifted<'a>(&self, base: usize, list: &'a mut List, keep: impl Fn(usize) -> bool) -> &'a [u16] {
+        let (mut count, mut busy) = (0, self.busy);
+        while busy != 0 {
+            let block = busy.trailing_zeros() as usize;
+            busy &= busy - 1;
+            let (mut rest, mut next) = (self.masks[block], count);
+            count += rest.count_ones() as usize;
+            while rest != 0 {
+                for place in &mut list[next..next + 6] {
+                    *place = (64 * block as u32 + rest.trailing_zeros()) as u16;
+                    rest &= rest.wrapping_sub(1);
+                }
+                next += 6;
+            }
+        }
+        let mut kept = 0;
+        for number in 0..count {
+            list[kept] = list[number];
+            kept += usize::from(keep(base + usize::from(list[number])));
+        }
+        &list[..kept]
     }
 
     #[inline(always)]
@@ -162,6 +179,29 @@ impl Classes {
         let [alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash] =
             [[0; BATCH + 2]; 12];
         Self { alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash }
+    }
+
+    /// Makes the last batch's last block, and the one after it, the first two.
+    #[inline(always)]
+    fn carry_over(&mut self) {
+        let Self {
+            alnum,
+            digit,
+            base64,
+            token,
+            stem,
+            sign,
+            percent,
+            setting,
+            backslash,
+            colour,
+            colon,
+            dash,
+        } = self;
+        for row in [alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash]
+        {
+            (row[0], row[1]) = (row[BATCH], row[BATCH + 1]);
+        }
     }
 
     #[inline(always)]

@@ -20,7 +20,8 @@ const MAX_CARRIED: usize = 64 << 10;
 /// How many generated values are remembered, to hide their copies.
 const MAX_REMEMBERED: usize = 1024;
 
-/// Redacts a stream of bytes. The output does not depend on how the input is cut.
+/// Redacts a stream of bytes. The output does not depend on how the input is cut, unless a record or a table in it
+/// is malformed.
 ///
 /// Each line is passed on as soon as it ends, unless it may belong to a private key, or holds a value whose name may
 /// follow.
@@ -80,14 +81,16 @@ impl Stream {
     }
 
     /// Passes on the held text up to `cut`, or to the end of a secret that spans it, reading up to `end`. If it
-    /// `may_wait`, a secret that the next lines may continue is held back.
+    /// `may_wait`, a secret or a row that the next lines may continue is held back.
     fn pass_on(&mut self, cut: usize, end: usize, may_wait: bool, output: &mut Vec<u8>) {
         let text = &self.buffer[..end];
         let (held, mut at, mut quoting) = (self.held, self.held, Quoting::default());
         self.finder.find_in_plain(text, &Literals::default());
-        let Finder { spans, earlier, .. } = &mut self.finder;
-        let open = spans.found.last().filter(|_| may_wait && spans.is_open);
-        let cut = open.map_or(cut, |span| span.range.start.max(held));
+        let Finder { spans, earlier, tables, .. } = &mut self.finder;
+        let open_secret = spans.found.last().filter(|_| spans.is_open).map(|span| span.range.start);
+        let open_rows = tables.iter().flatten().filter_map(|table| Some(table.rows[table.open_row?]));
+        let cut =
+            open_rows.chain(open_secret).min().filter(|_| may_wait).map_or(cut, |start| start.max(held));
         let due = spans.found.iter().filter(|span| span.range.end > held && span.range.start.max(held) < cut);
         // A secret of several lines, whose first has been passed on, already has its marker.
         let fresh = due.clone().filter(|span| span.range.start >= held);

@@ -65,6 +65,8 @@ fn code_stays_even_if_it_is_minified() {
             "u.credentials=this.crossOrigin===\"anonymous\"?\"same-origin\":\"include\",u.headers=this.requestHeader",
             "y.defines.HORIZONTAL_PASS=1;const y=new Fn;",
             "HORIZONTAL_PASS=1;const y",
+            "{password:e.pw1,user:t}",
+            "the password is incorrect\n",
             "function(e,t){e.password=t.pw1||n2,e.API_TOKEN=r9(t)&&!0}",
             "let a={password:e?.p1??t,secret:x2$.k};return!0===a",
             "password = form.get(\"pw1\")\npassword = args[1] if args else None\nsecret = b64d(x[2:])\n",

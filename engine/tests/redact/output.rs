@@ -134,6 +134,8 @@ fn a_password_of_several_words_goes_whole() {
             "passphrase: \"«purple monkey dishwasher lamp»\"",
             "passphrase: «purple monkey dishwasher lamp»\n",
             "{\"password\": \"«Correct Horse Battery Staple»\"}",
+            "<password>«purple monkey lamp»</password>",
+            "a1b2c3d4 (Ann Lee 2024-01-02 12) password: |\nffe09911 (Bo      2023-11-22 13)   «purple monkey»\n",
             "mail.password=«qzkv bnwe htyd mrxa»\n",
             "[\"A=b\", \"SMTP_PASSWORD=«qzkv bnwe htyd mrxa»\"]",
             "MNEMONIC='«lamp ocean tiger violin basket north»'",
@@ -183,6 +185,12 @@ fn a_column_loses_its_cells_in_any_table() {
             " password \n----------\n «swordfish»\n «letmein»\n(2 rows)\n",
             "name,value\nDB_PASSWORD,«Tq7vLm2xRz9k»\nport,5432\n",
             "[('id', 'password'), (1, '«swordfish»')]",
+            "INSERT INTO users (id, `password`) VALUES (1, '«swordfish»'), (2, '«letmein»');",
+            "insert into users (password, id)\nvalues ('«swordfish»', 1);",
+            "| id | **API key** |\n|:--|:--|\n| 1 | «swordfish» |\n",
+            "| name | value |\n|---|---|\n| DB_PASSWORD | «swordfish» |\n",
+            "-[ RECORD 1 ]---\nid       | 1\npassword | «swordfish»\n",
+            "id,note,password\n1,\"two\nlines\",«swordfish»\n",
         ],
     );
 }

@@ -26,7 +26,9 @@ impl Context {
     #[inline]
     pub(super) fn apart(&mut self, named: &Named<'_>, spans: &mut Spans) {
         let (text, end) = (named.text, named.name.end);
-        if matches!(byte_at(text, end), b'(' | b':' | b'=' | b'<' | b'>' | b')' | b'[' | b'/') {
+        let is_in_sentence =
+            matches!(text[end..], [b' ', b'a'..=b'z', ..]) && !matches!(text[end + 1], b'v' | b'h' | b't');
+        if is_in_sentence || matches!(byte_at(text, end), b'(' | b':' | b'=' | b'<' | b'>' | b'[' | b'/') {
             return;
         }
         let is_wanted = || named.strength(named.whole_name()).is_some();

@@ -162,14 +162,18 @@ pub(super) fn in_path(text: &[u8], name: Range<usize>, spans: &mut Spans) {
     } else {
         name.end + 1
     };
+    // Most paths end before a token could.
+    if !text.get(start + 19).is_some_and(|&byte| is_name(byte)) || !is_name(text[start + 6]) {
+        return;
+    }
     let segment = start..run(text, start, 256, |byte| is_alnum(byte) || matches!(byte, b'-' | b'_'));
     if segment.len() < 20 {
         return;
     }
     let (word, value) = (&text[run_back(text, name.start, 16, is_name)..name.end], &text[segment.clone()]);
     let is_hook = text[name.start] | 0x20 == b'h';
-    let is_segment = byte_before(text, name.end - word.len()) == b'/'
-        && (is_hook || is_among(word, &["api", "apikey", "api_key"]));
+    let is_segment =
+        byte_before(text, name.end - word.len()) == b'/' && (is_hook || is_among(word, &["api", "token"]));
     // Under `/api`, hexadecimal digits are more often the id of a thing.
     let is_id = !is_hook && value.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
     if is_segment && !is_id && is_secret(value, Strength::Callee, Style::Data) {

@@ -25,6 +25,12 @@ impl Context {
             return None;
         }
         let start = run(text, link + 1, 48, is_blank);
+        // A plain word is left to the other rules, and a short one is no password with marks.
+        let plain_end = run(text, start, MAX_LINE, is_value);
+        let is_short = || run(text, start, 8, |byte| byte >= b' ' && byte != WALL) < start + 8;
+        if text[link] == b':' && start == link + 1 || byte_at(text, plain_end) < b' ' || is_short() {
+            return None;
+        }
         let label = name_start(text, named.label_end);
         let is_variable =
             text[link] == b'=' && !text[label..named.label_end].iter().any(u8::is_ascii_lowercase);
@@ -35,11 +41,7 @@ impl Context {
         if text[link] == b'=' || line.is_none() {
             self.lines_to = run(text, link, MAX_LINE, |byte| !matches!(byte, b'\n' | b'\\' | b'"' | WALL));
         }
-        let line = line?;
-        let plain_end = run(text, start, MAX_LINE, is_value);
-        if line.ends_at(text, plain_end) || text[link] == b':' && start == link + 1 {
-            return None;
-        }
+        let line = line.filter(|line| !line.ends_at(text, plain_end))?;
         let word_end =
             (plain_end..start + MAX_LINE).find(|&at| line.ends_at(text, at) || is_blank(text[at]))?;
         let line_end = line.end(text, word_end, MAX_LINE)?;
@@ -58,12 +60,17 @@ impl Context {
             return None;
         }
         let is_one_word = end == word_end;
+        let is_long_phrase =
+            value.iter().filter(|&&byte| byte == b' ').count() >= 3 && !value.contains(&b',');
         let is_candidate = match is_one_word {
             true => is_scrambled(word),
             false if is_variable => {
                 !(phrases::is_command(&text[word_end..end]) || word.len() >= 12 && looks_random(word))
             }
-            false => named.is_password && !phrases::has_grammar(value),
+            false => {
+                named.is_password
+                    && (!phrases::has_grammar(value) || named.ends_with("phrase") && is_long_phrase)
+            }
         };
         let said = is_candidate.then(|| named.strength(named.whole_name())).flatten()?;
         let is_hidden = match is_one_word {

@@ -1,6 +1,6 @@
 //! The punctuation between a name and its value, in the usual languages and file formats.
 
-use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_blank, is_name, run};
+use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_blank, is_name, is_value, run};
 use crate::redact::lines::{Gutter, break_length, name_start};
 use crate::redact::randomness::looks_random;
 use crate::redact::records::quote_length;
@@ -75,7 +75,7 @@ pub(in crate::redact) fn after_name(text: &[u8], name_end: usize) -> Option<(Lin
         [b',', ..] if quote > 0 => (Link::Operand, 1),
         [b'|', ..] | [b'-', b' ', ..] if at > closed => (Link::Space, 1),
         // A row of a table of settings.
-        [b',' | b'|', next, ..] if at == name_end && !is_blank(next) => (Link::Space, 1),
+        [b',' | b'|', ..] if at == name_end && run(text, at + 1, 8, is_value) == at + 9 => (Link::Space, 1),
         [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {
             let tag_end = run(text, at + 5, 160, |byte| !matches!(byte, b'>' | b'=' | b'\n' | WALL));
             return (byte_at(text, tag_end) == b'>').then_some((Link::Element, tag_end + 1));
@@ -163,6 +163,12 @@ fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
 
 /// Skips the words of "key for production is: …".
 fn after_filler(text: &[u8], mut at: usize) -> usize {
+    if !matches!(
+        byte_at(text, at) | 0x20,
+        b'-' | b'(' | b'a' | b'b' | b'f' | b'h' | b'i' | b'n' | b'o' | b'r'..=b't' | b'v' | b'w'
+    ) {
+        return at;
+    }
     if let Some(flag) = ["--body ", "--value "].iter().find(|flag| holds(text, at, flag)) {
         return at + flag.len();
     }
@@ -172,7 +178,7 @@ fn after_filler(text: &[u8], mut at: usize) -> usize {
     }
     let mut any_word = false;
     for _ in 0..6 {
-        let end = run(text, at, 32, |byte| {
+        let end = run(text, at, if any_word { 32 } else { 6 }, |byte| {
             byte.is_ascii_alphabetic() || any_word && (is_name(byte) || byte == b'@')
         });
         let word = &text[at..end];

@@ -59,6 +59,12 @@ enum Trust {
 }
 
 impl Context {
+    /// Whether [`find`](Self::find) may have anything to do at `at`.
+    #[inline(always)]
+    pub fn may_find(text: &[u8], at: usize) -> bool {
+        stem_at(text, at).is_some() | (byte_at(text, at) == b' ')
+    }
+
     #[inline(never)]
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         if matches!(text[at..], [b' ', b'-', letter, ..] if letter.is_ascii_alphabetic()) {
@@ -69,20 +75,21 @@ impl Context {
             b"wire" => return idioms::ticket(text, at, spans),
             b"-use" => return self.login(text, at.saturating_sub(1), spans),
             b"sha}" => return spans.add(hash::find_in_braces(text, at).unwrap_or_default(), KindId::HASH),
-            b"api" | b"hook"
+            b"api" | b"hook" | b"toke"
                 if let end = run(text, at, 8, is_name)
                     && byte_at(text, end) == b'/' =>
             {
-                return idioms::in_path(text, at..end, spans);
+                idioms::in_path(text, at..end, spans);
+                if STEMS[stem] != "toke" {
+                    return;
+                }
             }
             b"hook" => return,
+            // "login" matters only as a call, a command or a setting, and logs are full of it as a path.
+            b"logi" if byte_before(text, at) == b'/' && byte_at(text, at + 5) == b' ' => return,
             b"ssn" => return apart::named_ssn(text, at, spans),
             // Only "access" and "private" matter, and only as a name's last word.
-            b"cess"
-                if !holds(text, at.saturating_sub(2), "ac") || byte_at(text, at + 4).is_ascii_lowercase() =>
-            {
-                return;
-            }
+            b"cess" if !holds(text, at.saturating_sub(2), "ac") => return,
             b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {
                 return;
             }
@@ -155,7 +162,9 @@ impl Context {
 
     fn assigned(&mut self, named: &Named<'_>, at: usize, spans: &mut Spans) {
         let text = named.text;
-        if self.whole_line(named, spans).or_else(|| self.whole_word(named, spans)).is_some() {
+        if named.may_be_chosen()
+            && self.whole_line(named, spans).or_else(|| self.whole_word(named, spans)).is_some()
+        {
             return;
         }
         if named.link != Link::Space
@@ -211,7 +220,8 @@ impl Context {
             let Some(argument) = quoted(text, at..at + quote) else { return };
             let is_login = place == 1
                 && ["login", "auth", "credential", "credentials"].iter().any(|word| named.ends_with(word));
-            self.value(named, at, if is_login { Trust::Login } else { Trust::Loose }, spans);
+            let trust = if is_login { Trust::Login } else { Trust::Loose };
+            self.value(named, at, if named.ends_with(".equals") { Trust::Full } else { trust }, spans);
             at = argument.end + quote;
         }
     }
@@ -244,14 +254,28 @@ impl Context {
             false => {
                 end - start >= 8
                     || quote > 0
-                        && run(text, start, 8, |byte| byte.is_ascii_graphic() && byte != text[start - 1])
-                            == start + 8
+                        && run(text, start, 8, |byte| {
+                            (byte.is_ascii_graphic() || byte == b' ' && named.ends_with("secret"))
+                                && byte != text[start - 1]
+                        }) == start + 8
                     || quote > 0 && text[start..text.len().min(start + 8)].contains(&b'\\')
                     || start >= self.symbols_to
                         && run(text, start, 8, |byte| is_symbolic(byte) && byte != b'=') == start + 8
             }
         };
-        if is_parameter || !is_long {
+        // Only a password may be plain words where a program's names could stand, or when it is only near its name.
+        let may_be_words = named.is_password
+            || matches!(trust, Trust::Full)
+                && (quote > 0 && named.link != Link::Operand
+                    || matches!(named.link, Link::Tight | Link::Element));
+        let is_words = || {
+            let token = &text[start..end];
+            !matches!(byte_at(text, end), b'!'..=b'&' | b'*' | b'=' | b'?' | b'@' | b'\\' | b'^' | b'|')
+                && !matches!(text[end..], [b':', next, ..] if next != b':')
+                && !token.iter().any(u8::is_ascii_digit)
+                && !looks_random(token)
+        };
+        if is_parameter || !is_long || !may_be_words && is_words() {
             return None;
         }
         let name = named.whole_name();
@@ -318,9 +342,13 @@ impl Context {
         }
         let rest = run(text, end, 8, is_blank);
         let style = match byte_at(text, rest) {
-            _ if named.is_data(name.clone(), false) && !matches!(byte_at(text, end), b',' | b')') => {
+            _ if named.is_data(name.clone(), false)
+                && (named.link == Link::Space || !matches!(byte_at(text, end), b',' | b')')) =>
+            {
                 Style::Data
             }
+            // A sentence may end in any word.
+            _ if named.has_verb() => Style::Inline,
             0 | b'\n' | b'\r' | b'#' | WALL => Style::Line,
             b'\\' if byte_at(text, rest + 1) == b'n' => Style::Line,
             _ => Style::Inline,
@@ -331,7 +359,7 @@ impl Context {
         let is_token = || value.len() >= 16 && token.end >= end && looks_random(value);
         let is_hidden = !is_member_number
             && is_secret(value, strength, style)
-            && (is_token() || !self.programs.holds(text, name.start..end, start));
+            && (is_token() || !self.programs.holds(text, name_start(text, named.label_end)..end, start));
         is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
     }
 }

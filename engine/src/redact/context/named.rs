@@ -9,7 +9,7 @@ use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, run, run_back,
 };
 use crate::redact::lines::{Line, MAX_NAME, name_start};
-use crate::redact::records::quote_length;
+use crate::redact::records::{is_expanded_row, quote_length};
 
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
 /// The most of a line that is taken for the rest of a password.
@@ -36,6 +36,14 @@ impl Named<'_> {
 
     pub fn ends_with(&self, word: &str) -> bool {
         holds(self.text, self.name.end.saturating_sub(word.len()), word)
+    }
+
+    /// Whether the name may be sure enough for a value that is not plainly generated. A bare `key` or `token` is not.
+    pub fn may_be_chosen(&self) -> bool {
+        self.is_password
+            || self.text[self.name.start] | 0x20 == b's'
+            || self.name.len() > 5
+            || is_name(byte_before(self.text, self.name.start))
     }
 
     pub fn is_scheme(&self, word: &[u8]) -> bool {
@@ -82,6 +90,8 @@ impl Named<'_> {
             Link::Space | Link::Operand if is_flag => Some(said),
             Link::Compare if said >= Strength::Secret => Some(said),
             Link::Space if said == Strength::Password && self.is_stated(&name) => Some(said),
+            Link::Space | Link::Operand if said >= Strength::Secret && self.is_row(&name) => Some(said),
+            Link::Space if said >= Strength::Secret && self.has_delimiter() => Some(Strength::Likely),
             Link::Space | Link::Operand if said == Strength::Password => Some(Strength::Likely),
             Link::Space if holds(text, name.start, "bearer") => Some(Strength::Likely),
             // "key" and a hash is too often a fingerprint or a cache entry.
@@ -102,14 +112,36 @@ impl Named<'_> {
 
     /// Whether a password after a space is stated as one: in quotes as Gradle and SQL have it, after "is", or in `.netrc`.
     fn is_stated(&self, name: &Range<usize>) -> bool {
-        let (text, between) = (self.text, &self.text[name.end..self.value]);
+        let text = self.text;
         let is_literal = quote_length(text, self.value) > 0
             && quote_length(text, name.end) == 0
             && text[self.value] != b'`';
-        let has_verb = [&b" is"[..], b" was", b" to", b" be", b":"]
-            .iter()
-            .any(|verb| between.trim_ascii_end().ends_with(verb));
-        is_literal || has_verb || self.is_in_netrc(name)
+        is_literal || self.has_verb() || self.is_in_netrc(name)
+    }
+
+    fn between(&self) -> &[u8] {
+        &self.text[self.label_end..self.value]
+    }
+
+    pub fn has_verb(&self) -> bool {
+        let ends_in = |verb: &&[u8]| self.between().trim_ascii_end().ends_with(verb);
+        self.link == Link::Space && [&b" is"[..], b" was", b" to", b" be", b":"].iter().any(ends_in)
+    }
+
+    fn has_delimiter(&self) -> bool {
+        matches!(self.between().trim_ascii_end(), [.., b'|' | b',']) || self.between() == b"\t"
+    }
+
+    /// Whether name and value are neighbouring cells in a table of settings, or in psql's expanded display.
+    fn is_row(&self, name: &Range<usize>) -> bool {
+        let (text, word) = (self.text, &self.text[name.clone()]);
+        let end = run(text, self.value, MAX_REST, |byte| byte.is_ascii_graphic() && !b",|)]".contains(&byte));
+        let fills_cell = !byte_at(text, run(text, end, 48, |byte| byte == b' ')).is_ascii_alphanumeric();
+        let is_variable = word.contains(&b'_') && !word.iter().any(u8::is_ascii_lowercase);
+        self.has_delimiter()
+            && fills_cell
+            && !byte_at(text, self.value).is_ascii_uppercase()
+            && (is_variable || is_expanded_row(text, name.start))
     }
 
     fn is_in_netrc(&self, name: &Range<usize>) -> bool {
@@ -126,8 +158,14 @@ impl Named<'_> {
         is_plain && ends_entry() && is_in_netrc(self.text, name.start)
     }
 
-    /// The end of a password with spaces in it, in a connection string such as `User=sa;Password=a b;`.
+    /// The end of a password with spaces in it, in an element or in a connection string such as `User=sa;Password=a b;`.
     pub fn field_end(&self, name_start: usize, start: usize, said: Strength) -> Option<usize> {
+        if self.link == Link::Element && said == Strength::Password {
+            let end =
+                run(self.text, start, MAX_REST, |byte| byte >= b' ' && !matches!(byte, b'<' | b'"' | WALL));
+            let is_own = byte_before(self.text, name_start) == b'<' && holds(self.text, end, "</");
+            return (is_own && self.text[start..end].contains(&b' ')).then_some(end);
+        }
         if self.link != Link::Tight
             || said != Strength::Password
             || byte_before(self.text, name_start) != b';'
@@ -166,10 +204,17 @@ impl Named<'_> {
                 shouted || is_flag || matches!(byte_before(self.text, name.start), b'?' | b'&' | b';' | b'/')
             }
             Link::Colon => shouted && in_quotes,
-            Link::Member => in_quotes,
+            Link::Member => in_quotes || byte_before(self.text, self.value) == b'>',
             Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
             Link::Operand => is_flag,
-            Link::Space => self.is_password && self.is_in_netrc(&name),
+            Link::Space => {
+                let precedes_flag = || {
+                    self.text[run(self.text, self.value, MAX_REST, |byte| byte.is_ascii_graphic())..]
+                        .starts_with(b" -")
+                };
+                self.is_password
+                    && (is_flag && precedes_flag() || self.is_row(&name) || self.is_in_netrc(&name))
+            }
             Link::Assign | Link::Compare | Link::Call | Link::Heading => false,
         }
     }

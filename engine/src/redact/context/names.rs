@@ -101,7 +101,7 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     if is_among(last, &["hash", "digest", "equals"])
         && of_word(before, earlier) == Some(Some(Strength::Password))
     {
-        return Some(Strength::Likely);
+        return Some(if is_among(last, &["equals"]) { Strength::Password } else { Strength::Likely });
     }
     if is_among(last, ATTRIBUTES) {
         // Vault's `secret_id` is a password, and an access key's id is half of a login.
@@ -158,6 +158,14 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
         true => Some(Strength::Secret),
         false => (!is_among(qualifier, HARMLESS_QUALIFIERS)).then_some(plain),
     };
+    // The usual words go first, and most others are ruled out by their last letter.
+    match word.last().map_or(0, |last| last | 0x20) {
+        b'd' if (stem("password").or_else(|| stem("pwd"))).is_some() && !is_among(before, CAPTIONS) => {
+            return Some(Some(Strength::Password));
+        }
+        b'y' | b'n' | b's' | b'd' | b'e' | b'c' | b'k' | b'w' | b't' | b'h' | b'r' | b'i' | b'g' => {}
+        _ => return None,
+    }
     if let Some(qualifier) = stem("key") {
         return Some(qualified(qualifier, Strength::Weak));
     }

@@ -53,7 +53,14 @@ pub(super) fn is_phrase(value: &[u8]) -> bool {
         && !matches!(value[value.len() - 1], b'.' | b'?' | b',' | b' ')
         && words(value).all(|word| word.iter().any(u8::is_ascii_alphanumeric))
         && (value.is_ascii() || !value[0].is_ascii_uppercase())
+        && !is_title(value)
         && !is_caption(value)
+}
+
+/// Whether it is up to three words of which only the first has a capital, as a label in any language is.
+fn is_title(value: &[u8]) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_lowercase() || *byte == b' ';
+    value[0].is_ascii_uppercase() && value[1..].iter().all(is_plain) && words(value).count() <= 3
 }
 
 /// Whether several words say something about a password.

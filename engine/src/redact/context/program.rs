@@ -29,10 +29,10 @@ impl Programs {
             return false;
         }
         if setting.start >= self.read_to {
-            let floor = setting.start.saturating_sub(REACH);
+            let floor = setting.start.saturating_sub(REACH).max(self.read_to);
             let start =
                 memchr::memrchr2(b'\n', WALL, &text[floor..setting.start]).map_or(floor, |at| floor + at);
-            self.read_to = run(text, setting.end, REACH, |byte| byte != b'\n' && byte != WALL);
+            self.read_to = run(text, setting.end, 2 * REACH, |byte| byte != b'\n' && byte != WALL);
             self.is_program = signs(&text[start..self.read_to]).count_ones() >= 2;
         }
         self.is_program
@@ -58,14 +58,18 @@ fn signs(text: &[u8]) -> u32 {
         [b',' | b'(', b'a'..=b'z', b',' | b')' | b'=', ..] => 512,
         _ => 0,
     };
-    (0..text.len()).fold(0, |signs, at| signs | sign(at))
+    (0..text.len())
+        .filter(|&at| !is_alnum(text[at]) || text[at] == b't')
+        .fold(0, |signs, at| signs | sign(at))
 }
 
 /// Whether a value shows by itself that it is code: it compares, or is a short operand and the next statement.
 fn is_expression(value: &[u8]) -> bool {
     let operand = run(value, 0, 6, |byte| is_alnum(byte) || matches!(byte, b'!' | b'.'));
     let next_word = || &value[operand + 1..run(value, operand + 1, 9, is_alnum)];
+    let is_member = || matches!(value[run(value, 2, 32, is_alnum)..], [b',' | b';' | b'}' | b')', ..]);
     value.starts_with(b"this.")
+        || matches!(value, [b'a'..=b'z', b'.', b'a'..=b'z', ..]) && is_member()
         || value.windows(3).any(|three| matches!(three, b"===" | b"!=="))
         || matches!(value[operand..], [b';' | b',' | b'}', ..]) && is_among(next_word(), KEYWORDS)
 }

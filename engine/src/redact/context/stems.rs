@@ -1,21 +1,37 @@
 //! The fragments of names that the vector scan looks for.
 
-/// Every name that matters holds one of these, in either case. Each has letters in second and third place. The scan has
-/// room for [`LANES`], so each of the last row shares the lane of the one above it.
+use crate::redact::bytes::byte_at;
+
+/// Every name that matters holds one of these words, in either case. The scan looks for the stem, which is the first
+/// four bytes of a row's words, or three, and has letters in second and third place. It has room for [`LANES`] stems,
+/// so each of the last four shares the lane of the fourth before it, which is like it.
 #[rustfmt::skip]
-pub(in crate::redact) const STEMS: [&str; 28] = [
-    "pass", "pwd", "secr", "key", "toke", "api", "auth", "cred", "bear", "sig=", "_pat", "_pw",
-    "ent(", "logi", "nit(", "-use", "wire", "sha}", "ssn", "psk", "cook", "sess", "ppid", "fied",
-                                                                  "hook", "cess", "priv", "mnem",
+const WORDS: [&[&str]; 28] = [
+    &["pass", "passwd", "password", "passwords", "passphrase", "passcode"], &["pwd"],
+    &["secret", "secrets"], &["key", "keys"], &["token", "tokens"], &["api"],
+    &["auth", "authorize", "authenticate", "authorization", "authenticator", "authentication"],
+    &["creds", "credential", "credentials"], &["bearer"], &["sig="], &["_pat"], &["_pw"], &["ent("], &["login"],
+    &["nit("], &["-user"], &["wire"], &["sha}"], &["ssn"], &["psk"],
+    &["cookie"], &["sessid", "sessionid"], &["ppid"], &["fied"],
+    &["hook", "hooks"], &["cess"], &["private"], &["mnemonic"],
 ];
 pub(in crate::redact) const LANES: usize = 24;
+pub(in crate::redact) const STEMS: [&str; WORDS.len()] = {
+    let (mut stems, mut number) = ([""; WORDS.len()], 0);
+    while number < WORDS.len() {
+        let word = WORDS[number][0];
+        stems[number] = if word.len() > 4 { word.split_at(4).0 } else { word };
+        number += 1;
+    }
+    stems
+};
 /// The first stems are those of passwords.
 pub(super) const PASSWORD_STEMS: usize = 2;
 
 const FOLD: u32 = 0x2020_2020;
 
-/// A stem's number, its bytes in lower case, and a mask of its length.
-type Slot = (u8, u32, u32);
+/// A stem's number, its bytes in lower case, a mask of its length, and a bit for the length of each of its words.
+type Slot = (u8, u32, u32, u32);
 
 /// A hash under which no two stems' first three bytes collide, and the stems by that hash.
 static TABLE: (u32, [Slot; 256]) = {
@@ -29,7 +45,7 @@ static TABLE: (u32, [Slot; 256]) = {
 };
 
 const fn fill(multiplier: u32) -> Option<[Slot; 256]> {
-    const EMPTY: Slot = (0, 1, 0);
+    const EMPTY: Slot = (0, 1, 0, 0);
     let (mut slots, mut number) = ([EMPTY; 256], 0);
     while number < STEMS.len() {
         let (bytes, mask) = match *STEMS[number].as_bytes() {
@@ -42,7 +58,12 @@ const fn fill(multiplier: u32) -> Option<[Slot; 256]> {
         if slot.2 != EMPTY.2 {
             return None;
         }
-        *slot = (number as u8, folded, mask);
+        let (mut lengths, mut words) = (0, WORDS[number]);
+        while let [word, rest @ ..] = words {
+            let is_marked = !word.as_bytes()[word.len() - 1].is_ascii_alphabetic();
+            (lengths, words) = (lengths | 1 << (word.len() - is_marked as usize), rest);
+        }
+        *slot = (number as u8, folded, mask, lengths);
         number += 1;
     }
     Some(slots)
@@ -52,10 +73,19 @@ const fn hash(four: u32, multiplier: u32) -> usize {
     ((four << 8).wrapping_mul(multiplier) >> 24) as usize
 }
 
-/// The number of the stem at `at`.
-#[inline]
+/// The number of the stem at `at`, unless a longer word goes on from it, as "author" and "keyword" do.
+#[inline(always)]
 pub(super) fn stem_at(text: &[u8], at: usize) -> Option<usize> {
-    let four = u32::from_le_bytes(*text.get(at..)?.first_chunk()?) | FOLD;
-    let (number, stem, mask) = TABLE.1[hash(four, TABLE.0)];
-    (four & mask == stem).then_some(number.into())
+    let rest = text.get(at..)?;
+    let bytes =
+        rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|place| byte_at(rest, place)));
+    let sixteen = u128::from_le_bytes(bytes);
+    let four = sixteen as u32 | FOLD;
+    let (number, stem, mask, lengths) = TABLE.1[hash(four, TABLE.0)];
+    // Each byte's top bit comes to say whether it is no small letter. The first may be a capital or a mark.
+    const ONES: u128 = u128::MAX / 255;
+    let seven = sixteen & (0x7F * ONES);
+    let is_other = (!(seven + 0x1F * ONES) | (seven + 0x05 * ONES) | sixteen) & (0x80 * ONES);
+    let length = 1 + (is_other >> 8).trailing_zeros() / 8;
+    ((four & mask == stem) & ((length < 3) | (lengths >> length & 1 == 1))).then_some(number.into())
 }

@@ -1,7 +1,7 @@
 //! Where a named value ends, and whether it is a secret or only code, a reference or a placeholder.
 
 use super::names::Strength;
-use super::phrases::{is_caption, is_phrase, mentions_password};
+use super::phrases::{has_grammar, is_caption, is_phrase, mentions_password};
 use crate::redact::bytes::{
     WALL, byte_at, holds, is_alnum, is_among, is_name, is_symbolic, is_value, run, run_back,
 };
@@ -147,6 +147,10 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
             return (is_phrase(value) || has_digit && value[0].is_ascii_alphanumeric() && !is_caption(value))
                 && !is_placeholder(value);
         }
+        (Strength::Secret, Style::Data | Style::Quoted) if spaced => {
+            let is_long = value.iter().filter(|&&byte| byte == b' ').count() >= 3;
+            return is_long && value[0].is_ascii_lowercase() && is_phrase(value) && !has_grammar(value);
+        }
         (Strength::Secret, Style::Data) if value[1..].iter().all(u8::is_ascii_lowercase) => {
             value[0].is_ascii_lowercase()
         }
@@ -237,14 +241,16 @@ fn is_version_or_address(value: &[u8]) -> bool {
 /// Whether it stands for a secret that is not there.
 pub(in crate::redact) fn is_placeholder(value: &[u8]) -> bool {
     let value = &value[..value.len().min(SAMPLE)];
-    let has_part = |at: usize| STAND_IN_PARTS.iter().any(|part| holds(value, at, part));
+    let has_part = |at: usize| {
+        STAND_IN_PARTS.iter().any(|part| part.as_bytes()[0] == value[at] | 0x20 && holds(value, at, part))
+    };
     let opens_part = |at: &usize| {
         matches!(value[*at] | 0x20, b'y' | b'e' | b'p' | b'r' | b'c' | b'd' | b'x' | b'*' | b'.')
     };
     is_filler(value)
         || is_reference(value)
         || is_among(value, STAND_INS)
-        || (0..value.len()).filter(opens_part).any(has_part)
+        || (0..value.len().saturating_sub(2)).filter(opens_part).any(has_part)
 }
 
 /// Whether it is a variable, a template's field or a format's.

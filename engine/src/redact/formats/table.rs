@@ -146,10 +146,12 @@ pub(super) const SERVICES: &[Row] = &[
     ("paseto", &["v2.local.{url 40+}", "v4.local.{url 40+}", "v2.public.{url 80+}", "v4.public.{url 80+}"]),
     ("ory-token", &["ory_pat_{alnum 24+}", "ory_at_{dotted 40+}", "ory_rt_{dotted 40+}", "ory_st_{alnum 24+}"]),
     ("stytch-secret", &["secret-live-{url 32+}", "secret-test-{url 32+}"]),
+    ("postgres-md5-hash", &["md5{hex 32}"]),
     ("aspnet-password-hash", &["AQAAAAEAACcQAAAAE{base64 60+}", "AQAAAAIAAYagAAAAE{base64 60+}"]),
     ("hcaptcha-secret", &["ES_{hex 32}"]),
     // Blockchain nodes
     ("infura-key", &["infura.io/v3/»{hex 32}"]),
+    ("quicknode-key", &["quiknode.pro/»{hex 40}"]),
     ("alchemy-key", &["alchemy.com/v2/»{url 20+}"]),
     // Databases and data
     ("supabase-token", &["sbp_{word 40+}", "sb_secret_{url 24+}"]),

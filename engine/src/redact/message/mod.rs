@@ -21,6 +21,7 @@ pub(super) use view::View;
 
 /// A string of base64 this long is a file wherever it stands, and a match inside it is chance.
 const LONG_BLOB: usize = 256;
+const KEPT_SPANS: usize = 128 << 10;
 
 /// A string or other value that holds secrets. Positions are in the view.
 struct Holder {
@@ -31,16 +32,6 @@ struct Holder {
     spans: Range<usize>,
     /// If it is base64 of text with secrets: that text, redacted and encoded again.
     decoded: Option<Box<Redacted>>,
-}
-
-/// What takes the place of a stretch of the view.
-enum Replacement {
-    /// The marker, between these quotes.
-    Marker {
-        quote: Vec<u8>,
-        is_generated: bool,
-    },
-    Other(Vec<u8>),
 }
 
 /// Redacts `message`, whose view is `text`. `locator` maps positions in the view to the line, in order.
@@ -88,22 +79,15 @@ pub(super) fn redact<L: FnMut(usize) -> usize>(
         .collect();
     let is_data = |treatment: &Option<Treatment>| *treatment == Some(Treatment::Data);
     let count = Count::new(treatments.iter().any(is_data) && !treatments.iter().all(is_data));
-    let mut plan = Plan { text, edits: Vec::new(), count, quoting: Quoting::default(), names: None };
+    let (splicer, locate) = (Splicer::new(message.text(), spans.len()), locator());
+    let mut writer = Writer { text, splicer, locate, count, quoting: Quoting::default(), names: None };
     for (holder, treatment) in holders.into_iter().zip(treatments) {
-        plan.add(&spans[holder.spans.clone()], holder, treatment);
+        writer.add(&spans[holder.spans.clone()], holder, treatment);
     }
-    if plan.edits.is_empty() {
-        return None;
-    }
-    let (mut splicer, mut locate) = (Splicer::new(message.text(), plan.edits.len()), locator());
-    for (range, replacement) in plan.edits {
-        let range = locate(range.start)..locate(range.end);
-        match replacement {
-            Replacement::Marker { quote, is_generated } => splicer.hide(range, &quote, is_generated),
-            Replacement::Other(bytes) => splicer.replace(range, &bytes),
-        }
-    }
-    Some(splicer.finish(plan.count.finish(&finder.spans)))
+    // The next message's findings get this room.
+    finder.spans.found = if spans.capacity() <= KEPT_SPANS { spans } else { Vec::new() };
+    let findings = writer.count.finish(&finder.spans);
+    (!findings.is_empty()).then(|| writer.splicer.finish(findings))
 }
 
 /// Groups `spans` by the string or other value that they lie in, and drops any that lie elsewhere.
@@ -120,7 +104,9 @@ fn holders(text: &[u8], spans: &[Span]) -> Vec<Holder> {
         let whole = if in_string {
             let start = memrchr(WALL, &text[..range.start]).map_or(0, |wall| wall + 1);
             start..string_end(text, range.start)
-        } else if *kind == KindId::FIELD || *kind <= KindId::PASSWORD && is_number(text, range) {
+        } else if *kind == KindId::FIELD && is_value(text, range)
+            || *kind <= KindId::PASSWORD && is_number(text, range)
+        {
             range.clone()
         } else {
             continue;
@@ -137,12 +123,15 @@ fn holders(text: &[u8], spans: &[Span]) -> Vec<Holder> {
     holders
 }
 
+/// Whether `range`, which starts outside the strings, stands where a whole value does.
+fn is_value(text: &[u8], range: &Range<usize>) -> bool {
+    matches!(text[..range.start].trim_ascii_end(), [.., b':' | b'[' | b','])
+        && matches!(text[range.end..].trim_ascii_start(), [b',' | b']' | b'}', ..])
+}
+
 /// Whether `range`, which lies outside the strings, is a whole number.
 fn is_number(text: &[u8], range: &Range<usize>) -> bool {
-    let is_edge = |byte: u8| byte.is_ascii_whitespace() || b":,[]}".contains(&byte);
-    text[range.clone()].iter().all(u8::is_ascii_digit)
-        && is_edge(byte_before(text, range.start))
-        && is_edge(byte_at(text, range.end))
+    text[range.clone()].iter().all(u8::is_ascii_digit) && is_value(text, range)
 }
 
 fn string_end(text: &[u8], inside: usize) -> usize {
@@ -168,16 +157,27 @@ fn add_files(finder: &mut Finder, more: &Literals, text: &[u8], holders: &mut Ve
     holders.sort_by_key(|holder| holder.range.start);
 }
 
-/// The changes decided so far, in order.
-struct Plan<'a> {
+/// Writes the redacted line, one holder after another.
+struct Writer<'a, L> {
     text: &'a [u8],
-    edits: Vec<(Range<usize>, Replacement)>,
+    splicer: Splicer<'a>,
+    /// Turns positions in the view, in order, into positions in the line.
+    locate: L,
     count: Count,
     quoting: Quoting,
     names: Option<Names<'a>>,
 }
 
-impl<'a> Plan<'a> {
+impl<L: FnMut(usize) -> usize> Writer<'_, L> {
+    fn in_line(&mut self, range: &Range<usize>) -> Range<usize> {
+        (self.locate)(range.start)..(self.locate)(range.end)
+    }
+
+    fn replace(&mut self, range: &Range<usize>, replacement: impl AsRef<[u8]>) {
+        let range = self.in_line(range);
+        self.splicer.replace(range, replacement.as_ref());
+    }
+
     fn add(&mut self, spans: &[Span], holder: Holder, treatment: Option<Treatment>) {
         let Holder { range, .. } = holder;
         let body = &self.text[range.clone()];
@@ -193,7 +193,7 @@ impl<'a> Plan<'a> {
         if must_stay_base64 || !is_whole && !is_key {
             if let Some(decoded) = holder.decoded {
                 self.count.add_file(body, is_data, decoded.findings);
-                return self.edits.push((range, Replacement::Other(decoded.bytes)));
+                return self.replace(&range, decoded.bytes);
             }
             // Lines of base64 may also be a text file that lists keys, one to a line.
             let is_file = must_stay_base64 || body.len() >= LONG_BLOB && memchr(b'\n', body).is_none();
@@ -207,18 +207,18 @@ impl<'a> Plan<'a> {
         }
         spans.iter().for_each(|span| self.count.add(&self.text[span.range.clone()], is_data, span.kind));
         if !holder.is_string {
-            return self.edits.push((range, Replacement::Other(format!("\"{MARKER}\"").into_bytes())));
+            return self.replace(&range, format!("\"{MARKER}\""));
         }
         let is_uri = treatment == Some(Treatment::Uri);
         let is_spoiled = is_uri && spoils_uri(body, range.start, spans);
         if is_spoiled {
-            self.edits.push((range.clone(), Replacement::Other(format!("redacted:{MARKER}").into_bytes())));
+            self.replace(&range, format!("redacted:{MARKER}"));
         }
         for span in spans.iter().filter(|_| !is_spoiled) {
             let needs_escape = |&byte: &u8| [b'\\', byte].into_iter().skip(usize::from(byte == b'\''));
-            let quote = self.quoting.quote(self.text, span).iter().flat_map(needs_escape).collect();
-            self.edits
-                .push((span.range.clone(), Replacement::Marker { quote, is_generated: span.is_generated }));
+            let quote: Vec<u8> = self.quoting.quote(self.text, span).iter().flat_map(needs_escape).collect();
+            let original = self.in_line(&span.range);
+            self.splicer.hide(original, &quote, span.is_generated);
         }
         if is_key || is_uri {
             let mut marked = Splicer::new(body, spans.len());
@@ -231,7 +231,7 @@ impl<'a> Plan<'a> {
             let separator = if is_uri && marked.contains(&b'#') { '-' } else { '#' };
             let suffix =
                 self.names.get_or_insert_with(|| Names::new(self.text)).suffix(body, marked, separator);
-            self.edits.push((range.end..range.end, Replacement::Other(suffix.into_bytes())));
+            self.replace(&(range.end..range.end), suffix);
         }
     }
 }

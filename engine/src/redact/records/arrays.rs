@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::literal::{item_end, opener, quote_length, quote_start, unquoted};
+use super::literal::{item_end, opener, quote_length, quote_start, unquoted, within_string};
 use super::members::naming_label;
 use super::{Cell, Columns, Records, Table};
 use crate::redact::bytes::{WALL, byte_at, holds, is_name, run, run_back};
@@ -48,7 +48,9 @@ impl Lists<'_> {
 
     /// The name that an item of a header gives: a string, or an object's member that holds a name.
     fn name(&self, item: Range<usize>) -> Option<Range<usize>> {
-        if quote_length(self.text, item.start) > 0 {
+        if quote_length(self.text, item.start) > 0
+            || self.text[item.clone()].iter().all(|&byte| is_name(byte))
+        {
             return Some(unquoted(self.text, item));
         }
         let is_name_end = |&at: &usize| is_name(self.text[at - 1]) && quote_length(self.text, at) > 0;
@@ -82,6 +84,16 @@ impl Lists<'_> {
 }
 
 impl Records {
+    #[inline]
+    pub(super) fn is_in_insert(&mut self, text: &[u8], name_end: usize) -> bool {
+        if name_end < self.inserts_to || !matches!(byte_at(text, name_end), b',' | b')' | b'`' | b'"') {
+            return false;
+        }
+        let (closer, values) = values_after(text, name_end);
+        self.inserts_to = if values.is_some() { name_end } else { closer };
+        values.is_some()
+    }
+
     pub(super) fn array_columns<C: Columns>(&mut self, text: &[u8], name_end: usize, columns: &mut C) {
         let after = name_end + quote_length(text, name_end);
         if !matches!(byte_at(text, after), b',' | b']' | b')' | b'}' | b'\r' | b'\n' | b' ') {
@@ -89,7 +101,8 @@ impl Records {
         }
         let start = run_back(text, name_end, 64, |byte| is_name(byte) || byte == b' ');
         let (quote, is_member) = (quote_start(text, start), text[name_end] == WALL);
-        if quote == start || columns.rule(&text[start..name_end]).is_none() {
+        let values = self.is_in_insert(text, name_end).then(|| values_after(text, name_end).1).flatten();
+        if quote == start && values.is_none() || columns.rule(&text[start..name_end]).is_none() {
             return;
         }
         let rows_floor = self.arrays_to;
@@ -113,7 +126,10 @@ impl Records {
                 .rev()
                 .find(|&at| matches!(text[at], b'[' | b']' | b',' | b'"' | WALL))
         };
-        if !is_labelled && !outer().is_some_and(|at| text[at] == b'[' && lists.skip_space(at + 1) == header) {
+        if !is_labelled
+            && values.is_none()
+            && !outer().is_some_and(|at| text[at] == b'[' && lists.skip_space(at + 1) == header)
+        {
             return;
         }
         let mut items = Vec::new();
@@ -135,7 +151,7 @@ impl Records {
             let mut table = Table {
                 header: label.min(header.saturating_sub(256))..first,
                 rows: Vec::new(),
-                is_open: false,
+                ..Table::default()
             };
             let mut row = first;
             while lists.opens_list(row) {
@@ -147,12 +163,18 @@ impl Records {
                 {
                     columns.cell(
                         rule,
-                        Cell { range: unquoted(text, item.clone()), is_member, is_doubtful: false },
+                        Cell {
+                            range: within_string(text, item.start, unquoted(text, item.clone())),
+                            is_member,
+                            is_doubtful: false,
+                        },
                     );
                 }
                 table.rows.push(row);
                 row = end.map_or(items.last().map_or(row, |last| lists.skip_space(last.end)), next_row);
                 if end.is_none() {
+                    let is_last = text[row..].trim_ascii_start().is_empty();
+                    table.open_row = is_last.then_some(table.rows.len() - 1);
                     break;
                 }
             }
@@ -160,6 +182,7 @@ impl Records {
             (row > first).then_some((table, row))
         };
         let read = match is_labelled {
+            _ if let Some(values) = values => read_rows(lists.skip_space(values)),
             true => lists
                 .rows_after(header_end)
                 .and_then(&mut read_rows)
@@ -179,6 +202,13 @@ impl Records {
             self.table = Some(table).filter(|table| table.header.end > header);
         }
     }
+}
+
+/// The end of the list of columns in which a name ends at `name_end`, and of the `VALUES` after it in SQL's `INSERT`.
+fn values_after(text: &[u8], name_end: usize) -> (usize, Option<usize>) {
+    let closer = run(text, name_end, 512, |byte| is_name(byte) || matches!(byte, b',' | b' ' | b'`' | b'"'));
+    let word = run(text, closer + 1, 8, |byte| byte.is_ascii_whitespace());
+    (closer, (byte_at(text, closer) == b')' && holds(text, word, "values")).then_some(word + "values".len()))
 }
 
 fn is_heading(name: &[u8]) -> bool {

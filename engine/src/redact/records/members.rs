@@ -11,7 +11,7 @@ use crate::redact::lines::{Line, break_length, name_start};
 const REACH: usize = 512;
 /// The labels of a member that holds a name end in one of these.
 const NAMING: &[&str] =
-    &["name", "key", "variable", "field", "setting", "parameter", "property", "label", "env"];
+    &["name", "key", "variable", "field", "setting", "parameter", "property", "label", "env", "id"];
 
 /// The label of the member whose `:` or `=` is at `link`.
 fn label_before(text: &[u8], link: usize) -> Range<usize> {
@@ -21,6 +21,10 @@ fn label_before(text: &[u8], link: usize) -> Range<usize> {
 
 fn ends_in(text: &[u8], label: &Range<usize>, word: &str) -> bool {
     label.len() >= word.len() && holds(text, label.end - word.len(), word)
+}
+
+fn holds_value(text: &[u8], label: &Range<usize>) -> bool {
+    ends_in(text, label, "value") || is_among(&text[label.clone()], &["val", "values"])
 }
 
 /// The label of the member whose whole value is the name that ends at `name_end`, if it is one that holds names.
@@ -42,6 +46,14 @@ fn opens_item(text: &[u8], at: usize) -> bool {
     text[..at].ends_with(b"- ")
         && !byte_before(text, at - 2).is_ascii_digit()
         && byte_at(text, at).is_ascii_alphabetic()
+}
+
+/// Where the lines of the record begin that has a label at `label`: at its dash, or at a value that opens a paragraph.
+fn block_start(text: &[u8], label: usize, floor: usize) -> Option<usize> {
+    let opens_paragraph =
+        |at: usize| matches!(text[..at], [] | [.., WALL] | [.., b'\n', b'\n'] | [.., b'\n', b'\r', b'\n']);
+    let start = (floor..=label).rev().find(|&at| opens_item(text, at) || opens_paragraph(at))?;
+    (opens_item(text, start) || holds_value(text, &(start..run(text, start, 32, is_name)))).then_some(start)
 }
 
 impl Records {
@@ -73,7 +85,7 @@ impl Records {
         let own =
             if quote_length(text, label.end) > 0 { quote_start(text, label.start) } else { label.start };
         let start = match is_block {
-            true => (floor..=own).rev().take_while(|&at| text[at] != WALL).find(|&at| opens_item(text, at)),
+            true => block_start(text, own, floor),
             false => opener(text, own, floor, is_member).map(|opener| opener + 1),
         };
         Record { text, is_block, is_member, naming: label }.values(start.unwrap_or(own), found);
@@ -120,7 +132,7 @@ impl Record<'_> {
                     {
                         return;
                     }
-                    if ends_in(text, &label, "value") || is_among(&text[label.clone()], &["val", "values"]) {
+                    if holds_value(text, &label) {
                         let link_end = at + 1 + usize::from(holds(text, at, "=>"));
                         found(label, run(text, link_end, 48, is_blank));
                     }
@@ -141,13 +153,13 @@ pub(in crate::redact) fn may_await_name(text: &[u8]) -> bool {
     let from = text.len().saturating_sub(REACH);
     let is_value = |&link: &usize| {
         let label = label_before(text, link);
-        let head = &text[..quote_start(text, label.start)];
-        ends_in(text, &label, "value") && matches!(head, [.., b' ' | b'-', b' '] | [.., b'\t'])
+        holds_value(text, &label)
+            && (quote_length(text, label.end) > 0 || Line::opened_by(text, label.start).is_some())
     };
-    let last = memchr::memrchr_iter(b':', &text[from..]).map(|link| from + link).find(is_value);
+    let last = memchr::memrchr2_iter(b':', b'=', &text[from..]).map(|link| from + link).find(is_value);
     last.is_some_and(|link| {
         let next_line = run(text, link, REACH, |byte| byte != b'\n');
         !(next_line..text.len()).any(|at| opens_item(text, at) || text[at..].starts_with(b"\n\n"))
-            && !text[next_line..].trim_ascii_end().ends_with(b"}")
+            && !matches!(text[link..].trim_ascii_end(), [.., b'}' | b']' | b')'])
     })
 }

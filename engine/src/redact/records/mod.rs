@@ -9,8 +9,9 @@ mod tables;
 
 use std::ops::Range;
 
-pub(super) use literal::{item_end, quote_length, quoted};
+pub(super) use literal::{item_end, quote_length, quoted, within_string};
 pub(super) use members::{may_await_name, values_inside};
+pub(super) use tables::{is_decoration, is_expanded_row};
 
 /// Decides about columns. A column's `Rule` says how its cells are judged.
 pub(super) trait Columns {
@@ -39,6 +40,8 @@ pub(super) struct Table {
     pub rows: Vec<usize>,
     /// Whether it may go on after the end of the text.
     pub is_open: bool,
+    /// The number of the row that has a quoted cell which the text does not close.
+    pub open_row: Option<usize>,
 }
 
 /// How far each search has read in the current text, so that no byte is read many times.
@@ -47,13 +50,16 @@ pub(super) struct Records {
     members_to: usize,
     lines_to: usize,
     arrays_to: usize,
+    inserts_to: usize,
     pub table: Option<Table>,
 }
 
 impl Records {
     /// If the name that ends at `name_end` heads a column, gives `columns` the cells of that table.
     pub fn columns(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
-        if name_end > self.arrays_to && quote_length(text, name_end) > 0 {
+        if name_end > self.arrays_to
+            && (quote_length(text, name_end) > 0 || self.is_in_insert(text, name_end))
+        {
             self.array_columns(text, name_end, columns);
         }
         if name_end > self.lines_to {

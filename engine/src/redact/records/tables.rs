@@ -24,8 +24,11 @@ enum Delimiter {
 impl Delimiter {
     /// The delimiter on one side of the heading that fills `cell`, which must have one or an edge on both.
     fn beside(text: &[u8], cell: &Range<usize>) -> Option<Self> {
-        let is_quoted = byte_at(text, cell.end) == b'"' && byte_before(text, cell.start) == b'"';
-        let (start, end) = (cell.start - usize::from(is_quoted), cell.end + usize::from(is_quoted));
+        let end = run(text, cell.end, 2, is_decoration);
+        let start = run_back(text, cell.start, end - cell.end, is_decoration);
+        if cell.start - start != end - cell.end {
+            return None;
+        }
         let (before, after) =
             (run_back(text, start, 256, |byte| byte == b' '), run(text, end, 256, |byte| byte == b' '));
         let bar = |is_padded: bool| if is_padded { Self::PaddedBar } else { Self::Byte(b'|') };
@@ -121,7 +124,7 @@ impl Layout<'_> {
             _ => run(text, floor, cell - floor, |byte| byte == b' '),
         };
         let Some(end) = first_delimiter(from) else {
-            return cell - usize::from(cell > floor && text[cell - 1] == b'"');
+            return run_back(text, cell, 2.min(cell.saturating_sub(floor)), is_decoration);
         };
         let word_end = run_back(text, end, end - from, |byte| byte == b' ');
         let line_end = self.line.end(text, cell, MAX_HEADER).unwrap_or(cell);
@@ -198,8 +201,23 @@ fn opens_paragraph(text: &[u8], at: usize) -> bool {
         && matches!(text[..start], [] | [.., WALL] | [.., b'\n', b'\n'] | [.., b'\n', b'\r', b'\n'])
 }
 
+/// Whether it is a quote, or Markdown's emphasis, around a heading.
+pub(in crate::redact) fn is_decoration(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\'' | b'`' | b'*')
+}
+
+/// Whether the name at `name` opens a row of psql's expanded display. A header looks alike, but has no row above it.
+pub(in crate::redact) fn is_expanded_row(text: &[u8], name: usize) -> bool {
+    let is_row = |line: Line| {
+        let end = line.start.saturating_sub(1);
+        let above = &text[run_back(text, end, 256, |byte| byte != b'\n' && byte != WALL)..end];
+        above.contains(&b'|') || memchr::memmem::find(above, b"-[ RECORD").is_some()
+    };
+    !text[..name].trim_ascii_end().ends_with(b"|") && Line::opened_by(text, name).is_some_and(is_row)
+}
+
 fn in_heading(byte: u8) -> bool {
-    is_name(byte) || b" \"#$%&()*/?".contains(&byte) || !byte.is_ascii() && byte != WALL
+    is_name(byte) || b" \"'`#$%&()*/?".contains(&byte) || !byte.is_ascii() && byte != WALL
 }
 
 /// The start of the heading, of up to three words, that ends at `end`.
@@ -228,7 +246,7 @@ impl Records {
         }
         if !matches!(
             text[end..],
-            [b',' | b';' | b'\t' | b'|' | b'\r' | b'\n' | b'"' | b'\\', ..]
+            [b',' | b';' | b'\t' | b'|' | b'\r' | b'\n' | b'"' | b'\'' | b'`' | b'*' | b'\\', ..]
                 | [b' ', b' ' | b'|' | b'\n' | 0xE2, ..]
         ) {
             return;
@@ -240,6 +258,13 @@ impl Records {
             return;
         }
         let Some(delimiter) = Delimiter::beside(text, &cell) else { return };
+        // Alone on its line, a name heads a column only at the top of a paragraph or above a rule.
+        if delimiter == Delimiter::None
+            && matches!(text[..cell.start], [.., b'!'..=b'~', b'\n'])
+            && byte_at(text, end + break_length(text, end)).is_ascii_alphanumeric()
+        {
+            return;
+        }
         let line =
             Line::holding(text, cell.start, MAX_HEADER.min(cell.start.saturating_sub(self.lines_to) + 256));
         let Some(mut layout) = line.map(|line| Layout { text, line, delimiter }) else {
@@ -285,7 +310,7 @@ impl Records {
         let is_doubtful = width == 1 && !(rule_end.is_some() && byte_before(text, start) == b' ');
         end = rule_end.unwrap_or(end);
         let first_row = end + break_length(text, end);
-        let mut table = Table { header: layout.line.start..first_row, rows: Vec::new(), is_open: false };
+        let mut table = Table { header: layout.line.start..first_row, rows: Vec::new(), ..Table::default() };
         while let Some((line, (row, has_gutter))) = next_row(end) {
             table.rows.push(line);
             table.is_open = line == text.len();
@@ -294,6 +319,12 @@ impl Records {
                 continue;
             }
             let row_end = layout.split(row, &mut cells);
+            let is_unclosed = |cell: &Range<usize>| {
+                byte_at(text, cell.start) == b'"'
+                    && !layout.line.is_nested
+                    && memchr::memchr(b'"', &text[cell.start + 1..]).is_none()
+            };
+            table.open_row = table.open_row.or(cells.iter().any(is_unclosed).then_some(table.rows.len() - 1));
             let is_footer =
                 [" row)", " rows)"].iter().any(|footer| text[row..row_end].ends_with(footer.as_bytes()));
             let fits = match cells.len() {
@@ -306,8 +337,6 @@ impl Records {
                 }
             };
             if !fits || !has_gutter && !gutter.0.trim_ascii().is_empty() && gutter.0.is_ascii() {
-                // A quoted cell may go on in the next piece of a stream.
-                table.is_open |= byte_at(text, cells.last().map_or(row, |last| last.start)) == b'"';
                 break;
             }
             for &(place, rule) in rules.iter().take_while(|(place, _)| *place < cells.len()) {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::bytes::{WALL, byte_at, byte_before, run};
+use super::bytes::{WALL, byte_at, run};
 use super::find::Finder;
 use super::kind::{KindId, Span};
 use super::quoting::Quoting;

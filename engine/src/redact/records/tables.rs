@@ -289,7 +289,13 @@ impl Records {
         let start = layout.header_start(heading);
         let gutter = Gutter(&text[layout.line.start..start]);
         let mut end = layout.split(start, &mut cells);
-        self.lines_to = end;
+        // No heading has a line break, so a quote that the line does not close shows that it is no header.
+        let header = &text[start..run(text, start, end - start, |byte| byte != b'\n')];
+        self.lines_to = start + header.len();
+        if memchr::memchr_iter(b'"', header).count() % 2 == 1 && !layout.line.is_nested || self.lines_to < end
+        {
+            return;
+        }
         let next_row = |end: usize| {
             let line = Some(end + break_length(text, end)).filter(|&line| line > end)?;
             Some((line, gutter.skip(text, line)))

@@ -205,7 +205,8 @@ impl Columns for Search<'_> {
         let value = &self.text[cell.range.clone()];
         let is_last = || self.text[cell.range.end..].trim_ascii_start().is_empty();
         let count = |marks: &[u8]| value.iter().filter(|byte| marks.contains(byte)).count();
-        self.spans.is_open |= is_last() && count(b"{[(") > count(b"}])");
+        self.spans.is_open |=
+            is_last() && (matches!(value, [b'{' | b'[', ..]) || count(b"{[(") > count(b"}])"));
         if value.len() > MARKER.len() + 2 || memmem::find(value, MARKER.as_bytes()).is_none() {
             self.spans.add_value(cell.range, KindId::FIELD, cell.is_member);
         }

@@ -13,7 +13,7 @@ use super::formats::Formats;
 use super::kind::{KindId, Span, Spans};
 use super::known::Known;
 use super::lines::Line;
-use super::literals::{self, Literal, Literals};
+use super::literals::{Literal, Literals};
 use super::randomness::{is_scrambled, looks_random};
 use super::records::Table;
 use super::scan::{LONG_WORD, Visitor, scan};
@@ -236,8 +236,7 @@ impl Finder {
             let value = &text[span.range.clone()];
             let is_new = value != last.0;
             if is_new {
-                last =
-                    (value, value.len() >= literals::LEAST && (looks_random(value) || is_scrambled(value)));
+                last = (value, is_generated(value));
             }
             span.is_generated = last.1;
             if is_new && span.is_generated && value.len() <= MAX_COPY && values.len() < MAX_COPIED {
@@ -260,6 +259,12 @@ impl Finder {
             self.spans.merge();
         }
     }
+}
+
+/// Whether nobody would write `value` by chance. A mistake here is repeated for each copy, so a short one needs a digit.
+fn is_generated(value: &[u8]) -> bool {
+    let is_long = value.len() >= 12 || value.len() >= 8 && value.iter().any(u8::is_ascii_digit);
+    is_long && (looks_random(value) || is_scrambled(value))
 }
 
 fn compile(name: &str, pattern: &str) -> Result<Regex, RulesError> {

@@ -9,7 +9,7 @@ use memchr::memmem;
 use super::kind::KindId;
 
 /// A shorter text could be there by chance.
-pub(super) const LEAST: usize = 8;
+const LEAST: usize = 8;
 /// Up to this many, a vector search for each is faster than one filter for all.
 const FEW: usize = 12;
 const FILTER_BITS: u32 = 18;

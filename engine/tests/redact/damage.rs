@@ -65,6 +65,7 @@ fn code_stays_even_if_it_is_minified() {
             "u.credentials=this.crossOrigin===\"anonymous\"?\"same-origin\":\"include\",u.headers=this.requestHeader",
             "y.defines.HORIZONTAL_PASS=1;const y=new Fn;",
             "HORIZONTAL_PASS=1;const y",
+            "@type password: L{bytes}\nSECRET_KEY=config['secret_key'],\npassword1 = data.get(\"password1\")\n",
             "{password:e.pw1,user:t}",
             "the password is incorrect\n",
             "function(e,t){e.password=t.pw1||n2,e.API_TOKEN=r9(t)&&!0}",

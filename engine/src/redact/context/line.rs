@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::named::Named;
 use super::values::{Style, is_secret};
 use super::{Context, Link, Strength, phrases};
-use crate::redact::bytes::{WALL, byte_at, byte_before, is_alnum, is_blank, is_value, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, byte_before, is_blank, is_value, run, run_back};
 use crate::redact::kind::Spans;
 use crate::redact::lines::{Gutter, Line, indentation, name_start};
 use crate::redact::randomness::{is_scrambled, looks_random};
@@ -106,15 +106,18 @@ impl Context {
             })
         };
         let quote = quote_length(text, start);
+        let has_separator = value.iter().any(|byte| matches!(byte, b',' | b';'));
         let is_hidden = value.len() < 64
             && is_scrambled(value)
             && (quote == 0
-                || quoted(text, start..start + quote)
-                    .is_none_or(|body| is_alnum(byte_at(text, body.end + quote))))
+                || quoted(text, start..start + quote).is_none_or(|body| {
+                    !b" \r\n\0,;)]}>/.".contains(&byte_at(text, body.end + quote))
+                        && byte_at(text, body.end + quote) != WALL
+                }))
             && !is_in_string()
             && named.strength(name) == Some(Strength::Password)
             && is_secret(value, Strength::Password, Style::Inline)
-            && !self.programs.holds(text, named.name.start..word.end, start);
+            && !(has_separator && self.programs.holds(text, named.name.start..word.end, start));
         is_hidden.then(|| self.hide(word, Strength::Password.kind(), spans))
     }
 

@@ -29,7 +29,7 @@ pub(super) use names::{Strength, strength};
 use program::Programs;
 pub(super) use stems::{LANES, STEMS};
 use stems::{PASSWORD_STEMS, stem_at};
-use values::{Style, bare_end, is_secret, token_end};
+use values::{Style, bare_end, is_field_name, is_lookup, is_secret, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
 /// How far each rule has read in the current text, so that no byte is read many times.
@@ -295,7 +295,8 @@ impl Context {
                 let between_strings = matches!(text[start], b' ' | b',' | b')' | b']' | b'}' | b';')
                     && !is_scrambled(&text[value.clone()]);
                 let style = if named.is_data(name.clone(), true) { Style::Data } else { Style::Quoted };
-                (!is_key && !between_strings && is_secret(&text[value.clone()], strength, style))
+                let is_name = strength <= Strength::Likely && is_field_name(&text[value.clone()]);
+                (!is_key && !is_name && !between_strings && is_secret(&text[value.clone()], strength, style))
                     .then_some(value.end)
             }
             None if matches!(named.link, Link::Operand | Link::Compare) && scheme.is_none() => None,
@@ -358,6 +359,7 @@ impl Context {
         // A program has no bare secrets but in its strings, where they are long and have no operators.
         let is_token = || value.len() >= 16 && token.end >= end && looks_random(value);
         let is_hidden = !is_member_number
+            && !is_lookup(&text[start..text.len().min(end + 1)])
             && is_secret(value, strength, style)
             && (is_token() || !self.programs.holds(text, name_start(text, named.label_end)..end, start));
         is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })

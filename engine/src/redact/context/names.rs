@@ -67,7 +67,7 @@ const DATA: &[&str] = &[
     "id", "sha", "md", "hash", "sum", "digest", "checksum", "integrity", "commit", "revision", "etag", "nonce", "cert",
     "certificate", "ca", "image", "icon", "logo", "folder", "sheet", "spreadsheet", "document", "channel", "wallet",
 ];
-/// Before "password", these name a button or a message.
+/// Before "password", these name a button, a message or a switch.
 const CAPTIONS: &[&str] = &[
     "forgot",
     "forgotten",
@@ -80,6 +80,11 @@ const CAPTIONS: &[&str] = &[
     "invalid",
     "wrong",
     "incorrect",
+    "update",
+    "use",
+    "ask",
+    "require",
+    "has",
 ];
 const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];

@@ -157,7 +157,10 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
         _ if spaced => false,
         (_, Style::Data) => has_letter || has_digit,
         (Strength::Password, Style::Quoted) => has_digit || has_letter && value.len() >= 6,
-        (Strength::Password, Style::Inline) => has_digit && value.len() >= 6 && !is_compound(value),
+        (Strength::Password, Style::Inline) => {
+            has_digit && value.len() >= 6 && !is_compound(value)
+                || has_symbol && value.len() >= 10 && looks_random(value)
+        }
         (Strength::Password, Style::Line) if value.iter().all(u8::is_ascii_lowercase) => value.len() >= 8,
         _ => has_digit && (has_letter || value.len() >= 6) || has_symbol && value[0].is_ascii_alphabetic(),
     };
@@ -183,12 +186,25 @@ fn is_call(value: &[u8]) -> bool {
     let count = |marks: &[u8]| value.iter().filter(|byte| marks.contains(byte)).count();
     let is_closed = || {
         let end = run_back(value, value.len(), 1, |byte| matches!(byte, b',' | b';'));
-        matches!(value[end - 1], b')' | b']') && count(b"([") == count(b")]")
+        matches!(value[end - 1], b')' | b']' | b'}') && count(b"([{") == count(b")]}")
     };
-    matches!(value[name.len()..], [b'(' | b'[' | b'<', ..])
+    (matches!(value[name.len()..], [b'(' | b'[' | b'<', ..]) || name.len() == 1 && holds(value, 1, "{"))
         && !name.is_empty()
         && name[0] != b'.'
         && (reads_as_words(name) || is_closed())
+}
+
+/// Whether it looks something up by a string, as `config["key"]` and `parser.get('key')` do.
+pub(super) fn is_lookup(value: &[u8]) -> bool {
+    let name = &value[..run(value, 0, SAMPLE, is_name)];
+    matches!(value[name.len()..], [b'(' | b'[', b'"' | b'\'', ..])
+        && name.len() >= 3
+        && !name.iter().any(u8::is_ascii_uppercase)
+}
+
+/// Whether it is the name of a form's field, such as `password2`.
+pub(super) fn is_field_name(value: &[u8]) -> bool {
+    matches!(value, [word @ .., b'0'..=b'9'] if is_among(word, STAND_INS))
 }
 
 /// Whether it is wholly a variable, a template's field or a regular expression.
@@ -204,7 +220,7 @@ fn is_template(value: &[u8]) -> bool {
             true
         }
         _ => {
-            value.windows(3).any(|three| matches!(three, b"a-z" | b"A-Z" | b"0-9" | b"(?:" | b"(?=" | b"==="))
+            value.windows(3).any(|three| matches!(three, b"a-z" | b"A-Z" | b"0-9" | b"(?=" | b"==="))
                 || value.windows(4).any(|four| four[0].is_ascii_lowercase() && &four[1..] == b"://")
                     && value[..2].iter().all(u8::is_ascii_lowercase)
         }

@@ -53,6 +53,9 @@ impl Lists<'_> {
         {
             return Some(unquoted(self.text, item));
         }
+        if self.text[item.start] != b'{' {
+            return None;
+        }
         let is_name_end = |&at: &usize| is_name(self.text[at - 1]) && quote_length(self.text, at) > 0;
         let is_naming = |&at: &usize| {
             naming_label(self.text, at).is_some_and(|label| {

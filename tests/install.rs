@@ -328,7 +328,7 @@ fn controls_are_checked_given_absolute_paths_and_replaced_only_by_force() {
 #[test]
 fn a_sandboxed_server_is_passed_the_variables_of_its_entry() {
     let home = Home::with(CURSOR, SERVERS_JSON);
-    home.ok("install --wrap tall --client cursor -- --sandbox");
+    home.ok("install --wrap tall --client cursor --no-check -- --sandbox");
     let expected =
         json!(["wrap", "--name", "tall", "--sandbox", "--env", "KEY", "--", "uvx", "--db", "café.db"]);
     assert_eq!(home.parsed(CURSOR)["mcpServers"]["tall"]["args"], expected);
@@ -454,8 +454,8 @@ fn every_kind_of_variable_and_the_database_are_written_into_the_entry() {
         ("vscode", "c.json", &vscode, "servers", ["--env-file", "${workspaceFolder}/.env", "--env", "B"]),
     ] {
         let home = Home::with(file, text);
-        let mut install =
-            home.command(&format!("install --wrap s --client {client} --config {file} -- --sandbox"));
+        let mut install = home
+            .command(&format!("install --wrap s --client {client} --config {file} --no-check -- --sandbox"));
         assert!(install.env("MCPWIRE_DB", "my.db").output().unwrap().status.success());
         let database = home.path("my.db");
         let start = ["wrap", "--name", "s", "--sandbox", "--db", database.to_str().unwrap()];
@@ -542,4 +542,64 @@ fn a_path_with_a_space_is_told_from_a_command_line() {
     for line in ["node dist/server.js", "/bin/sh server.sh", "${workspaceFolder}/run --stdio"] {
         assert!(wrap(line).contains("move the arguments"), "{line}");
     }
+}
+
+#[test]
+fn grants_are_proposed_from_arguments_and_variables() {
+    let home = Home::with("data/notes.db", "");
+    for file in ["docs/a", "keys/ca.crt", "code/server.js", "serve/a", "project/.env"] {
+        home.write(file, "");
+    }
+    let at = |name: &str| home.path(name).display().to_string();
+    let proposed = |entry: Value, controls: &str| {
+        home.write(CURSOR, json!({ "mcpServers": { "s": entry } }).to_string());
+        let said = home.ok(&format!("install --wrap-all --client cursor --dry-run -- --sandbox {controls}"));
+        let grants = said.lines().filter_map(|line| Some(line.strip_prefix("  --")?.split_once("  (")?.0));
+        let skipped = said.lines().filter_map(|line| line.strip_prefix("Skipped 's': "));
+        grants.chain(skipped).collect::<Vec<_>>().join("; ").replace(&at(""), "HOME/")
+    };
+    let run = |arguments: &[&str]| json!({ "command": "node", "args": arguments });
+    let with = |variables: Value| json!({ "command": "s", "env": variables });
+    for (entry, controls, expected) in [
+        (
+            run(&[&at("code/server.js"), "serve", &at("docs"), "~/keys/ca.crt"]),
+            "",
+            "write HOME/docs; read ~/keys/ca.crt",
+        ),
+        (run(&["${userHome}/docs"]), "--read-only", "read ${userHome}/docs"),
+        (run(&["--db=${workspaceFolder}/data/new.db"]), "", "write ${workspaceFolder}/data"),
+        (run(&[&at("docs"), "http://127.0.0.1:81/x"]), "--read keys --net none", ""),
+        (run(&["~"]), "", "write ~; hide HOME/.cursor/mcp.json"),
+        (with(json!({ "URL": format!("sqlite:///{}", at("data/notes.db")) })), "", "write HOME/data"),
+        (with(json!({ "DATABASE_URL": "postgres://me:pw@localhost/app" })), "", "net localhost:5432"),
+        (with(json!({ "API_KEY": "${input:key}", "OUT": at("docs") })), "", "write HOME/docs; net all"),
+        (
+            json!({ "command": "s", "args": ["./project"], "envFile": "project/.env" }),
+            "",
+            "write ./project; hide HOME/project/.env",
+        ),
+        (json!({ "command": "uvx", "args": ["mcp-server-fetch"] }), "", "net all"),
+        (json!({ "command": "uvx", "args": ["mcp-server-time==1.0"] }), "", ""),
+    ] {
+        assert_eq!(proposed(entry.clone(), controls), expected, "{entry}");
+    }
+    for (entry, reason) in [
+        (json!({ "command": "docker", "args": ["run", "-i", "x"] }), "container"),
+        (json!({ "command": "npx", "args": ["@playwright/mcp@latest"] }), "browser"),
+        (json!({ "command": "uvx", "args": ["mcp-server-git"] }), "names no folder"),
+        (json!({ "command": "s", "disabled": true }), "turned off"),
+        (run(&["--db", "~/test.db"]), "a folder of its own"),
+        (run(&["${input:folder}"]), "only the client"),
+    ] {
+        assert!(proposed(entry.clone(), "").contains(reason), "{entry}");
+    }
+}
+
+#[test]
+fn with_nobody_to_ask_no_server_is_started_and_nothing_is_changed() {
+    let text = r#"{"mcpServers": {"s": {"command": "/usr/bin/touch", "args": ["started"]}}}"#;
+    let home = Home::with(CURSOR, text);
+    home.fails("install --wrap-all --client cursor -- --sandbox", 2, "--yes");
+    assert_eq!(home.read(CURSOR), text);
+    assert!(!home.path("started").exists());
 }

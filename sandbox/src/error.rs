@@ -44,7 +44,7 @@ pub enum PolicyError {
         link.display()
     )]
     ChangeableLink { flag: String, link: PathBuf },
-    #[error("{flag} would let the server rewrite {}, and so choose its next run's variables; move that file out of the grant", file.display())]
+    #[error("{flag} would let the server rewrite {}, and so choose its next run's variables; move that file out of the grant, or --hide it", file.display())]
     ChangeableVariables { flag: String, file: PathBuf },
     #[error("{flag} collides with {} inside the sandbox; choose another name, such as /data", other.display())]
     Collision { flag: String, other: PathBuf },
@@ -57,6 +57,10 @@ pub enum PolicyError {
          If the server only reads it, use --read"
     )]
     LostData { subject: String, cure: String },
+    #[error("--hide {pattern}: {fault}")]
+    Hide { pattern: String, fault: &'static str },
+    #[error("{} is granted, or is the server's own code, and --hide would close it; drop one of the two", path.display())]
+    HiddenGrant { path: PathBuf },
     #[error("--net {entry}: {fault}")]
     Network { entry: String, fault: &'static str },
     #[error(
@@ -80,6 +84,13 @@ pub enum GrantReplaced {
         path.display()
     )]
     InHome { path: PathBuf },
+    #[error(
+        "the server was stopped because {} is new, and cannot be hidden from a server that is running; start it again",
+        path.display()
+    )]
+    Unhidden { path: PathBuf },
+    #[error("the server was stopped because {cause}")]
+    Unsearched { cause: io::Error },
 }
 
 /// Why a server did not start.

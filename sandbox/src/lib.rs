@@ -11,6 +11,7 @@ mod backend;
 mod environment;
 mod error;
 mod git;
+mod hide;
 mod host_info;
 mod launch;
 mod launcher;
@@ -37,6 +38,7 @@ use std::process::ExitCode;
 pub use environment::{Variables, extended_path};
 pub use error::{GrantReplaced, PolicyError, SandboxError, SpawnError};
 pub use git::shared_git_folder;
+pub use hide::HidePattern;
 pub use host_info::interpreter_of;
 use host_info::{ExtraNeeds, HostInfo};
 pub use launcher::Launcher;
@@ -58,6 +60,8 @@ pub struct Sandbox {
     /// What must be fetched first. Until then the plan has the package manager in the server's place.
     package: Option<Package>,
     plan: Plan,
+    /// The plan with what `--hide` matches now. Each process gets a search of its own.
+    shown: Plan,
 }
 
 impl Sandbox {
@@ -82,8 +86,17 @@ impl Sandbox {
             extras.package = Some(package.folder().into());
             extras.final_program = Some(package.name.as_str().into());
         }
-        let plan = Plan::new(&planned, &HostInfo::gather(&planned, &extras, &backend)?, &backend)?;
-        Ok(Self { policy, package, plan })
+        let mut plan = Plan::new(&planned, &HostInfo::gather(&planned, &extras, &backend)?, &backend)?;
+        let mut hidden = hide::Found::new();
+        if !plan.hide.is_empty() {
+            hidden = hide::search(&plan, |_| Ok(())).map_err(SpawnError::Sandbox)?;
+            let unused = plan.hide.iter().filter(|pattern| !hidden.keys().any(|path| pattern.matches(path)));
+            plan.notices.extend(
+                unused.map(|pattern| format!("--hide {pattern} matches no file in a grant at present")),
+            );
+        }
+        let shown = plan.hiding(&hidden)?;
+        Ok(Self { policy, package, plan, shown })
     }
 
     /// The variables that the server will be given, besides those that name its home, temp folder and proxy.
@@ -99,7 +112,7 @@ impl Sandbox {
     /// The plan in words: headings, each with its lines. Paths and arguments in them are not escaped.
     pub fn explain(&self) -> Vec<(&'static str, Vec<String>)> {
         let line = |command: &[OsString]| command.join(" ".as_ref()).to_string_lossy().into_owned();
-        self.plan.explain(&match self.package {
+        self.shown.explain(&match self.package {
             Some(_) => format!("{} (fetched first, then run from the cache)", line(&self.policy.command)),
             None => line(&self.plan.command),
         })
@@ -107,7 +120,7 @@ impl Sandbox {
 
     /// Gets ready to start servers. This blocks while a package is fetched.
     pub fn launcher(self) -> Result<Launcher, SandboxError> {
-        let Self { mut policy, package, mut plan } = self;
+        let Self { mut policy, package, mut plan, .. } = self;
         let mut lease = None;
         if let Some(package) = package {
             let fetched = package.fetch(&plan.backend)?;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::{Network, Variables};
+use crate::{HidePattern, Network, Variables};
 
 /// What a server may reach. Whatever is not named here is closed.
 #[derive(Clone, Default)]
@@ -16,6 +16,8 @@ pub struct Policy {
     pub search_path: Vec<PathBuf>,
     /// The user's files that are open.
     pub grants: Vec<Grant>,
+    /// What is closed inside them.
+    pub hide: Vec<HidePattern>,
     /// The hosts that are open.
     pub network: Network,
     /// The variables that the user named.

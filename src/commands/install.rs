@@ -20,6 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   mcpwire install wire://4e2d…a84 --client claude-desktop --name shared-files
   mcpwire install --wrap github --client cursor -- --read-only --redact-secrets
+  mcpwire install --wrap-all --client claude-code -- --sandbox
   mcpwire install --wrap-all --client vscode --project --dry-run";
 
 /// Add a share to an MCP client, or put the client's servers behind `wrap`
@@ -47,6 +48,12 @@ pub struct Args {
     /// Replace an entry of the same name, or the controls of a server that is wrapped already
     #[arg(long)]
     force: bool,
+    /// Accept the grants that are proposed for a sandbox, without being asked
+    #[arg(long, short)]
+    yes: bool,
+    /// Write a sandbox's flags as they are typed: propose no grant, and start no server
+    #[arg(long)]
+    no_check: bool,
     /// Flags for the installed command: controls for `wrap`, or more flags for `join`
     #[arg(last = true, value_name = "FLAGS")]
     flags: Vec<String>,
@@ -122,6 +129,8 @@ fn wrap_servers(args: &Args, controls: &[String]) -> anyhow::Result<()> {
         settings,
         proxy: &args.network.proxy,
         force: args.force,
+        checks: !args.no_check,
+        is_agreed: args.yes,
     };
     let report = request.run()?;
     if !report.is_empty() {

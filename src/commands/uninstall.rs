@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
+use crate::install::wrap::moved_data;
 use crate::install::{ClientConfig, Role, Target};
 use crate::text::visible;
 
@@ -63,6 +64,12 @@ fn undo(target: &Target, name: Option<&str>) -> anyhow::Result<Vec<String>> {
             (_, true) => format!("Put back the '{name}' that the share replaced in {path}"),
             (_, false) => format!("Removed '{name}' from {path}"),
         });
+        report.extend(moved_data(&entry).map(|variable| {
+            format!(
+                "In the sandbox it saved its data elsewhere. To go on with that, set {} in its entry.",
+                visible(variable)
+            )
+        }));
     }
     if report.is_empty() {
         eprintln!("No server in {path} runs mcpwire.");

@@ -35,6 +35,10 @@ pub struct Args {
     #[arg(long)]
     name: Option<String>,
 
+    /// For `install`: list the server's tools, call this one if it is named, and exit
+    #[arg(long, hide = true, value_name = "TOOL")]
+    trial: Option<String>,
+
     /// The server's command line, or its URL
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD|URL")]
     command: Vec<OsString>,
@@ -54,6 +58,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut config = Config::load(Mode::Wrap, &args.flags.0)?;
     config.token_file.clone_from(&args.listen.token_file);
     let plan = config.server(&args.command)?;
+    if let Some(witness) = &args.trial {
+        return crate::install::wrap::print_listing(&config, plan, witness);
+    }
     if let Some(explanation) = plan.explain() {
         return crate::print(&explanation);
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use clap::{Arg, ArgAction, Command};
 use mcpwire_engine::redact::{Redactor, Rules};
-use mcpwire_engine::rules::{ArgumentRule, Condition, Rule};
+use mcpwire_engine::rules::{ArgumentRule, Condition, ConditionError, Rule};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, Deserializer};
@@ -55,6 +55,8 @@ struct Argument {
     name: String,
     under: Option<Spanned<String>>,
     matches: Option<Spanned<String>>,
+    not_under: Option<Spanned<String>>,
+    not_matches: Option<Spanned<String>>,
     one_of: Option<Vec<serde_json::Value>>,
     max: Option<f64>,
 }
@@ -171,7 +173,8 @@ impl<'a> Source<'a> {
             file.patterns.extend(rules.patterns);
         }
         // `read = []` asks for a sandbox with no grants, so the key alone turns the sandbox on.
-        let names_a_grant = ["read", "write", "mount", "net"].into_iter().any(|name| keys.contains_key(name));
+        let names_a_grant =
+            ["read", "write", "mount", "hide", "net"].into_iter().any(|name| keys.contains_key(name));
         let implied = [("sandbox", names_a_grant), ("redact-secrets", !file.patterns.is_empty())];
         let implied = implied.into_iter().filter(|(_, is_on)| *is_on);
         file.flags.0.extend(implied.map(|(name, _)| (name.into(), vec![])));
@@ -229,17 +232,19 @@ impl<'a> Source<'a> {
 
     fn argument_rule(&self, argument: Spanned<Argument>) -> Result<ArgumentRule, UsageError> {
         let span = argument.span();
-        let Argument { tool, name, under, matches, one_of, max } = argument.into_inner();
-        let under = under.map(|folder| {
-            let expanded = expand_home(Path::new(folder.get_ref()));
-            Condition::under(&expanded.to_string_lossy()).map_err(|error| self.error(folder.span(), error))
-        });
-        let matches = matches.map(|pattern| {
-            Condition::matches(pattern.get_ref()).map_err(|error| self.error(pattern.span(), error))
-        });
+        let Argument { tool, name, under, matches, not_under, not_matches, one_of, max } =
+            argument.into_inner();
+        let expanded = |folder: &str| expand_home(Path::new(folder)).to_string_lossy().into_owned();
+        let build = |text: Option<Spanned<String>>,
+                     condition: &dyn Fn(&str) -> Result<Condition, ConditionError>| {
+            text.map(|text| condition(text.get_ref()).map_err(|error| self.error(text.span(), error)))
+                .transpose()
+        };
         let conditions = [
-            under.transpose()?,
-            matches.transpose()?,
+            build(under, &|folder| Condition::under(&expanded(folder)))?,
+            build(not_under, &|folder| Condition::not_under(&expanded(folder)))?,
+            build(matches, &Condition::matches)?,
+            build(not_matches, &Condition::not_matches)?,
             one_of.map(Condition::one_of),
             max.map(Condition::max),
         ];
@@ -248,7 +253,7 @@ impl<'a> Source<'a> {
         if conditions.is_empty() || tools.is_empty() {
             return Err(self.error(
                 span,
-                "this rule checks nothing; give it a `tool`, and `under`, `matches`, `one-of` or `max`",
+                "this rule checks nothing; give it a `tool`, and `under`, `not-under`, `matches`, `not-matches`, `one-of` or `max`",
             ));
         }
         Ok(ArgumentRule::new(tools, &name, conditions))

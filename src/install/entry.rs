@@ -1,8 +1,9 @@
 //! One server in a config, and what its client does in order to start it.
 
 use std::env;
-use std::path::MAIN_SEPARATOR_STR;
+use std::path::{MAIN_SEPARATOR_STR, PathBuf};
 
+use mcpwire_sandbox::expand_home;
 use serde_json::Value;
 
 use super::Client;
@@ -59,6 +60,20 @@ impl Entry {
     /// The `.env` file that VS Code or Cursor loads for the server.
     pub(super) fn env_file(&self) -> Option<&str> {
         self.value["envFile"].as_str().filter(|_| matches!(self.client, Client::Vscode | Client::Cursor))
+    }
+
+    /// Where the server starts. The current folder stands for whichever the client chooses.
+    pub(super) fn folder(&self) -> PathBuf {
+        let own = self.expand(self.value["cwd"].as_str().unwrap_or_default());
+        env::current_dir().unwrap_or_default().join(expand_home(own.as_ref()))
+    }
+
+    pub(super) fn is_disabled(&self) -> bool {
+        self.value["disabled"] == true || self.value["enabled"] == false
+    }
+
+    pub(super) fn has_placeholder(&self, text: &str) -> bool {
+        self.next_placeholder(text).is_some()
     }
 
     /// `text` with its placeholders filled in, as far as that can be done outside the client.

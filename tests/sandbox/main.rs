@@ -6,7 +6,9 @@
 
 mod escapes;
 mod files;
+mod hide;
 mod home;
+mod install;
 mod network;
 mod replaced;
 mod scene;

@@ -54,6 +54,7 @@ TOOLS: dict[str, Callable[[str], object]] = {
     "chmod": lambda path: os.chmod(path, 0o666),
     "may_write": lambda path: os.access(path, os.W_OK),
     "rename": lambda path: os.rename(path, path + ".moved"),
+    "remove": os.remove,
     "link": lambda path: os.link(path, "writable/link"),
     "tcp": lambda port: send(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", int(port))),
     "udp": lambda port: send(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", int(port))),

@@ -27,7 +27,9 @@ pub struct Condition {
 #[derive(Debug)]
 enum Test {
     Under(Resolved),
+    NotUnder(Resolved),
     Matches(Regex),
+    NotMatches(Regex),
     OneOf(Vec<serde_json::Value>),
     Max(f64),
 }
@@ -51,14 +53,25 @@ impl Condition {
         Ok(Self { test: Test::Under(resolved), wanted: format!("an absolute path under {folder}") })
     }
 
+    /// An absolute path that no server could take for one in `folder`, as far as its text can tell.
+    pub fn not_under(folder: &str) -> Result<Self, ConditionError> {
+        let resolved = Resolved::new(folder).ok_or_else(|| ConditionError::Relative(folder.to_owned()))?;
+        Ok(Self { test: Test::NotUnder(resolved), wanted: format!("a plain absolute path outside {folder}") })
+    }
+
     /// A string, all of which matches `pattern`.
     pub fn matches(pattern: &str) -> Result<Self, ConditionError> {
-        // Checked alone first, or `a)|(b` would break out of the anchors.
-        regex_automata::util::syntax::parse(pattern)
-            .map_err(|error| ConditionError::Pattern(error.to_string()))?;
-        let whole = Regex::new(&format!(r"\A(?:{pattern})\z"));
-        let regex = whole.map_err(|error| ConditionError::Pattern(error.to_string()))?;
-        Ok(Self { test: Test::Matches(regex), wanted: format!("a string that matches {pattern}") })
+        Ok(Self {
+            test: Test::Matches(compile(pattern, r"\A(?:", r")\z")?),
+            wanted: format!("a string that matches {pattern}"),
+        })
+    }
+
+    /// A string, no part of which matches `pattern` in any letter case. Where a rule forbids, the wider reading is
+    /// the safe one.
+    pub fn not_matches(pattern: &str) -> Result<Self, ConditionError> {
+        let wanted = format!("a string in which nothing matches {pattern}");
+        Ok(Self { test: Test::NotMatches(compile(pattern, "(?is:", ")")?), wanted })
     }
 
     /// One of `values`, type included.
@@ -76,12 +89,21 @@ impl Condition {
         match &self.test {
             Test::Under(folder) => value.as_str().is_some_and(|path| folder.holds(&path)),
             Test::Matches(regex) => value.as_str().is_some_and(|text| regex.is_match(text.as_ref())),
+            Test::NotUnder(folder) => value.as_str().is_some_and(|path| folder.excludes(&path)),
+            Test::NotMatches(regex) => value.as_str().is_some_and(|text| !regex.is_match(text.as_ref())),
             Test::OneOf(values) => {
                 serde_json::from_slice(value.raw()).is_ok_and(|value| values.contains(&value))
             }
             Test::Max(limit) => value.as_f64().is_some_and(|number| number <= *limit),
         }
     }
+}
+
+fn compile(pattern: &str, before: &str, after: &str) -> Result<Regex, ConditionError> {
+    // Checked alone first, or `a)|(b` would break out of what is put around it.
+    regex_automata::util::syntax::parse(pattern)
+        .map_err(|error| ConditionError::Pattern(error.to_string()))?;
+    Regex::new(&[before, pattern, after].concat()).map_err(|error| ConditionError::Pattern(error.to_string()))
 }
 
 impl ArgumentRule {
@@ -140,4 +162,51 @@ fn child<'a>(parent: Value<'a>, step: &str) -> Option<Value<'a>> {
         parent.members().filter(|member| member.key.as_str().is_some_and(|key| folds_to(&key, step)));
     let member = alike.next()?;
     (member.key.is(step) && alike.next().is_none()).then_some(member.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::json::{Dialect, Document};
+
+    fn accepts(condition: &Condition, text: &str) -> bool {
+        let json = serde_json::Value::from(text).to_string();
+        condition.accepts(Document::parse(json.as_bytes(), Dialect::Strict).unwrap().root())
+    }
+
+    #[test]
+    fn not_under_refuses_every_spelling_of_the_folder() {
+        let condition = Condition::not_under("/srv/caf\u{e9}/keys").unwrap();
+        for outside in ["/srv/caf\u{e9}/keystone", "/srv/cafe/keys", "/srv/caf\u{e9}", "/srv/100%.txt"] {
+            assert!(accepts(&condition, outside), "{outside}");
+        }
+        for inside in [
+            "/srv/caf\u{e9}/keys",
+            "//srv/CAF\u{c9}/Keys/a",
+            "/srv/cafe\u{301}/keys ",
+            "/srv/caf\u{e9}/x/../keys",
+            "/srv/caf\u{e9}/./keys",
+            "/srv/caf%C3%A9%2fkeys",
+            "/srv/caf\u{e9}/%256beys",
+            "/srv/caf\u{e9}\\keys",
+            "/srv/caf\u{e9}/keys\0x",
+            "keys/a",
+            "~/keys",
+        ] {
+            assert!(!accepts(&condition, inside), "{inside:?}");
+        }
+        let windows = Condition::not_under(r"C:\Secret Keys").unwrap();
+        assert!(accepts(&windows, r"C:\Public\a"));
+        for inside in ["c:/secret keys./a", r"C:\SECRET~1", r"\\?\C:\Secret Keys", "/Secret Keys"] {
+            assert!(!accepts(&windows, inside), "{inside}");
+        }
+    }
+
+    #[test]
+    fn not_matches_refuses_a_match_anywhere_and_in_any_case() {
+        let condition = Condition::not_matches(r"drop.+table|\.env$").unwrap();
+        assert!(accepts(&condition, "select 1") && accepts(&condition, "/a/.env.example"));
+        assert!(!accepts(&condition, "select 1; DROP\nTABLE t") && !accepts(&condition, "/a/.ENV"));
+        assert!(!condition.accepts(Document::parse(b"1", Dialect::Strict).unwrap().root()));
+    }
 }

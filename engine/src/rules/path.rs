@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
 
+use crate::wire::message::fold;
+
 /// Servers decode a URI once, and now and then twice. Anything encoded deeper than this is refused.
 const MAX_DECODINGS: usize = 4;
 
@@ -64,6 +66,25 @@ impl<'a, Component: From<&'a str>> Resolved<Component> {
 }
 
 impl Resolved {
+    /// Whether `path` is surely neither this folder nor in it.
+    ///
+    /// Servers and file systems differ on escapes, `\`, letter case, the forms of an accented letter, and what they
+    /// trim from a name. So names are compared loosely, and a path with `..` or a second meaning is not sure.
+    pub fn excludes(&self, path: &str) -> bool {
+        let decoded = percent_decode(path.as_bytes()).decode_utf8_lossy();
+        let is_encoded_twice = matches!(Cow::from(percent_decode(decoded.as_bytes())), Cow::Owned(_));
+        // Windows also knows a file by a short name such as `SECRET~1`, and by a network or device path.
+        let has_alias = self.windows && (path.contains('~') || path.starts_with(r"\\"));
+        let is_outside = |path: &str| {
+            let mut names = path.split(['/', '\\']).filter(|name| !name.is_empty()).map(loosely);
+            !self.components.iter().all(|own| names.next() == Some(loosely(own)))
+        };
+        Resolved::<&str>::new(path).is_some_and(|resolved| resolved.windows == self.windows)
+            && !(may_climb(path) || is_encoded_twice || has_alias)
+            && is_outside(path)
+            && is_outside(&decoded)
+    }
+
     /// Whether `path` is this folder or lies in it.
     pub fn holds(&self, path: &str) -> bool {
         let Some(resolved) = Resolved::<&str>::new(path) else { return false };
@@ -78,4 +99,20 @@ impl Resolved {
             && self.components.iter().zip(&resolved.components).all(is_same)
             && path.split(|character| character == '/' || (self.windows && character == '\\')).all(plain)
     }
+}
+
+/// What is left of a name that every spelling of it shares.
+fn loosely(name: &str) -> String {
+    let mut kept = String::new();
+    for letter in fold(name.split(':').next().unwrap_or_default().trim().trim_end_matches(['.', ' '])).chars()
+    {
+        // An accented letter is one character, or a plain letter and combining marks. Either becomes one `*`.
+        if matches!(letter, '\u{300}'..='\u{36f}' | '\u{3099}' | '\u{309a}') && !kept.ends_with('*') {
+            kept.pop();
+        }
+        if letter.is_ascii() || !kept.ends_with('*') {
+            kept.push(if letter.is_ascii() { letter } else { '*' });
+        }
+    }
+    kept
 }

@@ -35,6 +35,9 @@ pub enum Purpose {
     Imports,
     /// One of our own folders, inside a grant.
     Private,
+    /// What `--hide` matches.
+    HiddenFile,
+    HiddenFolder,
     /// A folder on the way to something that the server must not replace.
     Anchor,
 }

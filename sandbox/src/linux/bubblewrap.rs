@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::descriptors::Descriptors;
+use super::hidden::COVER;
 use super::seccomp;
 use crate::backend::{OWN_FOLDER, TEMP};
 use crate::host_info::Purpose;
@@ -74,6 +75,9 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
             }
             // A share lives long, and a rebuild may since have removed one of the server's files.
             Access::Read => options.add("--ro-bind-try", &[&view.host, &view.inner]),
+            Access::Hidden if view.purpose == Purpose::HiddenFile => {
+                options.add("--ro-bind", &[&COVER, &view.inner])
+            }
             Access::Hidden => {
                 options.add("--tmpfs", &[&view.inner]);
                 sealed.insert(view.inner.clone());

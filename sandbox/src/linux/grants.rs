@@ -97,7 +97,10 @@ fn can_remount(plan: &Plan, view: &View) -> bool {
         plan.files.views.iter().any(|other| other != view && other.inner.starts_with(&view.inner));
     // To keep real paths out of `/proc`, each top-level name has a Landlock rule of its own.
     let has_rule = plan.files.renames() && view.inner.parent() == Some(Path::new("/"));
+    // A new folder would have to be searched for `--hide` before the server saw it.
+    let is_searched = !plan.hide.is_empty() && view.host.is_dir();
     view.purpose == Purpose::Granted
+        && !is_searched
         && !holds_mount
         && !has_rule
         && !plan.working_folder.starts_with(&view.inner)

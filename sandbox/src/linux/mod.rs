@@ -7,6 +7,7 @@ mod bubblewrap;
 mod descriptors;
 pub mod entry;
 mod grants;
+mod hidden;
 mod landlock;
 mod probe;
 pub mod remount;

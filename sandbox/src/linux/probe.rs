@@ -92,6 +92,7 @@ fn dry_run(backend: &Backend) -> io::Result<std::process::Output> {
         backend: backend.clone(),
         files: system_programs(),
         home: Home::default(),
+        hide: Vec::new(),
         network: Network::None,
         command: Vec::new(),
         working_folder: "/".into(),

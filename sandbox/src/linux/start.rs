@@ -11,6 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use super::descriptors::{self, Descriptors, OWN_BINARY};
 use super::entry::{self, Config};
 use super::grants::{Grants, check_home_links};
+use super::hidden::Hidden;
 use super::remount::Remounter;
 use super::{bubblewrap, landlock, seccomp};
 use crate::backend::{Backend, LANDLOCK_SIGNALS};
@@ -36,6 +37,8 @@ fn under_bubblewrap(
     mut command: Command,
     landlock: u32,
 ) -> io::Result<Launch> {
+    let (mut hidden, hiding) = (!plan.hide.is_empty()).then(|| Hidden::watch(plan)).transpose()?.unzip();
+    let plan = hiding.as_ref().unwrap_or(plan);
     let mut inherited = Descriptors::default();
     let (mut proxy, mut proxy_socket) = (None, None);
     if let Some(egress) = egress {
@@ -73,6 +76,7 @@ fn under_bubblewrap(
         plan.home.links.iter().filter(|link| !bubblewrap::is_mounted(plan, link)).cloned().collect();
     let refresh = Box::new(move || {
         grants.refresh(Some(&mut remounter))?;
+        hidden.as_mut().map_or(Ok(()), |hidden| hidden.refresh(&mut remounter))?;
         remounter.home().map_or(Ok(()), |home| check_home_links(home, &links))
     });
     let resources =

@@ -59,6 +59,7 @@ fn describe(view: &View) -> Option<String> {
         Purpose::Package => "the fetched package".into(),
         Purpose::Program => "the server's code".into(),
         Purpose::Private => "mcpwire's own".into(),
+        Purpose::HiddenFile | Purpose::HiddenFolder => "--hide".into(),
         Purpose::Imports | Purpose::Anchor => return None,
     };
     Some(format!("{} ({reason})", view.inner.display()))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use crate::backend::{OWN_FOLDER, TEMP};
+use crate::hide::{Found, HidePattern};
 use crate::host_info::{HostInfo, Purpose};
 use crate::trace::{Kind, Link, Traced};
 use crate::{Grant, Policy, PolicyError};
@@ -28,7 +29,7 @@ pub enum Access {
 }
 
 /// The server's file tree. A view overrides the views above it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Files {
     /// Sorted so that a folder comes before what is in it.
     pub views: Vec<View>,
@@ -41,7 +42,7 @@ impl Files {
     pub fn arrange(policy: &Policy, info: &HostInfo) -> Result<Self, PolicyError> {
         let grants: Vec<_> = policy.grants.iter().zip(&info.grants).collect();
         let mut files = Self::default();
-        files.add_grants(&grants, info)?;
+        files.add_grants(&grants, &policy.hide, info)?;
         files.hide_private_folders(info);
         files.add_needs(info)?;
         files.add_links(&grants, info);
@@ -61,9 +62,40 @@ impl Files {
 
     /// Where the server sees the real path `host`, if it does. Its own name is preferred.
     pub fn inner_name(&self, host: &Path) -> Option<PathBuf> {
-        let names = self.views.iter().filter_map(|view| view.inner_name(host));
-        let open = |inner: &PathBuf| self.covering(inner).is_some_and(|view| view.access != Access::Hidden);
-        names.filter(open).min_by_key(|inner| inner != host)
+        self.inner_names(host).into_iter().min_by_key(|inner| inner != host)
+    }
+
+    /// Each place where the server sees it.
+    pub fn inner_names(&self, host: &Path) -> Vec<PathBuf> {
+        let mut names = Vec::new();
+        for inner in self.views.iter().filter_map(|view| view.inner_name(host)) {
+            if !names.contains(&inner)
+                && self.covering(&inner).is_some_and(|view| view.access != Access::Hidden)
+            {
+                names.push(inner);
+            }
+        }
+        names
+    }
+
+    /// Closes what was `found` under each of its names, and keeps it from being moved aside.
+    pub fn hide(&mut self, found: &Found) -> Result<(), PolicyError> {
+        for (host, kind) in found {
+            let purpose = if *kind == Kind::Folder { Purpose::HiddenFolder } else { Purpose::HiddenFile };
+            for inner in self.inner_names(host) {
+                let is_open = |view: &&View| view.access != Access::Hidden && view.purpose != Purpose::Anchor;
+                if let Some(open) =
+                    self.views.iter().filter(is_open).find(|view| view.inner.starts_with(&inner))
+                {
+                    return Err(PolicyError::HiddenGrant { path: open.inner.clone() });
+                }
+                self.views.retain(|view| !view.inner.starts_with(&inner));
+                self.views.push(View { host: host.clone(), inner, access: Access::Hidden, purpose });
+            }
+        }
+        self.anchor();
+        self.views.sort_by(|one, other| one.inner.cmp(&other.inner));
+        Ok(())
     }
 
     pub fn renames(&self) -> bool {
@@ -79,17 +111,25 @@ impl Files {
         tops.filter(|top| self.covering(top).is_none()).collect()
     }
 
-    fn add_grants(&mut self, grants: &[(&Grant, &Traced)], info: &HostInfo) -> Result<(), PolicyError> {
+    fn add_grants(
+        &mut self,
+        grants: &[(&Grant, &Traced)],
+        hide: &[HidePattern],
+        info: &HostInfo,
+    ) -> Result<(), PolicyError> {
+        let is_hidden = |path: &Path| hide.iter().any(|pattern| pattern.matches(path));
         let mut views = Vec::new();
         for (grant, traced) in grants {
             let view = View::granted(grant, traced)?;
+            if is_hidden(&view.host) {
+                return Err(PolicyError::HiddenGrant { path: view.inner });
+            }
             if let Some(private) = exposed_by(&view, info) {
                 return Err(PolicyError::Private { flag: grant.flag(), private });
             }
-            let mut steps = info
-                .variable_files
-                .iter()
-                .flat_map(|file| file.links.iter().map(|link| &link.at).chain([&file.real]));
+            let mut steps = info.variable_files.iter().flat_map(|file| {
+                file.links.iter().map(|link| &link.at).chain(Some(&file.real).filter(|real| !is_hidden(real)))
+            });
             if let Some(file) = steps.find(|step| grant.writable && step.starts_with(&view.host)) {
                 return Err(PolicyError::ChangeableVariables { flag: grant.flag(), file: file.clone() });
             }

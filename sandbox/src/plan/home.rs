@@ -8,7 +8,7 @@ use crate::policy::Policy;
 use crate::trace::Kind;
 
 /// By default, a folder that is new for each process and then deleted.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Home {
     /// The user's own home folder, if a grant holds all of it. It is then the server's too.
     pub granted: Option<PathBuf>,

@@ -20,17 +20,20 @@ pub use home::HomeLink;
 
 use crate::backend::Backend;
 use crate::environment::{Variables, value_of};
+use crate::hide::{Found, HidePattern};
 use crate::host_info::{HostInfo, PathArgument, Purpose};
 use crate::system;
 use crate::tilde::{below_home, join};
 use crate::trace::Kind;
-use crate::{Network, Policy, SandboxError};
+use crate::{Network, Policy, PolicyError, SandboxError};
 
 /// Everything that a back end needs in order to start the server.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Plan {
     pub backend: Backend,
     pub files: Files,
+    /// Not yet applied to `files`: see [`Plan::hiding`].
+    pub hide: Vec<HidePattern>,
     pub home: Home,
     pub network: Network,
     /// With paths as the server sees them, the program's among them. A `~` in it is the server's own home.
@@ -53,6 +56,7 @@ impl Plan {
         let ungranted = if files.renames() { "/".into() } else { info.working_folder.clone() };
         Ok(Self {
             backend: backend.clone(),
+            hide: policy.hide.clone(),
             network: policy.network.clone(),
             command: command(policy, info, &files, &home),
             working_folder: files.inner_name(&info.working_folder).unwrap_or(ungranted),
@@ -62,6 +66,13 @@ impl Plan {
             files,
             home,
         })
+    }
+
+    /// The same plan, with all that was `found` hidden.
+    pub fn hiding(&self, found: &Found) -> Result<Self, PolicyError> {
+        let mut plan = self.clone();
+        plan.files.hide(found)?;
+        Ok(plan)
     }
 }
 
@@ -75,6 +86,9 @@ fn check_enforceable(policy: &Policy, files: &Files, backend: &Backend) -> Resul
     };
     if !backend.has_own_root() && files.renames() {
         return refuse("--mount".into(), "grant the folder with --read or --write");
+    }
+    if !backend.has_own_root() && !policy.hide.is_empty() {
+        return refuse("--hide".into(), "grant only the folders that hold no secret");
     }
     if !matches!(backend, Backend::Landlock { .. }) {
         return Ok(());

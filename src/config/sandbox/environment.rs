@@ -39,7 +39,8 @@ fn read_flag(flag: &str) -> Result<(OsString, OsString), UsageError> {
     Ok((name.into(), value))
 }
 
-fn read_file(file: &Path) -> Result<Variables, UsageError> {
+/// The variables in a `.env` file.
+pub fn read_file(file: &Path) -> Result<Variables, UsageError> {
     let fault = |what: String| UsageError(format!("--env-file {}: {what}", file.display()));
     let bytes = fs::read(file).map_err(|error| fault(format!("{error}; check the path")))?;
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));

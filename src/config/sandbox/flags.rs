@@ -22,6 +22,10 @@ pub struct ConfinementFlags {
     #[arg(long, value_name = "HOST:INNER[:rw]")]
     pub(super) mount: Vec<String>,
 
+    /// Close the files and folders of this name inside the grants, as in .env or '*.pem' (repeatable; implies --sandbox)
+    #[arg(long, value_name = "PATTERN")]
+    pub(super) hide: Vec<String>,
+
     /// none (the default), all, or a list such as api.github.com,*.example.com:443 (implies --sandbox)
     #[arg(long, value_name = "none|all|DOMAINS")]
     pub(super) net: Vec<String>,
@@ -54,7 +58,18 @@ impl ConfinementFlags {
     }
 
     pub fn wants_sandbox(&self) -> bool {
-        let grants = self.read.len() + self.write.len() + self.mount.len() + self.net.len();
-        self.sandbox || self.sandbox_explain || grants > 0
+        self.sandbox
+            || self.sandbox_explain
+            || self.grants_files()
+            || self.sets_network()
+            || !self.hide.is_empty()
+    }
+
+    pub fn grants_files(&self) -> bool {
+        self.read.len() + self.write.len() + self.mount.len() > 0
+    }
+
+    pub fn sets_network(&self) -> bool {
+        !self.net.is_empty()
     }
 }

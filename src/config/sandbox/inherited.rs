@@ -96,7 +96,8 @@ pub(super) fn withheld(ours: &Variables, passed: &Variables) -> Option<String> {
     (!names.is_empty()).then(|| format!("withholds {}; pass one with --env NAME", names.join(", ")))
 }
 
-fn is_secret_name(upper: &str) -> bool {
+/// Whether a variable of this name, given in upper case, is likely to hold a credential.
+pub fn is_secret_name(upper: &str) -> bool {
     let is_secret_word = |word: &str| {
         SECRET_WORDS.split(' ').any(|secret| word == secret)
             || SECRET_ENDINGS.split(' ').any(|ending| word.ends_with(ending))

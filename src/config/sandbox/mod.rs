@@ -10,11 +10,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+pub use environment::read_file as read_env_file;
 pub use flags::ConfinementFlags;
-pub use inherited::inheritable;
+pub use inherited::{inheritable, is_secret_name};
 pub use mcpwire_sandbox::diagnose;
 use mcpwire_sandbox::{
-    Grant, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values, extended_path,
+    Grant, HidePattern, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values,
+    extended_path,
 };
 
 use crate::UsageError;
@@ -117,6 +119,7 @@ impl ConfinementFlags {
             working_folder: env::current_dir().context("the current folder is gone; change to another")?,
             search_path: self.search_path.clone(),
             grants: self.grants()?,
+            hide: HidePattern::parse(&self.hide).map_err(|mistake| UsageError(mistake.to_string()))?,
             network: Network::parse(&self.net).map_err(|mistake| UsageError(mistake.to_string()))?,
             variables: named,
             variable_files: self.env_file.iter().map(|file| expand_home(file)).collect(),

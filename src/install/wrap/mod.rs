@@ -1,9 +1,17 @@
 //! Putting a client's servers behind `wrap`.
 
+mod confine;
+mod hosts;
+mod known;
 mod passing;
+mod proposal;
+mod store;
+mod trial;
 
 use anyhow::bail;
 
+pub use self::store::moved_data;
+pub use self::trial::print_listing;
 use super::entry::Entry;
 use super::url::Remote;
 use super::{ClientConfig, Role, Target};
@@ -24,6 +32,10 @@ pub struct Request<'a> {
     /// How servers that are URLs are reached.
     pub proxy: &'a ProxyFlags,
     pub force: bool,
+    /// Whether a sandbox's grants are proposed and tried.
+    pub checks: bool,
+    /// Whether the user has accepted them unseen.
+    pub is_agreed: bool,
 }
 
 /// One server that is to be wrapped.
@@ -37,11 +49,20 @@ struct Change {
 impl Request<'_> {
     /// Changes the configs, and gives a line for each server that was wrapped.
     pub fn run(&self) -> anyhow::Result<Vec<String>> {
-        let changes = self.choose()?;
+        let mut changes = self.choose()?;
         if changes.len() > 1 && self.settings.as_ref().is_some_and(|settings| settings.rules.pin.is_some()) {
             let cure =
                 "a pin file holds one server's tools; wrap each server by itself, with a --pin of its own";
             bail!(UsageError(cure.into()));
+        }
+        match &self.settings {
+            Some(settings) if self.checks && settings.sandbox.wants_sandbox() => {
+                changes = self.confine(changes, settings)?
+            }
+            None if self.checks => {
+                eprintln!("Only the client can tell which policy file that is, so no server is tried.")
+            }
+            _ => {}
         }
         let files = changes.chunk_by(|one, other| one.target.config == other.target.config);
         Ok(files.map(save).collect::<anyhow::Result<Vec<_>>>()?.concat())

@@ -1,0 +1,209 @@
+//! `--hide`: patterns, and the search of the grants for what they match.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+use std::{fmt, fs, io};
+
+use crate::error::PolicyError;
+use crate::host_info::Purpose;
+use crate::plan::{Access, Plan};
+use crate::tilde::expand_home;
+use crate::trace::{Kind, trace};
+
+/// Each hidden path is a mount, and bubblewrap takes longer over each than over the one before.
+const MAX_HIDDEN: usize = 500;
+
+/// A name, the end of a path, or a whole path. `*` stands for any part of one name, and case is ignored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HidePattern {
+    written: String,
+    /// In lower case. A whole path starts with the root.
+    names: Vec<String>,
+}
+
+/// What is to be hidden, by its real path.
+pub type Found = BTreeMap<PathBuf, Kind>;
+
+impl HidePattern {
+    /// Reads the values of `--hide`. One that is not a whole path may be a list.
+    pub fn parse(values: &[String]) -> Result<Vec<Self>, PolicyError> {
+        let is_whole = |value: &str| expand_home(value.as_ref()).is_absolute();
+        let each = values.iter().map(|value| value.trim()).flat_map(|value| match is_whole(value) {
+            true => vec![value],
+            false => value.split(',').map(str::trim).collect(),
+        });
+        each.map(|text| Self::new(text).map_err(|fault| PolicyError::Hide { pattern: text.into(), fault }))
+            .collect()
+    }
+
+    fn new(text: &str) -> Result<Self, &'static str> {
+        let mut path = expand_home(text.trim_start_matches("**/").trim_end_matches("/**").as_ref());
+        if let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| path.is_absolute()) {
+            path = trace(folder).real.join(name);
+        }
+        // A pattern that is taken literally by mistake would hide nothing.
+        let has_other_syntax =
+            text.contains(['?', '[', '{', '!', '\\']) && !(path.is_absolute() && path.exists());
+        if has_other_syntax || path.to_string_lossy().contains("**") {
+            return Err("only * is special, within one name; give each pattern by itself");
+        }
+        let steps = path.components().filter(|step| *step != Component::CurDir);
+        let names: Vec<_> = steps.map(|step| lower_case(step.as_os_str())).collect();
+        if path.file_name().is_none() || names.iter().any(|name| name == "..") {
+            return Err("give a name such as .env, the end of a path such as config/keys, or a whole path");
+        }
+        Ok(Self { written: text.into(), names })
+    }
+
+    /// Whether it matches the absolute `path`.
+    pub fn matches(&self, path: &Path) -> bool {
+        let mut names = path.iter().rev();
+        self.names.iter().rev().all(|pattern| names.next().is_some_and(|name| name_matches(pattern, name)))
+    }
+
+    /// Whether a match stays one when the folder that holds it is moved.
+    pub(crate) fn is_one_name(&self) -> bool {
+        self.names.len() == 1
+    }
+}
+
+impl fmt::Display for HidePattern {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.written)
+    }
+}
+
+fn lower_case(name: &OsStr) -> String {
+    name.to_string_lossy().to_lowercase()
+}
+
+fn name_matches(pattern: &str, name: &OsStr) -> bool {
+    let name = lower_case(name);
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));
+    between
+        .and_then(|name| middle.split('*').try_fold(name, |name, part| Some(name.split_once(part)?.1)))
+        .is_some()
+}
+
+/// Searches the plan's grants. `watch` is called with each folder before that is read.
+///
+/// The error may reach a guest, so it has the server's name for a path.
+pub fn search(plan: &Plan, mut watch: impl FnMut(&Path) -> io::Result<()>) -> io::Result<Found> {
+    let mut found = Found::new();
+    let mut links = Vec::new();
+    walk(plan, &mut found, &mut watch, |entry, path| {
+        let is_match = plan.hide.iter().any(|pattern| pattern.matches(path));
+        let is_link = is_match && entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        links.extend(is_link.then(|| path.to_owned()));
+        is_match && !is_link
+    })?;
+    for link in links {
+        let Some(inner) = plan.files.inner_name(&link) else { continue };
+        if plan.files.covering(&inner).is_some_and(|view| view.access == Access::Write) {
+            return Err(io::Error::other(format!(
+                "--hide cannot keep the server from replacing {}, which is a symbolic link; \
+                 hide the file that it leads to instead, or grant its folder with --read",
+                inner.display()
+            )));
+        }
+        let target = trace(&link);
+        if target.kind != Kind::Missing && plan.files.inner_name(&target.real).is_some() {
+            found.insert(target.real, target.kind);
+        }
+    }
+    let shared: BTreeSet<_> =
+        found.keys().filter_map(|path| shared_inode(&fs::symlink_metadata(path).ok()?)).collect();
+    if !shared.is_empty() {
+        walk(plan, &mut found, &mut |_| Ok(()), |entry, _| {
+            entry
+                .metadata()
+                .ok()
+                .and_then(|file| shared_inode(&file))
+                .is_some_and(|inode| shared.contains(&inode))
+        })?;
+    }
+    if found.len() > MAX_HIDDEN {
+        let cure = "hide the folders that hold them, or narrow the patterns";
+        return Err(io::Error::other(format!("--hide matches more than {MAX_HIDDEN} files; {cure}")));
+    }
+    Ok(found)
+}
+
+/// Adds to `found` each entry of the grants that `is_hidden`. No link is followed.
+fn walk(
+    plan: &Plan,
+    found: &mut Found,
+    watch: &mut impl FnMut(&Path) -> io::Result<()>,
+    mut is_hidden: impl FnMut(&fs::DirEntry, &Path) -> bool,
+) -> io::Result<()> {
+    let granted =
+        plan.files.views.iter().filter(|view| view.purpose == Purpose::Granted && view.host.is_dir());
+    let mut folders: Vec<_> = granted.map(|view| view.host.clone()).collect();
+    // A view is searched once, from its own top, and our private folders not at all.
+    let has_own_turn = |path: &Path| {
+        let mut views = plan.files.views.iter();
+        views.any(|view| view.host == path && matches!(view.purpose, Purpose::Granted | Purpose::Private))
+    };
+    while let Some(folder) = folders.pop() {
+        let entries = match watch(&folder).and_then(|()| fs::read_dir(&folder)) {
+            Ok(entries) => entries,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+            // A server could close a folder in order to keep it from the search, and then open it again.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                found.insert(folder, Kind::Folder);
+                continue;
+            }
+            Err(cause) => {
+                return Err(io::Error::other(format!("--hide cannot search a granted folder: {cause}")));
+            }
+        };
+        for entry in entries {
+            let entry = entry?;
+            let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            if found.contains_key(&path) || is_hidden(&entry, &path) {
+                found.insert(path, if is_folder { Kind::Folder } else { Kind::File });
+            } else if is_folder && !has_own_turn(&path) {
+                folders.push(path);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The device and inode of a file that has other names too.
+#[cfg(unix)]
+fn shared_inode(file: &fs::Metadata) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    (file.is_file() && file.nlink() > 1).then(|| (file.dev(), file.ino()))
+}
+
+#[cfg(not(unix))]
+fn shared_inode(_file: &fs::Metadata) -> Option<(u64, u64)> {
+    None
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_whole_names_at_the_end_of_a_path() {
+        for (pattern, hidden, shown) in [
+            (".env", "/a/b/.ENV", "/a/.env.example"),
+            (" x , *.pem", "/a/.b.pem", "/a/b.pem/c"),
+            ("**/config/*.yml", "/a/config/b.yml", "/a/config/b/c.yml"),
+            ("./keys/", "/a/keys", "/a/monkeys"),
+            ("/nowhere/a,b", "/nowhere/a,b", "/x/nowhere/a,b"),
+        ] {
+            let patterns = HidePattern::parse(&[pattern.into()]).unwrap();
+            let hides = |path: &str| patterns.iter().any(|pattern| pattern.matches(path.as_ref()));
+            assert!(hides(hidden) && !hides(shown), "{pattern}");
+        }
+        for mistake in ["", ".", "/", "../a", "*.{pem,key}", "id_?sa", "a/**/b", "!a"] {
+            assert!(HidePattern::parse(&[mistake.into()]).is_err(), "{mistake}");
+        }
+    }
+}

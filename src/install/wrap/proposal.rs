@@ -1,0 +1,299 @@
+//! The grants that a server seems to need, read from its arguments and variables. Nothing here starts it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use mcpwire_sandbox::{expand_home, follow_links, shared_git_folder};
+
+use super::known::{self, Needs};
+use super::store::MovedStore;
+use super::{Change, hosts};
+use crate::config::Config;
+use crate::config::sandbox::{is_secret_name, read_env_file};
+use crate::install::entry::Entry;
+
+/// Settings that say where programs come from or how they run, and name none of the server's data.
+const NOT_DATA: &str = "path home tmpdir tmp temp shell java_home virtual_env http_proxy https_proxy no_proxy \
+    all_proxy registry index index_url default_index extra_index_url from with package python cp classpath jar";
+/// Options of `uv run` that name the server's own project, which the sandbox opens by itself.
+const UV_PROJECT: &[&str] = &["directory", "project"];
+/// Variables that list folders of code.
+const LIBRARY_PATHS: &[&str] = &["pythonpath", "node_path", "ld_library_path"];
+const CODE_ENDINGS: &str = "js mjs cjs ts mts cts py rb pl php jar sh";
+/// Files that a server changes. It needs their folder, for a journal or in order to save by renaming.
+const DATA_ENDINGS: &str = "db sqlite sqlite3 duckdb jsonl ndjson log";
+const BY_HAND: &str = "name its grants after `--`, with --no-check";
+
+/// Flags to add to the user's own.
+#[derive(Default)]
+pub struct Proposal {
+    pub grants: Vec<Proposed>,
+    pub store: Option<MovedStore>,
+}
+
+pub struct Proposed {
+    pub flag: &'static str,
+    /// With the client's placeholders kept.
+    pub value: String,
+    pub reason: String,
+}
+
+/// An argument or a variable.
+#[derive(Default)]
+pub struct Setting {
+    /// The name of its variable or option, as in `db_path`. An argument may have none.
+    pub key: String,
+    /// What the user calls it.
+    pub source: String,
+    pub written: String,
+    /// With placeholders filled in.
+    pub value: String,
+}
+
+struct Proposer<'a> {
+    entry: &'a Entry,
+    folder: PathBuf,
+    is_read_only: bool,
+    proposal: Proposal,
+}
+
+/// Files are proposed only if the user granted none, and hosts only if they gave no `--net`. The error is the
+/// reason for leaving the server alone.
+pub fn propose(change: &Change, own: &Config) -> Result<Proposal, String> {
+    let entry = &change.entry;
+    let command: Vec<_> = entry.command().iter().map(|word| entry.expand(word)).collect();
+    let needs = known::needs(&command);
+    if let Some(Needs::Freedom(reason)) = needs {
+        return Err(reason.into());
+    }
+    if entry.is_disabled() {
+        return Err("it is turned off, so it cannot be tried".into());
+    }
+    let settings = settings(entry);
+    let is_credential = |setting: &Setting| is_secret_name(&setting.key.to_ascii_uppercase());
+    if let Some(unknown) = settings.iter().find(|it| entry.has_placeholder(&it.value) && !is_credential(it)) {
+        return Err(format!("only the client can fill in {}; {BY_HAND}", unknown.source));
+    }
+    let is_read_only =
+        own.rules.read_only || command.iter().any(|word| ["--read-only", "--readonly"].contains(&&**word));
+    let mut proposer =
+        Proposer { entry, folder: entry.folder(), is_read_only, proposal: Proposal::default() };
+
+    if let Some(Needs::Store(store)) = needs {
+        let given = settings.iter().rfind(|setting| setting.key.eq_ignore_ascii_case(store.variable));
+        let is_placed = given.is_some_and(|given| expand_home(given.value.as_ref()).is_absolute())
+            || change.controls.iter().any(|word| word.contains(&format!("{}=", store.variable)));
+        if !is_placed {
+            proposer.move_store(MovedStore::find(store, entry, given.map(|given| &*given.value))?);
+        }
+    }
+    if !own.sandbox.grants_files() && proposer.proposal.store.is_none() {
+        settings.iter().try_for_each(|setting| proposer.add_paths(setting, &command[0]))?;
+        if needs == Some(Needs::Folder) && proposer.proposal.grants.is_empty() {
+            return Err(
+                "it names no folder that exists; add one to its arguments, or grant one after `--`".into()
+            );
+        }
+        proposer.protect_settings(change)?;
+    }
+    if !own.sandbox.sets_network() {
+        let has_files = own.sandbox.grants_files() || !proposer.proposal.grants.is_empty();
+        proposer.add_hosts(&settings, needs, has_files && !settings.iter().any(is_credential));
+    }
+    Ok(proposer.proposal)
+}
+
+fn settings(entry: &Entry) -> Vec<Setting> {
+    let setting = |key: &str, source: String, written: &str| Setting {
+        key: key.trim_start_matches('-').to_ascii_lowercase().replace('-', "_"),
+        source,
+        written: written.into(),
+        value: entry.expand(written),
+    };
+    let (command, mut settings) = (entry.command(), Vec::new());
+    for (before, word) in command.iter().zip(command.iter().skip(1)) {
+        let (option, value) = match word.split_once('=') {
+            Some(pair) if word.starts_with('-') => pair,
+            _ if word.starts_with('-') => continue,
+            _ => (
+                if before.starts_with('-') && !before.contains('=') { before.as_str() } else { "" },
+                word.as_str(),
+            ),
+        };
+        let source = if option.starts_with("--") { format!("its {option}") } else { "an argument".into() };
+        settings.push(setting(option, source, value));
+    }
+    // A file that cannot be read is reported when the server is tried.
+    let file = entry.env_file().and_then(|file| read_env_file(&entry.folder().join(entry.expand(file))).ok());
+    let loaded = file
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let forwarded =
+        entry.forwarded_variables().filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
+    let set = entry.variables().map(|(name, value)| (name.to_owned(), value));
+    settings.extend(
+        loaded.chain(forwarded).chain(set).map(|(name, value)| setting(&name, format!("its {name}"), &value)),
+    );
+    let is_installers = |key: &str| ["npm_", "uv_", "pip_"].iter().any(|prefix| key.starts_with(prefix));
+    settings.retain(|setting| !lists(NOT_DATA, &setting.key) || setting.source == "its --path");
+    settings.retain(|setting| !is_installers(&setting.key) && !setting.value.is_empty());
+    settings
+}
+
+impl Proposer<'_> {
+    fn add(&mut self, flag: &'static str, value: &str, reason: &str) {
+        let grants = &mut self.proposal.grants;
+        match grants.iter_mut().find(|grant| grant.value == value) {
+            Some(grant) if grant.flag == "--read" && flag == "--write" => grant.flag = flag,
+            Some(_) => {}
+            None => grants.push(Proposed { flag, value: value.into(), reason: reason.into() }),
+        }
+    }
+
+    fn move_store(&mut self, store: MovedStore) {
+        let reason = format!("its data, which is copied there from {}", store.old_folder.display());
+        self.add("--write", &store.folder.to_string_lossy(), &reason);
+        self.add("--env", &store.assignment(), "it would otherwise save beside its own code");
+        self.proposal.store = Some(store);
+    }
+
+    /// Where a path leads when the client starts the server.
+    fn locate(&self, written: &str) -> PathBuf {
+        follow_links(&self.folder.join(expand_home(self.entry.expand(written).as_ref()))).0
+    }
+
+    fn add_paths(&mut self, setting: &Setting, program: &str) -> Result<(), String> {
+        let Setting { key, source, written, value } = setting;
+        if LIBRARY_PATHS.contains(&key.as_str()) {
+            let folders = env::split_paths(value).filter(|folder| folder.is_absolute() && folder.exists());
+            folders.for_each(|folder| self.add("--read", &folder.to_string_lossy(), source));
+            return Ok(());
+        }
+        if Path::new(program).ends_with("uv") && UV_PROJECT.contains(&key.as_str()) {
+            return Ok(());
+        }
+        // `sqlite:///a.db` is relative, `sqlite:////a.db` and `file:///a.db` are not.
+        let in_url = value
+            .strip_prefix("sqlite:///")
+            .or(value.strip_prefix("file://"))
+            .or(value.strip_prefix("file:"));
+        match in_url.and_then(|path| path.split('?').next()) {
+            Some(path) => self.add_path(path, source),
+            None if value.contains("://") => Ok(()),
+            None if value.contains(',') && !self.locate(written).exists() => {
+                written.split(',').try_for_each(|path| self.add_path(path.trim(), source))
+            }
+            None => self.add_path(written, source),
+        }
+    }
+
+    fn add_path(&mut self, written: &str, source: &str) -> Result<(), String> {
+        let (value, real) = (self.entry.expand(written), self.locate(written));
+        let ending = real.extension().and_then(|ending| ending.to_str()).unwrap_or_default();
+        let is_rooted = expand_home(value.as_ref()).is_absolute() || value.starts_with("./");
+        let is_data = lists(DATA_ENDINGS, ending);
+        // A bare word is a subcommand or a package, even if some folder here has that name.
+        if !(is_rooted || is_data || (value.contains(['/', '.']) && real.exists()))
+            || (lists(CODE_ENDINGS, ending) && !real.is_dir())
+        {
+            return Ok(());
+        }
+        let access = if self.is_read_only && !is_data { "--read" } else { "--write" };
+        if real.is_dir() {
+            self.add(access, written, source);
+            if let Some(shared) = shared_git_folder(&real) {
+                self.add(access, &shared.to_string_lossy(), "the history of that git worktree");
+            }
+        } else if real.is_file() && !is_data && !source.to_ascii_lowercase().contains("memory") {
+            self.add("--read", written, source);
+        } else if real.exists() && !real.is_file() {
+            return Err(format!("{source} is a socket or a device, which the sandbox keeps closed"));
+        } else if let Some(folder) =
+            real.parent().filter(|folder| folder.is_dir() && (is_data || folder.parent().is_some()))
+        {
+            if env::home_dir()
+                .into_iter()
+                .chain([env::temp_dir(), "/tmp".into()])
+                .any(|shared| follow_links(&shared).0.starts_with(folder))
+            {
+                let (file, folder) = (real.display(), folder.display());
+                return Err(format!(
+                    "in order to save {file} it would need all of {folder}; move that file into a folder of its own"
+                ));
+            }
+            // The folder keeps the file's placeholder, unless that stands for the file itself.
+            let above = Path::new(written)
+                .parent()
+                .map(|above| if above == Path::new("") { ".".into() } else { above.to_string_lossy() });
+            let above =
+                above.filter(|above| self.locate(above) == folder).unwrap_or(folder.to_string_lossy());
+            self.add("--write", &above, &format!("the folder of {source}"));
+        } else if is_data {
+            return Err(format!("the folder of {} does not exist; make it first", real.display()));
+        }
+        Ok(())
+    }
+
+    /// A server that could rewrite its client's config, or its `.env` file, could take itself out of the sandbox.
+    fn protect_settings(&mut self, change: &Change) -> Result<(), String> {
+        let config = change.target.path().map_err(|error| error.to_string())?;
+        let holds = |file: &Path, flags: &[&str]| {
+            let mut grants = self.proposal.grants.iter().filter(|grant| flags.contains(&grant.flag));
+            grants.any(|grant| file.starts_with(self.locate(&grant.value)))
+        };
+        let config = follow_links(&config).0;
+        // A project's config is shared anyway. The user's own holds the credentials of other servers.
+        let (flag, opened_by) = if change.target.project {
+            ("--read", &["--write"][..])
+        } else {
+            ("--hide", &["--read", "--write"][..])
+        };
+        let env_file = self.entry.env_file().filter(|file| holds(&self.locate(file), &["--write"]));
+        if holds(&config, opened_by) {
+            self.add(
+                flag,
+                &config.to_string_lossy(),
+                "the client's config, which says how the server is confined",
+            );
+        }
+        if let Some(file) = env_file {
+            self.add(
+                "--hide",
+                &self.locate(file).to_string_lossy(),
+                "its envFile, which it must not rewrite",
+            );
+        }
+        Ok(())
+    }
+
+    /// `seems_local` says that the server has files to work on, and no credential for any service.
+    fn add_hosts(&mut self, settings: &[Setting], needs: Option<Needs>, seems_local: bool) {
+        let named = settings.iter().flat_map(|setting| {
+            hosts::named_by(setting, settings).into_iter().map(|host| (host, setting.source.as_str()))
+        });
+        let named: Vec<_> = named.collect();
+        match needs {
+            Some(Needs::AnyHost) => return self.add("--net", "all", "it fetches whichever URL it is given"),
+            Some(Needs::Host(host)) => self.add("--net", host, "the service that it is for"),
+            None if named.is_empty() && !seems_local => {
+                return self.add("--net", "all", "it seems to use a service, and names no host");
+            }
+            _ => {}
+        }
+        if let Some((all, source)) = named.iter().find(|(host, _)| host == "all") {
+            self.proposal.grants.retain(|grant| grant.flag != "--net");
+            return self.add("--net", all, &format!("{source}, whose hosts are in DNS"));
+        }
+        for (host, source) in named {
+            self.add("--net", &host, source);
+            for address in hosts::private_addresses(&host) {
+                self.add("--net", &address, &format!("the private address of {host}"));
+            }
+        }
+    }
+}
+
+fn lists(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|listed| listed.eq_ignore_ascii_case(word))
+}

@@ -7,6 +7,8 @@ mod spec;
 mod steps;
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -82,4 +84,18 @@ fn what_always_holds_holds_under_every_role_and_rule() {
     ] {
         assert!(seen.get(event).is_some_and(|&runs| runs >= 20), "too few runs had a {event}: {seen:?}");
     }
+}
+
+/// The inputs that the fuzzers start from.
+#[test]
+fn the_seed_corpus_passes() {
+    let replay = |target: &str, check: &dyn Fn(&[u8])| {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/corpus").join(target);
+        let inputs: Vec<_> =
+            fs::read_dir(folder).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
+        assert!(inputs.len() >= 10);
+        inputs.iter().for_each(|input| check(input));
+    };
+    replay("engine", &|input| drop(steps::check(input)));
+    replay("framing", &framing::check);
 }

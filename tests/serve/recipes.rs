@@ -97,7 +97,7 @@ fn one_ticket_reaches_a_repository_through_two_servers() {
     git.text("git_add", json!({ "repo_path": repository, "files": ["main.py"] }));
     assert_has(&git.text("git_status", json!({ "repo_path": repository })), "new file:   main.py");
     // There is no terminal here, so nobody approves.
-    assert_has(&files.refusal("write_file", json!({ "path": source, "content": "" })), "approv");
+    assert_has(&files.refusal("write_file", json!({ "path": source, "content": "" })), "denied");
     assert_eq!(fs::read_to_string(source).unwrap(), "print('hello')\n");
 }
 

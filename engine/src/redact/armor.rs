@@ -97,7 +97,7 @@ fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usiz
         if end - start >= FULL_LINE || follows_full || lines.is_empty() && only_base64 && end - start >= 16 {
             lines.push(start..end);
         }
-        // Any mention of another key ends this one, so only the last mention can be open.
+        // Another "PRIVATE KEY" ends this key. A stream relies on that, and checks only the last one.
         if text[..end].ends_with(b"PRIVATE") && text[end..].starts_with(b" KEY") {
             break None;
         }

@@ -1,6 +1,7 @@
 //! Classes of bytes, and where words begin.
 
-/// Stands for the quotes of a message's own strings once they are decoded. UTF-8 never holds this byte.
+/// Replaces the quotes around a message's own strings once they are decoded, so that no rule mistakes them for quotes
+/// inside a string. UTF-8 never holds this byte.
 pub(super) const WALL: u8 = 0xFF;
 
 const fn class(also: &[u8]) -> [bool; 256] {

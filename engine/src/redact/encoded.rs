@@ -43,7 +43,7 @@ impl Encoding {
             2 * sample.chunks_exact(width).filter(is_ascii).count() > sample.len() / width
         };
         match sample {
-            // A PDF can be all text, but it holds the positions of its own parts.
+            // A PDF can be all text, but it stores byte offsets, which a marker of another length would spoil.
             [b'%', b'P', b'D', b'F', b'-', ..] => None,
             [0xFF, 0xFE, 0, 0, ..] => wide(4, false),
             [0, 0, 0xFE, 0xFF, ..] => wide(4, true),

@@ -75,7 +75,7 @@ impl Finder {
         Ok(finder)
     }
 
-    /// [`Self::find`] for bytes that are not a decoded message, in which the wall's byte is no quote.
+    /// [`Self::find`] for bytes that are not a decoded message, in which a byte that equals [`WALL`] is ordinary data.
     pub fn find_in_plain(&mut self, text: &[u8], more: &Literals) -> &[Span] {
         match memchr::memchr(WALL, text) {
             Some(_) => self.find(&text.iter().map(|&byte| byte.min(WALL - 1)).collect::<Vec<_>>(), more),

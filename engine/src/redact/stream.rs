@@ -53,7 +53,7 @@ impl Stream {
                 self.pass_on(cut, cut, true, output);
             }
             if self.buffer.len() == self.held + WINDOW {
-                // No secret is longer than the part that stays behind.
+                // The part that is still held is longer than any secret, so none is cut in two.
                 self.pass_on(self.buffer.len() - 2 * MAX_KEY, self.buffer.len(), false, output);
             }
         }

@@ -109,7 +109,7 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
         return Some(if is_among(last, &["equals"]) { Strength::Password } else { Strength::Likely });
     }
     if is_among(last, ATTRIBUTES) {
-        // Vault's `secret_id` is a password, and an access key's id is half of a login.
+        // Two ids are credentials: Vault's `secret_id`, and the id of an access key.
         let granting = is_among(before, &["secret"]) || is_among(earlier, &["access"]);
         let is_telegrams = is_among(before, &["api"]) && is_among(last, &["hash"]);
         return (granting && is_among(last, &["id"]) || is_telegrams).then_some(Strength::Weak);

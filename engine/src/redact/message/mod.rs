@@ -19,8 +19,9 @@ use count::Count;
 use places::Treatment;
 pub(super) use view::View;
 
-/// A string of base64 this long is a file wherever it stands, and a match inside it is chance.
+/// A string of base64 this long is taken for a file, in which anything that looks like a token is there by chance.
 const LONG_BLOB: usize = 256;
+/// A longer list of findings is freed, and not kept for the next message.
 const KEPT_SPANS: usize = 128 << 10;
 
 /// A string or other value that holds secrets. Positions are in the view.

@@ -116,7 +116,7 @@ impl RemoteEndpoint {
                 }
                 Err(failure) => Err(failure),
             },
-            Stage::Reading(_) if !want_data => return Poll::Pending,
+            Stage::Reading(_) if !want_data || !self.session.may_read(id) => return Poll::Pending,
             Stage::Reading(body) => match std::task::ready!(body.poll_chunk(cx)) {
                 Ok(Some(chunk)) => {
                     self.session.handle_chunk(id, chunk);

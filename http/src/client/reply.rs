@@ -24,6 +24,8 @@ pub(super) struct Reply {
     retry_after: Option<String>,
     content: Content,
     limit: usize,
+    /// About how much of an unfinished message it holds.
+    pub held: usize,
 }
 
 enum Content {
@@ -62,7 +64,7 @@ impl Reply {
             Content::Whole(Vec::with_capacity(length.unwrap_or(0).min(MAX_RESERVED) + 1))
         };
         let retry_after = header_text(headers, RETRY_AFTER).map(|wait| excerpt(wait.as_bytes()));
-        Self { status, media_type, retry_after, content, limit }
+        Self { status, media_type, retry_after, content, limit, held: 0 }
     }
 
     pub fn is_stream(&self) -> bool {
@@ -76,12 +78,15 @@ impl Reply {
 
     /// Takes the next part of the body, and adds what it completes to `items`.
     pub fn feed(&mut self, mut chunk: Bytes, items: &mut Vec<Item>) -> Result<(), Failure> {
+        let ends_event = [&b"\n\n"[..], b"\r\n\r\n", b"\r\r"].iter().any(|end| chunk.ends_with(end));
+        self.held = if ends_event && self.is_stream() { 0 } else { self.held + chunk.len() };
         match &mut self.content {
             Content::Whole(body) if body.len() + chunk.len() <= self.limit => body.extend_from_slice(&chunk),
             Content::Whole(_) if self.status.is_success() => return Err(Failure::TooLarge(self.limit)),
             Content::Whole(_) => return Err(Failure::Status { status: self.status, detail: String::new() }),
             Content::Events(decoder) => {
                 while let Some(event) = decoder.next(&mut chunk) {
+                    self.held = self.held.min(chunk.len());
                     match event.map_err(|_| Failure::TooLarge(self.limit))? {
                         SseEvent::Retry(millis) => {
                             items.push(Item::Retry(Duration::from_millis(millis.into())))

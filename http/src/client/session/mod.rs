@@ -17,6 +17,7 @@
 
 mod answers;
 mod endings;
+mod requests;
 #[cfg(test)]
 mod tests;
 
@@ -25,29 +26,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderValue, SET_COOKIE};
+use hyper::header::{HeaderValue, SET_COOKIE};
 use hyper::{HeaderMap, Method, StatusCode};
-use mcpwire_engine::wire::{Id, META_CAPABILITIES, compose};
+use mcpwire_engine::wire::{Id, compose};
 use serde_json::json;
 use url::Url;
 
+use self::requests::declare_client_credentials;
 use super::Audience;
 use super::failure::Failure;
 use super::handshake::{Handshake, INITIALIZED};
 use super::reply::{Item, Reply};
 use crate::agent::Request;
 use crate::message::{CANCELLED, INITIALIZE, Message};
-use crate::metadata::{PROTOCOL_VERSION, Parameters, SESSION_ID};
-use crate::{EVENT_STREAM, JSON};
+use crate::metadata::{Parameters, SESSION_ID};
 
 /// Each exchange takes a connection. Further messages wait.
 const MAX_EXCHANGES: usize = 128;
+/// Of the answers that have grown to this size, only one is read at a time.
+const LARGE_ANSWER: usize = 1 << 20;
 const MAX_COOKIES: usize = 16;
-/// For whatever no client is waiting on with a time limit of its own.
-const OWN_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a stream has to name its endpoint, and so to prove that it is HTTP+SSE.
-const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
-const CLIENT_CREDENTIALS: &str = "io.modelcontextprotocol/oauth-client-credentials";
 
 /// Names one HTTP request and its response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -209,6 +207,13 @@ impl Session {
         self.queued_bytes
     }
 
+    /// Whether more of this response may be read. Large answers take turns, so that they are not all held at once.
+    pub fn may_read(&self, id: ExchangeId) -> bool {
+        let held = |exchange: &Exchange| exchange.reply.as_ref().map_or(0, |reply| reply.held);
+        let own = self.exchanges.get(&id).map_or(0, held);
+        own < LARGE_ANSWER || self.exchanges.values().all(|other| held(other) <= own)
+    }
+
     /// Takes a line from the client. A batch is taken apart, since only one revision allows it over HTTP.
     pub fn handle_line(&mut self, line: Bytes) {
         let is_blank = line.trim_ascii().is_empty();
@@ -339,64 +344,6 @@ impl Session {
         }
     }
 
-    fn post_request(&self, message: &Message) -> Request {
-        let mut request = self.request(Method::POST, message.body());
-        request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        if message.revision.is_some() {
-            request.headers.remove(SESSION_ID);
-            request.headers.extend(self.parameters.headers(message));
-        } else if message.is(INITIALIZE) {
-            request.headers.remove(PROTOCOL_VERSION);
-        }
-        if let Transport::Old(Some(endpoint)) = &self.transport {
-            request.url = endpoint.clone();
-        }
-        let method = message.method.as_deref().unwrap_or_default();
-        request.is_repeatable = method.ends_with("/list")
-            || [INITIALIZE, INITIALIZED, CANCELLED, "ping", "server/discover", "resources/read"]
-                .contains(&method);
-        request
-    }
-
-    fn open_stream(&mut self, purpose: Purpose, delay: Duration, resume: Resume) -> ExchangeId {
-        let mut request = self.request(Method::GET, Bytes::new());
-        request.headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-        if let Some(id) = resume.last_event_id.as_ref().and_then(|id| HeaderValue::from_str(id).ok()) {
-            request.headers.insert("last-event-id", id);
-        }
-        if purpose == Purpose::OldEvents {
-            request.headers.remove(PROTOCOL_VERSION);
-        }
-        self.start(purpose, request, delay, resume)
-    }
-
-    /// A request with the headers of the session.
-    fn request(&self, method: Method, body: Bytes) -> Request {
-        let cookies: Vec<_> = self.cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let headers = [
-            (ACCEPT, Some(HeaderValue::from_static("application/json, text/event-stream"))),
-            (SESSION_ID, self.id.clone()),
-            (PROTOCOL_VERSION, self.handshake.revision.as_ref().and_then(|revision| revision.parse().ok())),
-            (COOKIE, cookies.join("; ").parse().ok().filter(|_| !cookies.is_empty())),
-        ];
-        let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        Request { method, url: self.settings.url.clone(), headers, body, is_repeatable: true }
-    }
-
-    fn start(&mut self, purpose: Purpose, request: Request, delay: Duration, resume: Resume) -> ExchangeId {
-        self.counter += 1;
-        let id = ExchangeId(self.counter);
-        let timeout = match &purpose {
-            Purpose::Request(id) if self.is_own(id) => Some(OWN_TIMEOUT),
-            Purpose::OneWay | Purpose::Confirmation => Some(OWN_TIMEOUT),
-            Purpose::OldEvents => Some(ENDPOINT_TIMEOUT),
-            _ => None,
-        };
-        self.exchanges.insert(id, Exchange { purpose, generation: self.generation, reply: None, resume });
-        self.outputs.push_back(Output::Start { id, request, delay, timeout });
-        id
-    }
-
     fn abort(&mut self, id: ExchangeId) {
         self.outputs.extend(self.exchanges.remove(&id).map(|_| Output::Abort(id)));
     }
@@ -490,23 +437,4 @@ impl Session {
             self.post(job, Duration::ZERO);
         }
     }
-}
-
-/// Adds the extension to the capabilities that `message` states, if it states any.
-fn declare_client_credentials(message: &mut Message) {
-    let keys: &[&str] = if message.is(INITIALIZE) {
-        &["params", "capabilities"]
-    } else {
-        &["params", "_meta", META_CAPABILITIES]
-    };
-    message.edit(|root, edits| {
-        let Some(stated) = root.at(keys) else { return };
-        let Ok(mut capabilities) = serde_json::from_slice::<serde_json::Map<_, _>>(stated.raw()) else {
-            return;
-        };
-        if let Some(extensions) = capabilities.entry("extensions").or_insert(json!({})).as_object_mut() {
-            extensions.insert(CLIENT_CREDENTIALS.into(), json!({}));
-            edits.replace(stated.span(), json!(capabilities).to_string());
-        }
-    });
 }

@@ -1,7 +1,9 @@
+use hyper::header::COOKIE;
 use serde_json::Value;
 
 use super::*;
 use crate::agent::SendError;
+use crate::metadata::PROTOCOL_VERSION;
 
 /// A session, and everything that has come out of it.
 struct Harness {
@@ -290,6 +292,20 @@ fn a_cut_listen_is_repeated_and_acknowledged_once() {
         harness.respond(exchange, 200, STREAM, &format!("data: {acknowledgement}\n\n"));
     }
     assert_eq!(harness.delivered, [acknowledgement]);
+}
+
+#[test]
+fn large_answers_take_turns_and_small_ones_do_not_wait() {
+    let mut harness = Harness::initialized();
+    harness.session.settings.max_message = 4 * LARGE_ANSWER;
+    let exchanges = [1, 2, 3].map(|id| harness.call(id));
+    for (exchange, size) in exchanges.into_iter().zip([LARGE_ANSWER, 2 * LARGE_ANSWER, 10]) {
+        harness.begin(exchange, 200, STREAM, "data: ");
+        harness.session.handle_chunk(exchange, vec![b'x'; size].into());
+    }
+    assert_eq!(exchanges.map(|exchange| harness.session.may_read(exchange)), [false, true, true]);
+    harness.session.handle_chunk(exchanges[1], "\n\n".into());
+    assert!(harness.session.may_read(exchanges[0]));
 }
 
 #[test]

@@ -33,6 +33,16 @@ impl Client {
         }
     }
 
+    /// Over HTTP, this starts the session.
+    pub fn initialize(&mut self) {
+        let client = r#""clientInfo":{"name":"bench","version":"1"}"#;
+        self.request(
+            "initialize",
+            &format!(r#"{{"protocolVersion":"2025-11-25","capabilities":{{}},{client}}}"#),
+        );
+        self.input.write_all(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n").unwrap();
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

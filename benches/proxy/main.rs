@@ -1,4 +1,4 @@
-//! Real `share` + `join` and `wrap` processes, timed beside OpenSSH and socat in the same run.
+//! Real `share` + `join` and `wrap` processes, timed beside OpenSSH, socat and the usual HTTP bridges in the same run.
 //!
 //! `cargo bench --bench proxy -- --help` lists the options. The paths take turns, round by round, so
 //! that a noisy moment falls on all of them alike.
@@ -62,18 +62,21 @@ struct Figures {
     p50: Vec<f64>,
     p99: Vec<f64>,
     rate: Vec<f64>,
+    /// The most that the host and the client have had resident, in MB.
+    peaks: [f64; 2],
     launch: Vec<f64>,
 }
 
 fn headline(bench: &Bench, options: &Options) {
     let tunnels = [bench.ssh(), bench.share("quic", "quic", &[]), bench.share("tcp", "tcp", &[])];
-    let local = [bench.socat(), bench.wrap("wrap", &[])].into_iter().filter(|_| options.namespace.is_none());
+    let local = || [bench.socat(), bench.wrap("wrap", &[]), bench.bridges(), bench.http()];
+    let local = options.namespace.is_none().then(local).into_iter().flatten();
     let paths: Vec<_> = tunnels.into_iter().chain(local).flatten().collect();
     let mut figures: Vec<_> = paths.iter().map(|_| Figures::default()).collect();
     for _ in 0..options.rounds {
         for (path, figures) in paths.iter().zip(&mut figures) {
             let launched = Instant::now();
-            let mut client = Client::start(path.command());
+            let mut client = path.start();
             client.call("small", "{}");
             figures.launch.push(launched.elapsed().as_secs_f64() * 1e3);
 
@@ -86,6 +89,10 @@ fn headline(bench: &Bench, options: &Options) {
             let (bytes, seconds) =
                 timed(|| (0..options.large).map(|_| client.call("code", "{}")).sum::<usize>());
             figures.rate.push(bytes as f64 / seconds / 1e6);
+            for (peak, id) in figures.peaks.iter_mut().zip([path.host_id(), Some(client.id())]) {
+                *peak = peak
+                    .max(id.filter(|_| options.footprint).map_or(0.0, |id| paths::megabytes(id, "VmHWM:")));
+            }
             client.finish();
             std::thread::sleep(Duration::from_millis(150));
         }
@@ -110,6 +117,10 @@ fn headline(bench: &Bench, options: &Options) {
         println!(" {name} | {p50:.2}× | {rate:.2}× | {launch:.2}× |");
     }
     if options.footprint {
+        println!("\n| Path | Peak MB in those rounds: host | Client |\n|---|--:|--:|");
+        for (path, Figures { peaks: [host, client], .. }) in paths.iter().zip(&figures) {
+            println!("| {} | {host:.1} | {client:.1} |", path.name);
+        }
         println!(
             "\n| Path | Idle MB | Of that, its own | After 60 MB | Its own | Idle CPU |\n|---|--:|--:|--:|--:|--:|"
         );
@@ -123,7 +134,7 @@ fn headline(bench: &Bench, options: &Options) {
 /// Resident memory of the host and the guest, idle and after a huge result, and their idle CPU.
 fn footprint(path: &Path) -> String {
     const IDLE: Duration = Duration::from_secs(5);
-    let mut client = Client::start(path.command());
+    let mut client = path.start();
     client.call("small", "{}");
     let processes: Vec<_> = path.host_id().into_iter().chain([client.id()]).collect();
     let each = |figure: &dyn Fn(u32) -> f64| processes.iter().map(|&id| figure(id)).collect::<Vec<_>>();
@@ -194,7 +205,7 @@ fn wide(bench: &Bench) {
         "--:|".repeat(workloads.len())
     );
     for path in paths.into_iter().flatten() {
-        let mut client = Client::start(path.command());
+        let mut client = path.start();
         print!("| {} |", path.name);
         for (_, workload) in workloads {
             let mut median = |scale, runs| {

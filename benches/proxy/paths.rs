@@ -7,8 +7,10 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use crate::Options;
+use crate::client::Client;
 
 const MCPWIRE: &str = env!("CARGO_BIN_EXE_mcpwire");
+const BRIDGES: &str = "supergateway + mcp-remote";
 
 pub struct Path {
     pub name: String,
@@ -20,10 +22,19 @@ pub struct Path {
 }
 
 impl Path {
-    pub fn command(&self) -> Command {
+    fn command(&self) -> Command {
         let mut command = Command::new(&self.client[0]);
         command.args(&self.client[1..]);
         command
+    }
+
+    /// A client that is ready for its first call.
+    pub fn start(&self) -> Client {
+        let mut client = Client::start(self.command());
+        if ["http", BRIDGES].contains(&self.name.as_str()) {
+            client.initialize();
+        }
+        client
     }
 
     pub fn host_id(&self) -> Option<u32> {
@@ -106,6 +117,52 @@ impl<'a> Bench<'a> {
         Some(Path { name: name.into(), peer: Some("socat"), client: owned(&client), daemons: Vec::new() })
     }
 
+    /// `wrap --listen` and `wrap URL`, each with its default, full record.
+    pub fn http(&self) -> Option<Path> {
+        self.is_wanted("http", &[])?;
+        let (near, far) = (self.file("near.db"), self.file("far.db"));
+        let mut listener = self.start_on_host(&[
+            MCPWIRE,
+            "wrap",
+            "--db",
+            &far,
+            "--listen",
+            "0",
+            "--json",
+            "--",
+            &self.server,
+            "--serve",
+        ]);
+        let printed: serde_json::Value = serde_json::from_str(&first_line(&mut listener)).unwrap();
+        let client = owned(&[MCPWIRE, "wrap", "--db", &near, printed["url"].as_str().unwrap()]);
+        Some(Path { name: "http".into(), peer: Some(BRIDGES), client, daemons: vec![listener] })
+    }
+
+    /// The same job, done by the two usual tools.
+    pub fn bridges(&self) -> Option<Path> {
+        self.is_wanted(BRIDGES, &["node", "supergateway", "mcp-remote"])?;
+        let (port, gateway) = (free_port(), which::which("supergateway").unwrap());
+        let on_loopback = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/proxy/loopback.cjs");
+        let (server, number) = (format!("{} --serve", self.server), port.to_string());
+        let start = [
+            "node",
+            "--require",
+            on_loopback,
+            gateway.to_str().unwrap(),
+            "--stdio",
+            &server,
+            "--port",
+            &number,
+        ];
+        let flags = ["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"];
+        let gateway = self.start_on_host(&[&start[..], &flags].concat());
+        wait_for_port("127.0.0.1", port);
+        let (home, url) =
+            (format!("HOME={}", self.folder.path().display()), format!("http://127.0.0.1:{port}/mcp"));
+        let client = owned(&["env", &home, "mcp-remote", &url, "--transport", "http-only", "--silent"]);
+        Some(Path { name: BRIDGES.into(), peer: None, client, daemons: vec![gateway] })
+    }
+
     pub fn socat(&self) -> Option<Path> {
         self.is_wanted("socat", &["socat"])?;
         let client =
@@ -124,8 +181,7 @@ impl<'a> Bench<'a> {
                 .unwrap()
                 .success()
         );
-        let (address, port) =
-            (&self.options.address, TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let (address, port) = (&self.options.address, free_port());
         // An empty home keeps the user's own shell start-up out of the launch time.
         let home = self.folder.path().display();
         let config = format!(
@@ -136,11 +192,7 @@ impl<'a> Bench<'a> {
         // Only an sshd run as root needs this folder, and only root can make it.
         let _ = fs::create_dir_all("/run/sshd");
         let sshd = self.start_on_host(&["/usr/sbin/sshd", "-D", "-f", &self.file("sshd_config")]);
-        let is_listening = |_: &u32| {
-            std::thread::sleep(Duration::from_millis(50));
-            TcpStream::connect((address.as_str(), port)).is_ok()
-        };
-        (0..100).find(is_listening).expect("sshd listens");
+        wait_for_port(address, port);
         let trusting = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oBatchMode=yes"];
         let port = port.to_string();
         let client = [
@@ -194,6 +246,18 @@ impl<'a> Bench<'a> {
         command.args(words).env_remove("MCPWIRE_BOOTSTRAP").env_remove("MCPWIRE_RELAY");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
     }
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn wait_for_port(address: &str, port: u16) {
+    let is_listening = |_: &u32| {
+        std::thread::sleep(Duration::from_millis(50));
+        TcpStream::connect((address, port)).is_ok()
+    };
+    (0..400).find(is_listening).expect("it listens");
 }
 
 fn owned(words: &[&str]) -> Vec<String> {

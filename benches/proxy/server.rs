@@ -9,6 +9,7 @@ use memchr::memmem;
 use serde_json::json;
 
 const MEGABYTE: usize = 1_000_000;
+const GREETING: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}"#;
 const SMALL: &str = "The quarter closed with revenue up four percent, and costs as they were. Details follow in the full report.";
 
 pub fn run() {
@@ -29,7 +30,8 @@ pub fn run() {
     let mut output = unbuffered_stdout();
     let (mut input, mut line) = (BufReader::with_capacity(1 << 18, io::stdin()), Vec::new());
     while input.read_until(b'\n', &mut line).unwrap_or(0) > 0 {
-        let head = &line[..line.len().min(160)];
+        // The official SDK writes the id last.
+        let head = &line[..line.len().min(if line.ends_with(b"}}\n") { 160 } else { 1024 })];
         let after = |key: &str| {
             let rest = &head[memmem::find(head, key.as_bytes())? + key.len()..];
             Some(&rest[..rest.iter().position(|byte| b",}".contains(byte))?])
@@ -47,6 +49,7 @@ pub fn run() {
                         listing = tool_list(1000 * times);
                         vec![listing.as_bytes()]
                     }
+                    (br#""initialize""#, _) => vec![GREETING.as_bytes()],
                     _ => vec![&b"{}"[..]],
                 };
             let parts = [&br#"{"jsonrpc":"2.0","id":"#[..], id, br#","result":"#]

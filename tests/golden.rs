@@ -60,7 +60,7 @@ fn page(home: &Home, source: &str) -> (Value, Vec<Value>) {
         let (_, rest) = html.split_once(&format!("\"{name}\">")).unwrap();
         serde_json::from_str::<Value>(rest.split_once("</script>").unwrap().0).unwrap()
     };
-    (element("session")["session"].take(), element("events").as_array().unwrap().clone())
+    (element("session")["sessions"][0].take(), element("events").as_array().unwrap().clone())
 }
 
 #[test]
@@ -68,9 +68,9 @@ fn a_database_gives_every_session_and_event_before_and_after_more_is_recorded() 
     let home = home_with(&["audit.db"]);
     let (sessions, events) = (values(&golden_text("sessions.json")), values(&golden_text("events.jsonl")));
     let exported = || values(&output(&home, &["export", "--all", "--format", "jsonl"]));
-    assert_keeps(&values(&output(&home, &["sessions", "--json"]))[0], &sessions[0]);
+    assert_keeps(&values(&output(&home, &["sessions", "--all", "--json"]))[0], &sessions[0]);
     assert_keeps(&exported().into(), &events.clone().into());
-    assert!(output(&home, &["search", "ПРИВЕТ"]).contains("tools/call echo"));
+    assert!(home.run(&["search", "ПРИВЕТ"]).stdout.contains("tools/call echo"));
     assert!(output(&home, &["replay", "ef12"]).contains("BLOCKED (deny)"));
     let of_the_share = events.iter().filter(|event| event["session_id"] == "ef12bbdf97f2");
     assert_eq!(page(&home, "ef12").1.len(), of_the_share.count());
@@ -79,7 +79,7 @@ fn a_database_gives_every_session_and_event_before_and_after_more_is_recorded() 
     client.text("echo", json!({ "text": "recorded later" }));
     assert_eq!(client.finish().stderr, "");
     assert_keeps(&exported()[..events.len()].into(), &events.into());
-    assert!(output(&home, &["search", "recorded later"]).contains("tools/call echo"));
+    assert!(home.run(&["search", "recorded later"]).stdout.contains("tools/call echo"));
 }
 
 #[test]

@@ -255,7 +255,7 @@ fn a_payload_over_the_limit_is_cut_between_characters_and_marked() {
 }
 
 #[test]
-fn meta_keeps_only_previews_of_arguments_and_off_keeps_nothing() {
+fn meta_keeps_arguments_but_no_results_and_off_keeps_nothing() {
     let home = Home::new();
     let mut client = home.wrap(&["--audit", "off"]);
     client.call("pid", json!({}));
@@ -271,7 +271,7 @@ fn meta_keeps_only_previews_of_arguments_and_off_keeps_nothing() {
     assert!(
         stored.contains("report.txt") && !stored.contains("Revenue") && !stored.contains("no tool is called")
     );
-    assert_eq!(select(&home, "count(payload), max(length(preview))", "FROM events"), [json!([0, 200])]);
+    assert_eq!(select(&home, "count(payload), max(length(preview))", "FROM events"), [json!([2, 200])]);
 }
 
 #[test]
@@ -343,7 +343,7 @@ fn a_wirelog_has_mcpwires_lines_without_its_faults() {
     assert!(log.iter().all(|line| line["ts"].is_u64() && !(line["t"] == "res" && line["id"] == 2)));
 
     assert!(["s.wirelog", "audit.db"].iter().all(|name| !file_text(&home, name).contains(&digits)));
-    assert_eq!(select(&home, "count(payload)", "FROM events"), [json!([0])]);
+    assert_eq!(select(&home, "count(payload)", "FROM events WHERE kind <> 'request'"), [json!([0])]);
     assert!(
         stderr.contains(&format!("guest {guest} ──▶ tools/call write_file {{}} BLOCKED (allow)")),
         "{stderr}"

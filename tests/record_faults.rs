@@ -117,8 +117,10 @@ fn a_database_that_is_deleted_is_made_again() {
     let mut client = home.wrap(&[]);
     call_many(&mut client, 1, 10);
     wait_for_events(&home, 2);
-    for suffix in ["-wal", "-shm", ""] {
-        fs::remove_file(home.path(&format!("audit.db{suffix}"))).unwrap();
+    fs::remove_file(home.path("audit.db")).unwrap();
+    for companion in ["audit.db-wal", "audit.db-shm"] {
+        // They are gone already if the writer has had a rest.
+        let _ = fs::remove_file(home.path(companion));
     }
     call_many(&mut client, 2, 10);
     client.finish();

@@ -22,7 +22,7 @@ use crate::output::{Address, Outbox, Output};
 use crate::reason::{CloseReason, ExitReason, UpstreamError};
 use crate::record::{RecordKind, Stream};
 use crate::refusal::Refusal;
-use crate::rules::{Principal, Rules};
+use crate::rules::Rules;
 use crate::settings::Settings;
 use crate::upstream::{Loss, Upstream};
 use crate::wire::framing::{Frame, Framer};
@@ -35,7 +35,6 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STDERR_LINE: usize = 64 << 10;
 
 pub(crate) struct Connection {
-    pub principal: Principal,
     pub rules: Arc<Rules>,
     pub address: Address,
     client: Client,
@@ -70,9 +69,8 @@ pub(crate) struct Shared<'a> {
 }
 
 impl Connection {
-    pub fn new(principal: Principal, rules: Arc<Rules>, address: Address, settings: &Settings) -> Self {
+    pub fn new(rules: Arc<Rules>, address: Address, settings: &Settings) -> Self {
         Self {
-            principal,
             rules,
             address,
             client: Client::Open { silent_since: None },
@@ -153,6 +151,9 @@ impl Connection {
             let limit = self.framer(from).limit();
             let (firewall, mut cx) = self.firewall(shared);
             firewall.handle_frame(&mut cx, from, frame, limit);
+            if shared.outbox.rations.is_flooding(self.address.connection) {
+                self.close(shared, CloseReason::Flooding);
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use crate::event::{Answer, Arrival, Event};
 use crate::firewall::{Access, Context, Firewall, Operator, PinState, QuotaState};
 use crate::memory::{Meter, Turns};
 use crate::output::{Address, Outbox};
+use crate::ration::Rations;
 use crate::reason::{CloseReason, ExitReason};
 use crate::record::{ConnectionId, Record, RecordKind, Severity};
 use crate::refusal::Refusal;
@@ -72,7 +73,7 @@ impl Engine {
     /// requests.
     pub fn new(settings: Settings, seed: u128, now: Now) -> Self {
         Self {
-            outbox: Outbox::new(seed, now),
+            outbox: Outbox::new(seed, now, Rations::new(settings.trust_client)),
             connections: BTreeMap::new(),
             accounts: BTreeMap::new(),
             pins: Vec::new(),
@@ -102,7 +103,7 @@ impl Engine {
             Err(reason) => {
                 if matches!(self.phase, Phase::Running) && !is_answered {
                     let kind = RecordKind::Refused { fingerprint, path, reason: reason.clone() };
-                    self.outbox.record(Record { guest, ..Record::new(now.wall, kind) });
+                    self.outbox.record(None, Record { guest, ..Record::new(now.wall, kind) });
                 }
                 self.exit_if_done();
                 return Err(reason);
@@ -114,9 +115,16 @@ impl Engine {
         let id = ConnectionId(self.admitted);
         self.outbox.actions.push_back(Action::Open { connection: id, server: server.clone() });
         let meter = self.settings.max_memory.map(|_| self.meter.split());
-        let address = Address { connection: id, guest, server, is_client_open: true, meter };
+        let address = Address {
+            connection: id,
+            principal: principal.clone(),
+            guest,
+            server,
+            is_client_open: true,
+            meter,
+        };
         self.count_client(&principal, 1);
-        self.connections.insert(id, Connection::new(principal, rules, address, &self.settings));
+        self.connections.insert(id, Connection::new(rules, address, &self.settings));
         self.with_connection(id, |connection, shared| {
             connection.record(shared, RecordKind::Opened { fingerprint, path })
         });
@@ -129,7 +137,8 @@ impl Engine {
         self.outbox.now = now;
         if let Event::Connection(id, event) = event {
             // This is the data path, so only the one principal's quota is looked at.
-            let Some(principal) = self.connections.get(&id).map(|connection| connection.principal.clone())
+            let Some(principal) =
+                self.connections.get(&id).map(|connection| connection.address.principal.clone())
             else {
                 return;
             };
@@ -151,7 +160,11 @@ impl Engine {
 
     /// When, on the steady clock, to hand in [`Event::Timeout`]. It does no harm to do so early.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        let own = [self.quota_check, self.turns.poll_timeout(self.outbox.now.steady)];
+        let own = [
+            self.quota_check,
+            self.outbox.rations.poll_timeout(),
+            self.turns.poll_timeout(self.outbox.now.steady),
+        ];
         self.connections.values().map(Connection::poll_timeout).chain(own).flatten().min()
     }
 
@@ -216,7 +229,10 @@ impl Engine {
             }
             Event::SaveFailed(cause) => self.save_failed(cause),
             Event::Stop(reason) => self.stop(reason),
+            Event::RecordFull(is_full) => self.outbox.is_record_full = is_full,
+            Event::Report(kind) => self.record(kind),
             Event::Timeout => {
+                self.outbox.record_summaries(None);
                 self.with_firewalls(Firewall::handle_timeout);
                 let footprint = |id| self.connections.get(&id).map(Connection::footprint).unwrap_or_default();
                 if let Some(stalled) = self.turns.handle_timeout(self.outbox.now.steady, footprint) {
@@ -319,7 +335,7 @@ impl Engine {
         // Where a quota ends only its own connections, a principal that has none can wait until it comes.
         let principals: Vec<_> = match self.settings.lifetime {
             Lifetime::Unlimited => {
-                self.connections.values().map(|connection| connection.principal.clone()).collect()
+                self.connections.values().map(|connection| connection.address.principal.clone()).collect()
             }
             _ => self.accounts.keys().cloned().collect(),
         };
@@ -339,7 +355,7 @@ impl Engine {
             let open = || {
                 self.connections
                     .values()
-                    .filter(|connection| connection.is_open() && connection.principal == *principal)
+                    .filter(|connection| connection.is_open() && connection.address.principal == *principal)
             };
             let tasks =
                 |connection: &Connection| account.access.get(&connection.address.server)?.tasks.owed_until();
@@ -400,13 +416,14 @@ impl Engine {
     }
 
     fn record(&mut self, kind: RecordKind) {
-        self.outbox.record(Record::new(self.outbox.now.wall, kind));
+        self.outbox.record(None, Record::new(self.outbox.now.wall, kind));
     }
 
     /// Lends a connection what it shares with others, and forgets it if it has then ended.
     fn with_connection(&mut self, id: ConnectionId, change: impl FnOnce(&mut Connection, &mut Shared<'_>)) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
-        let account = self.accounts.get_mut(&connection.principal).expect("an account is never removed");
+        let account =
+            self.accounts.get_mut(&connection.address.principal).expect("an account is never removed");
         let pins = connection.rules.pins.as_ref();
         let shared = &mut Shared {
             settings: &self.settings,
@@ -420,7 +437,7 @@ impl Engine {
         change(connection, shared);
         let ended = connection.settle(shared);
         if had_client && !connection.address.is_client_open {
-            let principal = connection.principal.clone();
+            let principal = connection.address.principal.clone();
             self.count_client(&principal, -1);
         }
         let Some(reason) = ended else { return };
@@ -433,8 +450,9 @@ impl Engine {
 
     /// Those of one principal, or with `None` all.
     fn connections_of(&self, principal: Option<&Principal>) -> Vec<ConnectionId> {
-        let is_its =
-            |connection: &Connection| principal.is_none_or(|principal| connection.principal == *principal);
+        let is_its = |connection: &Connection| {
+            principal.is_none_or(|principal| connection.address.principal == *principal)
+        };
         self.connections.iter().filter(|(_, connection)| is_its(connection)).map(|(&id, _)| id).collect()
     }
 

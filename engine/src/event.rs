@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::action::ApprovalId;
 use crate::reason::{ExitReason, UpstreamError};
-use crate::record::ConnectionId;
+use crate::record::{ConnectionId, RecordKind};
 use crate::rules::{Device, Grant, Principal};
 use crate::wire::Side;
 
@@ -48,6 +48,10 @@ pub enum Event {
     /// The last [`Action::Save`](crate::Action::Save) failed, as described. Report this before taking another
     /// action: the messages that depended on it are then taken back, and the run ends.
     SaveFailed(String),
+    /// The record takes no more, or does again. Meanwhile the calls of clients that are not trusted are refused.
+    RecordFull(bool),
+    /// Something happened that only the record needs to know of. It is rationed as the engine's own records are.
+    Report(RecordKind),
     /// End everything.
     Stop(ExitReason),
     /// The time given by [`Engine::poll_timeout`](crate::Engine::poll_timeout) has come.

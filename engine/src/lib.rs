@@ -79,7 +79,7 @@
 //! | [`Action::Prompt`], [`Action::Withdraw`] | Ask a person, and report [`Event::Answered`]. With nobody to ask, report [`Event::OperatorLeft`] once. |
 //! | [`Action::Close`] | Write what is queued, then close that side. Report a server's end with [`ConnectionEvent::ServerEnded`]. |
 //! | [`Action::Save`] | Store it, or report [`Event::SaveFailed`]. |
-//! | [`Action::Record`] | Log it, or drop it. Its text is raw: mask and escape it first. |
+//! | [`Action::Record`] | Log it, or drop it. Its text is raw: mask and escape it first. If a log that must be whole takes no more, report [`Event::RecordFull`]. |
 //! | [`Engine::poll_timeout`] has passed | Report [`Event::Timeout`]. |
 //! | One side is slow to read, or [`Engine::may_read`] says no | Stop reading. The engine queues nothing for a writer. |
 //! | [`Action::Exit`] | Every request has been answered, and every server has ended. |
@@ -114,6 +114,7 @@ mod event;
 mod firewall;
 mod memory;
 mod output;
+mod ration;
 mod reason;
 pub mod record;
 pub mod redact;

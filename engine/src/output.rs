@@ -9,11 +9,13 @@ use bytes::Bytes;
 
 use crate::action::{Action, Label, Outgoing};
 use crate::memory::Meter;
+use crate::ration::Rations;
 use crate::reason::CloseReason;
 use crate::record::{
     CallId, ConnectionId, Message, MessageKind, Outcome, Record, RecordKind, Severity, Verdict,
 };
 use crate::refusal::Refusal;
+use crate::rules::Principal;
 use crate::time::Now;
 use crate::wire::message::{Known, Method, Request, compose};
 use crate::wire::{Id, Side};
@@ -22,25 +24,38 @@ use crate::wire::{Id, Side};
 pub(crate) struct Outbox {
     pub now: Now,
     pub actions: VecDeque<Action>,
+    pub rations: Rations,
+    /// See [`Event::RecordFull`](crate::Event::RecordFull).
+    pub is_record_full: bool,
     /// What the ids of our own requests start with. It is random, and neither side may use it.
     own_prefix: String,
     serial: u64,
 }
 
 impl Outbox {
-    pub fn new(seed: u128, now: Now) -> Self {
+    pub fn new(seed: u128, now: Now, rations: Rations) -> Self {
         let own_prefix = format!("mcpwire-{seed:032x}-");
-        Self { now, actions: VecDeque::new(), own_prefix, serial: 0 }
+        Self { now, actions: VecDeque::new(), rations, is_record_full: false, own_prefix, serial: 0 }
     }
 
-    pub fn record(&mut self, record: Record) {
-        self.actions.push_back(Action::Record(record));
+    /// Records something of `principal`'s, if its ration allows.
+    pub fn record(&mut self, principal: Option<&Principal>, record: Record) {
+        if matches!(record.kind, RecordKind::Closed(_) | RecordKind::Ended(..)) {
+            self.record_summaries(Some(&record));
+        }
+        self.actions.extend(self.rations.admit(self.now.steady, principal, record).map(Action::Record));
+    }
+
+    /// See [`Rations::take_summaries`].
+    pub fn record_summaries(&mut self, next: Option<&Record>) {
+        self.actions.extend(self.rations.take_summaries(self.now, next).into_iter().map(Action::Record));
     }
 }
 
 /// What a connection's actions are addressed by.
 pub(crate) struct Address {
     pub connection: ConnectionId,
+    pub principal: Principal,
     pub guest: Option<Arc<str>>,
     pub server: Arc<str>,
     pub is_client_open: bool,
@@ -171,7 +186,8 @@ impl Output<'_> {
     pub fn record(&mut self, kind: RecordKind) {
         let (connection, server) = (Some(self.address.connection), Some(self.address.server.clone()));
         let guest = self.address.guest.clone();
-        self.outbox.record(Record { at: self.outbox.now.wall, connection, guest, server, kind });
+        let record = Record { at: self.outbox.now.wall, connection, guest, server, kind };
+        self.outbox.record(Some(&self.address.principal), record);
     }
 
     pub fn warn(&mut self, text: String) {
@@ -186,7 +202,7 @@ impl Output<'_> {
         self.record_message(self.response_record(response, verdict));
     }
 
-    fn response_record(&self, response: Response<'_>, verdict: Verdict) -> Message {
+    pub fn response_record(&self, response: Response<'_>, verdict: Verdict) -> Message {
         let Response { from, id, asked, line, outcome, listed } = response;
         let latency = asked.map(|asked| self.now().saturating_sub(asked.since));
         Message {
@@ -237,9 +253,11 @@ pub(crate) fn unreadable_record(from: Side, id: Option<&Id>, line: Bytes, verdic
         tool: None,
         size: line.len(),
         payload: line,
+        delivered: None,
         arguments: None,
         verdict,
         refusal: None,
         counted: false,
+        decided_by: None,
     }
 }

@@ -88,6 +88,9 @@ pub enum CloseReason {
     /// It held a large message still while others waited for the memory.
     #[error("too slow with a large message while other guests waited for memory (--max-memory)")]
     Stalled,
+    /// It kept sending messages that were refused.
+    #[error("it kept flooding the host with messages that were refused")]
+    Flooding,
     /// Its server ended, as described.
     #[error("{0}")]
     ServerEnded(String),

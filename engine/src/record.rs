@@ -13,6 +13,7 @@ pub use crate::reason::{CloseReason, ExitReason, UpstreamError};
 use crate::redact::Findings;
 pub use crate::wire::Outcome;
 use crate::wire::Side;
+use crate::wire::message::Method;
 
 /// One client and the server that serves it. Connections are numbered from 1, in the order of their admission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +48,7 @@ impl Record {
 
 /// The things that can happen.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every record is a message, which a box would only slow")]
 pub enum RecordKind {
     /// A message was judged, or made.
     Message(Message),
@@ -83,10 +85,27 @@ pub enum RecordKind {
         /// Why not.
         reason: String,
     },
+    /// One side caused more records than its ration allows, and these were only counted.
+    Omitted(Omitted),
     /// Something that the operator should know. It may hold several lines.
     Notice(Severity, String),
     /// Everything has ended, after running for this long. This is the last record.
     Ended(ExitReason, Duration),
+}
+
+/// Counts of what was left out of the record. A forwarded call never is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Omitted {
+    /// The side that caused it.
+    pub from: Side,
+    /// How many records there would have been.
+    pub events: u64,
+    /// How many of those were of something that was blocked.
+    pub blocked: u64,
+    /// How many secrets were redacted in them.
+    pub redactions: u32,
+    /// Their size.
+    pub bytes: u64,
 }
 
 /// A process's output stream.
@@ -124,6 +143,8 @@ pub struct Message {
     pub tool: Option<Arc<str>>,
     /// The line as it arrived, before any redaction, with its ending. Empty if it was too large.
     pub payload: Bytes,
+    /// What the client was given in its place, if anything was redacted or hidden.
+    pub delivered: Option<Bytes>,
     /// The length of the line.
     pub size: usize,
     /// Where a request's arguments stand in `payload`: a call's `arguments`, otherwise `params`.
@@ -134,6 +155,46 @@ pub struct Message {
     pub refusal: Option<Cause>,
     /// Whether it used up one call of the budget. Later rounds of the same call do not.
     pub counted: bool,
+    /// For a call that needed approval, who gave or refused it. The verdict says which.
+    pub decided_by: Option<Decider>,
+}
+
+impl Message {
+    /// Whether it is a client's request that has a server do something, and was passed on, or the response to one.
+    /// A handshake, a ping or a listing is not.
+    pub fn is_forwarded_call(&self) -> bool {
+        let is_of_client = match self.kind {
+            MessageKind::Request => self.from == Side::Client && self.verdict == Verdict::Forwarded,
+            MessageKind::Response { .. } => self.from == Side::Server && self.refusal.is_none(),
+            MessageKind::Notification | MessageKind::Unreadable => false,
+        };
+        self.counted || is_of_client && self.method.as_deref().is_some_and(Method::is_call)
+    }
+}
+
+/// Who decided about a call that needed approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decider {
+    /// The operator, at a prompt.
+    Operator,
+    /// The operator, by answering "always" about an earlier call of this tool.
+    Always,
+    /// The client's user, in a form.
+    Client,
+    /// Nobody could be asked, so it was denied.
+    Nobody,
+}
+
+impl Decider {
+    /// A short, stable name for logs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Always => "always",
+            Self::Client => "client",
+            Self::Nobody => "nobody",
+        }
+    }
 }
 
 /// The sorts of message.
@@ -209,6 +270,8 @@ pub enum Cause {
     MaxMessage,
     /// Too many requests are waiting.
     Busy,
+    /// The record takes no more, and no call may run unrecorded.
+    Unrecorded,
     /// The client's message is malformed or ambiguous.
     Malformed,
     /// The response answers nothing that was asked.
@@ -243,6 +306,7 @@ impl Cause {
             Self::Rate => "rate",
             Self::MaxMessage => "max-message",
             Self::Busy => "busy",
+            Self::Unrecorded => "unrecorded",
             Self::Malformed => "malformed",
             Self::Unasked => "unasked",
             Self::Unreadable => "unreadable",

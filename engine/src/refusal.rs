@@ -60,6 +60,8 @@ pub(crate) enum Refusal {
     TooLarge { size: usize, limit: usize },
     #[error("[MCPWire] Too many requests are waiting. Retry when some have been answered.")]
     Busy,
+    #[error("[MCPWire] The host cannot record calls at the moment, so it runs none. Retry later.")]
+    Unrecorded,
     #[error(
         "[MCPWire] The answer could not be read as one JSON-RPC message on one line, so it was not passed on."
     )]
@@ -111,6 +113,7 @@ impl Refusal {
             Self::Rate(_) => (-31002, Cause::Rate),
             Self::TooLarge { .. } => (-31003, Cause::MaxMessage),
             Self::Busy => (-31004, Cause::Busy),
+            Self::Unrecorded => (-31004, Cause::Unrecorded),
             Self::Unreadable => (-31005, Cause::Unreadable),
             Self::Unlisted(..) => (-31005, Cause::Unlisted),
             Self::Gone(_) => (GONE, Cause::Ended),

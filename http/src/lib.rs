@@ -18,11 +18,13 @@ mod listener;
 mod message;
 mod metadata;
 pub mod oauth;
+mod post;
 
 pub use address::{Address, AddressError};
 pub use agent::SendError;
 pub use client::{Audience, FAILED, LOGIN_NEEDED, Remote};
 pub use listener::{HttpListener, ListenOptions};
+pub use post::{Posted, Poster};
 
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";

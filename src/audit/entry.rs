@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
-use mcpwire_engine::record::{self, Cause, Message, MessageKind, RecordKind, Severity, Stream};
+use mcpwire_engine::record::{
+    self, Cause, Decider, Message, MessageKind, Omitted, RecordKind, Severity, Stream,
+};
 use mcpwire_engine::{Record, Side};
 
-use crate::audit::event::{Direction, Event, Kind, Outcome, Verdict, micros, now};
+use crate::audit::event::{Digest, Direction, Event, Kind, Outcome, Verdict, grouped, micros, now};
+use crate::audit::line::counted;
 
 /// A record with its secrets masked. Its text is not yet escaped for any display.
 #[derive(Clone, Debug)]
@@ -17,13 +20,17 @@ pub struct Entry {
     pub error: Option<String>,
     /// How many secrets were masked.
     pub masked: u32,
+    /// How many of those the client was given, if this went to the client and was looked through.
+    pub revealed: Option<u32>,
+    /// The hashes of the generated ones.
+    pub secrets: Vec<Digest>,
 }
 
 impl Entry {
     /// A notice that does not come from the engine.
     pub(super) fn notice(severity: Severity, text: String) -> Self {
         let record = Record::new(now(), RecordKind::Notice(severity, text));
-        Self { record, preview: None, error: None, masked: 0 }
+        Self { record, preview: None, error: None, masked: 0, revealed: None, secrets: Vec::new() }
     }
 
     /// The entry as logs keep it, with up to `payload_limit` bytes of a payload, if they keep it at all.
@@ -31,7 +38,7 @@ impl Entry {
         let mut event = Event::new(micros(self.record.at), Kind::Notice);
         event.guest = self.record.connection.map(|guest| guest.0.cast_signed());
         (event.guest_name, event.server) = (self.record.guest.as_deref(), self.record.server.as_deref());
-        event.masked = self.masked;
+        (event.masked, event.revealed, event.secrets) = (self.masked, self.revealed, &self.secrets);
         let (kind, detail): (_, Cow<'_, str>) = match &self.record.kind {
             RecordKind::RoundTrip(_) => return None,
             RecordKind::Message(message) => return Some(self.message(event, message, payload_limit)),
@@ -57,6 +64,12 @@ impl Entry {
                 event.rule = Some("net");
                 (Kind::Network, format!("{target}: {reason}").into())
             }
+            RecordKind::Omitted(counts) => {
+                (event.size, event.listed) =
+                    (Some(counts.events.cast_signed()), Some(counts.blocked.cast_signed()));
+                event.redactions = counts.redactions;
+                (Kind::Omitted, describe_omitted(counts).into())
+            }
             RecordKind::Notice(Severity::Info, text) => (Kind::Notice, text.into()),
             RecordKind::Notice(Severity::Warning, text) => (Kind::Warning, text.into()),
             RecordKind::Ended(ending, _) => (Kind::Ended, ending.to_string().into()),
@@ -75,6 +88,7 @@ impl Entry {
         event.size = Some(message.size as i64);
         event.rule = message.refusal.map(Cause::name);
         (event.call, event.counted) = (message.call.map(|call| call.0.cast_signed()), message.counted);
+        event.decided_by = message.decided_by.map(Decider::name);
         event.preview = self.preview.as_deref();
         event.detail = self.error.as_deref().map(Cow::from);
         event.kind = match message.kind {
@@ -107,12 +121,26 @@ impl Entry {
             }
         });
         if let Some(limit) = limit {
+            // Of a message that was too large there is nothing, and of a very long request only its arguments' start.
+            let is_excerpt = (message.payload.is_empty() && message.size > 0)
+                || message.arguments == Some(0..message.payload.len());
             let (payload, is_cut) = cut(message.payload.trim_ascii_end(), limit);
-            event.truncated = is_cut || (message.payload.is_empty() && message.size > 0);
+            event.truncated = is_cut || is_excerpt;
             event.payload = Some(payload);
         }
         event
     }
+}
+
+/// What was left out of the record, in words.
+pub fn describe_omitted(counts: &Omitted) -> String {
+    format!(
+        "the {} sent too much besides calls, so the record only counts {} ({} blocked, {})",
+        if counts.from == Side::Client { "guest" } else { "server" },
+        counted(counts.events.cast_signed(), "event"),
+        grouped(counts.blocked.cast_signed()),
+        counted(counts.bytes.cast_signed(), "byte"),
+    )
 }
 
 /// The most that is kept of one line of a server's output.

@@ -6,6 +6,9 @@ use std::time::{Duration, SystemTime};
 use mcpwire_engine::record::Cause;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
+/// A secret's plain hash, which stays in memory.
+pub type Digest = [u8; 32];
+
 pub const CANCELLATION: &str = "notifications/cancelled";
 
 /// A row of the `entries` table. `docs/record.md` describes each column.
@@ -35,6 +38,10 @@ pub struct Event<'a> {
     pub redacted_kinds: Option<Cow<'a, str>>,
     /// Secrets kept from the log.
     pub masked: u32,
+    /// How many of those the client was given. `None` unless this went to the client and was looked through.
+    pub revealed: Option<u32>,
+    /// The hashes of the generated ones. Only their fingerprints are stored.
+    pub secrets: &'a [Digest],
     pub truncated: bool,
     /// Why a message was blocked or failed; the text of anything that is not a message.
     pub detail: Option<Cow<'a, str>>,
@@ -42,6 +49,8 @@ pub struct Event<'a> {
     pub payload: Option<Cow<'a, str>>,
     /// The same for a request, its response, its cancellation and its later rounds. Unique in a session.
     pub call: Option<i64>,
+    /// Who approved or denied it, if it needed approval.
+    pub decided_by: Option<&'a str>,
     /// Whether it starts a tool call that runs. Only the session's total of these is stored.
     pub counted: bool,
 }
@@ -101,6 +110,7 @@ named! {
         #[default]
         Notice = "notice",
         Warning = "warning",
+        Omitted = "omitted",
         Gap = "gap",
         Ended = "ended",
     }

@@ -152,6 +152,18 @@ impl Line<'_> {
             let kinds = visible(event.redacted_kinds.as_deref().unwrap_or_default());
             self.word(MAGENTA, format_args!("redacted {} ({kinds})", event.redactions));
         }
+        if let Some(count @ 1..) = event.revealed {
+            self.word(YELLOW, format_args!("[the client got {}]", counted(count.into(), "secret")));
+        }
+        if let Some(decider) = event.decided_by {
+            let decision = if event.verdict == Some(Verdict::Blocked) { "denied" } else { "approved" };
+            match decider {
+                "always" => self.plain(YELLOW, "[approved by the operator's \"always\"]"),
+                "client" => self.word(YELLOW, format_args!("[{decision} by the client's user]")),
+                "nobody" => self.plain(YELLOW, "[denied, with nobody to ask]"),
+                other => self.word(YELLOW, format_args!("[{decision} by the {}]", visible(other))),
+            }
+        }
         if event.verdict == Some(Verdict::Own) && !event.failed() {
             self.plain(FAINT, "[for mcpwire]");
         }
@@ -167,7 +179,7 @@ impl Line<'_> {
             Kind::Stdout => (FAINT, "[server stdout]"),
             Kind::Stderr => (FAINT, "[server]"),
             Kind::Network => (RED.bold(), "BLOCKED (net):"),
-            Kind::Warning | Kind::Gap => (YELLOW.bold(), "warning:"),
+            Kind::Warning | Kind::Gap | Kind::Omitted => (YELLOW.bold(), "warning:"),
             Kind::Ended => (BOLD, "ended:"),
             _ => (FAINT, "mcpwire:"),
         };

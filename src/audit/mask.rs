@@ -7,10 +7,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind, Verdict};
 use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules, redact_arguments};
-use mcpwire_engine::wire::json::{Dialect, Document, Value};
-use mcpwire_engine::{ConnectionId, Record};
+use mcpwire_engine::wire::json::{Dialect, Document, Value, unescape};
+use mcpwire_engine::{ConnectionId, Record, Side};
 use memchr::memmem;
 
+use super::database::fingerprint::{Digest, digest};
 use super::{Entry, RecordFlags, Secrets, Session};
 use crate::config::remote::CREDENTIALS;
 
@@ -29,6 +30,8 @@ pub struct Masker {
     servers: HashMap<Arc<str>, Arc<str>>,
     /// Secrets masked in the current record.
     count: u32,
+    /// The hashes of the generated ones.
+    digests: Vec<Digest>,
 }
 
 impl Masker {
@@ -46,7 +49,14 @@ impl Masker {
 
     pub(super) fn new(secrets: Secrets, is_raw: bool) -> Self {
         let redactor = (!is_raw).then(|| redactor(secrets.take_news().unwrap_or_default()));
-        Self { redactor, secrets, printing_key: HashMap::new(), servers: HashMap::new(), count: 0 }
+        Self {
+            redactor,
+            secrets,
+            printing_key: HashMap::new(),
+            servers: HashMap::new(),
+            count: 0,
+            digests: Vec::new(),
+        }
     }
 
     /// The command as one would type it.
@@ -66,10 +76,12 @@ impl Masker {
         }
         record.server = record.server.map(|name| self.server(name));
         self.count = 0;
-        let (mut preview, mut error) = (None, None);
+        self.digests.clear();
+        let (mut preview, mut error, mut revealed) = (None, None, None);
         match &mut record.kind {
             RecordKind::Message(message) => {
                 self.message(message);
+                revealed = self.revealed(message);
                 let arguments = message.arguments.clone().and_then(|range| message.payload.get(range));
                 preview = arguments.map(cut_preview);
                 error = error_text(message);
@@ -85,10 +97,13 @@ impl Masker {
             RecordKind::Notice(_, text) => self.string(text),
             RecordKind::Opened { .. }
             | RecordKind::Refused { .. }
+            | RecordKind::Omitted(_)
             | RecordKind::PathChanged(_)
             | RecordKind::RoundTrip(_) => {}
         }
-        Entry { record, preview, error, masked: mem::take(&mut self.count) }
+        self.digests.sort_unstable();
+        self.digests.dedup();
+        Entry { record, preview, error, masked: self.count, revealed, secrets: mem::take(&mut self.digests) }
     }
 
     pub fn string(&mut self, text: &mut String) {
@@ -134,6 +149,25 @@ impl Masker {
         }
     }
 
+    /// How many of the secrets that were just masked in a message its client was given.
+    fn revealed(&mut self, message: &mut Message) -> Option<u32> {
+        let delivered = message.delivered.take();
+        let was_passed = matches!(message.verdict, Verdict::Forwarded | Verdict::Redacted(_));
+        if message.from != Side::Server
+            || !was_passed
+            || message.payload.is_empty()
+            || self.redactor.is_none()
+        {
+            return None;
+        }
+        let Some(delivered) = delivered.filter(|_| self.count > 0) else { return Some(self.count) };
+        // The client's rules are not the log's, so what it got is looked through in the same way.
+        let (masked, secrets) = (mem::take(&mut self.count), self.digests.len());
+        self.payload(&delivered);
+        self.digests.truncate(secrets);
+        Some(mem::replace(&mut self.count, masked).min(masked))
+    }
+
     fn name(&mut self, name: &str) -> Option<String> {
         let masked = self.text(name.as_bytes()).map(|masked| String::from_utf8_lossy(&masked).into_owned());
         let whole = masked.as_deref().unwrap_or(name);
@@ -156,9 +190,12 @@ impl Masker {
             };
             let Some(document) = Document::parse(&enclosed, Dialect::Lenient).ok().filter(is_one_value)
             else {
-                return redactor.redact_text(line);
+                return redactor
+                    .redact_text(line)
+                    .inspect(|found| self.digests.extend(digests(found, line, false)));
             };
             let mut redacted = redactor.redact_message(&document, "")?;
+            self.digests.extend(digests(&redacted, &enclosed, true));
             redacted.bytes.truncate(redacted.bytes.len() - CLOSING.len());
             redacted.bytes.drain(..OPENING.len());
             Some(redacted)
@@ -189,6 +226,7 @@ impl Masker {
 
     fn text(&mut self, text: &[u8]) -> Option<Vec<u8>> {
         let redacted = self.redactor.as_mut().and_then(|redactor| redactor.redact_text(text));
+        self.digests.extend(redacted.iter().flat_map(|found| digests(found, text, false)));
         self.without_tickets(text, redacted)
     }
 
@@ -210,6 +248,15 @@ fn redactor(rules: Rules) -> Redactor {
     let rules =
         Rules { skip: vec!["email".into(), "phone".into()], credentials: CREDENTIALS.clone(), ..rules };
     Redactor::new(&rules).expect("the policy has checked its patterns")
+}
+
+/// The hashes of the generated secrets that were found in `input`.
+fn digests(found: &Redacted, input: &[u8], is_json: bool) -> impl Iterator<Item = Digest> {
+    let generated = found.secrets.iter().filter(|secret| secret.is_generated);
+    generated.filter_map(|secret| input.get(secret.original.clone())).map(move |secret| match is_json {
+        true => digest(unescape(secret).trim().as_bytes()),
+        false => digest(secret.trim_ascii()),
+    })
 }
 
 /// What a failed response says went wrong.

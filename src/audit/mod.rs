@@ -12,13 +12,14 @@ mod entry;
 pub mod event;
 pub mod line;
 mod mask;
-mod printer;
 mod queue;
 pub mod reports;
 mod secrets;
 mod session;
 pub mod sinks;
+mod spool;
 mod tickets;
+pub mod when;
 mod worker;
 
 use std::sync::Arc;
@@ -27,22 +28,22 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::Context as _;
 use bytes::Bytes;
-use mcpwire_engine::Record;
-use mcpwire_engine::record::{MessageKind, Outcome, RecordKind};
+use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind};
 use mcpwire_engine::wire::json::unescape;
+use mcpwire_engine::{Record, Side};
 use mcpwire_runtime_smol::RecordSink;
 
 use crate::config::RecordFlags;
-pub use database::{Archive, Database, Filter, Found, Search};
-pub use entry::Entry;
+pub use database::{Archive, Database, Filter, Found, Search, Selection};
+pub use entry::{Entry, describe_omitted};
 pub use mask::Masker;
-pub use printer::Printer;
 use queue::Queue;
 pub use secrets::Secrets;
 pub use session::{SessionRow, SessionSettings};
 use sinks::{Sink, Terminal};
+pub use spool::Spool;
 
-/// How much of long arguments is masked for a preview. A secret that starts in the preview ends within this.
+/// How much more of long arguments is masked than is kept. A secret that starts in the kept part ends within this.
 const HEAD: usize = 128 << 10;
 
 /// What is being recorded.
@@ -67,10 +68,12 @@ pub enum Mode {
 /// The data path's end of the record.
 pub struct Audit {
     queue: Arc<Queue>,
-    /// Above this size, no sink uses a successful result, or more of a request than its preview.
+    /// Above this size, no sink uses a successful result.
     largest_result: usize,
+    /// How much of a request's arguments has to be masked.
+    request_head: usize,
     secrets: Secrets,
-    printer: Printer,
+    printer: Spool,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -83,26 +86,34 @@ impl Audit {
     ) -> anyhow::Result<Self> {
         let queue = Arc::new(Queue::default());
         let secrets = Secrets::of(&session, &flags.patterns);
-        let printer = Printer::start().context("cannot start a thread for the log")?;
+        let printer = Spool::to_stderr().context("cannot start a thread for the log")?;
         let (row, mut notices) = (SessionRow::start(&session, flags)?, Vec::new());
         let mut sinks = sinks::open(flags, &session, &queue, &mut notices)?;
         sinks.push(display.unwrap_or_else(|| Box::new(Terminal::new(flags, session.mode, printer.clone()))));
         let largest_result = sinks.iter().map(|sink| sink.largest_result()).max().unwrap_or(0);
         // The console too shows every result under `--verbose`.
         let largest_result = if flags.verbose { usize::MAX } else { largest_result };
+        let request_head =
+            sinks.iter().map(|sink| sink.largest_request()).max().unwrap_or(0).saturating_add(HEAD);
 
         let (records, flags, known) = (queue.clone(), flags.clone(), secrets.clone());
         let start = move || {
             let mut masker = Masker::new(known, flags.audit_raw);
             let mut row = SessionRow { command: masker.command(&session.command), ..row };
             masker.string(&mut row.name);
+            row.settings
+                .arguments
+                .iter_mut()
+                .chain(&mut row.settings.allow_resource)
+                .for_each(|rule| masker.string(rule));
+            row.process = database::process::identity(row.pid);
             (masker, row)
         };
         let thread = thread::Builder::new()
             .name("audit".into())
             .spawn(move || worker::run(&records, sinks, notices, start))
             .context("cannot start a thread for the log")?;
-        Ok(Self { queue, largest_result, secrets, printer, thread: Some(thread) })
+        Ok(Self { queue, largest_result, request_head, secrets, printer, thread: Some(thread) })
     }
 
     /// The way to have more masked.
@@ -111,12 +122,17 @@ impl Audit {
     }
 
     /// The queue to stderr that the terminal lines use. A prompt can pause it.
-    pub fn printer(&self) -> Printer {
+    pub fn printer(&self) -> Spool {
         self.printer.clone()
     }
 
     /// Writes out everything that is queued.
     pub fn finish(self) {}
+}
+
+/// Whether it is a client's request, or a call that was sent without an id.
+fn is_request(message: &Message) -> bool {
+    message.from == Side::Client && (message.kind == MessageKind::Request || message.counted)
 }
 
 impl Drop for Audit {
@@ -138,10 +154,10 @@ impl RecordSink for Audit {
             && message.payload.len() > self.largest_result
         {
             if matches!(message.kind, MessageKind::Response { outcome: Outcome::Ok, .. }) {
-                message.payload = Bytes::new();
-            } else if let Some(arguments) = message.arguments.take_if(|span| span.len() > HEAD) {
+                (message.payload, message.delivered) = (Bytes::new(), None);
+            } else if let Some(arguments) = message.arguments.take_if(|span| span.len() > self.request_head) {
                 // It is no longer JSON, so it is decoded here and masked as text.
-                let head = unescape(&message.payload[arguments][..HEAD]).into_owned();
+                let head = unescape(&message.payload[arguments][..self.request_head]).into_owned();
                 (message.arguments, message.payload) = (Some(0..head.len()), head.into());
             }
         }
@@ -150,5 +166,9 @@ impl RecordSink for Audit {
 
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.queue.poll_room(cx)
+    }
+
+    fn poll_full(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        self.queue.poll_full(cx)
     }
 }

@@ -35,6 +35,10 @@ struct State {
     closed: bool,
     signalled: bool,
     waiting_for_room: Option<Waker>,
+    /// Whether some sink can keep no more, and what the data path was last told of that.
+    is_full: bool,
+    was_full: bool,
+    watching_full: Option<Waker>,
 }
 
 impl State {
@@ -47,7 +51,9 @@ impl State {
 pub fn weight(record: &Record) -> usize {
     OVERHEAD
         + match &record.kind {
-            RecordKind::Message(message) => message.payload.len(),
+            RecordKind::Message(message) => {
+                message.payload.len() + message.delivered.as_ref().map_or(0, |line| line.len())
+            }
             RecordKind::ServerOutput(_, line) => line.len(),
             _ => 0,
         }
@@ -77,6 +83,26 @@ impl Queue {
             return Poll::Ready(());
         }
         state.waiting_for_room = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Says whether some sink can keep no more records.
+    pub fn set_full(&self, is_full: bool) {
+        let mut state = self.lock();
+        if mem::replace(&mut state.is_full, is_full) != is_full
+            && let Some(waker) = state.watching_full.take()
+        {
+            drop(state);
+            waker.wake();
+        }
+    }
+
+    pub fn poll_full(&self, cx: &mut Context<'_>) -> Poll<bool> {
+        let state = &mut *self.lock();
+        if mem::replace(&mut state.was_full, state.is_full) != state.is_full {
+            return Poll::Ready(state.is_full);
+        }
+        state.watching_full = Some(cx.waker().clone());
         Poll::Pending
     }
 

@@ -22,6 +22,8 @@ pub struct SessionRow {
     pub settings: SessionSettings,
     pub version: String,
     pub pid: u32,
+    /// What tells its process from others with that id.
+    pub process: Option<String>,
     /// Microseconds since the Unix epoch.
     pub started_at: i64,
     pub last_at: i64,
@@ -34,6 +36,10 @@ pub struct SessionRow {
     pub blocked: i64,
     pub redactions: i64,
     pub lost: i64,
+    /// Events that were only counted, since their sender was over its ration.
+    pub omitted: i64,
+    /// Its events before this time have been deleted.
+    pub pruned_before: Option<i64>,
 }
 
 /// The rules that a session ran under, stored as JSON.
@@ -52,6 +58,12 @@ pub struct SessionSettings {
     pub max_calls: Option<u64>,
     pub sandbox: bool,
     pub read_only: bool,
+    /// The rules about arguments, each in words.
+    pub arguments: Vec<String>,
+    pub rate: Option<String>,
+    pub allow_resource: Option<String>,
+    pub allow_prompt: Option<String>,
+    pub pin: bool,
     /// Whether payloads were kept.
     pub payloads: bool,
     /// Whether masking was off.
@@ -88,10 +100,12 @@ impl SessionRow {
 
     /// How it ended, or else whether it is still running, in a word.
     pub fn status(&self) -> &str {
-        self.ending.as_deref().unwrap_or_else(|| match super::database::process::exists(self.pid) {
-            Some(true) => "running",
-            Some(false) => "killed",
-            None => "unfinished",
+        self.ending.as_deref().unwrap_or_else(|| {
+            match super::database::process::is_running(self.pid, self.process.as_deref()) {
+                Some(true) => "running",
+                Some(false) => "killed",
+                None => "unfinished",
+            }
         })
     }
 
@@ -115,6 +129,8 @@ impl SessionRow {
             "blocked": self.blocked,
             "redactions": self.redactions,
             "lost": self.lost,
+            "omitted": self.omitted,
+            "pruned_before": self.pruned_before.map(|at| format!("{:.6}", timestamp(at))),
         })
     }
 
@@ -136,6 +152,10 @@ impl SessionRow {
         self.calls += i64::from(event.counted);
         self.errors += i64::from(event.failed() && event.rule.is_none());
         self.blocked += i64::from(event.verdict == Some(Verdict::Blocked) && !event.cancels());
+        if event.kind == Kind::Omitted {
+            self.omitted = self.omitted.saturating_add(event.size.unwrap_or(0));
+            self.blocked += event.listed.unwrap_or(0);
+        }
         self.redactions += i64::from(event.redactions);
     }
 }

@@ -12,6 +12,9 @@ use super::{Entry, Masker, SessionRow};
 /// After this much silence the thread stops ticking, and the next record has to wake it.
 const LINGER: Duration = Duration::from_millis(500);
 
+const REFUSING: &str = "Calls are refused until the record can be written again.";
+const RESUMING: &str = "The record is being written again, and calls are taken.";
+
 /// Closes the queue however the thread ends, so that the data path never waits for it in vain.
 struct Closer<'a>(&'a Queue);
 
@@ -29,7 +32,8 @@ pub fn run(
     let (mut masker, mut session) = start();
     // A slow disk then does not hold back what is on the screen.
     sinks.sort_by_key(|sink| !sink.may_drop());
-    let mut has_failed = vec![false; sinks.len()];
+    let mut last_errors = vec![None; sinks.len()];
+    let mut was_full = false;
     let mut last_traffic = Instant::now();
     loop {
         if !records.is_empty() {
@@ -39,9 +43,17 @@ pub fn run(
         entries.iter().for_each(|entry| session.note(entry));
         let batch = Batch { session: &session, entries: &entries, is_last: !is_open };
         let mut warnings = Vec::new();
-        for (sink, has_failed) in sinks.iter_mut().zip(&mut has_failed) {
-            let warning = sink.write(&batch).err().filter(|_| !mem::replace(has_failed, true));
-            warnings.extend(warning.map(|text| Entry::notice(Severity::Warning, text)));
+        for (sink, last_error) in sinks.iter_mut().zip(&mut last_errors) {
+            let error = sink.write(&batch).err();
+            // A sink that may drop words each warning once, so another text is news.
+            let is_news = mem::replace(last_error, error.clone())
+                .is_none_or(|last| sink.may_drop() && Some(last) != error);
+            warnings.extend(error.filter(|_| is_news).map(|text| Entry::notice(Severity::Warning, text)));
+        }
+        let is_full = session.is_share() && sinks.iter().any(|sink| sink.is_full());
+        if mem::replace(&mut was_full, is_full) != is_full {
+            queue.set_full(is_full);
+            warnings.push(Entry::notice(Severity::Warning, if is_full { REFUSING } else { RESUMING }.into()));
         }
         for display in sinks.iter_mut().filter(|sink| sink.may_drop() && !warnings.is_empty()) {
             // If a display fails too, there is nowhere left to say so.

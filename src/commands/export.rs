@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::audit::line::counted;
 use crate::audit::reports::export::{Exporter, Format};
 use crate::audit::reports::output::{Output, to_file, to_stdout};
-use crate::audit::{Database, Filter};
+use crate::audit::{Database, Filter, Selection};
 use crate::config::values;
 
 /// Write recorded events as JSON, JSON Lines or CSV
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
 
-    /// Every session, not only the latest
+    /// Every session, not only the latest; a filter implies it
     #[arg(long, conflicts_with = "session")]
     all: bool,
 
@@ -37,13 +37,17 @@ pub struct Args {
 
     #[command(flatten)]
     database: Database,
+
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let archive = args.database.open()?;
     let session = archive.session(args.session.as_deref())?;
-    let filter =
-        Filter { session: (!args.all).then_some(session.number), payloads: true, ..Filter::default() };
+    let is_one = args.session.is_some() || !args.all && args.selection.is_empty();
+    let session = is_one.then_some(session.number);
+    let filter = Filter { session, selection: args.selection, payloads: true, ..Filter::default() };
     let path = args.output.as_deref().filter(|&path| path != Path::new("-"));
     let named = || Format::from_str(path?.extension()?.to_str()?, true).ok();
     let format = args.format.or_else(named).unwrap_or(Format::Json);

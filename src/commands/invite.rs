@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::audit::line::local_time;
-use crate::audit::reports::when;
+use crate::audit::when;
 use crate::config::ShareFile;
 use crate::config::values::{Span, path};
 use crate::invitations::{self, Registry, Terms};

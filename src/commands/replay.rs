@@ -1,18 +1,22 @@
 //! `mcpwire replay`.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use crate::audit::database::location;
 use crate::audit::line::{Clock, Lines, counted, local_time, wants_colour};
 use crate::audit::reports::export::{Exporter, Format};
 use crate::audit::reports::output::{Output, to_stdout};
-use crate::audit::{Archive, Database, Filter, Found, SessionRow};
+use crate::audit::{Archive, Database, Filter, Found, Selection, SessionRow};
 use crate::text::visible;
 
 /// How often `--follow` looks for news.
 const POLL: Duration = Duration::from_millis(100);
+/// A database that has not changed for this long is left alone until it does.
+const SETTLED: Duration = Duration::from_secs(3);
 
 /// Print a recorded session as it appeared live, or follow the running ones
 #[derive(clap::Args)]
@@ -22,7 +26,7 @@ Examples:
   mcpwire replay 3fa9 --verbose   the session whose id starts so, with payloads
   mcpwire replay --follow         whatever any wrapped or shared server does from now on")]
 pub struct Args {
-    /// A session's id, or enough of its start [default: the latest]
+    /// A session's id, or enough of its start [default: the latest, or all that pass the filters]
     id: Option<String>,
 
     /// Keep printing what happens: in that session until it ends or, with no ID, in all of them
@@ -39,6 +43,9 @@ pub struct Args {
 
     #[command(flatten)]
     database: Database,
+
+    #[command(flatten)]
+    selection: Selection,
 }
 
 /// Prints events in the form that was asked for.
@@ -48,84 +55,113 @@ struct Replayer<'a> {
     /// Absent when JSON is wanted.
     lines: Option<Lines>,
     text: String,
+    /// The id and the time of the last event that was printed.
+    last: (i64, i64),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let archive = args.database.open()?;
-    let session = match (&args.id, args.follow) {
-        (None, true) => None,
-        (id, _) => Some(archive.session(id.as_deref())?),
+    let sessions = match (&args.id, args.follow) {
+        (None, true) => Vec::new(),
+        (id, _) => archive.chosen_sessions(id.as_deref(), &args.selection)?,
     };
-    let filter = Filter {
-        session: session.as_ref().map(|session| session.number),
-        payloads: args.verbose || args.json,
-        ..Filter::default()
-    };
+    let mut filter =
+        Filter { selection: args.selection, payloads: args.verbose || args.json, ..Filter::default() };
     to_stdout(|output| {
         if args.json && !args.follow {
             let mut exporter = Exporter::new(Format::Json, output);
-            archive.read(&filter, |found| Ok(exporter.push(&found)?))?;
+            for session in &sessions {
+                filter.session = Some(session.number);
+                archive.read(&filter, |found| Ok(exporter.push(&found)?))?;
+            }
             return Ok(exporter.finish()?);
         }
         let lines = (!args.json).then(|| Lines::new(Clock::TimeOfDay, wants_colour(&io::stdout())));
-        let mut replayer = Replayer { output, filter, lines, text: String::new() };
-        match session {
-            Some(session) => replayer.replay(&archive, session, args.follow),
-            None => replayer.follow_all(archive, &args.database),
+        let mut replayer = Replayer { output, filter, lines, text: String::new(), last: (0, 0) };
+        for session in &sessions {
+            replayer.replay(&archive, session)?;
+        }
+        match args.follow {
+            true => replayer.follow(archive, sessions.first()),
+            false => Ok(()),
         }
     })
 }
 
 impl Replayer<'_> {
-    fn replay(&mut self, archive: &Archive, mut session: SessionRow, follow: bool) -> anyhow::Result<()> {
+    fn replay(&mut self, archive: &Archive, session: &SessionRow) -> anyhow::Result<()> {
         if self.lines.is_some() {
             let started = local_time(session.started_at, "%Y-%m-%d %H:%M:%S");
-            let SessionRow { id, mode, name, command, .. } = &session;
+            let SessionRow { id, mode, name, command, .. } = session;
             writeln!(
                 self.output,
                 "{}",
                 visible(&format!("session {id}, {started}, {mode} {name}: {command}"))
             )?;
+            if let Some(at) = session.pruned_before {
+                writeln!(
+                    self.output,
+                    "its events before {} were pruned",
+                    local_time(at, "%Y-%m-%d %H:%M:%S")
+                )?;
+            }
         }
+        self.filter.session = Some(session.number);
+        self.catch_up(archive)
+    }
+
+    /// Prints what happens in one session until it ends, or in all of them.
+    fn follow(&mut self, archive: Archive, only: Option<&SessionRow>) -> anyhow::Result<()> {
+        if only.is_none() {
+            if self.filter.selection.since.is_none() {
+                self.last = archive.last_event()?;
+            }
+            let running =
+                archive.unfinished_sessions()?.iter().filter(|session| session.status() == "running").count();
+            crate::say(&format!(
+                "following {} and any new one; Ctrl+C stops",
+                counted(running as i64, "running session")
+            ));
+        }
+        let path = archive.path().to_owned();
+        drop(archive);
+        let mut seen = None;
         loop {
             // Check for the end before reading, so that events written just before the end are not missed.
-            let is_over = matches!(session.status(), "killed") || session.ending.is_some();
-            self.catch_up(archive)?;
-            if is_over || !follow {
-                return Ok(());
+            let is_gone = only.is_some_and(|session| !matches!(session.status(), "running" | "unfinished"));
+            let now = Some(stamp(&path));
+            if seen != now || is_gone {
+                // Opened anew each time, since the file may have been replaced.
+                let has_ended = self.look(&Archive::open(&path)?, only)?;
+                if has_ended || is_gone {
+                    return Ok(());
+                }
+                // A file's time may be too coarse to show a change that comes this soon after the last.
+                seen = now.filter(|(_, changed)| changed.elapsed().is_ok_and(|age| age > SETTLED));
             }
             thread::sleep(POLL);
-            session = archive.session(Some(&session.id))?;
         }
     }
 
-    fn follow_all(&mut self, mut archive: Archive, database: &Database) -> anyhow::Result<()> {
-        self.filter.after = Some(archive.last_event()?);
-        let running =
-            archive.unfinished_sessions()?.iter().filter(|session| session.status() == "running").count();
-        crate::say(&format!(
-            "following {} and any new one; Ctrl+C stops",
-            counted(running as i64, "running session")
-        ));
-        loop {
-            if !archive.is_created() {
-                archive = database.open()?;
-            }
-            // After a prune, ids are used again.
-            self.filter.after = self.filter.after.min(Some(archive.last_event()?));
-            self.catch_up(&archive)?;
-            thread::sleep(POLL);
-        }
+    /// Prints what is new, and says whether the `only` session has ended.
+    fn look(&mut self, archive: &Archive, only: Option<&SessionRow>) -> anyhow::Result<bool> {
+        let Ok(session) = only.map(|session| archive.session(Some(&session.id))).transpose() else {
+            // A new file has the session only once something happens in it.
+            return Ok(false);
+        };
+        self.filter.session = session.as_ref().map(|session| session.number);
+        self.filter.after = Some(archive.resume_after(self.last)?);
+        self.catch_up(archive)?;
+        Ok(session.is_some_and(|session| session.ending.is_some()))
     }
 
     fn catch_up(&mut self, archive: &Archive) -> anyhow::Result<()> {
         let filter = std::mem::take(&mut self.filter);
-        let mut after = filter.after;
         archive.read(&filter, |found| {
-            after = Some(found.id);
+            self.last = (found.id, found.event.at);
             Ok(self.print(&found, filter.session.is_none())?)
         })?;
-        self.filter = Filter { after, ..filter };
+        self.filter = filter;
         Ok(self.output.flush()?)
     }
 
@@ -142,4 +178,14 @@ impl Replayer<'_> {
         );
         self.output.write_all(self.text.as_bytes())
     }
+}
+
+/// The size of a database, and when it was last written to. An empty log is only the trace of a reader.
+fn stamp(database: &Path) -> (u64, SystemTime) {
+    let [database, log, ..] = location::with_companions(database);
+    let files =
+        [database, log].into_iter().filter_map(|path| path.metadata().ok()).filter(|file| file.len() > 0);
+    files.fold((0, SystemTime::UNIX_EPOCH), |(size, changed), file| {
+        (size + file.len(), file.modified().map_or(changed, |modified| changed.max(modified)))
+    })
 }

@@ -6,17 +6,17 @@ use std::process::ExitCode;
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 
+use crate::audit::database::Unseen;
 use crate::audit::line::{Clock, Lines, PLAIN, YELLOW, wants_colour};
 use crate::audit::reports::export::{Exporter, Format};
 use crate::audit::reports::output::to_stdout;
-use crate::audit::reports::when;
-use crate::audit::{Archive, Database, Filter, Search};
+use crate::audit::{Archive, Database, Filter, Search, Selection};
 use crate::text::visible;
 
 /// Find text in everything that was recorded
 #[derive(clap::Args)]
 #[command(
-    group = ArgGroup::new("what").required(true).multiple(true).args(["text", "tool", "since", "session", "errors", "blocked"]),
+    group = ArgGroup::new("what").required(true).multiple(true).args(["text", "tool", "guest", "server", "since", "until", "session", "errors", "blocked"]),
     override_usage = "mcpwire search [OPTIONS] [TEXT]",
     after_help = "\
 Examples:
@@ -26,17 +26,13 @@ Examples:
   mcpwire search -- --force       text that starts with a dash"
 )]
 pub struct Args {
-    /// Literal text, in any case. It may be left out if a filter is given
+    /// Literal text in any case, or the whole of a masked token. It may be left out if a filter is given
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     text: Option<String>,
 
     /// Only calls of this tool, and their responses
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
-
-    /// Only since this long ago (2h, 7d), or since this local date or time (2026-05-01T14:30)
-    #[arg(long, value_name = "WHEN", value_parser = when::parse)]
-    since: Option<i64>,
 
     /// Only in this session, given by the start of its id
     #[arg(long, value_name = "ID")]
@@ -60,6 +56,9 @@ pub struct Args {
 
     #[command(flatten)]
     database: Database,
+
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -68,34 +67,56 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let filter = Filter {
         session: session.map(|session| session.number),
         after: None,
-        since: args.since,
+        selection: args.selection,
         tool: args.tool,
         errors: args.errors,
         blocked: args.blocked,
         payloads: args.verbose || args.json || args.text.is_some(),
         text: args.text.as_deref().map(Search::new),
     };
-    to_stdout(|output| {
+    let (mut unseen, mut is_found) = (Unseen::default(), args.json);
+    let status = to_stdout(|output| {
         if !args.json {
-            return print(output, &archive, &filter, args.verbose);
+            (unseen, is_found) = print(output, &archive, &filter, args.verbose)?;
+            return Ok(());
         }
         let mut exporter = Exporter::new(Format::Json, output);
-        archive.read(&filter, |found| Ok(exporter.push(&found)?))?;
+        unseen = archive.read(&filter, |found| Ok(exporter.push(&found)?))?;
         Ok(exporter.finish()?)
-    })
+    })?;
+    let mut incomplete = archive.incomplete_sessions(&filter.selection)?;
+    incomplete.retain(|session| filter.session.is_none_or(|number| number == session.number));
+    let notes = unseen.notes(&incomplete);
+    match (is_found, notes.is_empty()) {
+        (false, _) if !archive.is_created() => crate::say(&archive.empty_note()),
+        (false, true) => crate::say("nothing matches"),
+        (false, false) => crate::say("no match in what the record holds, but it does not hold everything"),
+        (true, _) => {}
+    }
+    notes.iter().for_each(|note| crate::say(&format!("not searched: {note}")));
+    Ok(status)
 }
 
-fn print(output: &mut impl Write, archive: &Archive, filter: &Filter, verbose: bool) -> anyhow::Result<()> {
+/// Gives what could not be searched, and whether anything was found.
+fn print(
+    output: &mut impl Write,
+    archive: &Archive,
+    filter: &Filter,
+    verbose: bool,
+) -> anyhow::Result<(Unseen, bool)> {
     let coloured = wants_colour(&io::stdout());
     let mark = if coloured { YELLOW.bold().underline() } else { PLAIN };
     let mut lines = Lines::new(Clock::DateAndTime, coloured);
     let mut text = String::new();
-    archive.read(filter, |mut found| {
+    let unseen = archive.read(filter, |mut found| {
         let payload = found.event.payload.take_if(|_| !verbose);
         lines.set_session(found.session);
         text.clear();
         lines.write(&mut text, &found.session.label(), &found.event);
         output.write_all(text.as_bytes())?;
+        if found.holds_secret {
+            writeln!(output, "    {mark}it holds this secret{mark:#}, which the record has masked")?;
+        }
         // If the match is in the payload and not in the line, show an excerpt.
         if let (Some(search), Some(payload)) = (&filter.text, payload)
             && !search.is_in(text.as_bytes())
@@ -111,8 +132,5 @@ fn print(output: &mut impl Write, archive: &Archive, filter: &Filter, verbose: b
         }
         Ok(())
     })?;
-    if text.is_empty() {
-        crate::say(&if archive.is_created() { "nothing matches".into() } else { archive.empty_note() });
-    }
-    Ok(())
+    Ok((unseen, !text.is_empty()))
 }

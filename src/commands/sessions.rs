@@ -10,7 +10,7 @@ use crate::audit::event::grouped;
 use crate::audit::line::{BOLD, FAINT, GREEN, PLAIN, RED, YELLOW, local_time, span, wants_colour};
 use crate::audit::reports::JsonList;
 use crate::audit::reports::output::to_stdout;
-use crate::audit::{Database, SessionRow};
+use crate::audit::{Database, Selection, SessionRow};
 use crate::text::visible;
 
 /// How many sessions a terminal is shown unless more are asked for.
@@ -21,19 +21,20 @@ const HEADINGS: [&str; 11] = [
 ];
 const RIGHT_ALIGNED: [usize; 5] = [2, 4, 5, 6, 7];
 
-/// List the recorded sessions, newest first
+/// List the recorded sessions that had calls, newest first
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   mcpwire sessions
+  mcpwire sessions --guest ada --since 7d
   mcpwire sessions --json --limit 1")]
 pub struct Args {
     /// List only the latest N [default: 30 in a terminal, otherwise all]
     #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
 
-    /// List them all, in a terminal too
-    #[arg(long, conflicts_with = "limit")]
+    /// List them all: those without calls too, and more than a terminal's 30
+    #[arg(long)]
     all: bool,
 
     /// Print a JSON array
@@ -42,12 +43,19 @@ pub struct Args {
 
     #[command(flatten)]
     database: Database,
+
+    #[command(flatten)]
+    selection: Selection,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let archive = args.database.open()?;
     let is_screenful = args.limit.is_none() && !args.all && !args.json && io::stdout().is_terminal();
-    let mut sessions = archive.sessions(if is_screenful { Some(SCREENFUL + 1) } else { args.limit })?;
+    let mut sessions = archive.sessions(
+        &args.selection,
+        !args.all,
+        if is_screenful { Some(SCREENFUL + 1) } else { args.limit },
+    )?;
     let has_more = is_screenful && sessions.len() > SCREENFUL as usize;
     sessions.truncate(sessions.len() - usize::from(has_more));
     to_stdout(|output| {
@@ -56,7 +64,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             sessions.iter().try_for_each(|session| list.push(output, &session.to_json()))?;
             list.finish(output)?;
         } else if sessions.is_empty() {
-            crate::say(&archive.empty_note());
+            let has_any =
+                |selection| archive.sessions(selection, false, Some(1)).map(|found| !found.is_empty());
+            let everything = Selection::default();
+            crate::say(&match (has_any(&args.selection)?, has_any(&everything)?) {
+                (true, _) => "there are only sessions without calls; --all lists them".into(),
+                (false, true) => "no session passes these filters".into(),
+                (false, false) => archive.empty_note(),
+            });
         } else {
             write_table(output, &sessions)?;
         }

@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 
 use crate::audit::line::counted;
 use crate::audit::reports::output::{Output, to_file, to_stdout};
 use crate::audit::reports::page::{self, Wirelog};
-use crate::audit::{Archive, Database, Masker, SessionRow};
+use crate::audit::{Archive, Database, Masker, Selection, SessionRow};
 use crate::config::values;
 
 /// Open a session or a wirelog as a timeline, in one self-contained HTML page
@@ -18,9 +18,10 @@ use crate::config::values;
 Examples:
   mcpwire view                            the latest session
   mcpwire view 3fa9 --output review.html  a page to send to a colleague
+  mcpwire view --since 1d                 a day of sessions
   mcpwire view session.wirelog")]
 pub struct Args {
-    /// The start of a session's id, or a wirelog [default: the latest session]
+    /// The start of a session's id, or a wirelog [default: the latest session, or all that pass the filters]
     #[arg(value_name = "ID|FILE", value_parser = values::path())]
     source: Option<PathBuf>,
 
@@ -34,15 +35,18 @@ pub struct Args {
 
     #[command(flatten)]
     database: Database,
+
+    #[command(flatten)]
+    selection: Selection,
 }
 
 enum Source {
-    Session(Archive, Box<SessionRow>),
+    Sessions(Archive, Vec<SessionRow>, Selection),
     Wirelog(Wirelog),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let source = Source::find(args.source.as_deref(), &args.database)?;
+    let source = Source::find(args.source.as_deref(), &args.database, &args.selection)?;
     let path = match &args.output {
         Some(path) if path == Path::new("-") => return to_stdout(|output| source.write(output)),
         Some(path) => path.clone(),
@@ -62,13 +66,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Source {
-    fn find(name: Option<&Path>, database: &Database) -> anyhow::Result<Self> {
+    fn find(name: Option<&Path>, database: &Database, selection: &Selection) -> anyhow::Result<Self> {
         let is_id = |name: &Path| name.to_string_lossy().trim().bytes().all(|byte| byte.is_ascii_hexdigit());
         let Some(path) = name.filter(|name| name.is_file() || !is_id(name)) else {
             let archive = database.open()?;
-            let session = archive.session(name.and_then(Path::to_str))?;
-            return Ok(Self::Session(archive, session.into()));
+            let sessions = archive.chosen_sessions(name.and_then(Path::to_str), selection)?;
+            return Ok(Self::Sessions(archive, sessions, selection.clone()));
         };
+        if !selection.is_empty() {
+            bail!("filters apply to the database, not to a wirelog; the page has its own for guests");
+        }
         let text = std::fs::read(path).map_err(|error| {
             anyhow!(
                 "cannot read {}: {error}. Give a wirelog, or an id from `mcpwire sessions`.",
@@ -87,7 +94,9 @@ impl Source {
 
     fn write(self, output: &mut Output) -> anyhow::Result<()> {
         match self {
-            Self::Session(archive, session) => page::write_session(output, &archive, &session),
+            Self::Sessions(archive, sessions, selection) => {
+                page::write_sessions(output, &archive, &sessions, selection)
+            }
             Self::Wirelog(mut log) => {
                 // MCPWire wrote its ticket into its wirelogs, and masked nothing.
                 let mut masker = Masker::for_ticket(&log.header.ticket);

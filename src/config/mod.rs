@@ -362,6 +362,11 @@ impl Config {
             max_calls: rules.max_calls.map(Into::into),
             sandbox: self.sandbox.wants_sandbox(),
             read_only: rules.read_only,
+            arguments: self.argument_rules.iter().map(|rule| rule.describe()).collect(),
+            rate: rules.rate.map(|rate| rate.to_string()),
+            allow_resource: rules.allow_resource.as_ref().map(|globs| globs.join(", ")),
+            allow_prompt: rules.allow_prompt.as_ref().map(|lists| lists.join(",")),
+            pin: rules.pin.is_some(),
             ..SessionSettings::default()
         };
         Session {

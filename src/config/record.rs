@@ -1,11 +1,13 @@
 //! The flags that say what is recorded, and where.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::exposure::OwnFile;
 use crate::UsageError;
 use crate::audit::Mode;
 use crate::audit::database::location;
+use crate::audit::when;
 use crate::config::values::Size;
 
 /// The most of one payload that is kept unless `--max-payload` says otherwise.
@@ -34,6 +36,14 @@ pub struct RecordFlags {
     #[arg(long, value_name = "SIZE")]
     pub max_payload: Option<Size>,
 
+    /// Delete every event in the database that is older than this (30d, 12h), now and while running
+    #[arg(long, value_name = "AGE", value_parser = when::retention)]
+    pub keep: Option<Duration>,
+
+    /// Export a span for each call to this OpenTelemetry collector, or with `env` to $OTEL_EXPORTER_OTLP_ENDPOINT
+    #[arg(long, value_name = "URL")]
+    pub otlp: Option<String>,
+
     /// Print whole payloads
     #[arg(long, conflicts_with = "quiet")]
     pub verbose: bool,
@@ -52,7 +62,7 @@ pub struct RecordFlags {
 pub enum Level {
     /// Every message, with its payload
     Full,
-    /// Every message, with a preview of its arguments
+    /// Every message, with its arguments but not its result
     Meta,
     /// Nothing
     Off,

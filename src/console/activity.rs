@@ -201,6 +201,7 @@ impl Activity {
             RecordKind::EgressRefused { target, reason } => {
                 (Tone::Warning, format!("the sandbox refused {target}: {reason}"))
             }
+            RecordKind::Omitted(counts) => (Tone::Warning, crate::audit::describe_omitted(counts)),
             RecordKind::Notice(Severity::Info, text) => (Tone::Plain, text.clone()),
             RecordKind::Notice(Severity::Warning, text) => {
                 self.warnings.push_back(shortened(text));

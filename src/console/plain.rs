@@ -14,12 +14,12 @@ use super::attention::Bell;
 use super::page::Page;
 use super::prompts::{Prompts, SETTLE};
 use super::terminal::platform;
-use crate::audit::Printer;
+use crate::audit::Spool;
 use crate::text::visible;
 
 /// Asks each question on the terminal, from a thread of its own. With no terminal the operator is
 /// dropped, which denies them all.
-pub fn ask_plainly(operator: Operator, printer: Printer) {
+pub fn ask_plainly(operator: Operator, printer: Spool) {
     let Ok((keyboard, display)) = open_terminal() else { return };
     let (events, inbox) = mpsc::channel();
     let (forward, questions) = (events.clone(), operator.questions.clone());
@@ -67,7 +67,7 @@ struct Asker {
 }
 
 impl Asker {
-    fn run(&mut self, printer: &Printer) -> io::Result<()> {
+    fn run(&mut self, printer: &Spool) -> io::Result<()> {
         loop {
             let Some(approval) = self.prompts.first().cloned() else {
                 match self.next_event() {

@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use mcpwire_transports::{CloseReason, SessionEvent};
 use rustix::process::Signal;
 use serde_json::json;
 use smol::Timer;
@@ -53,7 +54,14 @@ fn flood(what: &str, reads: Reads, bound: usize, piece: impl Fn(usize) -> String
                     };
                     let reading = async {
                         while matches!(reads, Reads::AtLeast(_)) || !has_enough() {
-                            received.fetch_add(direct::data(&guest.session).await.len(), Relaxed);
+                            match poll_fn(|cx| guest.session.poll_event(cx, true)).await {
+                                SessionEvent::Data(bytes) => drop(received.fetch_add(bytes.len(), Relaxed)),
+                                // A flood of what is refused ends with the host closing the session.
+                                SessionEvent::Closed(reason) => {
+                                    return assert_eq!(reason, CloseReason::Disconnected);
+                                }
+                                SessionEvent::Path(_) | SessionEvent::Silent => {}
+                            }
                         }
                         pending().await
                     };

@@ -11,13 +11,20 @@ import { createInterface } from "node:readline";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 
-const { chromium } = createRequire(import.meta.url)("playwright-core");
-const { MCPWIRE, MOCK_SERVER, CHROMIUM } = process.env;
+const { chromium, firefox } = createRequire(import.meta.url)("playwright-core");
+const { MCPWIRE, MOCK_SERVER, BROWSER } = process.env;
 const HOSTILE = `</script><img src=x onerror="document.title='taken'"><!--<script>`;
 
 const folder = mkdtempSync(join(tmpdir(), "mcpwire-view-"));
 const env = { ...process.env, HOME: folder, MCPWIRE_DB: join(folder, "audit.db") };
-const browser = await chromium.launch({ executablePath: CHROMIUM });
+// Firefox cannot be told a theme for one page, so it is dark throughout.
+const firefoxUserPrefs = {
+  "ui.systemUsesDarkTheme": 1,
+  "layout.css.prefers-color-scheme.content-override": 0,
+};
+const browser = await (BROWSER.includes("firefox")
+  ? firefox.launch({ channel: "moz-firefox", executablePath: BROWSER, firefoxUserPrefs })
+  : chromium.launch({ executablePath: BROWSER }));
 after(async () => {
   await browser.close();
   rmSync(folder, { recursive: true });
@@ -43,8 +50,12 @@ async function open(context, source, options = {}) {
     assert.deepEqual(troubles, []);
   });
   await page.goto(pathToFileURL(file).href);
+  await settled(page);
   return page;
 }
+
+/** @type {(page: any) => Promise<unknown>} */
+const settled = (page) => page.waitForSelector("#list[aria-busy=false]", { state: "attached" });
 
 /**
  * Records a session of real calls.
@@ -93,11 +104,11 @@ function wirelog(lines, tail = "") {
 
 /** @type {(page: any) => Promise<Record<string, string>>} */
 const totals = (page) =>
-  page.$$eval("#totals div", (all) =>
+  page.$$eval("#totals > div", (all) =>
     Object.fromEntries(all.map((one) => [one.firstChild.textContent, one.lastChild.textContent])),
   );
 /** @type {(page: any) => Promise<string[]>} */
-const names = (page) => page.locator("#rows .name").allTextContents();
+const names = (page) => settled(page).then(() => page.locator("#rows .name").allTextContents());
 
 await record(
   ["--deny", "write_file", "--redact-secrets"],
@@ -114,7 +125,7 @@ await record(
 
 test("the totals, settings and tools are those of the session", async (context) => {
   const page = await open(context, []);
-  const { "Median call": median, ...counts } = await totals(page);
+  const { "Median call": median, "Slowest call": _, ...counts } = await totals(page);
   assert.deepEqual(counts, { "Calls run": "6", Errors: "2", Blocked: "1", Redacted: "1" });
   assert.match(median, /^[\d.]+ (µs|ms|s)$/);
   assert.match(await page.textContent("#settings"), /deny write_file.*redaction on/);
@@ -152,7 +163,7 @@ test("filters and search narrow the rows together", async (context) => {
 test("the keyboard alone finds a call, opens it and closes it", async (context) => {
   const page = await open(context, []);
   await page.keyboard.type("/echo");
-  for (const key of ["Enter", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+  for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
   assert.match(await page.textContent("#detail"), /Redactedemail.*Request.*root@corp.*Response/s);
   await page.keyboard.press("Home");
   assert.ok((await page.textContent("#detail")).includes(HOSTILE));
@@ -160,11 +171,191 @@ test("the keyboard alone finds a call, opens it and closes it", async (context) 
   assert.ok(await page.isVisible("#tools"));
 });
 
-test("a long payload is shown whole on request", async (context) => {
+test("a search finds the words on the screen, and a row gives its reason", async (context) => {
   const page = await open(context, []);
-  await page.locator("#rows .name", { hasText: "big" }).click();
-  await page.getByRole("button", { name: /^Show the other/ }).click();
-  assert.ok((await page.textContent("#detail")).length > 200_000);
+  await page.fill("#search", "blocked");
+  assert.deepEqual(await names(page), ["write_file"]);
+  assert.match(await page.textContent("#rows .reason"), /'write_file' is not allowed/);
+  await page.fill("#search", "no such table");
+  await settled(page);
+  assert.equal(await page.textContent("#rows .reason"), "no such table");
+});
+
+test("a file is shown and copied as its text, and its secrets as having reached the client", async (context) => {
+  const [db, path] = [join(folder, "file.db"), join(folder, ".env")];
+  const token = `ghp_${"Zq8Lw3Kd7Rt2Vb9Xn4Hs6Jm1Pc5Fy0Ga8Ue3"}`;
+  writeFileSync(path, `DIR="C:\\né"\r\nTOKEN=${token}\r\n`);
+  const rules = 'version = 1\n[[argument]]\ntool = "write_file"\nname = "path"\nunder = "/srv"\n';
+  writeFileSync(join(folder, "policy.toml"), rules);
+  const flags = ["--db", db, "--max-message", "4KiB", "--rate", "100/s", "--allow-resource", "memo://*"];
+  await record(
+    [...flags, "--policy", join(folder, "policy.toml")],
+    [
+      ["read_file", { path }],
+      ["big", { bytes: 9000 }],
+    ],
+  );
+  const page = await open(context, ["--db", db]);
+  assert.match(
+    await page.textContent("#settings"),
+    /resources memo:.*rate 100.*argument write_file: 'path'.*\/srv/,
+  );
+  assert.match(await page.textContent("#caveat"), /1 secret was masked in this record; the client got 1/);
+  await page.getByRole("radio", { name: "Calls" }).check();
+  assert.deepEqual(await page.locator("#rows .tag").allTextContents(), ["got 1 secret", "answer blocked"]);
+  assert.match(await page.textContent("#rows .reason"), /too large/);
+
+  await page.locator("#rows .name").first().click();
+  assert.match(await page.textContent("#detail"), /The client got 1 real secret/);
+  const text = 'DIR="C:\\né"\r\nTOKEN=[REDACTED_BY_MCPWIRE]\r\n';
+  const pane = page.locator("#detail pre").last();
+  assert.equal(await pane.textContent(), text.replaceAll("\r", ""));
+  await page.evaluate(() => {
+    navigator.clipboard.writeText = async (copied) => Object.assign(window, { copied });
+  });
+  await page.getByRole("button", { name: "Copy" }).last().click();
+  assert.equal(await page.evaluate(() => window.copied), text);
+  const before = (await pane.boundingBox()).width;
+  await page.press("#divider", "ArrowLeft");
+  assert.ok(before > 550 && (await pane.boundingBox()).width > before + 30);
+});
+
+test("16 MB cost only the pieces in view, and a search goes from match to match", async (context) => {
+  const [db, path] = [join(folder, "large.db"), join(folder, "large.json")];
+  const items = Array.from({ length: 330_000 }, (_, id) => ({
+    id,
+    name: id % 200_000 === 100_000 ? "needle" : "hay",
+    ok: true,
+  }));
+  writeFileSync(path, JSON.stringify(items));
+  await record(
+    ["--db", db, "--max-payload", "32MiB"],
+    [
+      ["read_file", { path }],
+      ["echo", { text: "a needle" }],
+    ],
+  );
+  const page = await open(context, ["--db", db]);
+  await page.evaluate(() => {
+    let last = performance.now();
+    window.longest = 0;
+    setInterval(() => {
+      window.longest = Math.max(window.longest, performance.now() - last);
+      last = performance.now();
+    }, 4);
+  });
+  await page.fill("#search", "needle");
+  await settled(page);
+  for (const before of ['"id":100000', '"id":300000', '"text"']) {
+    await page.press("#search", "Enter");
+    await page.waitForFunction((before) => {
+      const mark = document.querySelector("mark.current");
+      const { top } = mark?.getBoundingClientRect() ?? { top: -1 };
+      return mark?.closest(".piece").textContent.includes(before) && top > 0 && top < innerHeight;
+    }, before);
+    assert.ok((await page.textContent("#detail")).length < 200_000);
+    assert.equal(await page.evaluate(() => document.activeElement.id), "search");
+  }
+  await page.fill("#search", "");
+  await settled(page);
+  await page.locator("#rows .name", { hasText: "read_file" }).click();
+  await page.getByRole("button", { name: "Show JSON" }).click();
+  const pane = page.locator("#detail pre").last();
+  await page.waitForFunction(
+    (pre) => {
+      pre.scrollTop = pre.scrollHeight;
+      return pre.textContent.includes("329999");
+    },
+    await pane.elementHandle(),
+  );
+  context.diagnostic(
+    `the tab was held for ${(await page.evaluate(() => window.longest)).toFixed(0)} ms at most`,
+  );
+});
+
+const DAY = 864e5;
+/** Two guests, over three days. */
+const GUESTS = [
+  { t: "peer", event: "connected", guest: 1, fingerprint: "#b7fe...59d" },
+  { t: "peer", event: "connected", guest: 2, name: "Ada", server: "db" },
+  ...[
+    [1, 5],
+    [2, 900],
+    [1, 40],
+  ].flatMap(([guest, ms], id) => [
+    { t: "req", guest, id, call: id, tool: "search_the_whole_archive" },
+    { t: "redacted", guest, id, count: 1, kinds: ["email"] },
+    { t: "res", guest, id, call: id, ok: ms !== 40, ms, tool: "search_the_whole_archive" },
+  ]),
+  { t: "blocked", guest: 1, id: 9, tool: "search_the_whole_archive", rule: "rate" },
+  { t: "peer", event: "disconnected", guest: 1, ts: 178e10 + DAY },
+  { t: "end", reason: "user", ts: 178e10 + 3 * DAY },
+];
+
+test("totals and tools follow the guest, and the slowest call is a click away", async (context) => {
+  const page = await open(context, [wirelog(GUESTS)]);
+  assert.match(await page.textContent("#lanes"), /Ada.*db · 7[12]h/);
+  assert.match(await page.textContent("#lanes"), /#b7fe\.\.\.59d · 2[34]h/);
+  assert.match(await page.innerText("#tool-rows"), /^search\w+\s+3\s/);
+  await page.click("#order");
+  await settled(page);
+  assert.deepEqual((await page.locator("#rows .took").allTextContents()).slice(0, 3), [
+    "900 ms",
+    "40 ms",
+    "5 ms",
+  ]);
+
+  await page.selectOption("#guest", { label: "Guest 1 #b7fe...59d" });
+  await settled(page);
+  const { Guests, "Calls run": calls, Blocked } = await totals(page);
+  assert.deepEqual([Guests, calls, Blocked], ["1", "2", "1"]);
+  assert.match(await page.innerText("#tool-rows"), /^search\w+\s+2\s/);
+  await page.fill("#search", "b7fe");
+  assert.equal((await names(page)).length, 5);
+  await page.getByRole("radio", { name: "Blocked" }).check();
+  await page.click("#tool-rows .link");
+  assert.match(await page.textContent("#detail"), /Took40 ms/);
+});
+
+test("at 960 px nothing is clipped, rows have their date, and tags can be read in both themes", async (context) => {
+  const page = await open(context, [wirelog(GUESTS)], { viewport: { width: 960, height: 800 } });
+  const clipped = await page.$$eval("#rows :is(.name, .what, .time, .guest)", (all) =>
+    all.filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.textContent),
+  );
+  assert.deepEqual(clipped, []);
+  assert.match(await page.textContent("#rows .time"), /May.* \d\d:\d\d:\d\d$/);
+  for (const _ of ["light", "dark"]) {
+    const contrasts = await page.$$eval("#rows .tag", (tags) => {
+      const context = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
+      const luminance = (...colours) => {
+        for (const colour of colours) Object.assign(context, { fillStyle: colour }).fillRect(0, 0, 1, 1);
+        const [red, green, blue] = [...context.getImageData(0, 0, 1, 1).data].map((value) =>
+          value <= 10 ? value / 255 / 12.92 : ((value / 255 + 0.055) / 1.055) ** 2.4,
+        );
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+      };
+      const card = getComputedStyle(document.getElementById("timeline")).backgroundColor;
+      return tags
+        .map((tag) => getComputedStyle(tag))
+        .map((style) => luminance(style.color) / luminance(card, style.backgroundColor));
+    });
+    assert.ok(
+      contrasts.length > 3 && contrasts.every((ratio) => Math.max(ratio, 1 / ratio) >= 5),
+      `${contrasts}`,
+    );
+    await page.click("#theme");
+  }
+});
+
+test("a day of sessions is one page, with each answer beside its own request", async (context) => {
+  const db = ["--db", join(folder, "day.db")];
+  await record(db, [["fail", { text: "first" }]]);
+  await record(db, [["echo", { text: "second" }]]);
+  const page = await open(context, [...db, "--since", "1d"]);
+  assert.equal(await page.textContent("#name"), "2 sessions");
+  assert.equal((await totals(page))["Calls run"], "2");
+  await page.getByRole("radio", { name: "Errors" }).check();
+  assert.deepEqual(await names(page), ["fail"]);
 });
 
 test("the page follows the system's theme until it is switched, and fits a phone", async (context) => {
@@ -198,6 +389,7 @@ test("MCPWire's wirelog is shown, up to its torn last line", async (context) => 
     Blocked: "2",
     Redacted: "2",
     "Median call": "2 ms",
+    "Slowest call": "2 ms",
   });
   assert.deepEqual(await page.locator("#rows .tag").allTextContents(), [
     "2 redacted",
@@ -265,28 +457,29 @@ test("100,000 events cost only the elements in view, and each can be reached", a
     .first()
     .waitFor();
 
-  const figures = await page.evaluate(() => {
+  const figures = await page.evaluate(async () => {
     const [list, search] = ["list", "search"].map((id) => document.getElementById(id));
-    /** @type {(act: (round: number) => void) => string} */
-    const median = (act) => {
-      const times = Array.from({ length: 21 }, (_, round) => {
+    /** @type {(act: (round: number) => void) => Promise<string>} */
+    const median = async (act) => {
+      const times = [];
+      for (let round = 0; round < 21; round++) {
         const began = performance.now();
         act(round);
+        while (list.ariaBusy === "true") await new Promise((resolve) => setTimeout(resolve));
         list.getBoundingClientRect();
-        return performance.now() - began;
-      });
+        times.push(performance.now() - began);
+      }
       return times.sort((one, other) => one - other)[10].toFixed(1);
     };
-    const scroll = median((round) => {
+    const scroll = await median((round) => {
       list.scrollTop = round * 50_000;
       list.dispatchEvent(new Event("scroll"));
     });
-    const keystroke = median((round) => {
+    const keystroke = await median((round) => {
       search.value = `/${31_000 + round}.MD`;
       search.dispatchEvent(new Event("input"));
     });
-    const load = performance.getEntriesByType("navigation")[0].domContentLoadedEventEnd.toFixed(0);
-    return `load ${load} ms, a scrolled frame ${scroll} ms, a search ${keystroke} ms`;
+    return `a scrolled frame ${scroll} ms, a search ${keystroke} ms`;
   });
   context.diagnostic(figures);
   assert.equal(await page.textContent("#count"), "1 of 50,000 rows");

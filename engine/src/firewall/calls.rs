@@ -22,13 +22,13 @@ use super::{Context, approval, marker, resources};
 use crate::action::{Action, ApprovalId};
 use crate::event::Answer;
 use crate::output::{request_label, request_record};
-use crate::record::{CallId, Cause, Message, Verdict};
+use crate::record::{CallId, Cause, Decider, Message, Verdict};
 use crate::refusal::Refusal;
 use crate::rules::Call;
 use crate::settings::Approver;
 use crate::upstream::{Pending, Session};
 use crate::wire::json::{Dialect, Document, Value};
-use crate::wire::message::{Known, List, Request};
+use crate::wire::message::{Known, List, Method, Request};
 use crate::wire::{Id, Side};
 
 /// A shorter line may be a slice of a larger read, all of which it would keep alive while it is held.
@@ -47,6 +47,8 @@ pub(super) struct Candidate {
     /// How many rounds of the same call came before.
     pub round: u8,
     pub is_approved: bool,
+    /// Who was asked about this round.
+    pub decided_by: Option<Decider>,
     pub can_show_forms: bool,
 }
 
@@ -143,7 +145,7 @@ impl Calls {
                 return cx.out.act(Action::Prompt(approval));
             }
         }
-        deny(cx, candidate);
+        deny(cx, candidate, Decider::Nobody);
     }
 
     fn ask_client(&mut self, cx: &mut Context<'_>, candidate: Candidate) {
@@ -179,16 +181,17 @@ impl Calls {
         let Some((mut call, _)) = self.held.extract_if(.., |(_, awaits)| awaits == question).next() else {
             return;
         };
+        let decider = if matches!(question, Awaits::Client(_)) { Decider::Client } else { Decider::Operator };
         match answer {
             Answer::NoBecause(reason) if !reason.trim().is_empty() => {
                 let refusal = Refusal::DeniedBecause { tool: call.request.subject().into(), reason };
-                return cx.refuse(Side::Client, call.request, call.call, &refusal);
+                return cx.refuse_as_decided(Side::Client, call.request, call.call, &refusal, Some(decider));
             }
-            Answer::No | Answer::NoBecause(_) => return deny(cx, call),
+            Answer::No | Answer::NoBecause(_) => return deny(cx, call, decider),
             Answer::Always => drop(cx.access.always.insert(call.request.subject().into())),
             Answer::Yes => {}
         }
-        call.is_approved = true;
+        (call.is_approved, call.decided_by) = (true, Some(decider));
         let step = judge_again(cx, catalogs, &call);
         self.take_step(cx, catalogs, call, step);
     }
@@ -262,6 +265,14 @@ fn judge(
 ) -> Result<Step, Refusal> {
     let (rules, subject, now) = (cx.rules, candidate.request.subject(), cx.out.now());
     let restored = restore(cx, candidate)?;
+    let Request { id, method, .. } = &candidate.request;
+    if cx.out.outbox.is_record_full
+        && !cx.settings.trust_client
+        && (id.is_some() || !method.is_notification())
+        && Method::is_call(&method.name)
+    {
+        return Err(Refusal::Unrecorded);
+    }
     // A listing may say that it is stale at once. It still serves for the requests that waited for it.
     let is_current = |catalogs: &Catalogs, list| match is_new {
         true => catalogs.get(list).is_fresh(now),
@@ -333,9 +344,9 @@ fn can_ask(cx: &Context<'_>, call: &Candidate) -> bool {
     }
 }
 
-fn deny(cx: &mut Context<'_>, call: Candidate) {
+fn deny(cx: &mut Context<'_>, call: Candidate, decider: Decider) {
     let refusal = Refusal::Denied(call.request.subject().into());
-    cx.refuse(Side::Client, call.request, call.call, &refusal);
+    cx.refuse_as_decided(Side::Client, call.request, call.call, &refusal, Some(decider));
 }
 
 fn take_back_question(cx: &mut Context<'_>, awaits: &Awaits) {
@@ -347,13 +358,15 @@ fn take_back_question(cx: &mut Context<'_>, awaits: &Awaits) {
 }
 
 fn forward(cx: &mut Context<'_>, candidate: Candidate, restored: Option<Restored>) {
-    let Candidate { request, mut outgoing, call, digest, round, .. } = candidate;
+    let Candidate { request, mut outgoing, call, digest, round, decided_by, .. } = candidate;
     let has_secrets = restored.is_some();
     if let Some((restored, redactor)) = restored.zip(cx.rules.redactor.as_ref()) {
         cx.access.originals.note(&restored, &mut redactor.lock());
         outgoing = cx.out.track(restored.request.into());
     }
     let counted = round == 0 && request.method.is(Known::CallTool);
+    let is_always = counted && cx.access.always.contains(request.subject());
+    let decided_by = decided_by.or(is_always.then_some(Decider::Always));
     if counted && let Some(save) = cx.quota.spend(cx.out.outbox.now) {
         cx.out.act(Action::Save(save));
     }
@@ -370,6 +383,7 @@ fn forward(cx: &mut Context<'_>, candidate: Candidate, restored: Option<Restored
     cx.forward(cx.out.outgoing(Side::Server, label, outgoing));
     cx.out.record_message(Message {
         counted,
+        decided_by,
         ..request_record(Side::Client, request, call, Verdict::Forwarded)
     });
 }

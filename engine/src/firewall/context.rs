@@ -12,7 +12,7 @@ use super::restore::Originals;
 use super::tasks::Tasks;
 use crate::action::{Action, Outgoing};
 use crate::output::{Asked, Output, Response, request_record, response_label};
-use crate::record::{CallId, Cause, Outcome, RecordKind, Stream, Verdict};
+use crate::record::{CallId, Cause, Decider, Message, Outcome, RecordKind, Stream, Verdict};
 use crate::refusal::{Refusal, Withheld};
 use crate::rules::Rules;
 use crate::settings::Settings;
@@ -95,9 +95,22 @@ impl Context<'_> {
 
     /// Stops a request or notification, which may be a later round of `call`. Only a request is answered.
     pub fn refuse(&mut self, from: Side, request: Request, call: Option<CallId>, refusal: &Refusal) {
+        self.refuse_as_decided(from, request, call, refusal, None);
+    }
+
+    /// The same, for a call whose approval may have been decided.
+    pub fn refuse_as_decided(
+        &mut self,
+        from: Side,
+        request: Request,
+        call: Option<CallId>,
+        refusal: &Refusal,
+        decided_by: Option<Decider>,
+    ) {
         let answer = request.id.clone().map(|id| (id, self.out.ask(&request, call)));
         let call = answer.as_ref().map(|(_, asked)| asked.call);
-        self.out.record_message(request_record(from, request, call, refusal.verdict()));
+        self.out
+            .record_message(Message { decided_by, ..request_record(from, request, call, refusal.verdict()) });
         if let Some((id, asked)) = answer {
             self.answer_with_error(from, Some(&id), Some(&asked), refusal);
         }

@@ -9,7 +9,7 @@ use super::calls::{Awaits, Candidate};
 use super::{Context, Firewall, approval, marker, resources, rounds};
 use crate::event::Answer;
 use crate::output::{Response, request_record, response_label, unreadable_record};
-use crate::record::{CallId, Verdict};
+use crate::record::{CallId, Decider, Verdict};
 use crate::refusal::{Refusal, Withheld};
 use crate::rules::Rules;
 use crate::upstream::{MAX_HELD_BYTES, MAX_REQUESTS};
@@ -136,7 +136,10 @@ impl Firewall {
                 candidate,
                 params.and_then(|params| params.get("arguments")),
             ),
-            Err(refusal) => cx.refuse(Side::Client, candidate.request, candidate.call, &refusal),
+            Err(refusal) => {
+                let Candidate { request, call, decided_by, .. } = candidate;
+                cx.refuse_as_decided(Side::Client, request, call, &refusal, decided_by);
+            }
         }
     }
 
@@ -155,7 +158,16 @@ impl Firewall {
     fn candidate(&self, request: Request, call: Option<CallId>) -> Candidate {
         let (outgoing, digest, can_show_forms) =
             (request.line.clone(), rounds::digest(&request), self.can_show_forms);
-        Candidate { request, outgoing, call, digest, round: 0, is_approved: false, can_show_forms }
+        Candidate {
+            request,
+            outgoing,
+            call,
+            digest,
+            round: 0,
+            is_approved: false,
+            decided_by: None,
+            can_show_forms,
+        }
     }
 
     /// Learns what `params` say of the client and of earlier rounds, and takes out what the server must not get.
@@ -212,6 +224,7 @@ impl Firewall {
             (candidate.call, candidate.round, candidate.is_approved) = (Some(round.call), round.number, true);
         }
         if round.as_ref().is_some_and(|round| round.number == 0) {
+            candidate.decided_by = Some(Decider::Client);
             edits.retain_members(params, |member| {
                 !member.key.is("requestState") && !member.key.is("inputResponses")
             });

@@ -8,7 +8,7 @@ use super::rounds::Round;
 use super::{Context, Firewall, marker, resources, tasks};
 use crate::action::{Action, Label};
 use crate::output::{Response, request_label, request_record, response_label};
-use crate::record::{Outcome, Verdict};
+use crate::record::{Message, Outcome, Verdict};
 use crate::refusal::{Refusal, Withheld};
 use crate::upstream::{MAX_REQUESTS, Pending};
 use crate::wire::json::{Dialect, Document, Edits, Value};
@@ -106,8 +106,8 @@ impl Firewall {
                 self.shown.take(&id).or_else(|| is_listen.then(|| cx.upstream.pending.take(&id))?);
             call = cancelled.map(|cancelled| cancelled.asked.call);
         }
-        let verdict = deliver(cx, incoming, edits, label, &request.method.name).verdict;
-        cx.out.record_message(request_record(Side::Server, request, call, verdict));
+        let Delivered { verdict, line } = deliver(cx, incoming, edits, label, &request.method.name);
+        record_delivered(cx, request_record(Side::Server, request, call, verdict), line);
     }
 
     /// The rule for each method that a server may send.
@@ -158,7 +158,9 @@ impl Firewall {
             let verdict = match own {
                 Some(_) => Verdict::Own,
                 None if id.is_none() && result.is_none() => {
-                    deliver(cx, incoming, Edits::default(), Label::Other, "").verdict
+                    let Delivered { verdict, line } =
+                        deliver(cx, incoming, Edits::default(), Label::Other, "");
+                    return record_delivered(cx, cx.out.response_record(response, verdict), line);
                 }
                 None => Refusal::Unasked.verdict(),
             };
@@ -189,9 +191,9 @@ impl Firewall {
                     deliver(cx, incoming, edits, label, &request.asked.method.name);
                 // A log's own rules do not know the secrets that were put back, which an answer may quote.
                 if request.has_secrets {
-                    response.line = line;
+                    response.line = line.clone();
                 }
-                cx.out.record_response(response, verdict);
+                record_delivered(cx, cx.out.response_record(response, verdict), line);
             }
             Err(refusal) => {
                 cx.out.record_response(response, refusal.verdict());
@@ -252,6 +254,12 @@ impl Firewall {
 struct Delivered {
     verdict: Verdict,
     line: Bytes,
+}
+
+/// Records a message of which the client was given `line`.
+fn record_delivered(cx: &mut Context<'_>, message: Message, line: Bytes) {
+    let delivered = (line.as_ptr() != message.payload.as_ptr()).then_some(line);
+    cx.out.record_message(Message { delivered, ..message });
 }
 
 /// Sends a message to the client, edited and then redacted.

@@ -126,6 +126,12 @@ impl Rule for ArgumentRule {
         &self.tools
     }
 
+    fn describe(&self) -> String {
+        let tools: Vec<_> = self.tools.iter().map(Glob::to_string).collect();
+        let wanted: Vec<_> = self.conditions.iter().map(|condition| condition.wanted.as_str()).collect();
+        format!("{}: '{}' must be {}", tools.join(", "), self.name, wanted.join(" and "))
+    }
+
     fn check(&self, call: &Call<'_>) -> Result<(), String> {
         if !call.is_to(&self.tools) {
             return Ok(());

@@ -9,6 +9,11 @@ pub trait Rule: Send + Sync {
     /// What the record calls this rule.
     fn name(&self) -> &'static str;
 
+    /// What it demands, in a few words, for whoever reads the record.
+    fn describe(&self) -> String {
+        self.name().into()
+    }
+
     /// `Err` refuses the call. The client is shown its text, so say what would be accepted.
     fn check(&self, call: &Call<'_>) -> Result<(), String>;
 

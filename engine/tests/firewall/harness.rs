@@ -118,7 +118,7 @@ impl Harness {
                 Action::Save(save) => self.saved.push(save),
                 Action::Record(mut record) => {
                     if let RecordKind::Message(message) = &mut record.kind {
-                        message.payload = Bytes::new();
+                        (message.payload, message.delivered) = (Bytes::new(), None);
                     }
                     self.guests.push(record.guest);
                     self.records.push(record.kind);

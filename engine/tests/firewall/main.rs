@@ -11,6 +11,7 @@ mod methods;
 mod names;
 mod pins;
 mod principals;
+mod record;
 mod recovery;
 mod redaction;
 mod resources;

@@ -59,6 +59,11 @@ pub trait RecordSink {
         Poll::Ready(())
     }
 
+    /// Ready when the sink stops being able to keep records (`true`), or can again. See [`Event::RecordFull`].
+    fn poll_full(&mut self, _cx: &mut Context<'_>) -> Poll<bool> {
+        Poll::Pending
+    }
+
     /// Takes something that the operator should know, as of now.
     fn notice(&mut self, severity: Severity, text: String) {
         self.record(Record::new(wall_time(), RecordKind::Notice(severity, text)));
@@ -175,7 +180,10 @@ impl<'a> Driver<'a> {
             self.handle(order.map_or(Event::OperatorLeft, Order::into_event), None);
         }
         while let Poll::Ready(kind) = self.servers.poll_record(cx) {
-            self.sink.record(Record::new(wall_time(), kind));
+            self.handle(Event::Report(kind), None);
+        }
+        while let Poll::Ready(is_full) = self.sink.poll_full(cx) {
+            self.handle(Event::RecordFull(is_full), None);
         }
         if self.timeout.take_passed(cx) {
             self.handle(Event::Timeout, None);

@@ -265,7 +265,7 @@ fn to_link(reason: &CloseReason, tickets: Tickets) -> transports::CloseReason {
         }
         CloseReason::Full => Link::Full,
         CloseReason::Locked => Link::Locked,
-        CloseReason::Disconnected => Link::Disconnected,
+        CloseReason::Disconnected | CloseReason::Flooding => Link::Disconnected,
         CloseReason::Revoked => Link::Revoked,
         CloseReason::OtherDevice => Link::OtherDevice,
         CloseReason::UnknownServer { offered } => Link::ChooseServer { offered: offered.clone() },

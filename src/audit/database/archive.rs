@@ -1,18 +1,18 @@
-//! Reads the database.
+//! Opens the database for reading, and lists its sessions.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use rusqlite::functions::FunctionFlags;
-use rusqlite::types::{FromSqlResult, ValueRef};
-use rusqlite::{Connection, OpenFlags, Params, Row, ToSql};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, params_from_iter};
 
-use super::schema::{self, EVENT_COLUMNS, SESSION_COLUMNS};
-use super::{AuditError, Search, location};
+use super::schema::{self, Column, SESSION_COLUMNS};
+use super::selection::Conditions;
+use super::{AuditError, Selection, location};
 use crate::audit::SessionRow;
-use crate::audit::event::Event;
 use crate::text::visible;
+
+pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The flag that every command which reads the record takes.
 #[derive(clap::Args)]
@@ -28,31 +28,8 @@ pub struct Archive {
     pub(super) connection: Connection,
     path: PathBuf,
     is_created: bool,
-}
-
-/// Which events to read. Every part that is given must hold.
-#[derive(Default)]
-pub struct Filter {
-    /// A [`SessionRow::number`].
-    pub session: Option<i64>,
-    /// Only those written after the one with this id.
-    pub after: Option<i64>,
-    /// Microseconds since the Unix epoch.
-    pub since: Option<i64>,
-    pub tool: Option<String>,
-    /// With `blocked`, either will do.
-    pub errors: bool,
-    pub blocked: bool,
-    pub text: Option<Search>,
-    /// Whether to load payloads.
-    pub payloads: bool,
-}
-
-/// An event, and where it is stored.
-pub struct Found<'a> {
-    pub id: i64,
-    pub session: &'a SessionRow,
-    pub event: Event<'a>,
+    /// The columns that this file lacks.
+    pub(super) missing: Vec<Column>,
 }
 
 impl Database {
@@ -62,25 +39,20 @@ impl Database {
 
     /// Opens the record. Where there is none yet, it reads as empty and no file is made.
     pub fn open(&self) -> anyhow::Result<Archive> {
-        let path = self.path()?;
-        Archive::open(&path).with_context(|| format!("cannot read the record in {}", path.display()))
+        Archive::open(&self.path()?)
     }
 }
 
 impl Archive {
-    fn open(path: &Path) -> Result<Self, AuditError> {
-        if path.try_exists()? {
-            // Opened for writing, so that the last connection to close can remove the write-ahead log.
-            let connection =
-                Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
-            connection.busy_timeout(Duration::from_secs(5))?;
-            if schema::is_created(&connection)? {
-                return Ok(Self { connection, path: path.into(), is_created: true });
-            }
-        }
-        let mut connection = Connection::open_in_memory()?;
-        schema::create(&mut connection)?;
-        Ok(Self { connection, path: path.into(), is_created: false })
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let open = || -> Result<Self, AuditError> {
+            let found = connect(path)?;
+            let is_created = found.is_some();
+            let connection = found.map_or_else(empty, Ok)?;
+            let missing = schema::missing_columns(&connection)?;
+            Ok(Self { connection, path: path.into(), is_created, missing })
+        };
+        open().with_context(|| format!("cannot read the record in {}", path.display()))
     }
 
     pub fn path(&self) -> &Path {
@@ -100,9 +72,55 @@ impl Archive {
         )
     }
 
-    /// The latest sessions, newest first.
-    pub fn sessions(&self, limit: Option<u32>) -> anyhow::Result<Vec<SessionRow>> {
-        self.select_sessions("ORDER BY started_at DESC LIMIT ?", [limit.map_or(-1, i64::from)])
+    /// The latest sessions in which something passes `selection`, newest first.
+    pub fn sessions(
+        &self,
+        selection: &Selection,
+        only_with_calls: bool,
+        limit: Option<u32>,
+    ) -> anyhow::Result<Vec<SessionRow>> {
+        let mut all = Conditions::default();
+        if selection.guest.is_some() || selection.server.is_some() {
+            self.explain(selection.on_entries(&self.connection, &self.missing, &mut all))?;
+            all = all.into_sessions();
+        }
+        all.add_with("last_at >= ?", selection.since);
+        all.add_with("started_at < ?", selection.until);
+        if only_with_calls {
+            all.add("(calls > 0 OR blocked > 0)".into());
+        }
+        let rest =
+            format!("WHERE {} ORDER BY started_at DESC LIMIT {}", all.sql(), limit.map_or(-1, i64::from));
+        self.select_sessions(&rest, params_from_iter(all.values))
+    }
+
+    /// What a command is to show, oldest first: the session whose id starts with `prefix`, or else all in which
+    /// something passes `selection`, or the latest if that has no filter.
+    pub fn chosen_sessions(
+        &self,
+        prefix: Option<&str>,
+        selection: &Selection,
+    ) -> anyhow::Result<Vec<SessionRow>> {
+        if prefix.is_some() || selection.is_empty() || !self.is_created {
+            return Ok(vec![self.session(prefix)?]);
+        }
+        let mut sessions = self.sessions(selection, false, None)?;
+        sessions.reverse();
+        if sessions.is_empty() {
+            bail!("no session passes these filters; `mcpwire sessions --all` lists them all");
+        }
+        Ok(sessions)
+    }
+
+    /// The sessions of that time which lack some of their events.
+    pub fn incomplete_sessions(&self, selection: &Selection) -> anyhow::Result<Vec<SessionRow>> {
+        let [omitted, pruned] = ["omitted", "pruned_before"].map(|name| schema::column(name, &self.missing));
+        self.select_sessions(
+            &format!(
+                "WHERE (lost > 0 OR {omitted} > 0 OR {pruned} > ?1) AND last_at >= ?1 AND started_at < ?2"
+            ),
+            [selection.since.unwrap_or(0), selection.until.unwrap_or(i64::MAX)],
+        )
     }
 
     /// The sessions with no recorded end, oldest first.
@@ -113,7 +131,10 @@ impl Archive {
     /// The one session whose id starts with `prefix`, or the latest.
     pub fn session(&self, prefix: Option<&str>) -> anyhow::Result<SessionRow> {
         let Some(prefix) = prefix.map(|prefix| prefix.trim().to_ascii_lowercase()) else {
-            return self.sessions(Some(1))?.pop().ok_or_else(|| anyhow!(self.empty_note()));
+            return self
+                .sessions(&Selection::default(), false, Some(1))?
+                .pop()
+                .ok_or_else(|| anyhow!(self.empty_note()));
         };
         let mut found =
             self.select_sessions("WHERE substr(id, 1, length(?1)) = ?1 ORDER BY id LIMIT 6", [&prefix])?;
@@ -127,84 +148,9 @@ impl Archive {
             .with_context(|| format!("no session id starts with '{prefix}'; `mcpwire sessions` lists them"))
     }
 
-    /// The id of the last event written, or 0.
-    pub fn last_event(&self) -> anyhow::Result<i64> {
-        self.explain(
-            self.connection.query_row("SELECT coalesce(max(id), 0) FROM entries", [], |row| row.get(0)),
-        )
-    }
-
-    /// The size of each payload that a session keeps.
-    pub fn payload_sizes(&self, session: &SessionRow) -> anyhow::Result<Vec<usize>> {
-        let query = "SELECT coalesce(octet_length(payload), 0) FROM entries WHERE session = ?";
-        let mut statement = self.explain(self.connection.prepare(query))?;
-        let sizes = statement.query_map([session.number], |row| Ok(row.get::<_, u32>(0)? as usize));
-        self.explain(sizes.and_then(Iterator::collect))
-    }
-
-    /// Hands each event that passes `filter` to `take`, in the order written, holding one at a time.
-    pub fn read(
-        &self,
-        filter: &Filter,
-        mut take: impl FnMut(Found<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        let (conditions, values) = self.explain(self.conditions(filter))?;
-        let payload = if filter.payloads { "payload" } else { "NULL" };
-        let added =
-            schema::added_columns("entries", &self.explain(schema::missing_columns(&self.connection))?);
-        let query = format!(
-            "SELECT {EVENT_COLUMNS}, {payload}, {added}, id, session FROM entries WHERE {conditions} ORDER BY id"
-        );
-        let mut statement = self.explain(self.connection.prepare(&query))?;
-        let mut rows = self.explain(statement.query(&*values))?;
-        // Neighbouring rows belong to few sessions, so a small cache saves nearly every lookup.
-        let mut recent: Vec<SessionRow> = Vec::new();
-        while let Some(row) = self.explain(rows.next())? {
-            let (event, id, number) = self.explain(event(row))?;
-            if !recent.iter().any(|session| session.number == number) {
-                recent.truncate(63);
-                recent.splice(..0, self.select_sessions("WHERE number = ?", [number])?);
-            }
-            if let Some(session) = recent.iter().find(|session| session.number == number) {
-                take(Found { id, session, event })?;
-            }
-        }
-        Ok(())
-    }
-
-    fn conditions<'a>(&self, filter: &'a Filter) -> rusqlite::Result<(String, Vec<&'a dyn ToSql>)> {
-        let mut conditions = vec![match (filter.errors, filter.blocked) {
-            (false, false) => "true",
-            (true, false) => "outcome <> 'ok' AND rule IS NULL",
-            (false, true) => "verdict = 'blocked'",
-            (true, true) => "(outcome <> 'ok' AND rule IS NULL OR verdict = 'blocked')",
-        }];
-        let mut values: Vec<&dyn ToSql> = Vec::new();
-        for (condition, value) in
-            [("session = ?", &filter.session), ("id > ?", &filter.after), ("at >= ?", &filter.since)]
-        {
-            if value.is_some() {
-                conditions.push(condition);
-                values.push(value);
-            }
-        }
-        if let Some(tool) = &filter.tool {
-            conditions.push("tool_name = ? COLLATE NOCASE");
-            values.push(tool);
-        }
-        if let Some(search) = filter.text.clone() {
-            self.connection.create_scalar_function("holds", 5, FunctionFlags::SQLITE_UTF8, move |call| {
-                let text = |index| call.get_raw(index).as_bytes().unwrap_or_default();
-                Ok((0..3).any(|index| search.is_in(text(index)))
-                    || (3..5).any(|index| search.is_in_json(text(index))))
-            })?;
-            conditions.push("holds(method, tool_name, detail, preview, payload)");
-        }
-        Ok((conditions.join(" AND "), values))
-    }
-
     pub(super) fn select_sessions(&self, rest: &str, values: impl Params) -> anyhow::Result<Vec<SessionRow>> {
-        let query = format!("SELECT number, {SESSION_COLUMNS} FROM sessions {rest}");
+        let added = schema::added_columns("sessions", &self.missing);
+        let query = format!("SELECT number, {SESSION_COLUMNS}, {added} FROM sessions {rest}");
         let mut statement = self.explain(self.connection.prepare_cached(&query))?;
         self.explain(statement.query_map(values, session).and_then(Iterator::collect))
     }
@@ -214,6 +160,54 @@ impl Archive {
             .map_err(AuditError::from)
             .with_context(|| format!("cannot use the record in {}", self.path.display()))
     }
+}
+
+/// `None` if nothing has been recorded there yet.
+fn connect(path: &Path) -> Result<Option<Connection>, AuditError> {
+    // SQLite deletes the log of an empty file, which a writer may have open.
+    if !path.try_exists()? || path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+        return Ok(None);
+    }
+    let check = |connection: rusqlite::Result<Connection>| {
+        let connection = connection?;
+        connection.busy_timeout(LOCK_TIMEOUT)?;
+        Ok(schema::is_created(&connection)?.then_some(connection))
+    };
+    let is_unwritable = |error: &rusqlite::Error| {
+        matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
+    };
+    // Opened for writing, so that the last connection to close can remove the write-ahead log.
+    match check(Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)) {
+        Err(AuditError::Full) => check(connect_without_writing(path)),
+        Err(AuditError::Sqlite(error)) if is_unwritable(&error) => check(connect_without_writing(path)),
+        other => other,
+    }
+}
+
+/// For a disk that is full or read-only, where SQLite cannot make the index of its log. No writer can either.
+fn connect_without_writing(path: &Path) -> rusqlite::Result<Connection> {
+    let [database, log, ..] = location::with_companions(path);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    if !log.exists() {
+        let address =
+            url::Url::from_file_path(&database).map_err(|()| rusqlite::Error::InvalidPath(database))?;
+        return Connection::open_with_flags(format!("{address}?immutable=1"), flags);
+    }
+    // An exclusive connection keeps the index in memory, and these file systems of SQLite's take no lock for it.
+    let connection = Connection::open_with_flags_and_vfs(
+        database,
+        flags,
+        if cfg!(windows) { c"win32-none" } else { c"unix-none" },
+    )?;
+    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    Ok(connection)
+}
+
+fn empty() -> Result<Connection, AuditError> {
+    let mut connection = Connection::open_in_memory()?;
+    schema::create(&mut connection)?;
+    Ok(connection)
 }
 
 fn session(row: &Row<'_>) -> rusqlite::Result<SessionRow> {
@@ -237,40 +231,8 @@ fn session(row: &Row<'_>) -> rusqlite::Result<SessionRow> {
         blocked: row.get(16)?,
         redactions: row.get(17)?,
         lost: row.get(18)?,
+        process: row.get(19)?,
+        omitted: row.get::<_, Option<_>>(20)?.unwrap_or(0),
+        pruned_before: row.get(21)?,
     })
-}
-
-/// The event in a row, then its id and its session.
-fn event<'a>(row: &'a Row<'_>) -> rusqlite::Result<(Event<'a>, i64, i64)> {
-    let text =
-        |index| -> FromSqlResult<Option<&'a str>> { ValueRef::as_str_or_null(&row.get_ref_unwrap(index)) };
-    let event = Event {
-        at: row.get(0)?,
-        kind: row.get(1)?,
-        guest: row.get(2)?,
-        fingerprint: text(3)?,
-        direction: row.get(4)?,
-        message_id: text(5)?,
-        method: text(6)?,
-        tool: text(7)?,
-        verdict: row.get(8)?,
-        rule: text(9)?,
-        outcome: row.get(10)?,
-        error_code: row.get(11)?,
-        latency_us: row.get(12)?,
-        size: row.get(13)?,
-        listed: row.get(14)?,
-        redactions: row.get(15)?,
-        redacted_kinds: text(16)?.map(Into::into),
-        masked: row.get(17)?,
-        truncated: row.get(18)?,
-        detail: text(19)?.map(Into::into),
-        preview: text(20)?,
-        payload: text(21)?.map(Into::into),
-        call: row.get(22)?,
-        guest_name: text(23)?,
-        server: text(24)?,
-        counted: false,
-    };
-    Ok((event, row.get(25)?, row.get(26)?))
 }

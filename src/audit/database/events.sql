@@ -9,6 +9,6 @@ SELECT entries.id,
        size, verdict, rule, outcome,
        coalesce(outcome <> 'ok', 0) AS is_error,
        error_code, entries.redactions, redacted_kinds, masked, truncated, detail, preview, payload,
-       guest_name, coalesce(server, sessions.name) AS server
+       guest_name, coalesce(server, sessions.name) AS server, decided_by, revealed
 FROM entries JOIN sessions ON sessions.number = entries.session
 WHERE direction IS NOT NULL;

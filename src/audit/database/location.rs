@@ -21,9 +21,12 @@ pub fn database(flag: Option<&Path>) -> anyhow::Result<PathBuf> {
     std::path::absolute(expand_home(&path)).context("--db needs the name of a file")
 }
 
-/// A database and the files that SQLite keeps beside it.
-pub fn with_companions(database: &Path) -> [PathBuf; 4] {
-    ["", "-wal", "-shm", "-journal"].map(|suffix| {
+/// A database and the files beside it: SQLite's log, index and journal, and the key of its fingerprints.
+pub fn with_companions(database: &Path) -> [PathBuf; 5] {
+    // SQLite follows a link, and keeps its files beside the target.
+    let database =
+        if database.is_symlink() { database.canonicalize().ok() } else { None }.unwrap_or(database.into());
+    ["", "-wal", "-shm", "-journal", "-key"].map(|suffix| {
         let mut path = database.as_os_str().to_owned();
         path.push(suffix);
         path.into()

@@ -21,8 +21,17 @@ pub type Column = (&'static str, &'static str, &'static str);
 
 /// The columns that came after 0.1.0. It names the columns that it uses, so it can go on using a file that has these,
 /// and the version stays. They are null in its rows.
-const ADDED_COLUMNS: [Column; 3] =
-    [("entries", "call", "INTEGER"), ("entries", "guest_name", "TEXT"), ("entries", "server", "TEXT")];
+const ADDED_COLUMNS: [Column; 9] = [
+    ("entries", "call", "INTEGER"),
+    ("entries", "guest_name", "TEXT"),
+    ("entries", "server", "TEXT"),
+    ("entries", "decided_by", "TEXT"),
+    ("entries", "revealed", "INTEGER"),
+    ("entries", "secrets", "BLOB"),
+    ("sessions", "process", "TEXT"),
+    ("sessions", "omitted", "INTEGER"),
+    ("sessions", "pruned_before", "INTEGER"),
+];
 
 /// Why the database cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +60,9 @@ impl From<rusqlite::Error> for AuditError {
             ) => Self::Locked,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged,
             Some(ErrorCode::DiskFull) => Self::Full,
+            _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::Full
+            }
             _ => Self::Sqlite(error),
         }
     }
@@ -85,21 +97,19 @@ pub fn missing_columns(connection: &Connection) -> rusqlite::Result<Vec<Column>>
     Ok(missing)
 }
 
+/// An added column's name as part of a query, or `NULL` if it is one of those that are `missing`.
+pub fn column(name: &'static str, missing: &[Column]) -> &'static str {
+    if missing.iter().any(|column| column.1 == name) { "NULL" } else { name }
+}
+
 /// The added columns of `table` as part of a query, with `NULL` for those that are `missing`.
 pub fn added_columns(table: &str, missing: &[Column]) -> String {
-    let of_table = ADDED_COLUMNS.iter().filter(|column| column.0 == table);
-    of_table
-        .map(|column| if missing.contains(column) { "NULL" } else { column.1 })
-        .collect::<Vec<_>>()
-        .join(", ")
+    let of_table = ADDED_COLUMNS.iter().filter(|added| added.0 == table);
+    of_table.map(|added| column(added.1, missing)).collect::<Vec<_>>().join(", ")
 }
 
 /// Creates the tables, or the columns that they lack, unless another process gets there first.
 pub fn create(connection: &mut Connection) -> Result<(), AuditError> {
-    // These hold only if they come before the first write. Large pages suit large payloads.
-    connection.execute_batch(
-        "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
-    )?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if !is_created(&transaction)? {
         transaction.execute_batch(include_str!("schema.sql"))?;

@@ -6,6 +6,8 @@ use std::cell::RefCell;
 use mcpwire_engine::wire::json::unescape;
 use memchr::memmem::Finder;
 
+use super::fingerprint::{Digest, digest};
+
 /// How many characters an excerpt shows on either side of the match.
 const CONTEXT: usize = 60;
 
@@ -16,6 +18,7 @@ pub struct Search {
     /// Whether it may have been copied from a payload, escapes and all.
     has_backslash: bool,
     folder: RefCell<CaseFolder>,
+    digest: Digest,
 }
 
 /// Folds case, with what it has worked out so far.
@@ -30,7 +33,17 @@ impl Search {
     pub fn new(text: &str) -> Self {
         let mut folder = CaseFolder::default();
         let finder = Finder::new(folder.fold(text.as_bytes())).into_owned();
-        Self { finder, has_backslash: text.contains('\\'), folder: folder.into() }
+        Self {
+            finder,
+            has_backslash: text.contains('\\'),
+            folder: folder.into(),
+            digest: digest(text.trim().as_bytes()),
+        }
+    }
+
+    /// The text's hash, in case it is a secret that was masked.
+    pub fn digest(&self) -> &Digest {
+        &self.digest
     }
 
     pub fn is_in(&self, text: &[u8]) -> bool {

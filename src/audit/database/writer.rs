@@ -1,61 +1,59 @@
 //! Appends events to the database, a batch to a transaction.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{fs, io, thread};
 
 use rusqlite::{Connection, TransactionBehavior, params};
 
+use super::fingerprint::Key;
+use super::handle::Handle;
 use super::schema::{self, EVENT_COLUMNS, SESSION_COLUMNS};
-use super::{AuditError, location};
+use super::{AuditError, disk};
 use crate::audit::SessionRow;
-use crate::audit::event::Event;
-use crate::private;
+use crate::audit::event::{Event, Kind};
+use crate::audit::line::counted;
 
-/// How long one attempt waits for a lock.
-const LOCK_WAIT: Duration = Duration::from_millis(30);
+/// The disk counts as full with this much left, which `prune` needs for its log.
+const RESERVE: u64 = 1 << 20;
 
-/// Opens the database when it is first needed, and again after any failure.
+/// Opens the database when it is first needed, and again after any failure or pause.
 pub struct Writer {
     path: PathBuf,
-    connection: Option<Connection>,
+    handle: Option<Handle>,
     data_version: Option<i64>,
+    /// How many events are in the present file, and how many in files that it has replaced.
+    stored: i64,
+    displaced: i64,
 }
 
 impl Writer {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, connection: None, data_version: None }
+        Self { path, handle: None, data_version: None, stored: 0, displaced: 0 }
     }
 
     /// Stores the events and the session as it stands after them, or else nothing.
-    pub fn append<'a>(
-        &mut self,
-        session: &SessionRow,
-        events: impl Iterator<Item = Event<'a>>,
-    ) -> Result<(), AuditError> {
-        // If the file was deleted, open a new one, or rows would be written where nobody can read them.
-        self.connection.take_if(|_| !self.path.exists());
-        let connection = match &mut self.connection {
-            Some(connection) => connection,
+    pub fn append(&mut self, session: &SessionRow, events: &[Event<'_>]) -> Result<(), AuditError> {
+        self.handle.take_if(|handle| !handle.is_intact());
+        let mut handle = match self.handle.take() {
+            Some(handle) => handle,
             // SQLite does not wait for every lock that creating a database takes.
-            closed => {
-                closed.insert(open(&self.path).inspect_err(|_| thread::sleep(Duration::from_millis(2)))?)
-            }
+            None => Handle::open(&self.path).inspect_err(|_| thread::sleep(Duration::from_millis(2)))?,
         };
-        let written = insert(connection, session, events);
-        if !matches!(written, Ok(()) | Err(AuditError::Locked)) {
-            self.connection = None;
-        }
+        let written =
+            self.check_room(&handle, events).and_then(|()| self.insert(&mut handle, session, events));
+        self.handle = matches!(written, Ok(()) | Err(AuditError::Locked)).then_some(handle);
         written
     }
 
-    /// Frees the cache, and the statements, which keep room for the largest row that they have seen.
-    pub fn rest(&self) {
-        if let Some(connection) = &self.connection {
-            connection.flush_prepared_statement_cache();
-            // A failure only means that the memory stays in use.
-            let _ = connection.release_memory();
-        }
+    /// How many of the session's events went into a file that has since been moved, deleted or emptied.
+    pub fn displaced(&self) -> i64 {
+        self.displaced
+    }
+
+    /// Lets go of the database. The last process to do so leaves it as one file, which is safe to move or copy.
+    pub fn close(&mut self) {
+        (self.handle, self.data_version) = (None, None);
     }
 
     /// Whether another process has committed since this was last asked.
@@ -63,66 +61,72 @@ impl Writer {
         let ask = |connection: &Connection| {
             connection.pragma_query_value(None, "data_version", |row| row.get(0)).ok()
         };
-        let Some(now) = self.connection.as_ref().and_then(ask) else { return false };
+        let Some(now) = self.handle.as_ref().and_then(|handle| ask(&handle.connection)) else { return false };
         self.data_version.replace(now).is_some_and(|before| before != now)
     }
-}
 
-fn open(path: &Path) -> Result<Connection, AuditError> {
-    if let Some(folder) = path.parent() {
-        private::create_folder(folder)?;
-    }
-    match private::create(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0) {
-                private::restrict(path)?;
-            }
+    /// A log that no longer fits into the database could never be emptied, and then nothing could be deleted.
+    fn check_room(&self, handle: &Handle, events: &[Event<'_>]) -> Result<(), AuditError> {
+        let length = |event: &Event<'_>| {
+            [&event.payload, &event.detail].into_iter().flatten().map(|text| text.len()).sum::<usize>()
+        };
+        let size = events.iter().map(|event| 256 + length(event) as u64).sum::<u64>();
+        let fits =
+            || disk::free_space(&self.path).is_none_or(|free| free >= RESERVE + handle.log_size() + 2 * size);
+        if !fits() {
+            handle.checkpoint()?;
         }
-        created => drop(created?),
+        fits().then_some(()).ok_or(AuditError::Full)
     }
-    guard_companions(path)?;
-    let mut connection = Connection::open(path)?;
-    connection.busy_timeout(LOCK_WAIT)?;
-    // In WAL mode this survives any crash of ours, and a power cut costs only the last commits.
-    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432")?;
-    // A small cache is enough, since appending seldom reads a page twice.
-    connection.execute_batch("PRAGMA cache_size = -512")?;
-    // Otherwise moving rows between pages leaves copies behind, which `prune` would never reach.
-    connection.execute_batch("PRAGMA secure_delete = FAST")?;
-    if !schema::is_created(&connection)? || !schema::missing_columns(&connection)?.is_empty() {
-        schema::create(&mut connection)?;
+
+    fn insert(
+        &mut self,
+        handle: &mut Handle,
+        session: &SessionRow,
+        events: &[Event<'_>],
+    ) -> Result<(), AuditError> {
+        let has_secrets = events.iter().any(|event| !event.secrets.is_empty());
+        let key = has_secrets.then(|| Key::read_or_create(&self.path)).transpose()?;
+        let transaction = handle.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let is_there =
+            transaction.prepare_cached("SELECT 1 FROM sessions WHERE id = ?")?.exists([&session.id])?;
+        let displaced = if is_there { self.displaced } else { self.displaced + self.stored };
+        let gap = (!is_there && displaced > 0).then(|| Event {
+            detail: Some(
+                format!(
+                    "the database was moved, deleted or emptied, with {}",
+                    counted(displaced, "earlier event")
+                )
+                .into(),
+            ),
+            size: Some(displaced),
+            ..Event::new(events.first().map_or(session.last_at, |event| event.at), Kind::Gap)
+        });
+        let number = store_session(&transaction, session, session.lost + displaced)?;
+        store_events(&transaction, number, gap.iter().chain(events), key.as_ref())?;
+        transaction.commit()?;
+        (self.stored, self.displaced) =
+            (if is_there { self.stored } else { 0 } + events.len() as i64, displaced);
+        Ok(())
     }
-    // Again, since another process may have deleted the companion files before this connection opened them.
-    guard_companions(path)?;
-    Ok(connection)
 }
 
-/// On Unix, SQLite gives its log and index the database's permissions. On Windows they would get the folder's.
-fn guard_companions(database: &Path) -> io::Result<()> {
-    if cfg!(windows) && database.is_file() {
-        let [_, log, index, _] = location::with_companions(database);
-        for path in [log, index] {
-            private::create(&path).map(drop).or_else(|_| private::restrict(&path))?;
-        }
-    }
-    Ok(())
-}
-
-fn insert<'a>(
-    connection: &mut Connection,
-    session: &SessionRow,
-    events: impl Iterator<Item = Event<'a>>,
-) -> Result<(), AuditError> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let number = store_session(&transaction, session)?;
-    let mut insert = transaction.prepare_cached(&format!(
+fn store_events<'a>(
+    connection: &Connection,
+    session: i64,
+    events: impl Iterator<Item = &'a Event<'a>>,
+    key: Option<&Key>,
+) -> rusqlite::Result<()> {
+    let mut insert = connection.prepare_cached(&format!(
         "INSERT INTO entries (session, {EVENT_COLUMNS}, payload, {}) VALUES (?{})",
         schema::added_columns("entries", &[]),
-        ", ?".repeat(25)
+        ", ?".repeat(28)
     ))?;
     for event in events {
+        let secrets: Option<Vec<u8>> = (key.filter(|_| !event.secrets.is_empty()))
+            .map(|key| event.secrets.iter().flat_map(|secret| key.fingerprint(secret)).collect());
         insert.execute(params![
-            number,
+            session,
             event.at,
             event.kind,
             event.guest,
@@ -148,22 +152,24 @@ fn insert<'a>(
             event.call,
             event.guest_name,
             event.server,
+            event.decided_by,
+            event.revealed,
+            secrets,
         ])?;
     }
-    drop(insert);
-    Ok(transaction.commit()?)
+    Ok(())
 }
 
 /// Writes the whole row each time, which also brings the session back if the file was deleted.
-fn store_session(connection: &Connection, session: &SessionRow) -> rusqlite::Result<i64> {
+fn store_session(connection: &Connection, session: &SessionRow, lost: i64) -> rusqlite::Result<i64> {
     let mut upsert = connection.prepare_cached(&format!(
-        "INSERT INTO sessions (number, {SESSION_COLUMNS})
+        "INSERT INTO sessions (number, {SESSION_COLUMNS}, omitted, process)
          VALUES ((SELECT number FROM sessions WHERE id = ?1), ?1{})
          ON CONFLICT DO UPDATE SET
-             (last_at, ending, ending_detail, guests, messages, calls, errors, blocked, redactions, lost)
-             = (?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
+             (last_at, ending, ending_detail, guests, messages, calls, errors, blocked, redactions, lost, omitted)
+             = (?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19)
          RETURNING number",
-        ", ?".repeat(17)
+        ", ?".repeat(19)
     ))?;
     let values = params![
         session.id,
@@ -183,7 +189,9 @@ fn store_session(connection: &Connection, session: &SessionRow) -> rusqlite::Res
         session.errors,
         session.blocked,
         session.redactions,
-        session.lost,
+        lost,
+        session.omitted,
+        session.process,
     ];
     upsert.query_row(values, |row| row.get(0))
 }

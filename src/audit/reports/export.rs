@@ -55,6 +55,8 @@ struct Row<'a> {
     payload: Option<Cow<'a, str>>,
     guest_name: Option<Cow<'a, str>>,
     server: Option<Cow<'a, str>>,
+    decided_by: Option<Cow<'a, str>>,
+    revealed: Option<u32>,
 }
 
 impl<W: Write> Exporter<W> {
@@ -117,7 +119,9 @@ impl<'a> Row<'a> {
             preview: event.preview.map(text),
             payload: event.payload.as_deref().map(text),
             guest_name: event.guest_name.map(text),
-            server: event.server.map(text),
+            server: Some(text(event.server.unwrap_or(&found.session.name))),
+            decided_by: event.decided_by.map(text),
+            revealed: event.revealed,
         }
     }
 }

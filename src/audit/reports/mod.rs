@@ -4,6 +4,5 @@ pub mod export;
 pub mod json;
 pub mod output;
 pub mod page;
-pub mod when;
 
 pub use json::JsonList;

@@ -3,14 +3,14 @@
 use super::{Batch, Sink};
 use crate::audit::event::{Event, Kind, Verdict};
 use crate::audit::line::{Clock, Lines, wants_colour};
-use crate::audit::{Mode, Printer};
+use crate::audit::{Mode, Spool};
 use crate::config::RecordFlags;
 
 /// Lines are handed to the printer in pieces of about this size.
 const PIECE: usize = 64 << 10;
 
 pub struct Terminal {
-    printer: Printer,
+    printer: Spool,
     lines: Lines,
     mode: Mode,
     quiet: bool,
@@ -20,7 +20,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(flags: &RecordFlags, mode: Mode, printer: Printer) -> Self {
+    pub fn new(flags: &RecordFlags, mode: Mode, printer: Spool) -> Self {
         let coloured = wants_colour(&std::io::stderr());
         let lines = Lines::new(Clock::TimeOfDay, coloured);
         let payload_limit = flags.verbose.then_some(usize::MAX);

@@ -2,10 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Batch, Sink, cannot_write};
+use super::file::{Special, deliver, is_special};
+use super::{Batch, Sink};
+use crate::audit::Spool;
 use crate::audit::event::{Event, Kind};
 use crate::audit::line::{Clock, Lines};
 use crate::config::values::expand_home;
@@ -25,7 +27,7 @@ pub fn path(variables: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Option<Path
 
 pub struct TextLog {
     path: PathBuf,
-    file: File,
+    spool: Spool,
     lines: Lines,
     is_started: bool,
 }
@@ -33,8 +35,14 @@ pub struct TextLog {
 impl TextLog {
     pub fn open(path: &Path) -> io::Result<Self> {
         private::create_folder(path.parent().unwrap_or(path))?;
-        let file = private::open(path, File::options().append(true))?;
-        Ok(Self { path: path.into(), file, lines: Lines::new(Clock::Iso, false), is_started: false })
+        let gap = |count| {
+            format!("mcpwire: {count} lines were left out here while this file was not taking them\n")
+        };
+        let spool = match is_special(path) {
+            true => Spool::to_file(Special::new(path), gap)?,
+            false => Spool::to_file(private::open(path, File::options().append(true))?, gap)?,
+        };
+        Ok(Self { path: path.into(), spool, lines: Lines::new(Clock::Iso, false), is_started: false })
     }
 }
 
@@ -43,7 +51,7 @@ impl Sink for TextLog {
         false
     }
 
-    fn write(&mut self, Batch { session, entries, .. }: &Batch<'_>) -> Result<(), String> {
+    fn write(&mut self, Batch { session, entries, is_last }: &Batch<'_>) -> Result<(), String> {
         let opening = (!std::mem::replace(&mut self.is_started, true)).then(|| Event {
             detail: Some(format!("session {} started: {}", session.id, session.command).into()),
             ..Event::new(session.started_at, Kind::Notice)
@@ -54,7 +62,6 @@ impl Sink for TextLog {
         for event in opening.into_iter().chain(entries.iter().filter_map(|entry| entry.event(None))) {
             self.lines.write(&mut text, &label, &event);
         }
-        // One append of whole lines, so that those of several processes do not mix.
-        self.file.write_all(text.as_bytes()).map_err(|error| cannot_write(&self.path, &error))
+        deliver(&self.spool, &self.path, &text, *is_last)
     }
 }

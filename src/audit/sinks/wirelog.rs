@@ -1,7 +1,7 @@
 //! Writes MCPWire's wirelog, version 1, with some fields and types that its viewer ignores.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use mcpwire_engine::record::{Cause, Message, RecordKind, Verdict};
@@ -9,18 +9,19 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Batch, Sink, cannot_write};
-use crate::audit::SessionRow;
-use crate::audit::event::{Direction, Event, Kind, Outcome};
+use super::file::{Special, deliver, is_special};
+use super::{Batch, Sink};
+use crate::audit::event::{Direction, Event, Kind, Outcome, now};
+use crate::audit::{SessionRow, Spool};
 use crate::private;
 
 pub struct Wirelog {
     path: PathBuf,
-    file: File,
+    spool: Spool,
     text: Vec<u8>,
     is_started: bool,
-    /// Whether the last write failed, and may have left half a line.
-    is_torn: bool,
+    /// Whether there is no database, so that a share must not go on without this file.
+    is_only_record: bool,
     fingerprints: Vec<(Option<i64>, String)>,
 }
 
@@ -48,6 +49,8 @@ struct Line<'a> {
     ms: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decided_by: Option<&'a str>,
     #[serde(flatten)]
     more: Option<Value>,
 }
@@ -59,8 +62,8 @@ fn create_file(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             created => return Ok((created?, kept)),
         }
-        if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-            return Ok((File::options().append(true).open(path)?, None));
+        if path.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
         }
         let name = reserve_name_beside(path)?;
         fs::rename(path, &name)?;
@@ -99,24 +102,36 @@ impl Sink for Wirelog {
                 (_, None) => {}
             }
         }
-        if self.text.is_empty() {
-            return Ok(());
-        }
-        if self.is_torn {
-            self.text.insert(0, b'\n');
-        }
-        let written = self.file.write_all(&self.text);
-        self.is_torn = written.is_err();
+        let delivered = deliver(&self.spool, &self.path, &String::from_utf8_lossy(&self.text), batch.is_last);
         self.text.clear();
-        written.map_err(|error| cannot_write(&self.path, &error))
+        delivered
+    }
+
+    fn is_full(&self) -> bool {
+        self.is_only_record && self.spool.is_filling()
+    }
+
+    fn has_work(&self) -> bool {
+        self.is_only_record && self.spool.is_busy()
     }
 }
 
 impl Wirelog {
     /// Creates the file. One that is there already is moved to a free name, which is returned.
-    pub fn create(path: &Path) -> io::Result<(Self, Option<PathBuf>)> {
-        let ((file, kept), (text, fingerprints)) = (create_file(path)?, Default::default());
-        Ok((Self { path: path.into(), file, text, is_started: false, is_torn: false, fingerprints }, kept))
+    pub fn create(path: &Path, is_only_record: bool) -> io::Result<(Self, Option<PathBuf>)> {
+        let gap = |count| {
+            let detail = format!("{count} lines were left out here while this file was not taking them");
+            format!(
+                "{}\n",
+                json!({"ts": now().as_millis(), "t": "note", "kind": Kind::Gap, "detail": detail})
+            )
+        };
+        let (spool, kept) = match is_special(path) {
+            true => (Spool::to_file(Special::new(path), gap)?, None),
+            false => create_file(path).and_then(|(file, kept)| Ok((Spool::to_file(file, gap)?, kept)))?,
+        };
+        let (text, fingerprints) = Default::default();
+        Ok((Self { path: path.into(), spool, text, is_started: false, is_only_record, fingerprints }, kept))
     }
 
     fn start(&mut self, session: &SessionRow) {
@@ -158,6 +173,7 @@ impl Wirelog {
             method: event.method,
             args_preview: event.preview,
             bytes: event.size,
+            decided_by: event.decided_by,
             ..line(t)
         };
 
@@ -242,6 +258,9 @@ impl Wirelog {
             ),
             // A wirelog is often sent to others, so it leaves out what the server printed.
             RecordKind::ServerOutput(..) => return,
+            RecordKind::Omitted(counts) => {
+                ("note", json!({"kind": event.kind, "detail": event.detail, "blocked": counts.blocked}))
+            }
             _ => ("note", json!({"kind": event.kind, "detail": event.detail})),
         };
         self.push(&Line { ts: event.at / 1000, t, guest: event.guest, more: Some(more), ..Line::default() });

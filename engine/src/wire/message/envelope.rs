@@ -31,7 +31,7 @@ pub(crate) enum Shape {
 pub enum Outcome {
     /// It has a result.
     Ok,
-    /// It has a result with `isError`.
+    /// It has a result with `isError`, or one that tells of a task that failed.
     ToolError,
     /// It has a JSON-RPC error with this code.
     Error(i64),
@@ -98,8 +98,16 @@ impl<'a> Envelope<'a> {
         if let Some(error) = self.error.filter(|error| error.kind() != Kind::Null) {
             return Outcome::Error(error.get("code").and_then(Value::as_f64).unwrap_or(0.0) as i64);
         }
-        match self.result.and_then(|result| result.get("isError")) {
-            Some(flag) if flag.is_true() => Outcome::ToolError,
+        let is_error = |result: Value<'_>| result.get("isError").is_some_and(Value::is_true);
+        // A task's state is the result itself or its `task`, and may hold the tool's own result.
+        let is_failed_task = |result: Value<'_>| {
+            let task = result.get("task").unwrap_or(result);
+            task.get("taskId").is_some()
+                && (task.get("status").is_some_and(|status| status.is("failed"))
+                    || task.get("result").is_some_and(is_error))
+        };
+        match self.result {
+            Some(result) if is_error(result) || is_failed_task(result) => Outcome::ToolError,
             _ => Outcome::Ok,
         }
     }

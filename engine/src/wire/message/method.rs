@@ -127,6 +127,13 @@ impl Method {
         self.known == Some(known)
     }
 
+    /// Whether a client's request of this name may have a server act, or give out data. One that we do not know may.
+    pub fn is_call(name: &str) -> bool {
+        use Known::{Discover, Initialize, List, Ping, SetLevel};
+        let known = METHODS.iter().find(|(known, ..)| *known == name);
+        !matches!(known, Some((_, Initialize | Discover | Ping | SetLevel | List(_), _)))
+    }
+
     pub fn is_notification(&self) -> bool {
         self.name.starts_with("notifications/")
     }

@@ -72,6 +72,7 @@ impl<'a> Translator<'a> {
             detail: line.detail.as_deref().map(Into::into),
             size: line.count,
             call: line.call,
+            decided_by: line.decided_by.as_deref(),
             ..Event::new(line.at, Kind::Request)
         };
         match line.of {
@@ -111,6 +112,7 @@ impl<'a> Translator<'a> {
                 let kind =
                     label.and_then(|kind| Kind::from_name(kind.as_bytes())).filter(|kind| !kind.is_message());
                 (event.kind, event.guest) = (kind.unwrap_or(Kind::Notice), line.guest);
+                event.listed = line.blocked;
                 if event.kind == Kind::Network {
                     (event.verdict, event.rule) = (Some(Verdict::Blocked), Some("net"));
                 }

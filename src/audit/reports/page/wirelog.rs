@@ -65,6 +65,9 @@ pub struct Line {
     pub is_tool_error: bool,
     pub code: Option<i64>,
     pub latency_us: Option<i64>,
+    pub decided_by: Option<String>,
+    /// How many of the events that a note counts were blocked.
+    pub blocked: Option<i64>,
     /// Of bytes, or of redactions.
     pub count: Option<i64>,
 }
@@ -188,6 +191,8 @@ fn line(object: Value<'_>, previous_at: i64) -> Option<Line> {
         is_tool_error: get("isError").is_some_and(Value::is_true),
         code: number("code"),
         latency_us: get("ms").and_then(micros),
+        decided_by: text("decidedBy"),
+        blocked: number("blocked").map(|count| count.clamp(0, 1 << 40)),
         count: number("count").or_else(|| number("bytes")),
     })
 }

@@ -1,9 +1,14 @@
 // Which rows are shown.
 
-import { hasFailed, isBlocked, isCall, redactionsIn } from "./model.js";
+import { countIn, hasFailed, isBlocked, isCall, labelsOf, nameOf, partsOf, reasonFor } from "./model.js";
+import { clock, duration, isPauseDue, pause } from "./text.js";
 
 /** @typedef {import("./model.js").Row} Row */
-/** @typedef {{kind: string, guest: number | null, tool: string | null, pattern: RegExp | null}} Filter */
+/** @typedef {{kind: string, guest: import("./model.js").Guest | null, tool: string | null, pattern: RegExp | null, slowestFirst: boolean}} Filter */
+
+/** A long text is searched in windows, which overlap by more than the longest spelling of a search. */
+const WINDOW = 1 << 19;
+const OVERLAP = 1 << 13;
 
 /** @type {Record<string, (row: Row) => boolean>} */
 export const KINDS = {
@@ -11,7 +16,8 @@ export const KINDS = {
   Calls: isCall,
   Errors: hasFailed,
   Blocked: isBlocked,
-  Redacted: (row) => redactionsIn(row) > 0,
+  Redacted: (row) => countIn(row, "redactions") > 0,
+  Secrets: (row) => countIn(row, "revealed") > 0,
   Output: (row) => row.first.kind === "stderr" || row.first.kind === "stdout",
 };
 
@@ -36,37 +42,65 @@ export function patternFor(text) {
 }
 
 /**
- * @param {Row[]} rows
+ * @param {import("./model.js").Timeline} timeline
  * @param {Filter} filter
- * @returns {Row[]}
+ * @param {AbortSignal} signal once it is aborted, the result is of no use
+ * @returns {Promise<Row[]>}
  */
-export function select(rows, { kind, guest, tool, pattern }) {
+export async function select(timeline, { kind, guest, tool, pattern, slowestFirst }, signal) {
   const isOfKind = KINDS[kind] ?? (() => true);
-  return rows.filter(
+  const rows = timeline.rows.filter(
     (row) =>
-      (guest === null || row.first.guest === guest) &&
-      (tool === null || row.first.tool === tool) &&
-      isOfKind(row) &&
-      (pattern === null ||
-        holds(row.first, pattern) ||
-        (row.response !== null && holds(row.response, pattern))),
+      (guest === null || row.guest === guest) && (tool === null || row.first.tool === tool) && isOfKind(row),
   );
+  const found = pattern ? await matching(rows, timeline, pattern, signal) : rows;
+  return slowestFirst ? found.sort((one, other) => (other.latency ?? -1) - (one.latency ?? -1)) : found;
 }
 
 /**
- * @param {import("./model.js").RecordedEvent} event
+ * @param {Row[]} rows
+ * @param {import("./model.js").Timeline} timeline
  * @param {RegExp} pattern
- * @returns {boolean}
+ * @param {AbortSignal} signal
+ * @returns {Promise<Row[]>}
  */
-function holds(event, pattern) {
-  const texts = [
-    event.tool,
-    event.method,
-    event.rule,
-    event.kinds,
-    event.detail,
-    event.preview,
-    event.payload,
-  ];
-  return texts.some((text) => text !== null && pattern.test(text));
+async function matching(rows, timeline, pattern, signal) {
+  const found = [];
+  for (const row of rows) {
+    if (signal.aborted) break;
+    if (isPauseDue(row.words === undefined ? 1000 : 100)) await pause();
+    row.words ??= wordsOf(row, timeline);
+    let isFound = false;
+    for (const text of [row.words, row.first.payload ?? "", row.response?.payload ?? ""]) {
+      for (let at = 0; at < text.length && !isFound; at += WINDOW) {
+        const part = text.slice(at, at + WINDOW + OVERLAP);
+        isFound = pattern.test(part);
+        if (isPauseDue(part.length)) await pause();
+      }
+    }
+    if (isFound) found.push(row);
+  }
+  return found;
+}
+
+/**
+ * Everything that is shown of a row, but for its payloads.
+ * @param {Row} row
+ * @param {import("./model.js").Timeline} timeline
+ * @returns {string}
+ */
+function wordsOf(row, timeline) {
+  const { first, guest, latency } = row;
+  return [
+    nameOf(row),
+    clock(row.start),
+    latency !== null && duration(latency),
+    timeline.guests.length > 1 && guest && [guest.name, ...guest.notes].join(" "),
+    first.fingerprint,
+    reasonFor(row),
+    ...labelsOf(row, timeline).map(([, label]) => label),
+    ...partsOf(row).flatMap((part) => [part.method, part.rule, part.kinds, part.detail, part.preview]),
+  ]
+    .filter(Boolean)
+    .join("\n");
 }

@@ -1,7 +1,7 @@
-// The whole session at a glance: one lane to a guest, and a frame around the rows in view.
+// The whole session at a glance: one lane to a guest, shaded while it stayed, and a frame around the rows in view.
 
 import { toneOf } from "./model.js";
-import { byId, clock, day, element, toned } from "./text.js";
+import { byId, clock, day, duration, element, toned } from "./text.js";
 
 const LANE = 24;
 const MOST_LANES = 6;
@@ -17,8 +17,8 @@ export class Overview {
     this.timeline = timeline;
     this.rows = timeline.rows;
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("canvas"));
-    /** @type {(number | null)[]} */
-    this.owners = [...timeline.guests.keys()];
+    /** @type {(import("./model.js").Guest | null)[]} */
+    this.owners = [...timeline.guests];
     // MCPWire's wirelogs do not say whose call it was.
     if (
       this.owners.length === 0 ||
@@ -43,15 +43,18 @@ export class Overview {
   }
 
   label() {
-    const { start, end, guests, session } = this.timeline;
+    const { start, end, guests } = this.timeline;
     const labels = this.owners.slice(0, MOST_LANES).map((guest) => {
-      if (session.mode !== "share") return ["Client"];
-      return guest === null ? ["Any guest"] : [`Guest ${guest}`, guests.get(guest)];
+      if (guest === null) return ["Any guest"];
+      const stayed = guest.stays.reduce((sum, { from, to }) => sum + to - from, 0);
+      return [guest.name, [...guest.notes, duration(stayed)].join(" · ")];
     });
     if (this.owners.length > MOST_LANES)
-      labels[MOST_LANES - 1] = [`${guests.size - MOST_LANES + 1} more guests`];
-    for (const [name = "", fingerprint = ""] of labels) {
-      byId("lanes").append(element("li", "", element("b", "", name), element("span", "", fingerprint)));
+      labels[MOST_LANES - 1] = [`${guests.length - MOST_LANES + 1} more guests`];
+    for (const [name = "", notes = ""] of labels) {
+      const label = element("li", "", element("b", "", name), element("span", "", notes));
+      label.title = label.lastChild?.textContent ?? "";
+      byId("lanes").append(label);
     }
     for (const fraction of [0, 0.25, 0.5, 0.75, 1]) {
       const time = start + fraction * (end - start);
@@ -87,6 +90,8 @@ export class Overview {
     canvas.height = laneCount * LANE * devicePixelRatio;
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     context.scale(devicePixelRatio, devicePixelRatio);
+    const { start, end } = this.timeline;
+    const scale = (width - 3) / (end - start);
     const colours = TONES.map(colourOf);
     const urgency = this.urgencyByPixel(width);
     for (let lane = 0; lane < laneCount; lane++) {
@@ -94,6 +99,12 @@ export class Overview {
       context.globalAlpha = 0.35;
       context.fillStyle = colours[0] ?? "";
       context.fillRect(0, middle - 0.5, width, 1);
+      context.globalAlpha = 0.3;
+      for (const [guest, its] of this.lanes) {
+        for (const { from, to } of its === lane ? (guest?.stays ?? []) : []) {
+          context.fillRect((from - start) * scale, middle - 9, (to - from) * scale + 3, 18);
+        }
+      }
       context.globalAlpha = 1;
       const pixels = urgency.subarray(lane * width, (lane + 1) * width);
       for (let from = 0, to = 0; from < width; from = to) {
@@ -118,7 +129,7 @@ export class Overview {
     const scale = (width - 3) / (end - start);
     const urgency = new Uint8Array(this.laneCount * width);
     for (const row of this.rows) {
-      const lane = this.lanes.get(row.first.guest);
+      const lane = this.lanes.get(row.guest);
       if (lane === undefined) continue;
       const level = TONES.indexOf(toneOf(row)) + 1;
       const left = Math.floor((row.start - start) * scale);

@@ -4,6 +4,7 @@
 export const HEADER = JSON.parse(byId("session").textContent ?? "");
 const INVISIBLE = new RegExp(HEADER.invisible, "gu");
 const COUNT = new Intl.NumberFormat("en-US");
+const SHORT_DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 /**
  * Spells out characters that could hide in a line or reorder it.
@@ -109,9 +110,56 @@ export function clock(micros) {
 }
 
 /**
+ * The local day and time, to the second.
+ * @param {number} micros since the Unix epoch
+ * @returns {string}
+ */
+export function dayAndClock(micros) {
+  return `${SHORT_DAY.format(micros / 1000)} ${clock(micros).slice(0, 8)}`;
+}
+
+/**
  * @param {number} micros since the Unix epoch
  * @returns {string}
  */
 export function day(micros) {
   return new Date(micros / 1000).toLocaleDateString(undefined, { dateStyle: "medium" });
+}
+
+/** About how many characters are gone through before the browser gets a turn. */
+const SLICE = 1 << 20;
+let work = 0;
+
+/**
+ * Counts work that has been done. Once it says yes, `await pause()`, so that nothing holds the tab for long.
+ * @param {number} characters
+ * @returns {boolean}
+ */
+export function isPauseDue(characters) {
+  work += characters;
+  if (work < SLICE) return false;
+  work = 0;
+  return true;
+}
+
+/** @returns {Promise<unknown>} */
+export function pause() {
+  // A message, unlike a timer, is not held back in a tab that is out of sight.
+  const { port1, port2 } = new MessageChannel();
+  return new Promise((resolve) => {
+    port1.onmessage = resolve;
+    port2.postMessage(null);
+  }).finally(() => port1.close());
+}
+
+/**
+ * @param {string} className
+ * @param {string} label
+ * @param {() => void} press
+ * @returns {HTMLButtonElement}
+ */
+export function button(className, label, press) {
+  const made = element("button", className, label);
+  made.addEventListener("click", press);
+  return made;
 }

@@ -1,20 +1,19 @@
 // Counts and latency for each tool.
 
-import { hasFailed, isBlocked, isCall, redactionsIn } from "./model.js";
-import { percentile, sortedLatencies } from "./summary.js";
-import { byId, counted, element, tag, toned } from "./text.js";
+import { isCall, total } from "./model.js";
+import { percentile, slowest, sortedLatencies } from "./summary.js";
+import { button, byId, counted, element, tag, toned } from "./text.js";
+
+/** @typedef {{pick: (tool: string) => void, open: (row: import("./model.js").Row) => void}} ToolActions */
 
 /** A guest can make up any number of names. */
 const MOST_TOOLS = 200;
 
-/** @type {(row: import("./model.js").Row) => boolean} */
-const isLastRound = (row) => !row.continued;
-
 /**
  * @param {import("./model.js").Row[]} rows
- * @param {(tool: string) => void} pick
+ * @param {ToolActions} on
  */
-export function showTools(rows, pick) {
+export function showTools(rows, on) {
   /** @type {Map<string, import("./model.js").Row[]>} */
   const byTool = new Map();
   for (const row of rows.filter(isCall)) {
@@ -22,10 +21,11 @@ export function showTools(rows, pick) {
     if (!byTool.has(name)) byTool.set(name, []);
     byTool.get(name)?.push(row);
   }
-  const tools = [...byTool].map(([name, rounds]) => ({ name, rounds, calls: rounds.filter(isLastRound) }));
-  tools.sort((one, other) => other.calls.length - one.calls.length);
-  const most = tools[0]?.calls.length ?? 0;
-  byId("tool-rows").append(...tools.slice(0, MOST_TOOLS).flatMap((tool) => toolRows(tool, most, pick)));
+  const tools = [...byTool].sort(([, one], [, other]) => other.length - one.length);
+  const most = tools[0]?.[1].length ?? 0;
+  byId("tool-rows").replaceChildren(
+    ...tools.slice(0, MOST_TOOLS).flatMap(([name, rounds]) => toolRows(name, rounds, most, on)),
+  );
   if (tools.length === 0 || tools.length > MOST_TOOLS) {
     const note =
       tools.length === 0 ? "No tool was called." : `And ${counted(tools.length - MOST_TOOLS)} more.`;
@@ -35,27 +35,27 @@ export function showTools(rows, pick) {
 
 /** @param {string | null} tool */
 export function markPickedTool(tool) {
-  for (const button of byId("tool-rows").querySelectorAll("button"))
-    button.ariaPressed = String(button.value === tool);
+  for (const name of byId("tool-rows").querySelectorAll("button"))
+    if (name.value) name.ariaPressed = String(name.value === tool);
 }
 
 /**
- * @param {{name: string, rounds: import("./model.js").Row[], calls: import("./model.js").Row[]}} tool
- * @param {number} most the number of calls that fills the bar
- * @param {(tool: string) => void} pick
+ * @param {string} name
+ * @param {import("./model.js").Row[]} rounds
+ * @param {number} most the number of rows that fills the bar
+ * @param {ToolActions} on
  * @returns {HTMLElement[]}
  */
-function toolRows({ name, rounds, calls }, most, pick) {
-  const button = element("button", "", name);
-  button.value = name;
-  button.title = button.textContent ?? "";
-  button.addEventListener("click", () => pick(name));
+function toolRows(name, rounds, most, on) {
+  const picker = button("", name, () => on.pick(name));
+  picker.value = name;
+  picker.title = picker.textContent ?? "";
 
-  const [errors, blocked] = [calls.filter(hasFailed).length, calls.filter(isBlocked).length];
-  const redactions = rounds.reduce((sum, row) => sum + redactionsIn(row), 0);
+  const [calls, errors] = [total(rounds, "calls"), total(rounds, "errors")];
+  const [blocked, redactions] = [total(rounds, "blocked"), total(rounds, "redactions")];
   const share = element("div", "share");
   for (const [tone, count] of /** @type {const} */ ([
-    ["ok", calls.length - errors - blocked],
+    ["ok", calls - errors],
     ["error", errors],
     ["blocked", blocked],
   ])) {
@@ -66,12 +66,13 @@ function toolRows({ name, rounds, calls }, most, pick) {
   if (blocked > 0) tags.append(tag("blocked", `${counted(blocked)} blocked`));
   if (redactions > 0) tags.append(tag("redacted", `${counted(redactions)} redacted`));
 
-  const heading = element("th", "", button);
+  const heading = element("th", "", picker);
   heading.scope = "row";
   const latencies = sortedLatencies(rounds);
   const figures = [
-    counted(calls.length),
-    ...[0.5, 0.95, 1].map((fraction) => percentile(latencies, fraction)),
+    counted(calls),
+    ...[0.5, 0.95].map((fraction) => percentile(latencies, fraction)),
+    slowest(rounds, on.open),
   ];
   const outcomes = element("td", "outcomes", share, tags);
   outcomes.colSpan = 1 + figures.length;

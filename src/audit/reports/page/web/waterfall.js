@@ -1,29 +1,11 @@
 // The list of rows. Only those in view exist as elements, and their bars share the time that they span.
 
-import { hasFailed, isBlocked, isCall, isUnanswered, nameOf, redactionsIn, toneOf } from "./model.js";
-import { byId, clock, duration, element, marked, tag, toned } from "./text.js";
+import { isCall, isUnanswered, labelsOf, nameOf, reasonFor, toneOf } from "./model.js";
+import { byId, clock, day, dayAndClock, duration, element, marked, tag, toned } from "./text.js";
 
 const ROW = 30;
 /** Browsers limit an element's height. Past this, a pixel of scrolling stands for more than one. */
 const TALLEST = 15e6;
-
-/**
- * The labels that say in words what a row's colour says.
- * @param {import("./model.js").Row} row
- * @param {import("./model.js").Timeline} timeline
- * @returns {HTMLElement[]}
- */
-export function tagsFor(row, timeline) {
-  const tags = [];
-  if (isBlocked(row)) tags.push(tag("blocked", "blocked"));
-  if (hasFailed(row)) tags.push(tag("error", "error"));
-  if (redactionsIn(row) > 0) tags.push(tag("redacted", `${redactionsIn(row)} redacted`));
-  if (row.cancelled) tags.push(tag("quiet", "cancelled"));
-  if (isUnanswered(row, timeline)) tags.push(tag("quiet", "no answer"));
-  if (row.first.verdict === "own" && row.first.kind === "request") tags.push(tag("quiet", "by mcpwire"));
-  else if (row.first.toClient && row.first.kind !== "response") tags.push(tag("quiet", "from server"));
-  return tags;
-}
 
 export class Waterfall {
   /**
@@ -38,6 +20,10 @@ export class Waterfall {
     /** @type {RegExp | null} */
     this.pattern = null;
     this.chosen = -1;
+    this.slowestFirst = false;
+    const hasDays = day(timeline.start) !== day(timeline.end);
+    this.time = hasDays ? dayAndClock : clock;
+    document.body.classList.toggle("days", hasDays);
     this.list.addEventListener("scroll", () => this.draw());
     this.list.addEventListener("keydown", (event) => this.press(event));
     this.list.addEventListener("focus", () => {
@@ -67,16 +53,18 @@ export class Waterfall {
 
   /**
    * @param {import("./model.js").Row[]} rows
-   * @param {RegExp | null} pattern
+   * @param {import("./filter.js").Filter} filter
    */
-  show(rows, pattern) {
+  show(rows, { pattern, slowestFirst }) {
     const chosen = this.rows[this.chosen];
     this.rows = rows;
     this.pattern = pattern;
+    const isReordered = this.slowestFirst !== slowestFirst;
+    this.slowestFirst = slowestFirst;
     this.chosen = chosen ? rows.indexOf(chosen) : -1;
     byId("rows").replaceChildren();
     byId("extent").style.height = `${Math.min(rows.length * ROW, TALLEST)}px`;
-    this.top = Math.max(0, this.chosen * ROW - this.list.clientHeight / 2);
+    this.top = isReordered && slowestFirst ? 0 : Math.max(0, this.chosen * ROW - this.list.clientHeight / 2);
     this.draw();
   }
 
@@ -127,18 +115,24 @@ export class Waterfall {
     const { top } = this;
     const first = Math.floor(top / ROW);
     const shown = this.rows.slice(first, Math.ceil((top + this.list.clientHeight) / ROW));
-    const from = shown[0]?.start ?? this.timeline.start;
+    const from = Math.min(this.timeline.end, ...shown.map((row) => row.start));
     const to = Math.max(from + 1, ...shown.map((row) => row.start + (row.latency ?? 0)));
+    // In order of duration, the bars all start at the left, and the longest in view is the scale.
+    const span = this.slowestFirst ? Math.max(1, shown[0]?.latency ?? 0) : to - from;
     const holder = byId("rows");
     holder.style.transform = `translateY(${first * ROW - top}px)`;
-    holder.replaceChildren(...shown.map((row, offset) => this.option(row, first + offset, from, to)));
+    holder.replaceChildren(
+      ...shown.map((row, offset) =>
+        this.option(row, first + offset, this.slowestFirst ? row.start : from, span),
+      ),
+    );
     if (this.chosen >= first && this.chosen < first + shown.length) {
       this.list.setAttribute("aria-activedescendant", `row-${this.chosen}`);
     } else {
       this.list.removeAttribute("aria-activedescendant");
     }
-    byId("axis-from").textContent = shown.length > 0 ? clock(from).slice(0, 8) : "";
-    byId("axis-to").textContent = to - from > 1 ? `+${duration(to - from)}` : "";
+    byId("axis-from").textContent = shown.length > 0 && !this.slowestFirst ? clock(from).slice(0, 8) : "";
+    byId("axis-to").textContent = span > 1 ? `+${duration(span)}` : "";
     this.on.frame(from, to);
   }
 
@@ -146,26 +140,34 @@ export class Waterfall {
    * @param {import("./model.js").Row} row
    * @param {number} index
    * @param {number} from
-   * @param {number} to
+   * @param {number} span
    * @returns {HTMLElement}
    */
-  option(row, index, from, to) {
+  option(row, index, from, span) {
     const { first, latency } = row;
     const isOpen = isUnanswered(row, this.timeline);
     const bar = element("i", isOpen ? "bar open" : latency === null ? "bar point" : "bar");
-    bar.style.left = `${((row.start - from) / (to - from)) * 100}%`;
-    if (isOpen || latency !== null) bar.style.width = `${((latency ?? to - row.start) / (to - from)) * 100}%`;
+    bar.style.left = `${((row.start - from) / span) * 100}%`;
+    if (isOpen || latency !== null)
+      bar.style.width = `${((latency ?? from + span - row.start) / span) * 100}%`;
     const listed = row.response?.listed ?? null;
     const text =
       listed === null ? (first.preview ?? [first.fingerprint, first.detail].join(" ")) : `${listed} listed`;
     const name = element("span", "name", ...marked(nameOf(row), this.pattern));
-    const preview = element("code", "", ...marked(text.slice(0, 300), this.pattern));
+    const reason = reasonFor(row).slice(0, 300);
+    const preview = element(
+      "code",
+      "",
+      ...marked(reason && !first.preview ? "" : text.slice(0, 300), this.pattern),
+    );
+    if (reason) preview.prepend(element("span", "reason", ...marked(reason, this.pattern)), " ");
+    const tags = labelsOf(row, this.timeline).map(([tone, label]) => tag(tone, label));
     const option = element(
       "div",
       isCall(row) ? "row call" : "row",
-      element("span", "time", clock(row.start)),
-      element("span", "guest", String(first.guest ?? "")),
-      element("span", "what", name, ...tagsFor(row, this.timeline), preview),
+      element("span", "time", this.time(row.start)),
+      element("span", "guest", row.guest?.short ?? ""),
+      element("span", "what", name, ...tags, preview),
       element("span", "track", bar),
       element("span", "took", latency === null ? "" : duration(latency)),
     );

@@ -1,10 +1,14 @@
 //! A moment, as people type one.
 
+use std::time::Duration;
+
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::config::values::duration;
+
+const AMBIGUOUS: &str = "`m` could be minutes or months; write `min` or `months`";
 
 /// Reads an age such as `30d`, or a date or time that is local unless it has an offset, as
 /// microseconds since the Unix epoch.
@@ -15,11 +19,11 @@ pub fn parse(text: &str) -> Result<i64, String> {
         let age = SignedDuration::try_from(age).unwrap_or(SignedDuration::MAX);
         Some(Timestamp::now().checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH))
     };
-    // `prune` deletes by this age, so a guess between minutes and months is not good enough.
-    if text.split(|character: char| !character.is_alphabetic()).any(|unit| unit == "M") {
-        return Err("`M` could be minutes or months; write `min` or `months`".into());
+    // `M` is months to some and minutes to others, even in a filter.
+    if has_unit(text, "M") {
+        return Err(AMBIGUOUS.into());
     }
-    // For the same reason a bare number is refused: it could be seconds, days or a date.
+    // A bare number could be seconds, days or a date.
     let is_bare = text.to_lowercase().trim_end_matches("ago").trim_end().parse::<f64>().is_ok();
     let moment = moment(text).or_else(aged).filter(|_| !is_bare || text == "0");
     let moment = moment
@@ -31,6 +35,23 @@ pub fn parse(text: &str) -> Result<i64, String> {
 pub fn moment(text: &str) -> Option<Timestamp> {
     let local = || TimeZone::system().to_timestamp(text.trim().parse::<DateTime>().ok()?).ok();
     text.trim().parse().ok().or_else(local)
+}
+
+/// The same for a moment before which things are deleted, where a guess at `6m` is not good enough either.
+pub fn cutoff(text: &str) -> Result<i64, String> {
+    if has_unit(text, "m") { Err(AMBIGUOUS.into()) } else { parse(text) }
+}
+
+/// An age past which things are deleted.
+pub fn retention(text: &str) -> Result<Duration, String> {
+    cutoff(text)?;
+    duration(text)
+        .filter(|age| *age >= Duration::from_secs(1))
+        .ok_or_else(|| "give an age such as 30d or 12h".into())
+}
+
+fn has_unit(text: &str, unit: &str) -> bool {
+    text.split(|character: char| !character.is_alphabetic()).any(|word| word == unit)
 }
 
 #[cfg(test)]
@@ -56,5 +77,8 @@ mod tests {
         for text in ["30", "1.5", "30 ago", "3M", "", "-1d", "soon", "20260501"] {
             assert!(parse(text).is_err(), "{text}");
         }
+        assert!(parse("6m").is_ok() && cutoff("6min").is_ok() && retention("6 months").is_ok());
+        assert!(cutoff("6m").is_err() && cutoff("1y 6m").is_err());
+        assert!(["6m", "6M", "30", "0", "2026-05-01"].iter().all(|text| retention(text).is_err()));
     }
 }

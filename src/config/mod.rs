@@ -166,11 +166,11 @@ impl Config {
         private_files
             .extend(own_files.iter().chain(&self.record.database_files()).map(|file| file.path.clone()));
         if self.mode == Mode::Share && !self.sandbox.wants_sandbox() {
-            own_files.extend(self.record.stored_files());
             let logins = remote::logins_folder().filter(|folder| folder.exists());
             own_files.extend(logins.map(|path| OwnFile { path, what: "the logins in", setting: None }));
             let device = device_file::path().filter(|path| path.exists());
             own_files.extend(device.map(|path| OwnFile { path, what: "this device's key", setting: None }));
+            own_files.extend(self.record.stored_files());
             exposure::check(command, &own_files)?;
         }
         let scope = match self.mode {

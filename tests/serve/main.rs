@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod file;
+mod guests;
 mod invitations;
 mod lasting;
 mod recipes;

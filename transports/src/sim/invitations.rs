@@ -223,3 +223,24 @@ fn a_revoked_guest_is_told_at_once_and_reads_nothing_of_a_later_address() {
         assert!(times[times.len() / 2] < limit);
     }
 }
+
+#[test]
+fn eight_joins_of_one_invitation_from_one_machine_take_little_longer_than_one() {
+    let median_of_slowest = |count| {
+        let slowest = |seed| {
+            let mut world = World::new(seed, TYPICAL, HOME);
+            world.invite(101, [None, None]);
+            world.wait(30.0);
+            world.identity = listing(0, None).identity;
+            let site = world.add_site(HOME);
+            let guests = Vec::from_iter((0..count).map(|_| world.launch(site, None)));
+            guests.into_iter().map(|guest| world.finish(guest).unwrap()).fold(0.0, f32::max)
+        };
+        let mut times = Vec::from_iter((0..25).map(slowest));
+        times.sort_by(f32::total_cmp);
+        times[times.len() / 2]
+    };
+    let [one, eight] = [1, 8].map(median_of_slowest);
+    println!("one joins in {one:.1} s, and the last of eight in {eight:.1} s");
+    assert!(eight < 1.5 * one);
+}

@@ -2,10 +2,10 @@
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
+use super::reason::MAX_CONTROL_BODY;
 use super::{CloseReason, Hello, Welcome};
 
 const HEADER: usize = 4;
-pub(super) const MAX_CONTROL_BODY: usize = 8192;
 
 const HELLO: u8 = 1;
 const WELCOME: u8 = 2;

@@ -2,8 +2,8 @@
 
 use bytes::{Buf, BufMut};
 
-use super::frame::MAX_CONTROL_BODY;
-
+/// The longest body of any frame but data. A list of servers is what needs it.
+pub(super) const MAX_CONTROL_BODY: usize = 8192;
 const MAX_TEXT: usize = 1000;
 
 /// Why a session ended, or was refused. The text is written for the guest.

@@ -37,14 +37,20 @@ struct Row {
     guest: Guest,
     visits: Visits,
     standing: Standing,
+    servers: Vec<String>,
     calls_left: Option<u64>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let share = ShareFile::read(&args.file)?;
-    let guests = Registry::named(&share.name)?.guests()?;
+    let registry = Registry::of_file(&share.path, Ok(share.name))?;
+    if let Some(mistake) = registry.mistake_in(&share.path)? {
+        crate::say(&format!("The share runs under its old rules, so what is left may differ: {mistake}"));
+    }
+    let guests = registry.guests()?;
     let row = |(guest, visits): (Guest, Visits)| Row {
         standing: guest.standing(Timestamp::now()),
+        servers: share.offer.servers_of(guest.role.as_deref()).iter().map(ToString::to_string).collect(),
         calls_left: share
             .offer
             .quota_of(guest.role.as_deref())
@@ -87,6 +93,7 @@ impl Row {
         json!({
             "name": guest.name,
             "role": guest.role,
+            "servers": self.servers,
             "status": self.standing,
             "invited": text(guest.invited),
             "expires": text(guest.expires),
@@ -106,6 +113,7 @@ impl Row {
         let status = match self.standing {
             Standing::Revoked => "revoked",
             Standing::Expired => "expired",
+            Standing::Valid if self.servers.is_empty() => "no servers",
             Standing::Valid if visits.connections > 0 => "connected",
             Standing::Valid if self.calls_left == Some(0) => "budget spent",
             Standing::Valid => "valid",

@@ -23,7 +23,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let name = invitations::revoke(&Registry::named(&ShareFile::read_name(&args.file)?)?, &args.name)?;
+    let registry = Registry::of_file(&args.file, ShareFile::read_name(&args.file))?;
+    let name = invitations::revoke(&registry, &args.name)?;
     crate::say(&format!("Revoked the invitation of {name}."));
     Ok(ExitCode::SUCCESS)
 }

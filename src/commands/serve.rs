@@ -103,7 +103,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let mut servers = ServerSet::default();
             offer.servers.iter().for_each(|(name, server)| servers.start(name.clone(), server));
             let (watched, own_path) = (offer.common.policy_file(), path.clone());
-            let read = move |_: &Offer, text: &str| Ok(ShareFile::parse(&own_path, text, &typed)?.offer);
+            let own_name = name.clone();
+            let read = move |_: &Offer, text: &str| match ShareFile::parse(&own_path, text, &typed)? {
+                share if share.name == own_name => Ok(share.offer),
+                _ => Err(UsageError(format!(
+                    "its `name` was {own_name}; another name is another share, so restart"
+                ))),
+            };
             let command = vec!["mcpwire".into(), "serve".into(), path.display().to_string()];
             let hosting = Hosting {
                 host: &host,

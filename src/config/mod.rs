@@ -16,6 +16,7 @@ pub mod quota_file;
 mod record;
 pub mod remote;
 mod rules;
+mod rules_guard;
 pub mod sandbox;
 pub mod sector_file;
 pub mod server;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use mcpwire_engine::rules::{Glob, Quota, Rules};
 
 use super::policy_file::{self, PolicyFile};
+use super::rules_guard::RulesGuard;
 use super::{Config, Layer, merge, network, remote, sandbox};
 use crate::UsageError;
 
@@ -96,7 +97,10 @@ impl Offer {
         // Servers on one machine can often read each other's secrets, so each redactor knows them all.
         let others = self.servers.iter().filter(|(name, _)| ***name != *server);
         config.environment.extend(others.flat_map(|(_, other)| other.config.environment.iter().cloned()));
-        let rules = Rules { are_names_checked: !config.share.no_check, ..config.engine_rules()? };
+        let mut rules = Rules { are_names_checked: !config.share.no_check, ..config.engine_rules()? };
+        if let Some(file) = config.policy_file.as_ref().filter(|_| !config.sandbox.wants_sandbox()) {
+            rules.checks.push(Arc::new(RulesGuard::new(file)));
+        }
         let mut by_role = BTreeMap::new();
         for (name, role) in self.roles.iter().filter(|(_, role)| role.servers.contains(server)) {
             let redacts = ["redact-secrets", "redact-field"]

@@ -34,6 +34,17 @@ const NOT_AT_TOP: [(&str, &str); 7] = [
     ("command", "a command belongs in a table of its own, such as [server.files]"),
     ("url", "a URL belongs in a table of its own, such as [server.tracker]"),
 ];
+/// What people bring along from a client's config.
+const FROM_A_CLIENT: [(&str, &str); 4] = [
+    ("args", "the arguments go into `command`, after the program, as in [\"npx\", \"-y\", \"server\"]"),
+    ("cwd", "servers run in this file's folder; give the server whole paths"),
+    ("env", "list the variables, as in env = [\"NAME=value\"]"),
+    ("headers", "list the headers, as in header = [\"Name: value\"]"),
+];
+const REDACTS_FOR_ALL: &str =
+    "the top level redacts for every server; move its `redact-secrets` into the servers that need it";
+const CLOSED_FOR_ALL: &str =
+    "the top level's `allow` closes resources and prompts for every server; list them there too";
 /// The rules that hold for a guest or for the whole share, and not for one server.
 const NOT_OF_A_SERVER: [&str; 6] = ["ttl", "max-calls", "rate", "max-guests", "max-message", "max-memory"];
 /// Each of these can only take something away.
@@ -188,12 +199,26 @@ fn server(table: &Source<'_>, span: Range<usize>, common: &Config) -> Result<Off
             && !NOT_OF_A_SERVER.contains(&flag.get_long().unwrap_or_default())
             || flag.get_id() == "no_check"
     };
+    let is_pasted = |key: &str| {
+        key != "env" || table.table.get_ref().get(key).is_some_and(|value| value.get_ref().is_table())
+    };
+    let mut pasted = FROM_A_CLIENT.iter().filter(|(key, _)| is_pasted(key));
+    if let Some((span, cure)) = pasted.find_map(|(key, cure)| Some((table.span_of(key)?, cure))) {
+        return Err(table.error(span, cure));
+    }
     let controls = table.controls(&["command", "url"], is_of_server)?;
-    if common.rules.redact_secrets
-        && controls.flags.values("no-redact").is_some()
-        && let Some(span) = table.span_of("no-redact")
-    {
-        return Err(table.error(span, "the top level redacts for every server; remove one of the two lines"));
+    let top = &common.rules;
+    let closes = |list: &Option<Vec<String>>| top.allow.is_some() && list.is_none();
+    let reopening = [
+        ("no-redact", top.redact_secrets, REDACTS_FOR_ALL),
+        ("redact-skip", top.redact_secrets, REDACTS_FOR_ALL),
+        ("allow-resource", closes(&top.allow_resource), CLOSED_FOR_ALL),
+        ("allow-prompt", closes(&top.allow_prompt), CLOSED_FOR_ALL),
+    ];
+    for (key, _, cure) in reopening.into_iter().filter(|(_, is_closed, _)| *is_closed) {
+        if controls.flags.values(key).is_some_and(|values| !values.is_empty() || key == "no-redact") {
+            return Err(table.error(table.span_of(key).unwrap_or(span), cure));
+        }
     }
     let words = match table.deserialize()? {
         ServerKeys { command: Some(command), url: None } => command_words(table, command)?,

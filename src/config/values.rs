@@ -82,6 +82,12 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
+/// The [`nearest`], if it is near enough to be a typing mistake.
+pub fn near<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    nearest(typed, names)
+        .filter(|name| strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase()) >= 0.8)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

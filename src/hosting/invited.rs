@@ -36,6 +36,8 @@ pub struct Invited<'a> {
     indexes: BTreeMap<Principal, usize>,
     visits_file: SectorFile,
     news: Vec<String>,
+    /// As last written to the status.
+    mistake: Option<String>,
 }
 
 struct Account {
@@ -52,8 +54,20 @@ impl<'a> Invited<'a> {
         // Opening the file of visits would make a missing one, which must be found out first.
         registry.visits(&registry.read()?)?;
         let (identity, visits_file) = (registry.identity()?, registry.open_visits()?);
-        let (roster, read, accounts, indexes, news) = Default::default();
-        Ok(Self { host, network, registry, identity, roster, read, accounts, indexes, visits_file, news })
+        let (roster, read, accounts, indexes, news, mistake) = Default::default();
+        Ok(Self {
+            host,
+            network,
+            registry,
+            identity,
+            roster,
+            read,
+            accounts,
+            indexes,
+            visits_file,
+            news,
+            mistake,
+        })
     }
 
     /// The roster, if it may have changed. A long one is not read five times a second.
@@ -133,7 +147,7 @@ impl Admission for Invited<'_> {
         true
     }
 
-    fn refresh(&mut self, secrets: &Secrets) -> anyhow::Result<bool> {
+    fn refresh(&mut self, secrets: &Secrets, mistake: Option<&str>) -> anyhow::Result<bool> {
         let roster = self.read_if_changed()?;
         let mut has_changed = roster.is_some();
         roster.map(|roster| self.adopt(roster, secrets)).transpose()?;
@@ -148,10 +162,14 @@ impl Admission for Invited<'_> {
         }
         if has_changed {
             self.host.set_invitations(self.invitations());
+        }
+        if has_changed || self.mistake.as_deref() != mistake {
+            self.mistake = mistake.map(Into::into);
             // No rule depends on it, and a command that waits for it says so itself.
             let _ = self.registry.set_status(&Status {
                 generation: self.roster.generation,
                 port: self.host.port(),
+                mistake: self.mistake.clone(),
                 guest_arguments: self.network.guest_arguments(self.host),
             });
         }

@@ -46,7 +46,8 @@ trait Admission {
     fn can_change(&self) -> bool;
 
     /// Looks for changes made elsewhere, and gives whether there were any. After an error nobody can be admitted.
-    fn refresh(&mut self, secrets: &Secrets) -> anyhow::Result<bool>;
+    /// `mistake` says why the saved file is not in force, if it is not.
+    fn refresh(&mut self, secrets: &Secrets, mistake: Option<&str>) -> anyhow::Result<bool>;
 
     /// What the engine and the operator must be told, for these rules to hold for everyone.
     fn grants(&mut self, offer: &Offer, rules: &RuleTable) -> anyhow::Result<Vec<ListenerEvent>>;

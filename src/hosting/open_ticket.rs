@@ -43,7 +43,7 @@ impl Admission for OpenTicket {
         false
     }
 
-    fn refresh(&mut self, secrets: &Secrets) -> anyhow::Result<bool> {
+    fn refresh(&mut self, secrets: &Secrets, _mistake: Option<&str>) -> anyhow::Result<bool> {
         secrets.conceal(&std::mem::take(&mut self.ticket));
         Ok(false)
     }

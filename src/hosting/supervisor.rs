@@ -32,6 +32,8 @@ pub(super) struct Supervisor<'a> {
     servers: ServerSet,
     admission: Box<dyn Admission + 'a>,
     file: Option<(WatchedFile, Reader)>,
+    /// Why the file as it is now is not in force.
+    mistake: Option<String>,
     secrets: Secrets,
     pub show_servers: Box<dyn Fn(Vec<console::Server>)>,
     /// These are handed on before any guest, so that nobody is admitted under rules that were replaced.
@@ -53,7 +55,7 @@ impl<'a> Supervisor<'a> {
         file: Option<(WatchedFile, Reader)>,
         secrets: Secrets,
     ) -> anyhow::Result<Self> {
-        admission.refresh(&secrets)?;
+        admission.refresh(&secrets, None)?;
         let events = admission.grants(&offer, &rules)?.into();
         let mut next_check = Deadline::default();
         if file.is_some() || admission.can_change() {
@@ -67,6 +69,7 @@ impl<'a> Supervisor<'a> {
             admission,
             file,
             secrets,
+            mistake: None,
             show_servers: Box::new(drop),
             events,
             waiting: VecDeque::new(),
@@ -125,11 +128,18 @@ impl<'a> Supervisor<'a> {
         let mut has_changed = false;
         if let Change::Saved(text) = change {
             match text.map_err(|error| UsageError(error).into()).and_then(|text| self.reload(&text)) {
-                Ok(()) => has_changed = true,
-                Err(error) => self.warn(format!("The old rules stay in force: {error:#}")),
+                Ok(()) => (has_changed, self.mistake) = (true, None),
+                Err(error) => {
+                    self.warn(format!("The old rules stay in force: {error:#}"));
+                    self.mistake = Some(format!("{error:#}"));
+                }
             }
         }
-        match if self.is_refresh_overdue { Ok(false) } else { self.admission.refresh(&self.secrets) } {
+        match if self.is_refresh_overdue {
+            Ok(false)
+        } else {
+            self.admission.refresh(&self.secrets, self.mistake.as_deref())
+        } {
             Ok(is_new) if is_new || has_changed => self.grant(),
             Ok(_) => {}
             Err(error) => self.stop(&error),
@@ -151,7 +161,7 @@ impl<'a> Supervisor<'a> {
         }
         let tools =
             |name: &str| self.servers.tools(name).filter(|_| !restarted.iter().any(|other| **other == *name));
-        let warnings = name_warnings(&offer, tools)?;
+        let warnings = name_warnings(&offer, tools);
         let rules = rule_table(&offer)?;
 
         let fixed = offer.needs_restart(&self.offer);
@@ -202,9 +212,8 @@ impl<'a> Supervisor<'a> {
         }
         (self.show_servers)(describe(&self.offer));
         if !self.offer.servers.keys().any(|name| self.servers.is_starting(name)) {
-            // The engine applies a mistyped name to the tool that was meant, so here it is no reason to stop.
             let warnings = name_warnings(&self.offer, |name| self.servers.tools(name));
-            warnings.unwrap_or_else(|typo| vec![typo.0]).into_iter().for_each(|warning| self.warn(warning));
+            warnings.into_iter().for_each(|warning| self.warn(warning));
         }
     }
 
@@ -241,7 +250,7 @@ impl<'a> Supervisor<'a> {
 fn name_warnings<'a>(
     offer: &Offer,
     tools: impl Fn(&str) -> Option<&'a [crate::mcp_client::Tool]>,
-) -> Result<Vec<String>, UsageError> {
+) -> Vec<String> {
     let mut parts: BTreeMap<String, (&Config, Vec<Arc<str>>)> = BTreeMap::new();
     parts.insert(String::new(), (&offer.common, offer.servers_of(None)));
     for (name, server) in &offer.servers {
@@ -260,10 +269,12 @@ fn name_warnings<'a>(
         listed.sort_by(|a, b| a.name.cmp(&b.name));
         listed.dedup_by(|a, b| (&a.name, a.read_only) == (&b.name, b.read_only));
         let found = check_names(&config.rules_by_name(), &listed);
-        let found = found.map_err(|typo| UsageError(format!("{place}{typo}")))?;
+        // The engine applies a mistyped name to the tool that was meant, so it need not hold up the other rules.
+        let found =
+            found.unwrap_or_else(|typo| vec![format!("{typo} It is applied to that until you correct it.")]);
         warnings.extend(found.into_iter().map(|warning| format!("{place}{warning}")));
     }
-    Ok(warnings)
+    warnings
 }
 
 /// The driver borrows its listener, its servers and its store apart, and the supervisor is all three.

@@ -21,7 +21,7 @@ use crate::audit::database::location::data_folder;
 use crate::config::ShareFile;
 use crate::config::identity_file::{self, IdentityError};
 use crate::config::sector_file::{SECTOR, SectorFile};
-use crate::private;
+use crate::{UsageError, private};
 
 const VERSION: u32 = 1;
 const KEY: &str = "key";
@@ -61,6 +61,8 @@ pub struct Status {
     pub port: u16,
     /// What a guest must pass besides the ticket.
     pub guest_arguments: Vec<String>,
+    /// Why it runs under the rules of an earlier version of its file, if it does.
+    pub mistake: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -91,6 +93,35 @@ impl Registry {
             name: name.into(),
             folder: data_folder().ok_or(RegistryError::NoHome)?.join("shares").join(name),
         })
+    }
+
+    /// The registry that is being served from this file, or else that of its `name`. They differ if the name was
+    /// edited meanwhile, which must not keep anyone from being revoked.
+    pub fn of_file(path: &Path, name: Result<String, UsageError>) -> anyhow::Result<Self> {
+        let file = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let shares =
+            data_folder().into_iter().flat_map(|folder| folder.join("shares").read_dir()).flatten().flatten();
+        let mut all = shares.filter_map(|folder| Self::named(folder.file_name().to_str()?).ok());
+        match all
+            .find(|registry| registry.is_served() && registry.read().is_ok_and(|roster| roster.file == file))
+        {
+            Some(served) => Ok(served),
+            None => Ok(Self::named(&name?)?),
+        }
+    }
+
+    /// Why a running `serve` has not put its `file` in force as it is now, if so.
+    pub fn mistake_in(&self, file: &Path) -> Result<Option<String>, RegistryError> {
+        if !self.is_served() {
+            return Ok(None);
+        }
+        let age =
+            fs::metadata(file).and_then(|file| file.modified()).ok().and_then(|saved| saved.elapsed().ok());
+        // It may not have seen the file yet. It looks at that before the roster, so an empty change waits for it.
+        if age.is_none_or(|age| age < SERVE_TIMEOUT) {
+            self.wait_until_applied(self.change(|roster| Ok::<_, RegistryError>(roster.generation))?);
+        }
+        Ok(self.status().and_then(|status| status.mistake))
     }
 
     /// The registry of this file, which is made if the share is new.

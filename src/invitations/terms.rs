@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Guest, Invitation, Registry, Standing};
 use crate::UsageError;
 use crate::config::ShareFile;
-use crate::config::values::nearest;
+use crate::config::values::{near, nearest};
 use crate::text::visible;
 
 /// How many invitations can be valid at once. A relay keeps this many slots for one host.
@@ -62,6 +62,9 @@ pub fn invite(share: &ShareFile, name: &str, terms: Terms) -> anyhow::Result<(Gu
         devices: Vec::new(),
     };
 
+    if let Some(mistake) = Registry::of_file(&share.path, Ok(share.name.clone()))?.mistake_in(&share.path)? {
+        bail!(UsageError(format!("the share runs under its old rules, so nobody was invited: {mistake}")));
+    }
     let registry = Registry::open(share)?;
     let ticket = guest.identity(&registry.identity()?).ticket();
     let generation = registry.change(|roster| {
@@ -95,8 +98,8 @@ pub fn invite(share: &ShareFile, name: &str, terms: Terms) -> anyhow::Result<(Gu
 pub fn revoke(registry: &Registry, name: &str) -> anyhow::Result<String> {
     let roster = registry.read()?;
     let Some(guest) = roster.guests.iter().rfind(|guest| guest.is_named(name)) else {
-        let cure = nearest(name, roster.guests.iter().map(|guest| guest.name.as_str()))
-            .map_or("nobody has been invited to this share".into(), |meant| format!("did you mean {meant}?"));
+        let cure = near(name, roster.guests.iter().map(|guest| guest.name.as_str()))
+            .map_or("`mcpwire guests FILE` lists them".into(), |meant| format!("did you mean {meant}?"));
         bail!(UsageError(format!("there is no guest {name}; {cure}")));
     };
     let generation = registry.change(|roster| {

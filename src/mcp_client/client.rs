@@ -35,6 +35,12 @@ pub struct Refused {
     pub json: String,
 }
 
+impl Refused {
+    fn is_ours(&self) -> bool {
+        self.message.starts_with("[MCPWire]") && self.code != FAILED
+    }
+}
+
 impl fmt::Display for Refused {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { code, message, data, .. } = self;
@@ -97,6 +103,8 @@ impl Client {
         match client.ask("initialize", params(client.introduction.handshake())).await {
             Ok(_) => client.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?,
             Err(error) if code_of(&error) == Some(LOGIN_NEEDED) => return Err(error),
+            // The share itself has said why, and asking in another way would get the same answer.
+            Err(error) if error.downcast_ref().is_some_and(Refused::is_ours) => return Err(error),
             Err(error) if era == Era::Auto && error.is::<Refused>() => {
                 client.is_stateless = true;
                 client.ask("server/discover", Params::new()).await.map_err(|second| {

@@ -19,6 +19,10 @@ fn a_mistake_gets_its_line_and_a_cure() {
         ("[server.a]\nread-only = true".into(), "line 3: a server needs either a `command` or a `url`"),
         ("[server.'my db']\ncommand = ['x']".into(), "line 3: a name has up to 32 letters"),
         (format!("{A}[server.A]\ncommand = ['x']"), "letter case does not count"),
+        (format!("{A}args = ['y']"), "line 5: the arguments go into `command`"),
+        (format!("{A}env = {{ A = 'b' }}"), "line 5: list the variables"),
+        (format!("redact-secrets = true\n{A}redact-skip = 'email'"), "line 6: the top level redacts"),
+        (format!("allow = 'a'\n{A}allow-resource = '*'"), "line 6: the top level's `allow` closes resources"),
         (format!("{A}max-calls = 5"), "line 5: `max-calls` is not set for one server"),
         (format!("{A}read-only = 'yes'"), "line 5: expected a boolean"),
         (

@@ -138,6 +138,8 @@ fn each_guest_has_a_budget_and_a_rate_that_survive_a_kill() {
     assert_has(&cy.join("a").refusal("echo", json!({})).to_lowercase(), "rate");
     assert_works(&mut ann.join("a"));
     assert_has(&ann.refusal(&ann.arguments("a")), "budget");
+    let said = ann.home.run(&[&["call"], &ann.arguments("a")[1..], &["echo"]].concat()).stderr;
+    assert!(said.contains("budget") && !said.contains("is it an MCP server"), "{said}");
     assert_works(&mut bob.join("a"));
     assert_has(&host.succeeds("guests", &[]), "budget spent");
 }

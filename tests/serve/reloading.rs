@@ -26,7 +26,6 @@ fn new_rules_apply_to_a_running_server_and_a_mistake_leaves_the_old_ones() {
 
     let mistakes = [
         (format!("denny = 'pid'\n{TWO}"), "line 3: unknown key `denny`; did you mean `deny`?"),
-        (format!("deny = 'writefile'\n{TWO}"), "Did you mean 'write_file'?"),
         (format!("{TWO}env-file = 'absent.env'\n"), "server `b`"),
         (String::new(), "it has no server"),
     ];
@@ -35,7 +34,7 @@ fn new_rules_apply_to_a_running_server_and_a_mistake_leaves_the_old_ones() {
         served.wait_for_stderr(said);
         assert_has(&client.refusal("echo", json!({})), "not allowed");
     }
-    assert_eq!(served.stderr().matches("The old rules stay in force").count(), 4);
+    assert_eq!(served.stderr().matches("The old rules stay in force").count(), 3);
     assert_eq!(client.text("pid", json!({})), pid);
 }
 
@@ -96,4 +95,45 @@ fn a_shares_policy_file_is_reloaded_under_its_flags_and_its_budget_goes_on() {
     let is_spent =
         || std::fs::read_to_string(home.path("key.quota")).ok().filter(|text| text.contains("\"calls\":2"));
     eventually("the budget to be stored", is_spent);
+}
+
+#[test]
+fn a_mistyped_tool_is_closed_and_holds_up_no_other_rule() {
+    let host = Host::new(&format!("deny = 'writefile'\n{TWO}"));
+    let served = host.serve();
+    served.wait_for_stderr("Did you mean 'write_file'?");
+    let ann = host.invite("ann", &[]);
+    let mut client = ann.join("a");
+    host.save(&format!("deny = ['writefile', 'pid']\n{TWO}"));
+    hears_of_a_change(&mut client);
+    ["pid", "write_file"].iter().for_each(|tool| assert_has(&client.refusal(tool, json!({})), "not allowed"));
+}
+
+#[test]
+fn nobody_is_invited_under_rules_that_are_not_in_force_but_anyone_can_be_revoked() {
+    let host = Host::new(TWO);
+    let _served = host.serve();
+    let ann = host.invite("ann", &[]);
+    let renamed = std::fs::read_to_string(&host.file).unwrap().replace("'acme'", "'acme2'");
+    std::fs::write(&host.file, renamed).unwrap();
+    assert_has(&host.run("invite", &["bob"]).stderr, "nobody was invited: its `name` was acme");
+    assert_eq!(host.listed("ann")["status"], "valid");
+    host.succeeds("revoke", &["ann"]);
+    assert_has(&ann.refusal(&ann.arguments("a")), "revoked");
+
+    host.save(TWO);
+    assert_works(&mut host.invite("bob", &[]).join("a"));
+}
+
+#[test]
+fn a_guest_cannot_name_the_file_that_sets_the_rules() {
+    let host = Host::new(TWO);
+    let _served = host.serve();
+    let ann = host.invite("ann", &[]);
+    let mut client = ann.join("a");
+    for path in ["acme.toml", "./x/../ACME.toml", "~/shares/acme.toml", &host.file] {
+        assert_has(&client.refusal("write_file", json!({ "path": path, "content": "" })), "not shared");
+    }
+    let namesake = host.home.write("elsewhere/acme.toml", "another file");
+    assert_eq!(client.text("read_file", json!({ "path": namesake })), "another file");
 }

@@ -69,7 +69,8 @@ struct Figures {
 
 fn headline(bench: &Bench, options: &Options) {
     let tunnels = [bench.ssh(), bench.share("quic", "quic", &[]), bench.share("tcp", "tcp", &[])];
-    let local = || [bench.socat(), bench.wrap("wrap", &[]), bench.bridges(), bench.http()];
+    let local =
+        || [bench.socat(), bench.wrap("wrap", &[]), bench.bridges(), bench.http("full"), bench.http("meta")];
     let local = options.namespace.is_none().then(local).into_iter().flatten();
     let paths: Vec<_> = tunnels.into_iter().chain(local).flatten().collect();
     let mut figures: Vec<_> = paths.iter().map(|_| Figures::default()).collect();

@@ -31,7 +31,7 @@ impl Path {
     /// A client that is ready for its first call.
     pub fn start(&self) -> Client {
         let mut client = Client::start(self.command());
-        if ["http", BRIDGES].contains(&self.name.as_str()) {
+        if self.name == BRIDGES || self.peer == Some(BRIDGES) {
             client.initialize();
         }
         client
@@ -117,25 +117,18 @@ impl<'a> Bench<'a> {
         Some(Path { name: name.into(), peer: Some("socat"), client: owned(&client), daemons: Vec::new() })
     }
 
-    /// `wrap --listen` and `wrap URL`, each with its default, full record.
-    pub fn http(&self) -> Option<Path> {
-        self.is_wanted("http", &[])?;
-        let (near, far) = (self.file("near.db"), self.file("far.db"));
-        let mut listener = self.start_on_host(&[
-            MCPWIRE,
-            "wrap",
-            "--db",
-            &far,
-            "--listen",
-            "0",
-            "--json",
-            "--",
-            &self.server,
-            "--serve",
-        ]);
+    /// `wrap --listen` and `wrap URL`, each with this level of record.
+    pub fn http(&self, level: &str) -> Option<Path> {
+        let name = format!("http, --audit {level}");
+        self.is_wanted(&name, &[])?;
+        let wrap = |database, rest: &[&str]| {
+            owned(&[&[MCPWIRE, "wrap", "--audit", level, "--db", &self.file(database)], rest].concat())
+        };
+        let mut listener =
+            self.start_on_host(&wrap("far.db", &["--listen", "0", "--json", "--", &self.server, "--serve"]));
         let printed: serde_json::Value = serde_json::from_str(&first_line(&mut listener)).unwrap();
-        let client = owned(&[MCPWIRE, "wrap", "--db", &near, printed["url"].as_str().unwrap()]);
-        Some(Path { name: "http".into(), peer: Some(BRIDGES), client, daemons: vec![listener] })
+        let client = wrap("near.db", &[printed["url"].as_str().unwrap()]);
+        Some(Path { name, peer: Some(BRIDGES), client, daemons: vec![listener] })
     }
 
     /// The same job, done by the two usual tools.

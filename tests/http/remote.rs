@@ -162,3 +162,20 @@ fn an_unreachable_server_fails_each_request_and_wrap_goes_on() {
     }
     eventually("four tunnels", || (proxy.requests("server.invalid:443").len() == 4).then_some(()));
 }
+
+#[test]
+fn a_share_file_lends_a_url_with_its_header() {
+    let (home, web) = (Home::new(), Web::start(mcp));
+    let server = format!("[server.tracker]\nurl = '{}'\nheader = ['X-Team: ${{KEY}}']", web.url());
+    let file = home.write("acme.toml", format!("name = 'acme'\nbind = '127.0.0.1'\n{server}"));
+    let mut serve = home.command(&["serve", &file, "--json"]);
+    serve.env("KEY", KEY);
+    let mut host = Running::start(serve);
+    host.receive();
+    let invitation = Share::start(home.command(&["invite", &file, "ann", "--json"]));
+    let mut guest = home.join(&invitation, &[]);
+    guest.initialize(json!({}));
+    let text = guest.text("headers", json!({}));
+    assert!(text.contains("REDACTED") && !text.contains(KEY), "{text}");
+    assert_eq!(web.requests("tools/call")[0].header("x-team"), KEY);
+}

@@ -12,6 +12,7 @@ mod invitations;
 mod mcp_client;
 mod memory;
 pub mod private;
+mod service;
 mod startup_error;
 mod text;
 

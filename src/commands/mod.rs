@@ -19,6 +19,7 @@ pub mod replay;
 pub mod revoke;
 pub mod search;
 pub mod serve;
+pub mod service;
 pub mod sessions;
 pub mod share;
 pub mod tools;

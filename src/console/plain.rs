@@ -15,6 +15,7 @@ use super::page::Page;
 use super::prompts::{Prompts, SETTLE};
 use super::terminal::platform;
 use crate::audit::Spool;
+use crate::service::UNATTENDED;
 use crate::text::visible;
 
 /// Asks each question on the terminal, from a thread of its own. With no terminal the operator is
@@ -44,6 +45,9 @@ pub fn can_ask() -> bool {
 }
 
 fn open_terminal() -> io::Result<(File, File)> {
+    if std::env::var_os(UNATTENDED).is_some_and(|value| !value.is_empty()) {
+        return Err(io::Error::other("nobody watches the terminal"));
+    }
     Ok((File::open(platform::KEYBOARD)?, File::options().write(true).open(platform::DISPLAY)?))
 }
 

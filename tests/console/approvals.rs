@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Running, error_text};
-use crate::{END, ESC, Host};
+use crate::support::{Home, Running, error_text};
+use crate::terminal::Terminal;
+use crate::{END, ESC, Host, join, share_command};
 
 const READY: &[&str] = &["y allow", "n deny"];
 const PLAIN_READY: &str = "then Enter:";
@@ -178,6 +179,15 @@ fn the_plain_prompt_rings_and_takes_a_reason() {
     assert!(host.terminal.written().contains('\x07'));
     host.terminal.press("n Ask Ann first\n");
     assert!(error_text(&guest.response(call)).ends_with("'echo'. Reason: Ask Ann first"));
+}
+
+#[test]
+fn a_service_denies_a_call_even_if_it_has_a_terminal() {
+    let home = Home::new();
+    let mut command = share_command(&home, &["--plain", "--confirm"]);
+    command.env("MCPWIRE_UNATTENDED", "1");
+    let mut terminal = Terminal::start(command);
+    assert!(is_denied(&join(&home, &terminal.invitation()).call("echo", json!({}))));
 }
 
 #[test]

@@ -95,6 +95,8 @@ impl Reader {
                 node.receive_line();
                 self.nodes.push(node);
             }
+            // This would reach the machine's own service manager. `tests/service` runs it with a stand-in.
+            "service" => assert!(["install", "status", "uninstall"].contains(&&*words[1])),
             "replay" if has("--follow") => self.follow(&words),
             _ => self.finish(&words, output),
         }

@@ -59,7 +59,7 @@ pub fn inheritable(relay_token: Option<&str>) -> Variables {
 }
 
 /// The part of `ours` that `command` needs in order to run, with no credential in it.
-pub(super) fn needed(ours: Variables, command: &[OsString]) -> Variables {
+pub fn needed(ours: Variables, command: &[OsString]) -> Variables {
     let runs_mcpwire = command.iter().any(|word| Path::new(word).file_stem() == Some("mcpwire".as_ref()));
     let network = OWN_NETWORK.iter().filter(|_| runs_mcpwire);
     let lists = NEEDED.iter().chain(CERTIFICATE_VARIABLES).chain(network);

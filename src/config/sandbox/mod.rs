@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 pub use environment::read_file as read_env_file;
 pub use flags::ConfinementFlags;
-pub use inherited::{inheritable, is_secret_name};
+pub use inherited::{inheritable, is_secret_name, needed};
 pub use mcpwire_sandbox::diagnose;
 use mcpwire_sandbox::{
     Grant, HidePattern, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values,

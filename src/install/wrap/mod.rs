@@ -10,6 +10,7 @@ mod trial;
 
 use anyhow::bail;
 
+pub use self::passing::lasting;
 pub use self::store::moved_data;
 pub use self::trial::print_listing;
 use super::entry::Entry;

@@ -79,7 +79,7 @@ pub(super) fn search_path(entry: &Entry) -> Vec<String> {
 }
 
 /// fnm puts a link on `PATH` that is made for one shell, and is gone after the next restart.
-fn lasting(folder: &Path) -> PathBuf {
+pub fn lasting(folder: &Path) -> PathBuf {
     let is_temporary = folder.iter().any(|step| step == "fnm_multishells");
     folder.canonicalize().ok().filter(|_| is_temporary).unwrap_or(folder.into())
 }

@@ -73,9 +73,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let open_quota = |path| QuotaFile::open(path, &network.identity.ticket(), config.share.renew);
     let quota_file = config.host.identity.as_deref().map(QuotaFile::path_for).map(open_quota).transpose()?;
     let mut warnings = plan.notices();
+    let notice_count = warnings.len();
     warnings.extend(misplaced.map(|flag| flag.to_string()));
     let spinner = Spinner::start("Preparing the server");
-    let server = plan.prepare().map_err(|error| check::explain(error, &config, &warnings))?;
+    let mut server = plan.prepare().map_err(|error| check::explain(error, &config, &warnings))?;
     let mut signals = Signals::catch()?;
 
     block_on(async {
@@ -87,11 +88,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             spinner.say("Publishing the address");
             wait_for_publication(&host, &mut signals).await?;
             drop(spinner);
-            if args.pick
-                && !console::choose_rules(&mut config, tools.as_deref().unwrap_or_default(), &mut signals)
-                    .await?
-            {
+            let was_sandboxed = config.sandbox.wants_sandbox();
+            let offered = tools.as_deref().unwrap_or_default();
+            if args.pick && !console::choose_rules(&mut config, &args.command, offered, &mut signals).await? {
                 return Ok(ExitCode::SUCCESS);
+            }
+            if config.sandbox.wants_sandbox() != was_sandboxed {
+                let spinner = Spinner::start("Trying the server in its sandbox");
+                let plan = config.server(&args.command)?;
+                // These notices replace those about the server as it was without one.
+                warnings.splice(..notice_count, plan.notices());
+                server = plan.prepare().map_err(|error| check::explain(error, &config, &warnings))?;
+                check::try_server(&mut config, &server, &mut signals, &mut warnings).await?;
+                drop(spinner);
             }
             if let Some(tools) = &tools {
                 let found = check::check_names(&config.rules_by_name(), tools);

@@ -20,6 +20,7 @@ mod rules_guard;
 pub mod sandbox;
 pub mod sector_file;
 pub mod server;
+mod share_draft;
 mod share_file;
 mod storage;
 pub mod values;
@@ -150,12 +151,13 @@ impl Config {
         })
     }
 
-    /// Adds rules, as if these flags had been typed too.
+    /// Adds rules, as if these flags had been typed too. If they turn the sandbox on, call [`Self::server`] again.
     pub fn add_rules(&mut self, flags: &[String]) -> Result<(), clap::Error> {
         self.layers.push(Layer::from_words(flags)?);
         let Flags { share, wrap, .. } = merge(&self.layers)?;
         // An update of the pins that has been made already must not be made again.
         (self.rules, self.share) = (RuleFlags { pin_update: self.rules.pin_update, ..wrap.rules }, share);
+        self.sandbox = wrap.sandbox;
         Ok(())
     }
 

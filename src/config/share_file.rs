@@ -20,7 +20,7 @@ use super::{Config, Layer, network};
 use crate::UsageError;
 use crate::audit::Mode;
 
-const MAX_NAME: usize = 32;
+pub(super) const MAX_NAME: usize = 32;
 const NO_NAME: &str = "it has no name; start it with a line such as name = \"acme\", under which its key and \
                        invitations are kept";
 const NO_SERVER: &str = "it has no server; add a table such as [server.files], with a `command` or a `url`";
@@ -193,12 +193,14 @@ fn tables<'a>(top: &Source<'a>, kind: &str) -> Result<Vec<(String, Range<usize>,
     Ok(found)
 }
 
+/// Whether a flag is a key of a `[server.NAME]` table.
+pub(super) fn is_of_server(flag: &Arg) -> bool {
+    !matches!(flag.get_help_heading(), Some("Share" | "Record" | network::HEADING))
+        && !NOT_OF_A_SERVER.contains(&flag.get_long().unwrap_or_default())
+        || flag.get_id() == "no_check"
+}
+
 fn server(table: &Source<'_>, span: Range<usize>, common: &Config) -> Result<OfferedServer, UsageError> {
-    let is_of_server = |flag: &Arg| {
-        !matches!(flag.get_help_heading(), Some("Share" | "Record" | network::HEADING))
-            && !NOT_OF_A_SERVER.contains(&flag.get_long().unwrap_or_default())
-            || flag.get_id() == "no_check"
-    };
     let is_pasted = |key: &str| {
         key != "env" || table.table.get_ref().get(key).is_some_and(|value| value.get_ref().is_table())
     };

@@ -209,11 +209,13 @@ impl Activity {
                 (Tone::Warning, text.clone())
             }
         };
+        // If a server's end matters, it is the reason for a close.
         let is_routine = matches!(
             record.kind,
             RecordKind::Opened { .. }
                 | RecordKind::PathChanged(_)
                 | RecordKind::ServerOutput(..)
+                | RecordKind::ServerEnded(_)
                 | RecordKind::Closed(CloseReason::ClientLeft(_))
         );
         self.push(record, What::Note(tone, shortened(&text)), is_routine);

@@ -28,13 +28,11 @@ use mcpwire_runtime_smol::Operator;
 
 use self::activity::Activity;
 use self::run::Event;
-#[allow(unused_imports)]
-pub use self::share::Invitations;
 use self::terminal::Screen;
 pub use self::{
     pick::rules::{choose_rules, require_terminal},
     plain::{ask_plainly, can_ask},
-    share::{Invited, Server, Share},
+    share::{Invitations, Invited, Server, Share},
     terminal::available,
 };
 use crate::audit::sinks::{Batch, Sink};

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 
 use crate::support::{Home, error_text, eventually};
@@ -29,13 +27,7 @@ fn the_first_screen_holds_the_ticket_the_config_and_the_limits() {
 #[test]
 fn the_ticket_and_the_config_are_copied_through_the_terminal() {
     let host = Host::start(&[]);
-    let copied = |key, what| {
-        host.terminal.press(key);
-        host.terminal.sees(&[what, "clipboard"]);
-        let written = host.terminal.written();
-        let encoded = written.rsplit_once("\x1b]52;c;").unwrap().1.split_once('\x07').unwrap().0;
-        String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
-    };
+    let copied = |key, what| host.terminal.copied(key, what);
     host.terminal.sees(&["Ticket"]);
     assert_eq!(copied("t", "the ticket"), host.invitation["ticket"]);
     assert_eq!(serde_json::from_str::<Value>(&copied("c", "the config")).unwrap(), host.invitation["config"]);
@@ -186,6 +178,20 @@ fn routine_lines_neither_hide_calls_nor_push_them_out() {
     terminal.sees(&["pid", "ok"]);
     terminal.sees(&["v shows 500 routine"]);
     terminal.sees(&["the call", "ok"]);
+}
+
+#[test]
+fn a_guest_that_leaves_is_routine_and_a_server_that_dies_is_not() {
+    let host = Host::start(&[]);
+    host.guest().finish();
+    let mut guest = host.guest();
+    let server = Pid::from_raw(guest.text("pid", json!({})).parse().unwrap()).unwrap();
+    rustix::process::kill_process(server, Signal::KILL).unwrap();
+    host.terminal.sees(&[" 2 ", "left:", "server"]);
+    let screen = host.terminal.screen();
+    assert!(!screen.lines().any(|row| row.contains(" 1     ")), "{screen}");
+    host.terminal.press("v");
+    host.terminal.sees(&[" 1     ", "left:"]);
 }
 
 #[test]

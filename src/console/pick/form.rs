@@ -1,9 +1,12 @@
 //! The answers so far, and the flags that they come to.
 
-use ratatui::crossterm::event::KeyCode;
+use ratatui::crossterm::event::{KeyCode, KeyEvent};
 
 use super::Tool;
+use super::grants::Grants;
+use crate::console::field::Field;
 use crate::console::page::{Scroll, moved};
+use crate::install::wrap::flag as flag_words;
 use crate::text::visible;
 
 pub struct Form<'a> {
@@ -17,7 +20,10 @@ pub struct Form<'a> {
     pub scroll: Scroll,
     pub height: usize,
     /// Why the last key did nothing.
-    pub complaint: Option<&'static str>,
+    pub complaint: Option<String>,
+    /// The name of the share file to write, while it is being typed.
+    pub file_name: Option<Field>,
+    pub grants: Grants,
 }
 
 pub struct Question {
@@ -35,19 +41,27 @@ pub enum Flag {
     Labelled(&'static str),
     /// `--confirm-tool`, for each ticked tool that is not read-only.
     ConfirmWrites,
+    /// The sandbox, with the paths that the command names.
+    Sandbox {
+        may_write: bool,
+    },
+    /// `--net all`, if there is a sandbox.
+    OpenNetwork,
 }
 
 pub enum Step {
     Stay,
     Cancel,
     Done,
+    /// Write a share file of this name, and share nothing now.
+    Save(String),
 }
 
 const TTL: Flag = Flag::Labelled("--ttl");
 const CALLS: Flag = Flag::Labelled("--max-calls");
 const GUESTS: Flag = Flag::Labelled("--max-guests");
 
-const QUESTIONS: [Question; 5] = [
+const QUESTIONS: [Question; 7] = [
     Question {
         label: "Redact",
         help: "Credentials are keys, tokens and passwords. All adds card numbers and e-mail addresses.",
@@ -86,6 +100,22 @@ const QUESTIONS: [Question; 5] = [
         choices: &[("2", GUESTS), ("4", GUESTS), ("8", GUESTS), ("32", Flag::None)],
         chosen: 3,
     },
+    Question {
+        label: "Sandbox",
+        help: "In a sandbox the server reaches none of your files but those that its command names, which are listed above.",
+        choices: &[
+            ("off", Flag::None),
+            ("read-only", Flag::Sandbox { may_write: false }),
+            ("read-write", Flag::Sandbox { may_write: true }),
+        ],
+        chosen: 0,
+    },
+    Question {
+        label: "Sandbox network",
+        help: "Whether a sandboxed server may use the network. To allow only some hosts, use --net HOSTS.",
+        choices: &[("none", Flag::None), ("all", Flag::OpenNetwork)],
+        chosen: 0,
+    },
 ];
 
 /// Whether `--allow` can name this tool and no other. It splits at commas, trims, and reads `*` as any text.
@@ -95,9 +125,15 @@ pub fn can_be_named(tool: &Tool) -> bool {
 }
 
 impl<'a> Form<'a> {
-    /// A question is left out if the flag of its first choice is `settled`.
-    pub fn new(tools: &'a [Tool], settled: &[&str]) -> Self {
-        let is_settled = |question: &Question| matches!(question.choices[0].1, Flag::Labelled(flag) | Flag::Switch(flag) if settled.contains(&flag));
+    /// A question is left out if one of its flags is `settled`. `--sandbox` stands for both of the sandbox's questions.
+    pub fn new(tools: &'a [Tool], settled: &[&str], grants: Grants) -> Self {
+        let is_settled = |question: &Question| {
+            question.choices.iter().any(|(_, flag)| match flag {
+                Flag::Labelled(flag) | Flag::Switch(flag) => settled.contains(flag),
+                Flag::Sandbox { .. } | Flag::OpenNetwork => settled.contains(&"--sandbox"),
+                Flag::None | Flag::ConfirmWrites => false,
+            })
+        };
         Self {
             tools: tools.iter().map(|tool| (tool, tool.read_only && can_be_named(tool))).collect(),
             questions: QUESTIONS.into_iter().filter(|question| !is_settled(question)).collect(),
@@ -106,18 +142,36 @@ impl<'a> Form<'a> {
             scroll: Scroll::default(),
             height: 0,
             complaint: None,
+            file_name: None,
+            grants,
         }
     }
 
-    pub fn handle_key(&mut self, key: KeyCode) -> Step {
+    pub fn handle_key(&mut self, event: KeyEvent) -> Step {
         self.complaint = None;
+        let key = event.code;
+        if let Some(name) = &mut self.file_name {
+            match key {
+                KeyCode::Esc => self.file_name = None,
+                KeyCode::Enter if !name.text().is_empty() => return Step::Save(name.text().into()),
+                _ => name.handle_key(event),
+            }
+            return Step::Stay;
+        }
         let rows = if self.is_asking { self.questions.len() } else { self.tools.len() };
         match key {
             KeyCode::Char('q') => return Step::Cancel,
             KeyCode::Esc if !self.is_asking || self.tools.is_empty() => return Step::Cancel,
+            KeyCode::Enter | KeyCode::Char('s')
+                if let Some(obstacle) =
+                    self.grants.obstacle().filter(|_| self.is_asking && self.is_sandboxed()) =>
+            {
+                self.complaint = Some(format!("The sandbox does not suit this server: {obstacle}."));
+            }
+            KeyCode::Char('s') if self.is_asking => self.file_name = Some(Field("share.toml".into())),
             KeyCode::Enter if self.is_asking => return Step::Done,
             KeyCode::Enter if self.ticked().next().is_none() => {
-                self.complaint = Some("Tick at least one tool, with Space.");
+                self.complaint = Some("Tick at least one tool, with Space.".into());
             }
             KeyCode::Enter | KeyCode::Esc => (self.is_asking, self.cursor) = (!self.is_asking, 0),
             _ if let Some(row) = moved(self.cursor, key, self.height) => self.cursor = row.min(rows - 1),
@@ -138,7 +192,7 @@ impl<'a> Form<'a> {
             };
             *ticked = wanted && can_be_named(tool);
             if wanted && !*ticked {
-                self.complaint = Some("A tool marked [-] has a name that --allow cannot single out.");
+                self.complaint = Some("A tool marked [-] has a name that --allow cannot single out.".into());
             }
         }
     }
@@ -158,6 +212,12 @@ impl<'a> Form<'a> {
         self.tools.iter().filter(|(_, ticked)| *ticked).map(|(tool, _)| *tool)
     }
 
+    fn is_sandboxed(&self) -> bool {
+        self.questions
+            .iter()
+            .any(|question| matches!(question.choices[question.chosen].1, Flag::Sandbox { .. }))
+    }
+
     /// Tools are always named, so that one which the server adds later stays closed.
     pub fn flags(&self) -> Vec<String> {
         let mut flags = naming("--allow", self.ticked());
@@ -169,7 +229,9 @@ impl<'a> Form<'a> {
                 (_, Flag::ConfirmWrites) if writers.peek().is_some() => {
                     flags.extend(naming("--confirm-tool", writers));
                 }
-                (_, Flag::ConfirmWrites | Flag::None) => {}
+                (_, Flag::Sandbox { may_write }) => flags.extend(self.grants.flags(may_write)),
+                (_, Flag::OpenNetwork) if self.is_sandboxed() => flags.extend(["--net".into(), "all".into()]),
+                (_, Flag::ConfirmWrites | Flag::OpenNetwork | Flag::None) => {}
             }
         }
         flags
@@ -177,9 +239,7 @@ impl<'a> Form<'a> {
 }
 
 fn naming<'a>(flag: &str, tools: impl Iterator<Item = &'a Tool>) -> Vec<String> {
-    let names = tools.map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(",");
-    // On its own, a value that starts with a dash would be read as a flag.
-    if names.starts_with('-') { vec![format!("{flag}={names}")] } else { vec![flag.into(), names] }
+    flag_words(flag, &tools.map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(","))
 }
 
 #[cfg(test)]
@@ -190,9 +250,9 @@ mod tests {
         let tool =
             |&(name, read_only): &(&str, bool)| Tool { name: name.into(), read_only, ..Tool::default() };
         let tools: Vec<_> = tools.iter().map(tool).collect();
-        let mut form = Form::new(&tools, &[]);
+        let mut form = Form::new(&tools, &[], Grants::default());
         for key in keys.chars() {
-            form.handle_key(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) });
+            form.handle_key(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) }.into());
         }
         form.flags().join(" ")
     }
@@ -215,12 +275,27 @@ mod tests {
     fn redaction_is_turned_off_only_by_choosing_nothing() {
         assert_eq!(flags(&[("read", true)], "\nl"), "--allow read --ttl 30m");
         assert_eq!(flags(&[("read", true)], "\nll"), "--allow read --no-redact --ttl 30m");
-        assert_eq!(Form::new(&[], &["--redact-secrets"]).flags(), ["--allow", "", "--ttl", "30m"]);
+        assert_eq!(
+            Form::new(&[], &["--redact-secrets"], Grants::default()).flags(),
+            ["--allow", "", "--ttl", "30m"]
+        );
+    }
+
+    #[test]
+    fn the_network_is_a_choice_only_inside_a_sandbox() {
+        let last = |keys| flags(&[("read", true)], keys).split_once("30m").unwrap().1.to_owned();
+        assert_eq!(last("\njjjjjjl"), "");
+        assert_eq!(last("\njjjjjl"), " --sandbox");
+        assert_eq!(last("\njjjjjljl"), " --sandbox --net all");
+        assert_eq!(Form::new(&[], &["--sandbox"], Grants::default()).questions.len(), QUESTIONS.len() - 2);
     }
 
     #[test]
     fn a_limit_that_is_already_set_is_not_asked_for() {
-        assert_eq!(Form::new(&[], &["--ttl"]).flags(), ["--allow", "", "--redact-secrets"]);
+        assert_eq!(
+            Form::new(&[], &["--ttl"], Grants::default()).flags(),
+            ["--allow", "", "--redact-secrets"]
+        );
     }
 
     #[test]

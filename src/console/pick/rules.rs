@@ -1,8 +1,14 @@
 //! `share --pick`: the checklist's answers become flags, as if they had been typed.
 
+use std::ffi::OsString;
+
 use mcpwire_runtime_smol::Signals;
 use smol::future::FutureExt;
 
+use super::Outcome;
+use super::form::Form;
+use super::grants::Grants;
+use crate::config::server::url_in;
 use crate::config::{Config, Redaction, RuleFlags};
 use crate::mcp_client::Tool;
 use crate::text::command_line;
@@ -14,27 +20,41 @@ pub fn require_terminal() -> Result<(), UsageError> {
     console::available().then_some(()).ok_or_else(|| UsageError(cure.into()))
 }
 
-/// Adds the user's choices to the rules, and prints the command that would say the same. False if they cancelled.
+/// Adds the user's choices to the rules, and prints the command that would say the same. False if there is
+/// nothing to share now: they cancelled, or saved a share file.
 pub async fn choose_rules(
     config: &mut Config,
+    server: &[OsString],
     tools: &[Tool],
     signals: &mut Signals,
 ) -> anyhow::Result<bool> {
     let interrupted = async {
         signals.exit_reason().await;
-        Ok(None)
+        Ok(Outcome::Cancelled)
     };
     let RuleFlags { ttl, max_calls, max_guests, .. } = config.rules;
     let redaction = (config.redaction() != Redaction::Credentials).then_some("--redact-secrets");
+    let may_confine = !config.sandbox.wants_sandbox()
+        && !config.share.inherit_env
+        && url_in(server)?.is_none()
+        && !cfg!(windows);
     let settled = [
+        (!may_confine).then_some("--sandbox"),
         redaction,
         ttl.map(|_| "--ttl"),
         max_calls.map(|_| "--max-calls"),
         max_guests.map(|_| "--max-guests"),
     ];
     let settled: Vec<_> = settled.into_iter().flatten().collect();
-    let Some(flags) = super::pick(tools, &settled).or(interrupted).await? else {
-        return Ok(false);
+    let form = Form::new(tools, &settled, Grants::for_command(server));
+    let save = |flags: &[String], name: &str| config.save_as_share_file(flags, server, name.as_ref());
+    let flags = match super::pick(form, save).or(interrupted).await? {
+        Outcome::Share(flags) => flags,
+        Outcome::Cancelled => return Ok(false),
+        Outcome::Saved(advice) => {
+            crate::say(&advice);
+            return Ok(false);
+        }
     };
     if config.rules.allow.is_some() {
         return Err(UsageError(

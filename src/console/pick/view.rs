@@ -22,9 +22,22 @@ pub fn draw(frame: &mut Frame<'_>, form: &mut Form<'_>) {
     frame.render_widget(rules, body);
     form.height = list.height.into();
 
-    let (heading, text, hints): (_, _, &[_]) = if form.is_asking {
+    let (heading, text, hints): (_, _, &[_]) = if let Some(name) = &form.file_name {
+        let mut page = Page::new(list.width);
+        name.lay_out(&mut page, "File ");
+        scrolled(frame, list, &page, &mut Scroll::default());
+        let help = "A share file is for `mcpwire serve`, which admits only guests whom you invite. Nothing is shared now.";
+        ("Save as a share file".to_owned(), help, &[("Enter", "save"), ("Esc", "back")])
+    } else if form.is_asking {
         questions(frame, list, form);
-        let hints = &[("Enter", "share"), ("←→", "change"), ("↑↓", "move"), ("Esc", "back"), ("q", "cancel")];
+        let hints = &[
+            ("Enter", "share"),
+            ("s", "save as a file"),
+            ("←→", "change"),
+            ("↑↓", "move"),
+            ("Esc", "back"),
+            ("q", "cancel"),
+        ];
         ("Under which rules?".to_owned(), form.questions[form.cursor].help, hints)
     } else {
         checklist(frame, list, form);
@@ -42,7 +55,7 @@ pub fn draw(frame: &mut Frame<'_>, form: &mut Form<'_>) {
     };
     frame.render_widget(Line::from(vec!["mcpwire ".cyan().bold(), heading.bold()]), title);
     let mut page = Page::new(about.width);
-    match form.complaint {
+    match &form.complaint {
         Some(complaint) => page.line(0, 0).words(complaint, Style::new().yellow().bold()),
         None => page.line(0, 0).words(&one_line(text), Style::new()),
     };
@@ -73,7 +86,7 @@ fn checklist(frame: &mut Frame<'_>, area: Rect, form: &mut Form<'_>) {
     }
 }
 
-fn questions(frame: &mut Frame<'_>, area: Rect, form: &Form<'_>) {
+fn questions(frame: &mut Frame<'_>, area: Rect, form: &mut Form<'_>) {
     let mut page = Page::new(area.width);
     for (index, question) in form.questions.iter().enumerate() {
         let mut line =
@@ -91,7 +104,8 @@ fn questions(frame: &mut Frame<'_>, area: Rect, form: &Form<'_>) {
     }
     page.blank();
     page.line(2, 2).words(&form.flags().join(" "), Style::new().dim());
-    scrolled(frame, area, &page, &mut Scroll::default());
+    form.scroll.window_around(form.cursor, page.rows.len(), area.height);
+    scrolled(frame, area, &page, &mut form.scroll);
 }
 
 fn pointer(is_here: bool) -> ratatui::text::Span<'static> {

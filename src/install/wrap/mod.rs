@@ -10,7 +10,8 @@ mod trial;
 
 use anyhow::bail;
 
-pub use self::passing::lasting;
+pub use self::passing::{flag, lasting};
+pub use self::proposal::paths_named_by;
 pub use self::store::moved_data;
 pub use self::trial::print_listing;
 use super::entry::Entry;

@@ -85,6 +85,6 @@ pub fn lasting(folder: &Path) -> PathBuf {
 }
 
 /// After `=`, a value that starts with a dash cannot pass for a flag.
-pub(super) fn flag(name: &str, value: &str) -> Vec<String> {
+pub fn flag(name: &str, value: &str) -> Vec<String> {
     if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.into(), value.into()] }
 }

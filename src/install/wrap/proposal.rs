@@ -10,6 +10,7 @@ use super::store::MovedStore;
 use super::{Change, hosts};
 use crate::config::Config;
 use crate::config::sandbox::{is_secret_name, read_env_file};
+use crate::install::Client;
 use crate::install::entry::Entry;
 
 /// Settings that say where programs come from or how they run, and name none of the server's data.
@@ -101,6 +102,29 @@ pub fn propose(change: &Change, own: &Config) -> Result<Proposal, String> {
         proposer.add_hosts(&settings, needs, has_files && !settings.iter().any(is_credential));
     }
     Ok(proposer.proposal)
+}
+
+/// The `--read` and `--write` grants for the paths in a command that is started from here. The error is the reason
+/// why these would not do.
+pub fn paths_named_by(command: &[String]) -> Result<Vec<(&'static str, String)>, String> {
+    let Some((program, arguments)) = command.split_first() else { return Ok(Vec::new()) };
+    match known::needs(command) {
+        Some(Needs::Freedom(reason)) => return Err(reason.into()),
+        Some(Needs::Store(store)) => {
+            return Err(format!(
+                "it saves beside its own code; name a file in --env {}, and --write its folder",
+                store.variable
+            ));
+        }
+        _ => {}
+    }
+    let value = serde_json::json!({ "command": program, "args": arguments });
+    // Codex has no placeholders, so the words are taken as they stand.
+    let entry = &Entry { name: String::new(), keys: Vec::new(), value, client: Client::Codex };
+    let mut proposer =
+        Proposer { entry, folder: entry.folder(), is_read_only: false, proposal: Proposal::default() };
+    settings(entry).iter().try_for_each(|setting| proposer.add_paths(setting, program))?;
+    Ok(proposer.proposal.grants.into_iter().map(|grant| (grant.flag, grant.value)).collect())
 }
 
 fn settings(entry: &Entry) -> Vec<Setting> {

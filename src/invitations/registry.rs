@@ -128,12 +128,13 @@ impl Registry {
     pub fn open(share: &ShareFile) -> Result<Self, RegistryError> {
         let registry = Self::named(&share.name)?;
         let file = share.path.canonicalize().map_err(|error| RegistryError::Io(share.path.clone(), error))?;
-        let owner = registry.read()?.file;
+        let Roster { file: owner, guests, .. } = registry.read()?;
         // A file that was moved or renamed keeps its guests, but a copy must not get them too.
         if owner != file && ShareFile::read_name(&owner).is_ok_and(|name| name == share.name) {
             return Err(RegistryError::NameTaken(share.name.clone(), owner));
         }
-        if owner != file {
+        // Another command may have stored the first roster, and be about to make the key.
+        if owner != file || (guests.is_empty() && !registry.folder.join(KEY).exists()) {
             registry.change(|roster| {
                 roster.file = file;
                 Ok::<_, RegistryError>(())

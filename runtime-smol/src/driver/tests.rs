@@ -127,8 +127,9 @@ impl RecordSink for Sink {
 struct FullDisk;
 
 impl Store for FullDisk {
-    fn save(&mut self, _save: Save) -> Result<(), String> {
-        Err("the disk is full".into())
+    /// It fills up once the clients are in.
+    fn save(&mut self, save: Save) -> Result<(), String> {
+        if matches!(save, Save::Presence(..)) { Ok(()) } else { Err("the disk is full".into()) }
     }
 }
 

@@ -119,6 +119,7 @@ impl Connection {
                     self.log_stderr(shared, frame);
                 }
             }
+            ConnectionEvent::Confined(explainer) => self.upstream.explainer = Some(explainer),
             ConnectionEvent::ClientFinished => self.client_finished(shared),
             ConnectionEvent::ClientLeft(how) => self.close(shared, CloseReason::ClientLeft(how)),
             ConnectionEvent::Disconnect => self.close(shared, CloseReason::Disconnected),

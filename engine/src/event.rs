@@ -65,6 +65,8 @@ pub enum ConnectionEvent {
     Bytes(Side, Bytes),
     /// Bytes from the server's stderr, cut anywhere.
     Stderr(Bytes),
+    /// The server runs in a sandbox. Its errors are passed on with what this makes of them.
+    Confined(Explainer),
     /// The client will send no more, but still reads its answers.
     ClientFinished,
     /// The client is gone, as described.
@@ -95,4 +97,16 @@ pub enum Answer {
     NoBecause(Arc<str>),
     /// Run this call, and every later call of this tool by the same principal.
     Always,
+}
+
+/// Given the text of a server's error, says what its sandbox refused it, if anything.
+#[derive(Clone)]
+pub struct Explainer(pub Arc<Explain>);
+
+type Explain = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+impl std::fmt::Debug for Explainer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Explainer")
+    }
 }

@@ -128,7 +128,7 @@ pub mod wire;
 
 pub use action::{Action, Approval, ApprovalId, Label, Outgoing, Save};
 pub use engine::Engine;
-pub use event::{Answer, Arrival, ConnectionEvent, Event};
+pub use event::{Answer, Arrival, ConnectionEvent, Event, Explainer};
 pub use memory::Shares;
 pub use reason::{CloseReason, ExitReason, UpstreamError, UpstreamErrorKind};
 pub use record::{ConnectionId, Record};

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{fs, io};
 
-use crate::environment::Variables;
+use crate::environment::{Variables, value_of};
 use crate::host_info::Purpose;
 use crate::plan::{Access, Plan};
-use crate::proxy::Proxy;
+use crate::proxy::{JAVA_OPTIONS, Proxy};
 use crate::tilde::expand_argument;
 use crate::trace::{Kind, trace};
 
@@ -46,9 +46,17 @@ pub fn command(plan: &Plan, home: &Path) -> Vec<OsString> {
 pub fn environment(plan: &Plan, home: &Path, temp: &Path, proxy_port: Option<u16>) -> Variables {
     let home = plan.home.granted.as_deref().unwrap_or(home);
     let own = [("HOME".into(), home.into()), ("TMPDIR".into(), temp.into())];
-    let proxy =
-        proxy_port.into_iter().flat_map(Proxy::variables).map(|(name, value)| (name.into(), value.into()));
-    own.into_iter().chain(plan.environment.iter().cloned()).chain(proxy).collect()
+    let mut variables: Variables = own.into_iter().chain(plan.environment.iter().cloned()).collect();
+    for (name, value) in
+        proxy_port.into_iter().flat_map(|port| Proxy::variables(port, plan.has_own_loopback()))
+    {
+        let mut value = OsString::from(value);
+        if let Some(given) = value_of(&variables, name).filter(|_| name == JAVA_OPTIONS) {
+            value.extend([" ".as_ref(), given]);
+        }
+        variables.push((name.into(), value));
+    }
+    variables
 }
 
 /// A private folder holding `home` and `tmp`, for a back end that has no file tree of its own.
@@ -64,6 +72,9 @@ pub fn own_folder(plan: &Plan) -> io::Result<tempfile::TempDir> {
         let path = folder.path().join("home").join(&link.name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         std::os::unix::fs::symlink(&link.target, path)?;
+    }
+    if let Some(text) = &plan.home.git_settings {
+        fs::write(folder.path().join("home").join(crate::git::GIT_SETTINGS), text)?;
     }
     Ok(folder)
 }

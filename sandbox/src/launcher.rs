@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use smol::channel::{self, Receiver};
 
+use crate::denial::{Denials, RecentRefusals};
 use crate::environment::{DEFAULT_PATH, Variables, value_of};
 use crate::launch;
 use crate::os;
@@ -26,7 +27,7 @@ pub struct Launcher {
 
 enum Kind {
     Unconfined { command: Vec<OsString>, environment: Variables },
-    Confined { plan: Box<Plan>, egress: Option<EgressPolicy>, _lease: Option<fs::File> },
+    Confined { plan: Arc<Plan>, egress: Option<EgressPolicy>, _lease: Option<fs::File> },
 }
 
 impl Launcher {
@@ -41,20 +42,31 @@ impl Launcher {
             Network::None | Network::All => (None, None),
             Network::Listed(allowlist) => {
                 let (refusals, receiver) = channel::bounded(REFUSAL_QUEUE);
-                (Some(EgressPolicy { allowlist: allowlist.clone(), refusals }), Some(receiver))
+                (
+                    Some(EgressPolicy {
+                        allowlist: allowlist.clone(),
+                        refusals,
+                        recent: RecentRefusals::default(),
+                    }),
+                    Some(receiver),
+                )
             }
         };
-        Self { kind: Arc::new(Kind::Confined { plan: Box::new(plan), egress, _lease: lease }), refusals }
+        Self { kind: Arc::new(Kind::Confined { plan: Arc::new(plan), egress, _lease: lease }), refusals }
     }
 
     /// Starts one copy of the server. The calling thread must outlive it.
     pub fn spawn(&self) -> Result<Process, SpawnError> {
         match &*self.kind {
             Kind::Unconfined { command, environment } => unconfined(command, environment)?.spawn(),
-            Kind::Confined { plan, egress, .. } => launch::prepare_paths(plan)
-                .and_then(|()| os::prepare(plan, egress.clone()))
-                .map_err(SpawnError::Sandbox)?
-                .spawn(),
+            Kind::Confined { plan, egress, .. } => {
+                // What one guest's server asked for is not told to another.
+                let recent = RecentRefusals::default();
+                let egress = egress.clone().map(|egress| EgressPolicy { recent: recent.clone(), ..egress });
+                let launch = launch::prepare_paths(plan).and_then(|()| os::prepare(plan, egress));
+                let denials = Some(Denials { plan: plan.clone(), refusals: recent });
+                Ok(Process { denials, ..launch.map_err(SpawnError::Sandbox)?.spawn()? })
+            }
         }
     }
 

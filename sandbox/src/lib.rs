@@ -8,6 +8,7 @@
 #![cfg_attr(not(any(target_os = "linux", target_os = "macos")), allow(dead_code))]
 
 mod backend;
+mod denial;
 mod environment;
 mod error;
 mod git;
@@ -35,6 +36,7 @@ mod trace;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+pub use denial::Denials;
 pub use environment::{Variables, extended_path};
 pub use error::{GrantReplaced, PolicyError, SandboxError, SpawnError};
 pub use git::shared_git_folder;
@@ -72,7 +74,7 @@ impl Sandbox {
             writable.map(|grant| trace(&policy.working_folder.join(&grant.host)).real).collect();
         let backend = os::choose_backend(&writable)?;
 
-        let mut extras = ExtraNeeds::default();
+        let mut extras = ExtraNeeds { is_server: true, ..ExtraNeeds::default() };
         if let Some(command) = package::run_installed(&policy) {
             policy.command = command;
         } else if let Some((command, folder)) = package::run_in_project(&policy)? {
@@ -125,7 +127,11 @@ impl Sandbox {
         if let Some(package) = package {
             let fetched = package.fetch(&plan.backend)?;
             (policy.command, lease) = (fetched.command, Some(fetched.lease));
-            let extras = ExtraNeeds { package: Some(package.folder().into()), ..ExtraNeeds::default() };
+            let extras = ExtraNeeds {
+                package: Some(package.folder().into()),
+                is_server: true,
+                ..ExtraNeeds::default()
+            };
             plan = Plan::new(&policy, &HostInfo::gather(&policy, &extras, &plan.backend)?, &plan.backend)?;
         }
         Ok(Launcher::confined(plan, lease))
@@ -141,6 +147,8 @@ pub fn run_helper() -> Option<ExitCode> {
         os::entry::ARGUMENT => Some(os::entry::run()),
         #[cfg(target_os = "linux")]
         os::remount::ARGUMENT => Some(os::remount::run()),
+        #[cfg(target_os = "linux")]
+        os::ports::ARGUMENT => Some(os::ports::run()),
         _ => None,
     }
 }

@@ -41,7 +41,7 @@ pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> 
     if let Some(egress) = egress {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         port = Some(listener.local_addr()?.port());
-        proxy = Some(Proxy::start(egress, || Ok(listener))?);
+        proxy = Some(Proxy::start(egress, || Ok(vec![(listener, None)]))?);
     }
     let profile = Profile::new(plan, &own, port);
     let mut command = Command::new(SANDBOX_EXEC);

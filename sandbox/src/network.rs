@@ -6,6 +6,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use crate::error::PolicyError;
 
 const MAX_NAME: usize = 253;
+const LOCALHOST: &str = "localhost";
+/// Inside the sandbox, the listed names have the loopback addresses that follow this one.
+const NAME_ADDRESSES: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 0);
+/// What is forwarded of a host that is listed with no port.
+const WEB_PORTS: &[u16] = &[80, 443];
 
 /// The network that a server is given.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -45,7 +50,18 @@ pub struct Target {
     pub(crate) port: u16,
 }
 
+/// An address in the sandbox's own network that leads to a listed port, for programs that use no proxy.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Forward {
+    pub inside: SocketAddr,
+    pub target: Target,
+}
+
 impl Network {
+    pub(crate) fn forwards(&self) -> Vec<Forward> {
+        if let Self::Listed(allowlist) = self { allowlist.forwards() } else { Vec::new() }
+    }
+
     /// Reads the values of `--net`, each of which may be a list.
     pub fn parse(values: &[String]) -> Result<Self, PolicyError> {
         let texts: Vec<_> = (values.iter().flat_map(|value| value.split([',', ' '])))
@@ -98,11 +114,57 @@ impl Allowlist {
         self.0.iter().any(|entry| entry.matches(&target.host, target.port))
     }
 
-    /// Whether an address that a listed target resolved to may be dialled.
-    pub(crate) fn may_dial(&self, address: SocketAddr, is_our_own: impl Fn(SocketAddr) -> bool) -> bool {
-        let ip = address.ip().to_canonical();
-        self.lists(&Target { host: Host::Address(ip), port: address.port() })
+    /// Whether an address that a listed `host` resolved to may be dialled.
+    pub(crate) fn may_dial(
+        &self,
+        host: &Host,
+        address: SocketAddr,
+        is_our_own: impl Fn(SocketAddr) -> bool,
+    ) -> bool {
+        let (ip, port) = (address.ip().to_canonical(), address.port());
+        let is_local_port =
+            |entry: &Entry| entry.host == *host && host.is_loopback() && entry.port == Some(port);
+        self.lists(&Target { host: Host::Address(ip), port })
+            || (ip.is_loopback() && self.0.iter().any(is_local_port))
             || (is_public(ip) && !is_our_own(address))
+    }
+
+    /// Whether every port of this machine is listed, so that `localhost` cannot also mean the server's own.
+    pub(crate) fn lists_whole_loopback(&self) -> bool {
+        self.0
+            .iter()
+            .any(|entry| matches!(entry.host, Host::Address(ip) if ip.is_loopback()) && entry.port.is_none())
+    }
+
+    /// Whether some entry stands for names that cannot be known ahead.
+    pub(crate) fn has_wildcard(&self) -> bool {
+        self.0.iter().any(|entry| entry.below)
+    }
+
+    fn forwards(&self) -> Vec<Forward> {
+        let mut forwards: Vec<Forward> = Vec::new();
+        for (number, Entry { host, port, .. }) in (1..).zip(&self.0).filter(|(_, entry)| !entry.below) {
+            let earlier = forwards.iter().find(|earlier| earlier.target.host == *host);
+            let addresses = match host {
+                Host::Address(address) => vec![*address],
+                Host::Name(_) if host.is_loopback() => {
+                    vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+                }
+                Host::Name(_) => {
+                    let new = Ipv4Addr::from_bits(NAME_ADDRESSES.to_bits() + number).into();
+                    vec![earlier.map_or(new, |earlier| earlier.inside.ip())]
+                }
+            };
+            let ports = if port.is_none() && !host.is_loopback() { WEB_PORTS } else { port.as_slice() };
+            for inside in addresses.iter().flat_map(|ip| ports.iter().map(|port| SocketAddr::new(*ip, *port)))
+            {
+                if forwards.iter().all(|earlier| earlier.inside != inside) {
+                    forwards
+                        .push(Forward { inside, target: Target { host: host.clone(), port: inside.port() } });
+                }
+            }
+        }
+        forwards
     }
 }
 
@@ -117,6 +179,13 @@ pub(crate) fn split_authority(text: &str) -> Option<(Host, Option<u16>)> {
 }
 
 impl Host {
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Self::Name(name) => name == LOCALHOST,
+            Self::Address(address) => address.is_loopback(),
+        }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
         if let Ok(address) = bare.parse::<IpAddr>() {
@@ -214,6 +283,16 @@ mod tests {
     }
 
     #[test]
+    fn each_listed_port_has_one_address_inside() {
+        let list = list("db.test:5432,*.a.test:1,127.0.0.1,10.0.0.5:22,localhost:9,127.0.0.1:9,db.test");
+        let forwards: Vec<_> =
+            list.forwards().iter().map(|it| format!("{}>{}", it.inside, it.target)).collect();
+        let expected = "127.77.0.1:5432>db.test:5432 10.0.0.5:22>10.0.0.5:22 127.0.0.1:9>localhost:9 \
+            [::1]:9>localhost:9 127.77.0.1:80>db.test:80 127.77.0.1:443>db.test:443";
+        assert_eq!(forwards.join(" "), expected);
+    }
+
+    #[test]
     fn mistaken_lists_are_refused() {
         for text in
             ["all,a.com", "none,all", "*", "https://a.com", "a.com:0", "a.com:x", "a*.com", "127.1", "é.fr"]
@@ -227,7 +306,9 @@ mod tests {
     #[test]
     fn only_public_or_listed_addresses_are_dialled() {
         let list = list("example.com,10.0.0.5:443");
-        let may_dial = |ip: &str, port| list.may_dial(SocketAddr::new(ip.parse().unwrap(), port), |_| false);
+        let host = Host::Name("example.com".into());
+        let may_dial =
+            |ip: &str, port| list.may_dial(&host, SocketAddr::new(ip.parse().unwrap(), port), |_| false);
         let closed = "127.0.0.1 0.0.0.0 10.0.0.6 172.31.0.1 192.168.1.1 169.254.0.1 100.100.0.1 224.0.0.1 \
             255.255.255.255 ::1 :: fe80::1 fd00::1 ff02::1 ::ffff:127.0.0.1 64:ff9b::a00:1 2002:a00:1::";
         for ip in closed.split_whitespace() {
@@ -237,6 +318,6 @@ mod tests {
             assert!(may_dial(ip, 443), "{ip}");
         }
         assert!(!may_dial("10.0.0.5", 22));
-        assert!(!list.may_dial("203.0.113.7:443".parse().unwrap(), |_| true));
+        assert!(!list.may_dial(&host, "203.0.113.7:443".parse().unwrap(), |_| true));
     }
 }

@@ -1,5 +1,6 @@
 //! The macOS back end: a deny-by-default profile for `sandbox-exec`. Writing it is pure, and tested everywhere.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::host_info::Purpose;
@@ -70,6 +71,11 @@ impl Profile {
         if let Some(port) = proxy_port {
             profile.text +=
                 &format!("{CERTIFICATES}(allow network-outbound (remote tcp \"localhost:{port}\"))\n");
+        }
+        // The server shares this machine's loopback, so a listed port of that needs no forwarding.
+        let local = plan.network.forwards().into_iter().filter(|forward| forward.target.host.is_loopback());
+        for port in local.map(|forward| forward.target.port).collect::<BTreeSet<_>>() {
+            profile.text += &format!("(allow network-outbound (remote tcp \"localhost:{port}\"))\n");
         }
         if plan.network == Network::All {
             profile.text += &format!("{CERTIFICATES}{WHOLE_NETWORK}");

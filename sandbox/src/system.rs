@@ -56,13 +56,14 @@ const SETTINGS: &[&str] = &[
     "/etc/pki/ca-trust",
     "/etc/pki/tls/cert.pem",
     "/etc/pki/tls/certs",
+    "/etc/protocols",
+    "/etc/services",
     "/etc/ssl/cert.pem",
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
 ];
 
-const NAME_RESOLUTION: &[&str] =
-    &["/etc/gai.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf", "/etc/services"];
+const NAME_RESOLUTION: &[&str] = &["/etc/gai.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf"];
 
 /// The variables that name certificate files or folders.
 pub const CERTIFICATE_VARIABLES: &[&str] = &[
@@ -79,11 +80,11 @@ pub const CERTIFICATE_VARIABLES: &[&str] = &[
 /// The system's paths, whether or not this machine has them.
 pub fn paths(resolves_names: bool) -> impl Iterator<Item = PathBuf> {
     let resolution = if resolves_names { NAME_RESOLUTION } else { &[] };
-    [PROGRAMS, SETTINGS, resolution].concat().into_iter().map(PathBuf::from)
+    [PROGRAMS, SETTINGS, resolution].concat().into_iter().map(PathBuf::from).chain(java_settings())
 }
 
 /// Debian keeps part of each Java runtime in `/etc/java-VERSION`.
-pub fn java_settings() -> impl Iterator<Item = PathBuf> {
+fn java_settings() -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("java")).map(|entry| entry.path())
 }

@@ -110,6 +110,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         audit.notice(Severity::Warning, FAILURE_HINT.into());
     }
     audit.finish();
+    // With `--quiet` the record is not printed, and no call may have been waiting to be told why.
+    if let ExitReason::ServerGone(cause) = &reason
+        && config.record.quiet
+        && config.sandbox.wants_sandbox()
+        && status.get().is_some_and(|status| !status.success())
+    {
+        crate::say(cause);
+    }
     match (reason, status.get()) {
         (ExitReason::SaveFailed(cause), _) => Ok(crate::report(anyhow::anyhow!(cause))),
         // There were many servers, and none's status is ours.

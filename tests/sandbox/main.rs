@@ -4,12 +4,14 @@
 
 #![cfg(target_os = "linux")]
 
+mod denials;
 mod escapes;
 mod files;
 mod hide;
 mod home;
 mod install;
 mod network;
+mod programs;
 mod replaced;
 mod scene;
 mod starting;

@@ -4,7 +4,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 
-use crate::scene::{Machine, PYTHON, Scene};
+use crate::scene::{Machine, PYTHON, Probe, Scene};
+use crate::support::Running;
 
 fn listen() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -43,8 +44,57 @@ fn a_listed_host_is_reached_by_tunnel_and_by_plain_http() {
     });
     assert_eq!(probe.can("get", &format!("http://localhost:{port}/page?q")), "GET /page?q HTTP/1.1");
 
-    probe.cannot("tcp", &port.to_string());
     assert_untouched(&listener);
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Python and root"]
+fn a_listed_port_and_no_other_is_reached_without_the_proxy() {
+    let ((listed, port), (other, other_port)) = (listen(), listen());
+    for (host, as_nobody) in [("127.0.0.1", false), ("localhost", true)] {
+        let mut scene = Scene::new(Machine::Bubblewrap);
+        if as_nobody {
+            scene.hand_to_nobody();
+        }
+        let mut probe = scene.start(&format!("--net {host}:{port} --read readable"), &PYTHON);
+        for name in ["127.0.0.1", "localhost"] {
+            serve_once(&listed, |mut stream| writeln!(stream, "ready").unwrap());
+            assert_eq!(probe.can("greet", &format!("{name}:{port}")), "ready");
+        }
+        probe.cannot("greet", &format!("127.0.0.1:{other_port}"));
+        assert_eq!(probe.can("helper", ""), "a note");
+    }
+    assert_untouched(&other);
+}
+
+#[test]
+#[ignore = "needs bubblewrap, Python, iproute2 and root"]
+fn a_listed_name_or_address_is_reached_without_the_proxy_even_on_a_low_port() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    scene.home.write("hosts", "203.0.113.9 db.test\n10.9.9.9 private.test\n");
+    let greeter = "import socket, sys, subprocess, threading
+server = socket.create_server(('::', 443), family=socket.AF_INET6, dualstack_ipv6=True)
+def greet():
+    while True:
+        server.accept()[0].sendall(b'ready\\n')
+threading.Thread(target=greet, daemon=True).start()
+subprocess.run(sys.argv[1:])";
+    // The greeter, its addresses and their names exist only in namespaces of this test's own.
+    let prepare = "ip link set lo up && mount --bind hosts /etc/hosts && \
+        for address in 203.0.113.9 10.9.9.9 fd00::9; do ip address add $address dev lo; done && exec \"$@\"";
+    let wrap = scene.command("--net db.test,203.0.113.9:443,private.test:443,[fd00::9]:443", &PYTHON);
+    let mut command = scene.home.program("unshare");
+    command.args(["--net", "--mount", "sh", "-c", prepare, "sh", "python3", "-c", greeter]);
+    command.arg(wrap.get_program()).args(wrap.get_args()).env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+    let mut probe = Probe(Running::start(command));
+    for target in ["db.test:443", "203.0.113.9:443", "[fd00::9]:443"] {
+        assert_eq!(probe.can("greet", target), "ready", "{target}");
+    }
+    assert_eq!(probe.can("greet", "private.test:443"), "");
+    probe.0.wait_for_stderr("--net 10.9.9.9:443 would allow");
+    probe.cannot("greet", "10.9.9.9:443");
+    probe.cannot("greet", "db.test:444");
+    probe.0.finish();
 }
 
 #[test]
@@ -63,8 +113,14 @@ fn each_refused_connection_is_in_the_record() {
     probe.0.finish();
     assert_untouched(&listener);
     let record = scene.read("log.jsonl");
-    let events =
-        |reason| record.lines().filter(|line| line.contains(reason) && !line.contains("Forbidden")).count();
+    let events = |reason| {
+        record
+            .lines()
+            .filter(|line| {
+                line.contains(reason) && !line.contains("Forbidden") && !line.contains("was refused: ")
+            })
+            .count()
+    };
     assert_eq!((events("private address"), events("not listed")), (1, 3), "{record}");
 }
 

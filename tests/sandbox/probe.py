@@ -1,11 +1,13 @@
 """An MCP server for the sandbox tests. Each tool tries one thing on what a test has set up."""
 
+import http.server
 import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
@@ -45,6 +47,24 @@ def tunnel(target: str) -> str:
         return connection.makefile().read()
 
 
+def get_by_proxy(url: str) -> str:
+    for name in ("NO_PROXY", "no_proxy"):
+        os.environ.pop(name, None)
+    return str(urllib.request.urlopen(url).read().decode())
+
+
+def get_from_own_helper(_: str) -> str:
+    helper = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=helper.handle_request, daemon=True).start()
+    return str(urllib.request.urlopen(f"http://localhost:{helper.server_port}/readable/note").read().decode())
+
+
+def greet(target: str) -> str:
+    host, port = target.rsplit(":", 1)
+    with socket.create_connection((host.strip("[]"), int(port))) as connection:
+        return connection.makefile().readline().strip()
+
+
 TOOLS: dict[str, Callable[[str], object]] = {
     "read": lambda path: Path(path).expanduser().read_text(errors="replace"),
     "write": lambda path: Path(path).expanduser().write_text("written"),
@@ -65,7 +85,10 @@ TOOLS: dict[str, Callable[[str], object]] = {
     "env": lambda name: os.environ[name] if name else " ".join(sorted(os.environ)),
     "place": lambda _: " ".join([os.getcwd(), *sys.argv[1:]]),
     "descriptor": lambda number: os.read(int(number), 100).decode(),
-    "get": lambda url: urllib.request.urlopen(url).read().decode(),
+    "get": get_by_proxy,
+    "helper": get_from_own_helper,
+    "greet": greet,
+    "service": socket.getservbyname,
     "tunnel": tunnel,
 }
 
@@ -76,8 +99,8 @@ def main() -> None:
         try:
             text = f"ok {TOOLS[request['params']['name']](request['params']['arguments']['on'])}"
         except (OSError, KeyError) as error:
-            text = f"failed {error!r}"
-        result = {"content": [{"type": "text", "text": text}]}
+            text = f"failed {error!r}: {error}"
+        result = {"content": [{"type": "text", "text": text}], "isError": not text.startswith("ok ")}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 
 

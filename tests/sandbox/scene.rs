@@ -14,7 +14,7 @@ pub const NODE: [&str; 2] = ["node", "server/probe.mjs"];
 pub const SECRET: &str = "the secret";
 pub const BOTH: [Machine; 2] = [Machine::Bubblewrap, Machine::Landlock];
 const PRELOAD: &str = "tools/older_landlock.so";
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Machine {

@@ -186,6 +186,7 @@ impl Firewall {
         match judged {
             Ok(listed) => {
                 response.listed = listed;
+                super::denial::explain(cx, &incoming.envelope, &mut edits);
                 let label = response_label(Some(id), asked);
                 let Delivered { verdict, line } =
                     deliver(cx, incoming, edits, label, &request.asked.method.name);

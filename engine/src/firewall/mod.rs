@@ -10,6 +10,7 @@ mod calls;
 mod catalog;
 mod context;
 mod definitions;
+mod denial;
 mod from_client;
 mod from_server;
 mod invisible;

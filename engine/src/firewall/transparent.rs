@@ -22,7 +22,11 @@ pub(super) fn pass(cx: &mut Context<'_>, shown: &mut Requests, strays: &mut Stra
     let (envelope, mut edits) = (root.map(Envelope::read).unwrap_or_default(), Edits::default());
     let mut follower = Follower { cx, shown, strays, from };
     let label = if let Some(shape) = envelope.shape() {
-        follower.follow(&line, &envelope, shape, &mut edits)
+        let label = follower.follow(&line, &envelope, shape, &mut edits);
+        if from == Side::Server {
+            super::denial::explain(cx, &envelope, &mut edits);
+        }
+        label
     } else if let Some(batch) = root.filter(|&root| Envelope::is_batch(root)) {
         for member in batch.items().map(|member| line.slice(member.span())) {
             let Ok(document) = Document::parse(&member, Dialect::Lenient) else { continue };

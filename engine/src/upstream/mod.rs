@@ -52,6 +52,8 @@ pub(crate) struct Upstream {
     /// The client's requests that the server has yet to answer.
     pub pending: Requests,
     pub session: Session,
+    /// Set if the server is confined.
+    pub explainer: Option<crate::event::Explainer>,
     /// What waits for the link.
     queue: Vec<Outgoing>,
     queued_bytes: usize,
@@ -100,6 +102,7 @@ impl Upstream {
             state: if settings.reconnect { State::Connecting } else { State::Up },
             pending: Requests::default(),
             session: Session::default(),
+            explainer: None,
             queue: Vec::new(),
             queued_bytes: 0,
             connected_at: None,

@@ -212,3 +212,27 @@ fn a_last_line_without_its_ending_still_counts() {
     assert_eq!(engine.one(Client)["result"], json!({}));
     assert!(engine.records.contains(&RecordKind::ServerOutput(Stream::Stderr, "bye".into())));
 }
+
+#[test]
+fn a_confined_servers_errors_say_what_was_refused_with_and_without_rules() {
+    let explainer =
+        mcpwire_engine::Explainer(std::sync::Arc::new(|text| text.contains("EROFS").then(|| "why".into())));
+    let failed =
+        |text: &str, is_error| json!({ "content": [{ "type": "text", "text": text }], "isError": is_error });
+    for mut engine in [Harness::new(Settings::wrap(), Rules::default()), Harness::share(redacting())] {
+        engine.connection_event(ConnectionEvent::Confined(explainer.clone()));
+        for (result, shown) in [
+            (failed("EROFS", true), failed("EROFS\nmcpwire's sandbox: why", true)),
+            (failed("EROFS", false), failed("EROFS", false)),
+            (failed("other", true), failed("other", true)),
+        ] {
+            engine.passes(call(1, "a"));
+            engine.server(response(1, result));
+            assert_eq!(engine.one(Client)["result"], shown);
+        }
+        engine.passes(call(2, "a"));
+        engine.server(json!({ "jsonrpc": "2.0", "id": 2, "error": { "code": 1, "message": "EROFS" } }));
+        assert_eq!(engine.error(), "EROFS\nmcpwire's sandbox: why");
+        assert_eq!(engine.notices(), ["mcpwire's sandbox: why"; 2]);
+    }
+}

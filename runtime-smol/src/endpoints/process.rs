@@ -5,20 +5,21 @@ use std::io;
 use std::pin::Pin;
 use std::process::ExitStatus;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
 use mcpwire_engine::record::RecordKind;
 use mcpwire_engine::redact::Stream;
-use mcpwire_engine::{CloseReason, ConnectionEvent, Outgoing, UpstreamError, UpstreamErrorKind};
+use mcpwire_engine::{CloseReason, ConnectionEvent, Explainer, Outgoing, UpstreamError, UpstreamErrorKind};
 use mcpwire_transports::timer::Deadline;
 use smol::channel::Receiver;
 use smol::stream::StreamExt;
 
 use super::pipe::{Reader, Writer, duplicate};
 use super::{Endpoint, EndpointEvent, Servers};
-use mcpwire_sandbox::{GrantReplaced, Launcher, Process, Refusal, Signal, Tree};
+use mcpwire_sandbox::{Denials, GrantReplaced, Launcher, Process, Refusal, Signal, Tree};
 
 /// With the tree's own first wait, a server has two seconds between the end of its input and SIGTERM.
 const EXIT_GRACE: Duration = Duration::from_millis(1700);
@@ -26,6 +27,7 @@ const EXIT_GRACE: Duration = Duration::from_millis(1700);
 const OUTPUT_GRACE: Duration = Duration::from_millis(150);
 /// After a signal, what a server wrote waits this long for room.
 const READ_GRACE: Duration = Duration::from_millis(1100);
+const KEPT_LOG: usize = 8 * 1024;
 const MAX_ECHO_BACKLOG: usize = 1 << 20;
 
 /// How the server that ended last did so.
@@ -67,7 +69,8 @@ impl Processes {
     }
 
     fn start(&self) -> io::Result<Server> {
-        let Process { stdin, stdout, stderr, tree } = self.launcher.spawn().map_err(io::Error::other)?;
+        let Process { stdin, stdout, stderr, tree, denials } =
+            self.launcher.spawn().map_err(io::Error::other)?;
         let echo = self.is_transparent.then(|| duplicate(io::stderr()).ok()).flatten();
         Ok(Server {
             input: Writer::new(stdin)?,
@@ -79,6 +82,9 @@ impl Processes {
             life: Life::Running(tree),
             status: None,
             replaced: None,
+            unannounced: denials.clone(),
+            denials,
+            last_log: Vec::new(),
             closing: false,
             is_log_wanted: true,
             reported: false,
@@ -135,6 +141,12 @@ struct Server {
     status: Option<ExitStatus>,
     /// Why we stopped it, if its sandbox could not follow a replaced file.
     replaced: Option<GrantReplaced>,
+    /// Set if it is confined.
+    denials: Option<Denials>,
+    /// The same, until the engine has been given them.
+    unannounced: Option<Denials>,
+    /// The end of a confined server's stderr, which may say why it exited.
+    last_log: Vec<u8>,
     closing: bool,
     is_log_wanted: bool,
     /// Whether its loss has been reported.
@@ -163,6 +175,10 @@ impl Endpoint for Server {
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>, want_data: bool) -> Poll<EndpointEvent> {
+        if let Some(denials) = self.unannounced.take() {
+            let explainer = Explainer(Arc::new(move |text| denials.explain(text)));
+            return Poll::Ready(EndpointEvent::Other(ConnectionEvent::Confined(explainer)));
+        }
         // These come first, since a server may write for ever.
         if self.closing {
             let _ = self.input.poll_close(cx);
@@ -198,10 +214,7 @@ impl Endpoint for Server {
         self.reported = true;
         self.grace = Deadline::default();
         self.begin_close();
-        let cause = self.replaced.as_ref().map(ToString::to_string).or(status.map(describe));
-        Poll::Ready(EndpointEvent::Lost(UpstreamError::lost(
-            cause.unwrap_or("server closed its output".into()),
-        )))
+        Poll::Ready(EndpointEvent::Lost(self.loss(status)))
     }
 
     fn close(&mut self, _reason: &CloseReason) {
@@ -236,6 +249,22 @@ impl Server {
         self.replaced.is_none()
     }
 
+    fn loss(&self, status: Option<ExitStatus>) -> UpstreamError {
+        if let Some(replaced) = &self.replaced {
+            return UpstreamError::lost(replaced.to_string());
+        }
+        let cause = status.map_or("server closed its output".into(), describe);
+        let denials = self.denials.as_ref().filter(|_| status.is_some_and(|status| !status.success()));
+        match denials.and_then(|denials| denials.explain(&String::from_utf8_lossy(&self.last_log))) {
+            // Of this kind, the error is kept for a client whose first request has yet to come.
+            Some(denial) => UpstreamError::new(
+                UpstreamErrorKind::Unavailable,
+                format!("{cause}. mcpwire's sandbox: {denial}"),
+            ),
+            None => UpstreamError::lost(cause),
+        }
+    }
+
     fn begin_close(&mut self) {
         self.closing = true;
         self.stop_at.within(EXIT_GRACE);
@@ -254,6 +283,10 @@ impl Server {
             return None;
         }
         let Poll::Ready(Some(bytes)) = self.log.poll_next(cx) else { return None };
+        if self.denials.is_some() {
+            self.last_log.extend(&bytes);
+            self.last_log.drain(..self.last_log.len().saturating_sub(KEPT_LOG));
+        }
         match (&mut self.echo, &mut self.filter) {
             (Some(echo), Some(filter)) => {
                 let mut filtered = Vec::new();

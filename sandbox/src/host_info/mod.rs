@@ -1,6 +1,7 @@
 //! The facts about this machine that a plan depends on. Gathering them here keeps I/O out of planning.
 
 mod finder;
+mod linked;
 mod program;
 mod script;
 
@@ -14,10 +15,11 @@ pub use program::interpreter_of;
 
 use crate::backend::Backend;
 use crate::environment::{Variables, extended_path, value_of};
-use crate::system;
+use crate::process::find_program;
 use crate::tilde::{below_home, expand_argument, expand_home, split_option};
 use crate::trace::{Traced, trace};
 use crate::{Network, Policy, SpawnError};
+use crate::{git, system};
 
 /// The facts that a plan is made from. Lists named as in [`Policy`] are in the policy's order.
 #[derive(Default)]
@@ -37,6 +39,10 @@ pub struct HostInfo {
     /// The folders of `PATH`, each as written and as it really is.
     pub path: Vec<(PathBuf, PathBuf)>,
     pub path_arguments: Vec<PathArgument>,
+    /// Each granted git worktree, with the folder that holds its history.
+    pub worktrees: Vec<(PathBuf, PathBuf)>,
+    /// Git settings with the user's name and email, if the server could commit.
+    pub git_identity: Option<String>,
 }
 
 /// An argument of the server's that looks like a path.
@@ -63,6 +69,8 @@ pub struct ExtraNeeds {
     /// Programs that the command will look for on `PATH`.
     pub programs: Vec<OsString>,
     pub files: Vec<PathBuf>,
+    /// Whether it is the server itself, which may commit in the user's name, and not a package manager.
+    pub is_server: bool,
 }
 
 impl HostInfo {
@@ -110,13 +118,39 @@ impl HostInfo {
             let _ = finder.add_program(name);
         }
 
+        finder.add_java(&program, variable("JAVA_HOME"));
+        let grants: Vec<_> = policy.grants.iter().map(|grant| traced(&grant.host)).collect();
+        let writable = policy.grants.iter().zip(&grants).filter(|(grant, _)| grant.writable);
+        let writable: Vec<_> = writable.map(|(_, traced)| traced.real.clone()).collect();
+        finder.add_linked_packages(
+            &writable
+                .iter()
+                .cloned()
+                .chain(extras.package.iter().map(|folder| traced(folder).real))
+                .collect::<Vec<_>>(),
+        );
+        let git_identity =
+            writable.iter().find(|path| extras.is_server && path.is_dir()).and_then(|folder| {
+                // It runs unconfined, so it must not be a program that the server could have written.
+                let git = find_program("git".as_ref(), &own_path, "/".as_ref()).ok()?;
+                let is_planted = writable
+                    .iter()
+                    .any(|folder| [&git, &trace(&git).real].iter().any(|at| at.starts_with(folder)));
+                (git.is_absolute() && !is_planted).then(|| git::identity(&git, folder))?
+            });
+
         let folders = finder.program_folders.iter().cloned().chain(env::split_paths(finder.path));
         let path = folders.filter(|folder| folder.is_absolute()).map(|folder| {
             let real = trace(&folder).real;
             (folder, real)
         });
         Ok(Self {
-            grants: policy.grants.iter().map(|grant| traced(&grant.host)).collect(),
+            worktrees: grants
+                .iter()
+                .filter_map(|it| Some((it.real.clone(), git::shared_git_folder(&it.real)?)))
+                .collect(),
+            git_identity,
+            grants,
             private_files: policy.private_files.iter().map(traced).collect(),
             variable_files: policy.variable_files.iter().map(traced).collect(),
             private_folders: policy.private_folders.iter().chain(&policy.package_cache).map(traced).collect(),

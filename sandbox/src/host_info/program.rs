@@ -11,13 +11,14 @@ use super::finder::{Finder, Purpose};
 use super::script::is_interpreter;
 use crate::error::SpawnError;
 use crate::process::find_program;
-use crate::system;
 use crate::trace::{Kind, trace};
 
 /// Scripts may name scripts as their interpreters. The kernel follows four.
 const MAX_INTERPRETERS: usize = 4;
 /// The kernel reads this much of a `#!` line.
 const MAX_FIRST_LINE: u64 = 256;
+/// This much of a shell script is searched for the program that it launches.
+const MAX_LAUNCHER: u64 = 64 * 1024;
 
 impl Finder<'_> {
     /// Finds `name`, adds what it needs, and returns the file to run.
@@ -31,6 +32,31 @@ impl Finder<'_> {
             self.add_code_in(&trace(project).real);
         }
         Ok(file)
+    }
+
+    /// If `script` is a launcher for Java, adds the runtime that it will look for and the jars beside it.
+    pub fn add_java(&mut self, script: &Path, java_home: Option<&OsStr>) {
+        let (script, mut text) = (trace(script).real, Vec::new());
+        let is_shell = interpreter_of(&script).is_some_and(|name| name.as_encoded_bytes().ends_with(b"sh"));
+        let read = |file: File| file.take(MAX_LAUNCHER).read_to_end(&mut text);
+        if !is_shell
+            || File::open(&script).and_then(read).is_err()
+            || !text.windows(4).any(|word| word.eq_ignore_ascii_case(b"java"))
+        {
+            return;
+        }
+        let in_home = java_home.map(|home| Path::new(home).join("bin/java").into_os_string());
+        if let Some(java) =
+            in_home.into_iter().chain(["java".into()]).find_map(|name| self.locate(&name).ok())
+        {
+            self.add_interpreter(&java, MAX_INTERPRETERS);
+        }
+        if let Some(folder) = script.parent().filter(|folder| !self.is_too_wide(folder)) {
+            self.add_siblings(folder, &["jar"]);
+            ["lib", "libs", "target", "build/libs"]
+                .iter()
+                .for_each(|name| self.add_siblings(&folder.join(name), &["jar"]));
+        }
     }
 
     fn locate(&mut self, name: &OsStr) -> Result<PathBuf, SpawnError> {
@@ -71,9 +97,6 @@ impl Finder<'_> {
         // Each step counts: a virtualenv's `python` is a link, and both ends of it have libraries.
         for step in traced.links.iter().map(|link| &link.at).chain([&traced.real]) {
             self.add_installation(step, interpreters);
-        }
-        if traced.real.ends_with("java") {
-            system::java_settings().for_each(|folder| self.need(&folder, Purpose::System));
         }
         if let Some(name) = interpreter_of(&traced.real) {
             self.add_code_around(&traced.real);

@@ -164,7 +164,7 @@ impl Finder<'_> {
         true
     }
 
-    fn add_siblings(&mut self, folder: &Path, language: &[&str]) {
+    pub fn add_siblings(&mut self, folder: &Path, language: &[&str]) {
         if self.is_too_wide(folder) {
             return;
         }

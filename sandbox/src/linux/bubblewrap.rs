@@ -9,8 +9,9 @@ use super::descriptors::Descriptors;
 use super::hidden::COVER;
 use super::seccomp;
 use crate::backend::{OWN_FOLDER, TEMP};
+use crate::git::GIT_SETTINGS;
 use crate::host_info::Purpose;
-use crate::network::Network;
+use crate::network::{Forward, Host, Network};
 use crate::plan::{Access, HomeLink, Plan, View};
 
 const ISOLATION: &[&str] =
@@ -89,7 +90,11 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
         let option = if is_mounted(plan, link) { "--bind" } else { "--symlink" };
         options.add(option, &[&link.target, &home().join(&link.name)]);
     }
-    for (path, text) in synthetic_files(plan.home.granted.clone().unwrap_or_else(home)) {
+    if let Some(text) = &plan.home.git_settings {
+        options
+            .add("--file", &[&inherited.add_bytes(text.as_bytes())?.to_string(), &home().join(GIT_SETTINGS)]);
+    }
+    for (path, text) in synthetic_files(plan) {
         if is_free(path.as_ref()) && plan.files.links.iter().all(|link| link.at != Path::new(path)) {
             options.add("--file", &[&inherited.add_bytes(text.as_bytes())?.to_string(), &path]);
         }
@@ -100,12 +105,19 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
 }
 
 /// Programs expect to find their own user and `localhost`. The real files would reveal other users and hosts.
-fn synthetic_files(home: PathBuf) -> [(&'static str, String); 3] {
+fn synthetic_files(plan: &Plan) -> [(&'static str, String); 3] {
+    let home = plan.home.granted.clone().unwrap_or_else(home);
+    let names =
+        plan.network.forwards().into_iter().filter_map(|Forward { inside, target }| match &target.host {
+            Host::Name(name) if !target.host.is_loopback() => Some(format!("{} {name}\n", inside.ip())),
+            _ => None,
+        });
+    let names = String::from_iter(names.collect::<BTreeSet<_>>());
     let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     [
         ("/etc/passwd", format!("sandbox:x:{user}:{group}::{}:/bin/sh\n", home.display())),
         ("/etc/group", format!("sandbox:x:{group}:\n")),
-        ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
+        ("/etc/hosts", format!("127.0.0.1 localhost sandbox\n::1 localhost\n{names}")),
     ]
 }
 

@@ -34,6 +34,8 @@ pub struct Config {
     pub environment: Variables,
     /// Where to send the proxy's listening socket.
     pub proxy_socket: Option<RawFd>,
+    /// Whether to send the network namespace there too, and wait until its ports are forwarded.
+    pub has_forwards: bool,
     /// Where to send the mount namespace and the home folder.
     pub remount_socket: Option<RawFd>,
     /// The file that each granted path must lead to.
@@ -65,6 +67,10 @@ fn enter() -> Result<(), Box<dyn Error>> {
     if let Some(socket) = config.proxy_socket.map(inherited) {
         // A socket stays in the network namespace where it was made, so the proxy outside can accept on this one.
         descriptors::send(socket, TcpListener::bind((Ipv4Addr::LOCALHOST, PROXY_PORT))?.as_fd())?;
+        if config.has_forwards {
+            descriptors::send(socket, fs::File::open("/proc/self/ns/net")?.as_fd())?;
+            rustix::io::read(socket, &mut [0])?;
+        }
     }
     if let Some(socket) = config.remount_socket.map(inherited) {
         descriptors::send(socket, fs::File::open("/proc/self/ns/mnt")?.as_fd())?;

@@ -9,6 +9,7 @@ pub mod entry;
 mod grants;
 mod hidden;
 mod landlock;
+pub mod ports;
 mod probe;
 pub mod remount;
 mod seccomp;

@@ -93,6 +93,7 @@ fn dry_run(backend: &Backend) -> io::Result<std::process::Output> {
         files: system_programs(),
         home: Home::default(),
         hide: Vec::new(),
+        single_files: Vec::new(),
         network: Network::None,
         command: Vec::new(),
         working_folder: "/".into(),

@@ -113,7 +113,7 @@ fn remount(request: &Request) -> io::Result<()> {
 }
 
 /// The user namespace that owns `namespace`.
-fn owner_of(namespace: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+pub fn owner_of(namespace: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     // SAFETY: this request takes no argument, and returns a new descriptor that nothing else owns.
     unsafe {
         match libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS) {

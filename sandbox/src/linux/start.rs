@@ -13,7 +13,7 @@ use super::entry::{self, Config};
 use super::grants::{Grants, check_home_links};
 use super::hidden::Hidden;
 use super::remount::Remounter;
-use super::{bubblewrap, landlock, seccomp};
+use super::{bubblewrap, landlock, ports, seccomp};
 use crate::backend::{Backend, LANDLOCK_SIGNALS};
 use crate::launch::{self, environment, own_folder, start_session};
 use crate::network::Network;
@@ -42,9 +42,9 @@ fn under_bubblewrap(
     let mut inherited = Descriptors::default();
     let (mut proxy, mut proxy_socket) = (None, None);
     if let Some(egress) = egress {
-        let (ours, theirs) = UnixStream::pair()?;
+        let ((ours, theirs), forwards) = (UnixStream::pair()?, plan.network.forwards());
         proxy_socket = Some(inherited.add(theirs.into()));
-        proxy = Some(Proxy::start(egress, move || descriptors::receive(&ours).map(Into::into))?);
+        proxy = Some(Proxy::start(egress, move || ports::listeners(ours, &forwards))?);
     }
     let port = proxy_socket.map(|_| entry::PROXY_PORT);
     let own_sockets = landlock >= landlock::UNIX_SOCKETS;
@@ -58,6 +58,7 @@ fn under_bubblewrap(
         working_folder: plan.working_folder.clone().into(),
         environment: environment(plan, &home, &temp, port),
         proxy_socket,
+        has_forwards: !plan.network.forwards().is_empty(),
         rules: landlock::Rules::UnderBubblewrap {
             version: landlock,
             own_folders: [home.into(), temp.into()],
@@ -103,6 +104,7 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         working_folder: plan.working_folder.clone().into(),
         environment: environment(plan, &home, &temp, None),
         proxy_socket: None,
+        has_forwards: false,
         rules: landlock::Rules::Standalone {
             version,
             read: with(Access::Read).collect(),

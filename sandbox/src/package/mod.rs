@@ -139,7 +139,7 @@ impl Package {
         };
         let mut plan = Plan::new(&policy, &HostInfo::gather(&policy, extras, backend)?, backend)?;
         plan.may_change_modes = true;
-        let Process { stdin, stdout, stderr, mut tree } = Launcher::confined(plan, None).spawn()?;
+        let Process { stdin, stdout, stderr, mut tree, .. } = Launcher::confined(plan, None).spawn()?;
         drop(stdin);
         let (status, printed, complaints) = thread::scope(|scope| {
             let readers = (scope.spawn(|| read_text(stdout)), scope.spawn(|| read_text(stderr)));

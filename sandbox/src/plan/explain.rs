@@ -28,8 +28,12 @@ impl Plan {
             Network::None => "none".into(),
             Network::All => "all, this machine's own ports included".into(),
             Network::Listed(hosts) => {
-                names.extend(crate::proxy::Proxy::variables(0).map(|(name, _)| name.into()));
-                format!("{hosts} (through mcpwire's HTTP proxy)")
+                names.extend(
+                    crate::proxy::Proxy::variables(0, self.has_own_loopback())
+                        .into_iter()
+                        .map(|(name, _)| name.into()),
+                );
+                format!("{hosts} (through mcpwire)")
             }
         };
         names.sort();

@@ -98,6 +98,13 @@ impl Files {
         Ok(())
     }
 
+    pub fn is_writable(&self, host: &Path) -> bool {
+        self.inner_names(host)
+            .iter()
+            .filter_map(|inner| self.covering(inner))
+            .any(|view| view.access == Access::Write)
+    }
+
     pub fn renames(&self) -> bool {
         self.views.iter().any(|view| view.host != view.inner)
     }

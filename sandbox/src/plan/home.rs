@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::files::{Access, Files, is_database};
+use crate::git::GIT_SETTINGS;
 use crate::host_info::{HostInfo, Purpose};
 use crate::policy::Policy;
 use crate::trace::Kind;
@@ -14,6 +15,8 @@ pub struct Home {
     pub granted: Option<PathBuf>,
     /// Otherwise, the links to put in the new folder. None is below another.
     pub links: Vec<HomeLink>,
+    /// The text of its `.gitconfig`, unless the user's own is granted.
+    pub git_settings: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +35,7 @@ impl Home {
         let Some((home, real_home)) = &info.home else { return Self::default() };
         let covering = files.covering(real_home).filter(|view| view.host == view.inner);
         if covering.is_some_and(|view| matches!(view.purpose, Purpose::Granted | Purpose::Anchor)) {
-            return Self { granted: Some(real_home.clone()), links: Vec::new() };
+            return Self { granted: Some(real_home.clone()), ..Self::default() };
         }
         let mut links = Vec::new();
         // A link for a --mount would reveal the name that the mount hides.
@@ -56,7 +59,8 @@ impl Home {
         }
         links.sort();
         links.dedup_by(|later, kept| later.name.starts_with(&kept.name));
-        Self { granted: None, links }
+        let has_own = links.iter().any(|link| link.name == Path::new(GIT_SETTINGS));
+        Self { granted: None, links, git_settings: info.git_identity.clone().filter(|_| !has_own) }
     }
 
     /// Whether `~/name` leads into a grant.

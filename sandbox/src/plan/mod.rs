@@ -34,6 +34,8 @@ pub struct Plan {
     pub files: Files,
     /// Not yet applied to `files`: see [`Plan::hiding`].
     pub hide: Vec<HidePattern>,
+    /// The grants that are files, and not folders.
+    pub single_files: Vec<PathBuf>,
     pub home: Home,
     pub network: Network,
     /// With paths as the server sees them, the program's among them. A `~` in it is the server's own home.
@@ -57,6 +59,12 @@ impl Plan {
         Ok(Self {
             backend: backend.clone(),
             hide: policy.hide.clone(),
+            single_files: info
+                .grants
+                .iter()
+                .filter(|it| it.kind == Kind::File)
+                .map(|it| it.real.clone())
+                .collect(),
             network: policy.network.clone(),
             command: command(policy, info, &files, &home),
             working_folder: files.inner_name(&info.working_folder).unwrap_or(ungranted),
@@ -66,6 +74,12 @@ impl Plan {
             files,
             home,
         })
+    }
+
+    /// Whether `localhost` is the server's own, but for the ports that are forwarded.
+    pub fn has_own_loopback(&self) -> bool {
+        self.backend.has_own_root()
+            && matches!(&self.network, Network::Listed(list) if !list.lists_whole_loopback())
     }
 
     /// The same plan, with all that was `found` hidden.

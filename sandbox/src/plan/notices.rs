@@ -18,10 +18,20 @@ pub fn gather(policy: &Policy, info: &HostInfo, backend: &Backend, files: &Files
             .push("without Landlock (Linux 5.19), the server can read a mount's real path in /proc".into());
     }
     let runs_node = info.needs.iter().any(|need| need.traced.real.ends_with("node"));
-    if runs_node && matches!(policy.network, Network::Listed(_)) {
+    if runs_node
+        && matches!(&policy.network, Network::Listed(list) if list.has_wildcard() || !backend.has_own_root())
+    {
         notices.push(
-            "listed hosts are reached through HTTPS_PROXY, which Node's fetch obeys from 22.21 on".into(),
+            "some listed hosts are reached only through HTTPS_PROXY, which Node's fetch obeys from 22.21 on"
+                .into(),
         );
+    }
+    for (root, shared) in info.worktrees.iter().filter(|(_, shared)| files.inner_name(shared).is_none()) {
+        let flag = if files.is_writable(root) { "--write" } else { "--read" };
+        let (root, shared) = (root.display(), shared.display());
+        notices.push(format!(
+            "{root} is a git worktree or submodule, whose history is outside the sandbox; add {flag} {shared}"
+        ));
     }
     notices
 }

@@ -28,6 +28,8 @@ pub struct Process {
     pub stderr: ChildStderr,
     /// The server and everything that it starts.
     pub tree: Tree,
+    /// Set if it is confined.
+    pub denials: Option<crate::Denials>,
 }
 
 /// One process, about to start.
@@ -49,7 +51,13 @@ impl Launch {
         let stderr = child.stderr.take().expect("stderr is piped");
         #[cfg(target_os = "linux")]
         os::enlarge_pipes(&stdin, &stdout);
-        Ok(Process { stdin, stdout, stderr, tree: Tree::watch(child, resources).map_err(SpawnError::Watch)? })
+        Ok(Process {
+            denials: None,
+            stdin,
+            stdout,
+            stderr,
+            tree: Tree::watch(child, resources).map_err(SpawnError::Watch)?,
+        })
     }
 }
 

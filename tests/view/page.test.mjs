@@ -364,7 +364,8 @@ test("the page follows the system's theme until it is switched, and fits a phone
   assert.ok((await red()) < 50);
   await page.click("#theme");
   assert.ok((await red()) > 200);
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+  const overflow = (root) => root.scrollWidth - root.clientWidth;
+  assert.equal(await page.$eval("html", overflow), 0);
 });
 
 test("MCPWire's wirelog is shown, up to its torn last line", async (context) => {

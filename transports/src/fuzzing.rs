@@ -25,6 +25,7 @@ const WELCOME: Welcome = Welcome {
     max_message: 0,
     resume_window: Duration::from_secs(5),
     receive_window: 1000,
+    compression: true,
 };
 
 /// A record is bounded, means the same when written again, and cannot be made up without the ticket.
@@ -88,7 +89,8 @@ fn decode(input: &[u8], size: usize) -> Vec<Result<Frame, Violation>> {
     for mut piece in input.chunks(size).map(Bytes::copy_from_slice) {
         while let Some(frame) = decoder.next(&mut piece).transpose() {
             match (frames.last_mut(), frame) {
-                (Some(Ok(Frame::Data(held))), Ok(Frame::Data(more))) => {
+                (Some(Ok(Frame::Data(held))), Ok(Frame::Data(more)))
+                | (Some(Ok(Frame::Compressed(held))), Ok(Frame::Compressed(more))) => {
                     let mut joined = BytesMut::from(std::mem::take(held));
                     joined.extend_from_slice(&more);
                     *held = joined.freeze();
@@ -113,6 +115,9 @@ mod tests {
         for frame in [
             Frame::Ping,
             Frame::Data("text".into()),
+            // A Zstandard frame with one block: four times `z`.
+            Frame::Compressed(Bytes::from_static(b"\x28\xb5\x2f\xfd\x20\x04\x23\0\0z")),
+            Frame::Mark,
             Frame::Ack(6),
             Frame::Pong,
             close,

@@ -169,6 +169,7 @@ impl Acceptor {
                 connection: Box::new(connection),
                 key: SessionKey { secret: random(), ticket, device },
                 server: hello.server,
+                compression: hello.compression,
             })),
         }
     }
@@ -205,6 +206,7 @@ pub struct Incoming {
     connection: Box<Connection>,
     key: SessionKey,
     server: Option<String>,
+    compression: bool,
 }
 
 impl Incoming {
@@ -236,10 +238,17 @@ impl Incoming {
 
     /// Starts the session.
     pub fn accept(self) -> Session {
-        let Self { acceptor, mut connection, key, .. } = self;
+        let Self { acceptor, mut connection, key, compression, .. } = self;
         let HostConfig { max_message, resume_window, .. } = acceptor.config;
         let receive_window = acceptor.half_window();
-        let terms = Welcome { secret: key.secret, received: 0, max_message, resume_window, receive_window };
+        let terms = Welcome {
+            secret: key.secret,
+            received: 0,
+            max_message,
+            resume_window,
+            receive_window,
+            compression,
+        };
         connection.queue(&Frame::Welcome(terms.clone()));
         let registry = acceptor.clone();
         let (session, state) = session::start(*connection, terms, None, move |reason| {

@@ -15,6 +15,9 @@ const PING: u8 = 5;
 const PONG: u8 = 6;
 const CLOSE: u8 = 7;
 const CLOSE_ACK: u8 = 8;
+const COMPRESSED: u8 = 9;
+const MARK: u8 = 10;
+const MARK_ACK: u8 = 11;
 
 /// One unit of the link protocol.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +38,12 @@ pub enum Frame {
     Close(CloseReason),
     /// The [`Frame::Close`] arrived, and so did everything before it.
     CloseAck,
+    /// The next bytes of the session, as part of a Zstandard frame. It too may be decoded as several.
+    Compressed(Bytes),
+    /// Asks for a [`Frame::MarkAck`], to time the data before it.
+    Mark,
+    /// The [`Frame::Mark`] arrived.
+    MarkAck,
 }
 
 /// The peer sent something that the protocol does not allow.
@@ -50,10 +59,10 @@ impl Frame {
         match self {
             Self::Hello(hello) => hello.encode(out),
             Self::Welcome(welcome) => welcome.encode(out),
-            Self::Data(bytes) => out.put_slice(bytes),
+            Self::Data(bytes) | Self::Compressed(bytes) => out.put_slice(bytes),
             Self::Ack(taken) => out.put_u64(*taken),
             Self::Close(reason) => reason.encode(out),
-            Self::Ping | Self::Pong | Self::CloseAck => {}
+            Self::Ping | Self::Pong | Self::CloseAck | Self::Mark | Self::MarkAck => {}
         }
         let header = header(self.kind(), out.len() - start - HEADER);
         out[start..start + HEADER].copy_from_slice(&header);
@@ -69,6 +78,9 @@ impl Frame {
             Self::Pong => PONG,
             Self::Close(_) => CLOSE,
             Self::CloseAck => CLOSE_ACK,
+            Self::Compressed(_) => COMPRESSED,
+            Self::Mark => MARK,
+            Self::MarkAck => MARK_ACK,
         }
     }
 
@@ -81,6 +93,8 @@ impl Frame {
             PONG => Self::Pong,
             CLOSE => Self::Close(CloseReason::decode(body)?),
             CLOSE_ACK => Self::CloseAck,
+            MARK => Self::Mark,
+            MARK_ACK => Self::MarkAck,
             _ => return None,
         })
     }
@@ -101,6 +115,7 @@ pub struct Decoder {
     /// A header or control frame that is not whole yet.
     partial: Vec<u8>,
     data_left: usize,
+    is_compressed: bool,
 }
 
 impl Decoder {
@@ -110,15 +125,19 @@ impl Decoder {
             if self.data_left > 0 {
                 let data = input.split_to(self.data_left.min(input.len()));
                 self.data_left -= data.len();
-                return Ok(Some(Frame::Data(data)));
+                return Ok(Some(if self.is_compressed {
+                    Frame::Compressed(data)
+                } else {
+                    Frame::Data(data)
+                }));
             }
             if !self.fill(input, HEADER) {
                 break;
             }
             let kind = self.partial[0];
             let length = u32::from_be_bytes([0, self.partial[1], self.partial[2], self.partial[3]]) as usize;
-            if kind == DATA {
-                self.data_left = length;
+            if matches!(kind, DATA | COMPRESSED) {
+                (self.data_left, self.is_compressed) = (length, kind == COMPRESSED);
                 self.partial.clear();
             } else if length > MAX_CONTROL_BODY {
                 return Err(Violation("an oversized frame"));

@@ -20,6 +20,7 @@ const PUNCHED: u8 = 1;
 const RESUME: u8 = 2;
 const SERVER: u8 = 3;
 const DEVICE: u8 = 4;
+const OFFERS_COMPRESSION: u8 = 5;
 
 // The welcome's tags.
 const SECRET: u8 = 1;
@@ -27,6 +28,7 @@ const RECEIVED: u8 = 2;
 const MAX_MESSAGE: u8 = 3;
 const RESUME_WINDOW: u8 = 4;
 const RECEIVE_WINDOW: u8 = 5;
+const COMPRESSION: u8 = 6;
 
 /// Proof of owning a session, known only to its two ends.
 pub type Secret = [u8; 32];
@@ -44,6 +46,8 @@ pub struct Hello {
     pub server: Option<String>,
     /// Sent with an invitation.
     pub device: Option<DeviceProof>,
+    /// The guest can compress and expand.
+    pub compression: bool,
 }
 
 /// A device's claim to a connection.
@@ -79,11 +83,13 @@ pub struct Welcome {
     pub resume_window: Duration,
     /// Bytes that the guest may send beyond those that the host has consumed. Never zero.
     pub receive_window: u64,
+    /// Either end may compress.
+    pub compression: bool,
 }
 
 impl Default for Hello {
     fn default() -> Self {
-        Self { version: VERSION, punched: false, resume: None, server: None, device: None }
+        Self { version: VERSION, punched: false, resume: None, server: None, device: None, compression: true }
     }
 }
 
@@ -102,6 +108,9 @@ impl Hello {
         if let Some(DeviceProof { key, signature }) = &self.device {
             put_field(out, DEVICE, &[&key[..], signature].concat());
         }
+        if self.compression {
+            put_field(out, OFFERS_COMPRESSION, &[]);
+        }
     }
 
     pub(super) fn decode(mut body: &[u8]) -> Option<Self> {
@@ -112,6 +121,7 @@ impl Hello {
             if let Some(value) = fields.get(RESUME) {
                 hello.resume = Some(Resume::decode(value)?);
             }
+            hello.compression = fields.get(OFFERS_COMPRESSION).is_some();
             hello.server = fields.get(SERVER).map(harmless);
             if let Some(value) = fields.get(DEVICE) {
                 let (key, signature) = value.split_first_chunk()?;
@@ -138,6 +148,9 @@ impl Welcome {
         put_field(out, MAX_MESSAGE, &self.max_message.to_be_bytes());
         put_field(out, RESUME_WINDOW, &resume_window.to_be_bytes());
         put_field(out, RECEIVE_WINDOW, &self.receive_window.to_be_bytes());
+        if self.compression {
+            put_field(out, COMPRESSION, &[]);
+        }
     }
 
     pub(super) fn decode(body: &[u8]) -> Option<Self> {
@@ -151,6 +164,7 @@ impl Welcome {
                 .array(RECEIVE_WINDOW)
                 .map(u64::from_be_bytes)
                 .filter(|bytes| *bytes > 0)?,
+            compression: fields.get(COMPRESSION).is_some(),
         })
     }
 }
@@ -198,6 +212,7 @@ mod tests {
         max_message: 2,
         resume_window: Duration::from_secs(3),
         receive_window: 4,
+        compression: false,
     };
 
     fn encoded(encode: impl FnOnce(&mut BytesMut)) -> Vec<u8> {
@@ -213,7 +228,8 @@ mod tests {
         for resume in [None, Some(Resume { secret: [1; 32], attempt: 2, received: 3 })] {
             let server = resume.is_none().then(|| "db".into());
             let device = Some(DeviceProof { key: [4; 32], signature: [5; 64] });
-            let hello = Hello { version: VERSION, punched: resume.is_some(), resume, server, device };
+            let (punched, compression) = (resume.is_some(), resume.is_none());
+            let hello = Hello { version: VERSION, punched, resume, server, device, compression };
             let known = encoded(|out| hello.encode(out));
             for at in [2, known.len()] {
                 let extended = [&known[..at], &unknown, &known[at..]].concat();

@@ -15,19 +15,25 @@
 //!       ▲────────── any frame arrives, or the guest resumes ────────────┘
 //! ```
 
+mod compress;
+#[cfg(test)]
+mod compress_tests;
+mod data;
 mod frame;
 mod hello;
 mod keepalive;
 mod queues;
 mod reason;
+mod speed;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 
+use data::{DataCodec, Windows};
 pub use frame::{Decoder, Frame, Violation};
 pub use hello::{DeviceProof, Hello, Resume, Secret, VERSION, Welcome};
 use keepalive::Keepalive;
@@ -35,10 +41,6 @@ pub use queues::WINDOW;
 use queues::{Inbox, Outbox};
 pub use reason::CloseReason;
 
-/// Data in one frame. Pings and acknowledgements wait behind no more than this.
-const MAX_DATA: usize = 256 << 10;
-/// Shorter chunks are copied behind their header, and longer ones go out as they are.
-const INLINE: usize = 4 << 10;
 /// Once this fraction of a window is consumed, an ack is sent at once. Otherwise it goes with data, or after
 /// the delay.
 const ACKS_PER_WINDOW: u64 = 16;
@@ -74,6 +76,8 @@ pub struct Link {
     outbox: Outbox,
     inbox: Inbox,
     keepalive: Keepalive,
+    /// Present if compression was agreed.
+    windows: Option<Windows>,
     /// What has been said on the current connection, if there is one.
     wire: Option<Wire>,
     /// The number of the guest's latest hello.
@@ -97,10 +101,12 @@ enum Phase {
 
 #[derive(Debug, Default)]
 struct Wire {
+    data: DataCodec,
     acked: u64,
     ack_at: Option<Instant>,
     ack_due: bool,
     pong_due: bool,
+    mark_ack_due: bool,
     sent_close: bool,
     sent_final_frame: bool,
 }
@@ -113,6 +119,7 @@ impl Link {
             Side::Host => (WINDOW, to_host),
             Side::Guest => (to_host, WINDOW),
         };
+        let windows = welcome.compression.then(|| Windows::new(side, to_host));
         Self {
             side,
             resume_window: welcome.resume_window,
@@ -120,12 +127,14 @@ impl Link {
             outbox: Outbox::new(send_window),
             inbox: Inbox::new(receive_window),
             keepalive: Keepalive::new(now, false),
-            wire: Some(Wire::default()),
+            windows,
+            wire: Some(Wire { data: DataCodec::new(windows), ..Wire::default() }),
             attempt: 0,
         }
     }
 
-    /// Queues bytes for the peer. They are dropped once this end has closed.
+    /// Queues a message for the peer, which is compressed apart from all others. It is dropped once this end has
+    /// closed.
     pub fn send(&mut self, bytes: Bytes) {
         if matches!(self.phase, Phase::Open) {
             self.outbox.push(bytes);
@@ -147,6 +156,13 @@ impl Link {
     /// Says whether somebody is waiting for the peer, in which case 3 s of silence is too much.
     pub fn set_urgent(&mut self, urgent: bool) {
         self.keepalive.urgent = urgent;
+    }
+
+    /// Takes the current connection for faster than the compressor, until it is measured.
+    pub fn assume_fast(&mut self) {
+        if let Some(wire) = &mut self.wire {
+            wire.data.speed.assume_fast();
+        }
     }
 
     /// Takes the next bytes from the peer, which lets it send as many more.
@@ -192,7 +208,7 @@ impl Link {
 
     /// Guest: the host welcomed the latest claim, having `received` that much.
     pub fn handle_resumed(&mut self, received: u64, now: Instant) {
-        self.wire = Some(Wire { ack_due: true, ..Wire::default() });
+        self.wire = Some(Wire { ack_due: true, data: DataCodec::new(self.windows), ..Wire::default() });
         self.keepalive = Keepalive::new(now, self.keepalive.urgent);
         if let Err(violation) = self.outbox.rewind(received) {
             self.handle_violation(violation);
@@ -257,9 +273,9 @@ impl Link {
             }
             return;
         }
-        let count = self.outbox.sendable().min(MAX_DATA);
+        let count = self.outbox.sendable();
         if count > 0 {
-            buffer.reserve(32 + count.min(INLINE));
+            buffer.reserve(32 + count.min(data::INLINE));
             self.keepalive.refresh(now);
         }
         if wire.ack_due || owes_credit || (count > 0 && wire.acked < self.inbox.taken) {
@@ -269,18 +285,14 @@ impl Link {
         if std::mem::take(&mut wire.pong_due) {
             Frame::Pong.encode(&mut buffer);
         }
+        if std::mem::take(&mut wire.mark_ack_due) {
+            Frame::MarkAck.encode(&mut buffer);
+        }
         if std::mem::take(&mut self.keepalive.ping_due) {
             Frame::Ping.encode(&mut buffer);
         }
         if count > 0 {
-            buffer.put_slice(&frame::data_header(count));
-            self.outbox.send(count, |chunk| {
-                if chunk.len() < INLINE {
-                    return buffer.put_slice(chunk);
-                }
-                out.extend((!buffer.is_empty()).then(|| buffer.split().freeze()));
-                out.push_back(chunk.clone());
-            });
+            wire.data.transmit(&mut self.outbox, now, &mut buffer, out);
         }
         if let Phase::Closing { reason, .. } = &self.phase
             && self.outbox.backlog() == 0
@@ -334,13 +346,16 @@ impl Link {
             return Ok(());
         };
         self.keepalive.hear(now);
+        if matches!(frame, Frame::Data(_) | Frame::Compressed(_)) {
+            // Ack even if nothing is consumed. The peer's ping may be queued behind its data, and
+            // without a frame from us it would take the link for silent.
+            wire.ack_at.get_or_insert(now + ACK_DELAY);
+        }
         match frame {
-            Frame::Data(bytes) => {
-                // Ack even if nothing is consumed. The peer's ping may be queued behind its data, and
-                // without a frame from us it would take the link for silent.
-                wire.ack_at.get_or_insert(now + ACK_DELAY);
-                self.inbox.push(bytes)?;
-            }
+            Frame::Data(bytes) => self.inbox.push(bytes)?,
+            Frame::Compressed(bytes) => wire.data.expand(&bytes, &mut self.inbox)?,
+            Frame::Mark => wire.mark_ack_due = true,
+            Frame::MarkAck => wire.data.speed.handle_mark_ack(now),
             Frame::Ack(taken) => {
                 if self.outbox.acknowledge(taken)?
                     && let Phase::Closing { give_up, .. } = &mut self.phase
@@ -352,7 +367,10 @@ impl Link {
                 wire.pong_due = true;
                 wire.ack_due |= wire.acked < self.inbox.taken;
             }
-            Frame::Pong => self.keepalive.handle_pong(now),
+            Frame::Pong => {
+                self.keepalive.handle_pong(now);
+                wire.data.speed.handle_round_trip(self.keepalive.round_trip);
+            }
             Frame::Close(reason) => self.end(reason, Some(Frame::CloseAck)),
             Frame::CloseAck => match &self.phase {
                 Phase::Closing { reason, .. } if wire.sent_close => self.abandon(reason.clone()),

@@ -49,6 +49,11 @@ impl Outbox {
         self.backlog.min((self.acked + self.window - self.sent) as usize)
     }
 
+    /// The lengths of the queued messages. Of the first, only what has not been sent.
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        self.unsent.iter().map(Bytes::len)
+    }
+
     /// Hands out the next `count` bytes, which must be [`Self::sendable`].
     pub fn send(&mut self, mut count: usize, mut emit: impl FnMut(&Bytes)) {
         self.backlog -= count;
@@ -128,9 +133,7 @@ impl Inbox {
     }
 
     pub fn push(&mut self, bytes: Bytes) -> Result<(), Violation> {
-        if self.received + bytes.len() as u64 > self.taken + self.window {
-            return Err(Violation("more data than its credit"));
-        }
+        self.check_credit(bytes.len())?;
         let first = self.is_empty();
         self.received += bytes.len() as u64;
         if bytes.len() < SMALL && !first {
@@ -141,6 +144,11 @@ impl Inbox {
             self.chunks.push_back(bytes);
         }
         Ok(())
+    }
+
+    pub fn push_copy(&mut self, bytes: &[u8]) -> Result<(), Violation> {
+        self.check_credit(bytes.len())?;
+        self.push(Bytes::copy_from_slice(bytes))
     }
 
     pub fn pop(&mut self) -> Option<Bytes> {
@@ -156,6 +164,11 @@ impl Inbox {
     /// Whether so much was consumed since `acked` that the peer should not wait for the delayed ack.
     pub fn is_worth_an_ack(&self, acked: u64) -> bool {
         self.taken - acked >= self.window.div_ceil(ACKS_PER_WINDOW)
+    }
+
+    fn check_credit(&self, length: usize) -> Result<(), Violation> {
+        let fits = self.received + length as u64 <= self.taken + self.window;
+        fits.then_some(()).ok_or(Violation("more data than its credit"))
     }
 
     fn take_tail(&mut self) -> Option<Bytes> {

@@ -8,20 +8,20 @@ use super::*;
 
 const RESUME_WINDOW: Duration = Duration::from_secs(300);
 const ACK_BYTES: u64 = WINDOW / ACKS_PER_WINDOW;
-const GUEST: usize = 0;
-const HOST: usize = 1;
+pub(super) const GUEST: usize = 0;
+pub(super) const HOST: usize = 1;
 
-struct End {
-    link: Link,
+pub(super) struct End {
+    pub link: Link,
     decoder: Decoder,
     /// Sent by the other end, and not yet delivered.
     arriving: BytesMut,
-    got: Vec<u8>,
+    pub got: Vec<u8>,
 }
 
-struct Pair {
-    now: Instant,
-    ends: [End; 2],
+pub(super) struct Pair {
+    pub now: Instant,
+    pub ends: [End; 2],
 }
 
 impl Pair {
@@ -29,7 +29,15 @@ impl Pair {
         Self::granting(WINDOW)
     }
 
-    fn granting(receive_window: u64) -> Self {
+    pub fn granting(receive_window: u64) -> Self {
+        Self::agreeing(receive_window, false)
+    }
+
+    pub fn compressing(receive_window: u64) -> Self {
+        Self::agreeing(receive_window, true)
+    }
+
+    fn agreeing(receive_window: u64, compression: bool) -> Self {
         let now = Instant::now();
         let welcome = Welcome {
             secret: [0; 32],
@@ -37,6 +45,7 @@ impl Pair {
             max_message: 0,
             resume_window: RESUME_WINDOW,
             receive_window,
+            compression,
         };
         let end = |side| {
             let (decoder, arriving, got) = Default::default();
@@ -47,19 +56,19 @@ impl Pair {
         pair
     }
 
-    fn link(&mut self, end: usize) -> &mut Link {
+    pub fn link(&mut self, end: usize) -> &mut Link {
         &mut self.ends[end].link
     }
 
     /// Returns how many bytes `end` put on the wire.
-    fn transmit(&mut self, end: usize) -> usize {
+    pub fn transmit(&mut self, end: usize) -> usize {
         let mut out = VecDeque::new();
         self.ends[end].link.poll_transmit(self.now, &mut out);
         out.iter().for_each(|chunk| self.ends[1 - end].arriving.extend_from_slice(chunk));
         out.iter().map(Bytes::len).sum()
     }
 
-    fn deliver(&mut self, end: usize, most: usize) {
+    pub fn deliver(&mut self, end: usize, most: usize) {
         let End { link, decoder, arriving, .. } = &mut self.ends[end];
         let mut input = arriving.split_to(most.min(arriving.len())).freeze();
         while let Some(frame) = decoder.next(&mut input).unwrap() {
@@ -67,13 +76,13 @@ impl Pair {
         }
     }
 
-    fn read(&mut self, end: usize) {
+    pub fn read(&mut self, end: usize) {
         let End { link, got, .. } = &mut self.ends[end];
         std::iter::from_fn(|| link.poll_data()).for_each(|data| got.extend_from_slice(&data));
     }
 
     /// Lets everything through until both ends are quiet. Nobody reads.
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         while self.transmit(GUEST)
             + self.transmit(HOST)
             + self.ends.iter().map(|end| end.arriving.len()).sum::<usize>()
@@ -85,7 +94,7 @@ impl Pair {
     }
 
     /// Lets everything through, and reads it.
-    fn drain(&mut self) {
+    pub fn drain(&mut self) {
         self.settle();
         while self.ends.iter().any(|end| end.link.has_data()) {
             self.read(GUEST);
@@ -124,7 +133,8 @@ impl Pair {
 fn thousands_of_cuts_at_random_offsets_lose_double_and_reorder_nothing() {
     let mut cuts = 0;
     for seed in 0..40 {
-        let (mut random, mut pair) = (Rng::with_seed(seed), Pair::granting(WINDOW >> (seed % 2 * 8)));
+        let (mut random, mut pair) =
+            (Rng::with_seed(seed), Pair::agreeing(WINDOW >> (seed % 2 * 8), seed % 4 < 2));
         let mut sent = [Vec::new(), Vec::new()];
         let mut delayed_claims = Vec::new();
         for _ in 0..2500 {
@@ -133,7 +143,9 @@ fn thousands_of_cuts_at_random_offsets_lose_double_and_reorder_nothing() {
             match random.u8(..16) {
                 0..3 => {
                     let mut message = vec![0; random.usize(..=size)];
-                    random.fill(&mut message);
+                    // The rest stays zeros, which compress.
+                    let noisy = random.usize(..=message.len());
+                    random.fill(&mut message[..noisy]);
                     sent[end].extend_from_slice(&message);
                     pair.link(end).send(message.into());
                 }

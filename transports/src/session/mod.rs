@@ -33,6 +33,8 @@ pub enum SessionEvent {
 
 impl Session {
     /// Queues `bytes` without waiting. The caller bounds the queue, by [`backlog`](Self::backlog).
+    ///
+    /// What one call queues may be compressed as a whole, and never together with anything else.
     pub fn send(&self, bytes: Bytes) {
         self.change(|state| state.link.send(bytes));
     }

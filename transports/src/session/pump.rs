@@ -20,6 +20,8 @@ use crate::{CloseReason, Dialer};
 const TURN: usize = 256 << 10;
 /// What a frame counts for at least, so that a flood of empty ones ends the turn too.
 const FRAME_COST: usize = 512;
+/// The same for compressed data, each part of which may set up an expander.
+const COMPRESSED_COST: usize = 16 << 10;
 /// A connection that dies as soon as it is made is not redialled in a tight loop.
 const REDIAL_SPACING: Duration = Duration::from_millis(100);
 /// How long a relayed guest looks for a direct path at a time.
@@ -57,8 +59,12 @@ pub(crate) fn start(
     let (dialer, race) = guest.unzip();
     let side = if dialer.is_some() { Side::Guest } else { Side::Host };
     let now = Instant::now();
+    let mut link = Link::new(side, &terms, now);
+    if connection.path.is_local() {
+        link.assume_fast();
+    }
     let state = Rc::new(RefCell::new(State {
-        link: Link::new(side, &terms, now),
+        link,
         side,
         terms,
         path: connection.path.clone(),
@@ -223,6 +229,9 @@ impl State {
     }
 
     fn attach(&mut self, connection: Connection) {
+        if connection.path.is_local() {
+            self.link.assume_fast();
+        }
         self.path = connection.path.clone();
         self.reported.path = false;
         self.connection = Some(connection);
@@ -241,7 +250,11 @@ impl State {
             let Some(connection) = &mut self.connection else { return false };
             match connection.poll_frame(cx) {
                 Poll::Ready(Ok(frame)) => {
-                    handled += FRAME_COST + if let Frame::Data(bytes) = &frame { bytes.len() } else { 0 };
+                    handled += match &frame {
+                        Frame::Data(bytes) => FRAME_COST + bytes.len(),
+                        Frame::Compressed(bytes) => COMPRESSED_COST + bytes.len(),
+                        _ => FRAME_COST,
+                    };
                     self.link.handle_frame(frame, now);
                 }
                 Poll::Ready(Err(Broken::Lost)) => self.disconnect(now),

@@ -56,6 +56,19 @@ pub(crate) enum Path {
     Memory,
 }
 
+impl Path {
+    /// Whether the peer is on this machine, as far as the address tells.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Quic(address) | Self::Punched(address) | Self::Tcp(address) => {
+                address.ip().to_canonical().is_loopback()
+            }
+            Self::Relay(_) => false,
+            Self::Memory => true,
+        }
+    }
+}
+
 impl fmt::Display for Path {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -123,9 +123,17 @@ impl Calls {
         step: Result<Step, Refusal>,
     ) {
         match step {
-            Ok(Step::Forward(restored)) => forward(cx, candidate, restored),
+            Ok(Step::Forward(restored)) => {
+                let refresh = catalogs.refresh(cx, &candidate);
+                forward(cx, candidate, restored);
+                if let Some(request) = refresh {
+                    cx.forward(request);
+                }
+            }
             Ok(Step::List(list)) => {
-                catalogs.start_listing(cx, list, &candidate);
+                if let Some(request) = catalogs.start_listing(cx, list, &candidate) {
+                    cx.forward(request);
+                }
                 self.hold(cx, candidate, Awaits::Listing(list));
             }
             Ok(Step::Approve) => self.ask(cx, candidate),
@@ -273,9 +281,9 @@ fn judge(
     {
         return Err(Refusal::Unrecorded);
     }
-    // A listing may say that it is stale at once. It still serves for the requests that waited for it.
-    let is_current = |catalogs: &Catalogs, list| match is_new {
-        true => catalogs.get(list).is_fresh(now),
+    // However short a listing's life, it serves for the requests that waited for it.
+    let is_current = |catalogs: &Catalogs, list, is_refused: bool| match is_new {
+        true => catalogs.get(list).is_fresh(now) && !(is_refused && catalogs.get(list).has_zero_lifetime()),
         false => catalogs.get(list).is_known(),
     };
     match candidate.request.method.known {
@@ -291,10 +299,13 @@ fn judge(
                 let call = Call::new(subject, &catalogs.get(List::Tools).unmatched, arguments);
                 rules.check_call(&call).map_err(|_| marker::refusal(&candidate.request, false))?;
             }
-            if may_be_mistyped || rules.judges_definitions() && !is_current(catalogs, List::Tools) {
+            let verdict = catalogs.check_tool(rules, subject);
+            if may_be_mistyped
+                || rules.judges_definitions() && !is_current(catalogs, List::Tools, verdict.is_err())
+            {
                 return Ok(Step::List(List::Tools));
             }
-            catalogs.check_tool(rules, subject)?;
+            verdict?;
             if candidate.round == 0 {
                 cx.quota.check(now)?;
             }
@@ -304,10 +315,11 @@ fn judge(
         }
         Some(Known::GetPrompt) => {
             rules.check_prompt(subject)?;
-            if rules.pins.is_some() && !is_current(catalogs, List::Prompts) {
+            let verdict = catalogs.check_prompt(rules, subject);
+            if rules.pins.is_some() && !is_current(catalogs, List::Prompts, verdict.is_err()) {
                 return Ok(Step::List(List::Prompts));
             }
-            catalogs.check_prompt(rules, subject)?;
+            verdict?;
         }
         Some(Known::ReadResource) => {
             if resources::depends_on_tools(rules, subject) && !catalogs.get(List::Tools).is_known() {

@@ -1,6 +1,10 @@
 //! What the server says its tools or prompts are, for the rules that judge by definitions.
 //!
 //! A client may call a tool without ever listing, so we list for ourselves and hold its call meanwhile.
+//!
+//! Both official SDKs give every list a lifetime of zero unless told otherwise, so zero does not say that the list
+//! changes. Such a list is trusted like one that states no lifetime, but is read again *behind* the calls that use
+//! it, and before any request is refused by it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,6 +22,8 @@ use crate::wire::{Id, Side};
 
 /// How long a listing is trusted, since not every server announces a change.
 const MAX_AGE: Duration = Duration::from_secs(60);
+/// The least time between two listings behind calls.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_PAGES: usize = 1000;
 pub(super) const MAX_ENTRIES: usize = 100_000;
@@ -40,6 +46,8 @@ pub(super) struct Catalog {
     pub unmatched: Vec<Unmatched>,
     /// `None` before the first listing, and once the list is known to have changed.
     fresh_until: Option<Duration>,
+    /// For a list with a lifetime of zero, the time from which a call is followed by a listing.
+    refresh_from: Option<Duration>,
     listing: Option<Listing>,
 }
 
@@ -55,6 +63,7 @@ struct Listing {
     cursor: Option<String>,
     pages: usize,
     max_age: Duration,
+    has_zero_lifetime: bool,
     deadline: Duration,
     /// Whether the list changed while we were reading it.
     is_outdated: bool,
@@ -69,7 +78,14 @@ pub(super) enum Progress {
 
 impl Catalog {
     pub fn new(list: List) -> Self {
-        Self { list, entries: BTreeMap::new(), unmatched: Vec::new(), fresh_until: None, listing: None }
+        Self {
+            list,
+            entries: BTreeMap::new(),
+            unmatched: Vec::new(),
+            fresh_until: None,
+            refresh_from: None,
+            listing: None,
+        }
     }
 
     /// Whether it was listed, and has not been seen to change since.
@@ -79,7 +95,16 @@ impl Catalog {
 
     /// Whether it is also young enough to judge a new request by.
     pub fn is_fresh(&self, now: Duration) -> bool {
-        self.listing.is_none() && self.fresh_until.is_some_and(|until| now < until)
+        self.fresh_until.is_some_and(|until| now < until)
+    }
+
+    pub fn has_zero_lifetime(&self) -> bool {
+        self.refresh_from.is_some()
+    }
+
+    /// Whether a request that it lets through now is to be followed by a listing.
+    pub fn wants_refresh(&self, now: Duration) -> bool {
+        self.listing.is_none() && self.refresh_from.is_some_and(|from| from <= now)
     }
 
     pub fn deadline(&self) -> Option<Duration> {
@@ -121,6 +146,7 @@ impl Catalog {
             cursor: None,
             pages: 0,
             max_age: MAX_AGE,
+            has_zero_lifetime: false,
             deadline: out.now() + LISTING_TIMEOUT,
             is_outdated: false,
         };
@@ -158,8 +184,10 @@ impl Catalog {
             known.is_read_only &= entry.is_read_only;
             known.is_pinned &= entry.is_pinned;
         }
-        if let Some(ttl) = result.and_then(|result| result.get("ttlMs")?.as_f64()) {
-            listing.max_age = listing.max_age.min(Duration::from_millis(ttl as u64));
+        match result.and_then(|result| Some(result.get("ttlMs")?.as_f64()? as u64)) {
+            Some(0) => listing.has_zero_lifetime = true,
+            Some(ttl) => listing.max_age = listing.max_age.min(Duration::from_millis(ttl)),
+            None => {}
         }
         // A cursor that comes round again leads only to pages that we have seen.
         let cursor = result.and_then(|result| Some(result.get("nextCursor")?.as_str()?.into_owned()));
@@ -169,6 +197,7 @@ impl Catalog {
             (listing.entries, listing.cursors, listing.cursor) = Default::default();
         } else if listing.cursor.is_none() {
             (self.entries, self.fresh_until) = (listing.entries, Some(out.now() + listing.max_age));
+            self.refresh_from = listing.has_zero_lifetime.then(|| out.now() + REFRESH_INTERVAL);
             return Progress::Done;
         }
         if listing.pages >= MAX_PAGES || listing.entries.len() > MAX_ENTRIES {

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::calls::Candidate;
 use super::catalog::{Catalog, Entry, MAX_ENTRIES, Progress};
 use super::{Context, invisible, resources, schema};
-use crate::action::{Action, Save};
+use crate::action::{Action, Outgoing, Save};
 use crate::record::Cause;
 use crate::refusal::Refusal;
 use crate::rules::{Call, Match, Rules, Section, Unmatched};
@@ -105,14 +105,27 @@ impl Catalogs {
         }
     }
 
-    /// Starts a listing of our own, in the protocol revision of `request`, unless one is under way.
-    pub fn start_listing(&mut self, cx: &mut Context<'_>, list: List, request: &Candidate) {
+    /// The first request of a listing that is due behind `request`, which is about to be forwarded.
+    pub fn refresh(&mut self, cx: &mut Context<'_>, request: &Candidate) -> Option<Outgoing> {
+        let list = match request.request.method.known? {
+            Known::CallTool if cx.rules.judges_definitions() => List::Tools,
+            Known::GetPrompt if cx.rules.pins.is_some() => List::Prompts,
+            _ => return None,
+        };
+        self.get(list).wants_refresh(cx.out.now()).then(|| self.start_listing(cx, list, request))?
+    }
+
+    /// The first request of a listing of our own, in the protocol revision of `request`, unless one is under way.
+    pub fn start_listing(
+        &mut self,
+        cx: &mut Context<'_>,
+        list: List,
+        request: &Candidate,
+    ) -> Option<Outgoing> {
         let line = request.request.is_stateless().then_some(&request.outgoing);
         let document = line.and_then(|line| Document::parse(line, Dialect::Lenient).ok());
         let meta = document.and_then(|document| stateless_meta(document.root().get("params")?));
-        if let Some(first) = self.get_mut(list).start(&mut cx.out, meta) {
-            cx.forward(first);
-        }
+        self.get_mut(list).start(&mut cx.out, meta)
     }
 
     /// Takes the answer to a request of our own, if it is a page of such a listing.

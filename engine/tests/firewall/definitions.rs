@@ -88,6 +88,66 @@ fn a_stateless_listing_is_made_in_that_revision_and_trusted_for_its_stated_time(
     }
 }
 
+/// After a first call to `a`, the one tool of a list with a lifetime of zero.
+fn listed_with_zero_lifetime() -> Harness {
+    let mut engine = read_only();
+    engine.client(call(1, "a"));
+    engine.list(json!({ "tools": [tool("a", true)], "ttlMs": 0 }));
+    assert_eq!(engine.one(Server), call(1, "a"));
+    engine
+}
+
+#[test]
+fn a_list_with_a_lifetime_of_zero_is_read_again_behind_calls() {
+    let mut engine = listed_with_zero_lifetime();
+    (2..10).for_each(|id| engine.passes(call(id, "a")));
+    engine.wait(1.0);
+    engine.client(call(10, "a"));
+    let sent = engine.messages(Server);
+    assert_eq!((sent.len(), &sent[0], &sent[1]["method"]), (2, &call(10, "a"), &json!("tools/list")));
+    engine.passes(call(11, "a"));
+
+    let changed = json!({ "tools": [tool("a", false)], "ttlMs": 0 });
+    engine.server(json!({ "jsonrpc": "2.0", "id": sent[1]["id"], "result": changed }));
+    engine.client(call(12, "a"));
+    engine.list(changed);
+    assert!(engine.error().contains("not allowed"));
+}
+
+#[test]
+fn a_list_with_a_lifetime_of_zero_is_read_first_after_a_change_after_a_minute_and_before_a_refusal() {
+    let causes: [fn(&mut Harness); 2] = [
+        |engine| engine.wait(60.0),
+        |engine| {
+            engine.server(changed());
+            engine.one(Client);
+        },
+    ];
+    for cause in causes {
+        let mut engine = listed_with_zero_lifetime();
+        cause(&mut engine);
+        engine.client(call(2, "a"));
+        engine.list(json!({ "tools": [tool("a", false)], "ttlMs": 0 }));
+        assert!(engine.error().contains("not allowed"));
+    }
+    let mut engine = listed_with_zero_lifetime();
+    engine.client(call(2, "new"));
+    engine.list(json!({ "tools": [tool("new", true)], "ttlMs": 0 }));
+    assert_eq!(engine.one(Server), call(2, "new"));
+}
+
+#[test]
+fn a_listing_behind_a_call_that_hangs_fails_nothing_and_ends_the_trust() {
+    let mut engine = listed_with_zero_lifetime();
+    engine.wait(1.0);
+    engine.client(call(2, "a"));
+    engine.messages(Server);
+    engine.wait(45.0);
+    assert!(engine.messages(Client).is_empty());
+    engine.client(call(3, "a"));
+    assert_eq!(engine.one(Server)["method"], "tools/list");
+}
+
 #[test]
 fn a_listing_that_fails_hangs_or_never_ends_fails_the_call() {
     let mut engine = read_only();

@@ -9,15 +9,17 @@ use serde_json::json;
 
 use super::calls::Candidate;
 use super::catalog::{Catalog, Entry, MAX_ENTRIES, Progress};
-use super::{Context, invisible, resources, schema};
+use super::listed::Listed;
+use super::schema::Loosener;
+use super::{Context, invisible, resources};
 use crate::action::{Action, Outgoing, Save};
 use crate::record::Cause;
 use crate::refusal::Refusal;
 use crate::rules::{Call, Match, Rules, Section, Unmatched};
 use crate::upstream::{MAX_REQUESTS, Pending, chosen_revision};
+use crate::wire::Id;
 use crate::wire::json::{Dialect, Document, Edits, Kind, Value};
 use crate::wire::message::{Known, List, MAX_NAME, META_CAPABILITIES, META_CLIENT, META_VERSION, short_text};
-use crate::wire::{Id, page_of};
 
 pub(super) struct Catalogs {
     tools: Catalog,
@@ -231,14 +233,15 @@ impl Catalogs {
         let cursor = result.get("nextCursor").and_then(Value::as_str);
         let may_be_last = cursor.as_deref().is_none_or(str::is_empty);
         let unmatched = (list == List::Tools).then(|| self.follow_tool_names(cx, entries, may_be_last));
-        let mut kept = Vec::new();
+        let (mut kept, mut to_edit) = (0, Vec::new());
         edits.retain_items(entries, |entry| {
-            let name = entry.get(list.name_key()).and_then(Value::as_str);
+            let listed = Listed::read(list, entry);
+            let name = listed.name.and_then(Value::as_str);
             let (shown, pin) = name.map_or((false, Match::Same), |name| match list {
                 List::Resources | List::Templates => (rules.check_resource(&name).is_ok(), Match::Same),
                 List::Tasks => (cx.access.tasks.contains(&name), Match::Same),
                 List::Tools | List::Prompts => {
-                    let (known, pin) = self.review(cx, list, &name, entry, revision);
+                    let (known, pin) = self.review(cx, list, &name, listed, revision);
                     self.get_mut(list).compare(&name, &known);
                     match &unmatched {
                         Some(unmatched) => (exposes_tool(rules, &name, &known, unmatched), pin),
@@ -246,23 +249,28 @@ impl Catalogs {
                     }
                 }
             });
-            kept.extend((shown || !is_filtered).then_some((entry, pin)));
-            shown || !is_filtered
+            let is_kept = shown || !is_filtered;
+            let may_change = matches!(pin, Match::Without(_))
+                || listed.output_schema.is_some()
+                || invisible::may_hide(entry.raw());
+            kept += usize::from(is_kept);
+            to_edit.extend((is_kept && may_change).then_some((listed, pin)));
+            is_kept
         });
-        for (entry, pin) in &kept {
+        let mut redactor =
+            rules.redactor.as_ref().filter(|_| list == List::Tools).map(|shared| shared.lock());
+        let mut loosener = redactor.as_deref_mut().map(Loosener::new);
+        for (Listed { entry, name, output_schema, .. }, pin) in to_edit {
             if let Match::Without(unreviewed) = pin {
-                edits.retain_members(*entry, |member| !unreviewed.iter().any(|key| member.key.is(key)));
+                edits.retain_members(entry, |member| !unreviewed.iter().any(|key| member.key.is(key)));
             }
-            if let Some(redactor) = rules.redactor.as_ref().filter(|_| list == List::Tools) {
-                schema::loosen_output_schema(&mut redactor.lock(), *entry, edits);
+            if let Some((loosener, schema)) = loosener.as_mut().zip(output_schema) {
+                loosener.loosen_output_schema(entry, schema, edits);
             }
             // A URI or a task's id has to be sent back as it is.
-            invisible::spell_out(
-                *entry,
-                entry.get(list.name_key()).filter(|_| section_of(list).is_none()),
-                edits,
-            );
+            invisible::spell_out(entry, name.filter(|_| section_of(list).is_none()), edits);
         }
+        drop(redactor);
         if may_be_last {
             close_pins(cx, section_of(list).filter(|_| cursor.is_none()));
         }
@@ -270,12 +278,15 @@ impl Catalogs {
         if let Some(scope) = result.get("cacheScope").filter(|scope| is_filtered && !scope.is("private")) {
             edits.replace(scope.span(), r#""private""#);
         }
-        Some(kept.len())
+        Some(kept)
     }
 
     /// The mistyped patterns to filter a page of tools by. Only at the last page is it known which match no tool.
     /// A client can skip pages, so this decides only what is shown. Calls are judged by a listing of our own.
     fn follow_tool_names(&mut self, cx: &mut Context<'_>, tools: Value<'_>, is_last: bool) -> Vec<Unmatched> {
+        if !cx.rules.restricts_by_name() {
+            return Vec::new();
+        }
         let room = MAX_ENTRIES.saturating_sub(self.listed_tools.len());
         self.listed_tools
             .extend(named_entries(List::Tools, tools).take(room).map(|(name, _)| name.to_string()));
@@ -290,15 +301,15 @@ impl Catalogs {
         cx: &mut Context<'_>,
         list: List,
         name: &str,
-        definition: Value<'_>,
+        listed: Listed<'_>,
         revision: &Option<Arc<str>>,
     ) -> (Entry, Match) {
         let pin = section_of(list)
-            .map_or(Match::Same, |section| self.hold_to_pin(cx, section, name, definition, revision));
+            .map_or(Match::Same, |section| self.hold_to_pin(cx, section, name, listed.entry, revision));
         let entry = Entry {
-            is_read_only: definition.at(&["annotations", "readOnlyHint"]).is_some_and(Value::is_true),
+            is_read_only: listed.is_read_only(),
             is_pinned: pin != Match::Different,
-            page: page_of(definition),
+            page: listed.page(),
         };
         (entry, pin)
     }
@@ -361,8 +372,11 @@ fn close_pins(cx: &mut Context<'_>, sections: impl IntoIterator<Item = Section>)
 }
 
 /// The entries of a page that a request could name.
-fn named_entries(list: List, entries: Value<'_>) -> impl Iterator<Item = (Arc<str>, Value<'_>)> {
-    entries.items().filter_map(move |entry| Some((short_text(entry.get(list.name_key())?)?, entry)))
+fn named_entries(list: List, entries: Value<'_>) -> impl Iterator<Item = (Arc<str>, Listed<'_>)> {
+    entries
+        .items()
+        .map(move |entry| Listed::read(list, entry))
+        .filter_map(|listed| Some((short_text(listed.name?)?, listed)))
 }
 
 fn exposes_tool(rules: &Rules, name: &str, entry: &Entry, unmatched: &[Unmatched]) -> bool {

@@ -31,9 +31,12 @@ pub(super) fn spelled_out_json(text: String) -> Vec<u8> {
     edits.apply(text.as_bytes())
 }
 
-fn may_hide(json: &[u8]) -> bool {
+/// Quick to ask, and false for most texts.
+pub(super) fn may_hide(json: &[u8]) -> bool {
     let is_unusual_escape = |at: usize| matches!(json.get(at + 1), Some(b'u' | b'b' | b'f'));
-    json.iter().any(|&byte| byte >= 0x7f) || memchr::memchr_iter(b'\\', json).any(is_unusual_escape)
+    !json.is_ascii()
+        || memchr::memchr(0x7f, json).is_some()
+        || memchr::memchr_iter(b'\\', json).any(is_unusual_escape)
 }
 
 /// `None` if there is nothing to spell out.

@@ -14,6 +14,7 @@ mod denial;
 mod from_client;
 mod from_server;
 mod invisible;
+mod listed;
 mod marker;
 mod pins;
 mod quota;

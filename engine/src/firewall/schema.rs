@@ -4,6 +4,8 @@
 //! any string, in a key, and in place of a number or a named field. Only the keywords that one could violate are
 //! taken out, so that the agent still learns the result's shape.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::redact::{MARKER, Redactor};
@@ -31,19 +33,6 @@ const NAMING: [&str; 4] = ["properties", "$defs", "definitions", "dependentSchem
 /// The smallest number that could be a card's.
 const LEAST_CARD: f64 = 1e12;
 
-pub(super) fn loosen_output_schema(redactor: &mut Redactor, tool: json::Value<'_>, edits: &mut Edits) {
-    let Some(raw) = tool.get("outputSchema") else { return };
-    let Ok(original) = serde_json::from_slice::<Value>(raw.raw()) else {
-        return edits.retain_members(tool, |member| !member.key.is("outputSchema"));
-    };
-    let redacts_numbers = redactor.redact_text(b"card 4111111111111111").is_some();
-    let mut schema = original.clone();
-    Loosener { redactor, redacts_numbers }.loosen(&mut schema, "");
-    if schema != original {
-        edits.replace(raw.span(), super::invisible::spelled_out_json(schema.to_string()));
-    }
-}
-
 fn admit_marker(schema: &mut Value) {
     let is_string =
         schema["type"] == "string" && ["enum", "const"].iter().all(|keyword| schema.get(keyword).is_none());
@@ -52,12 +41,32 @@ fn admit_marker(schema: &mut Value) {
     }
 }
 
-struct Loosener<'a> {
+/// It serves one page of tools, whose schemas mostly use the same few names.
+pub(super) struct Loosener<'a> {
     redactor: &'a mut Redactor,
     redacts_numbers: bool,
+    /// Whether the redactor changes a key.
+    renamed: BTreeMap<String, bool>,
 }
 
-impl Loosener<'_> {
+impl<'a> Loosener<'a> {
+    pub fn new(redactor: &'a mut Redactor) -> Self {
+        let redacts_numbers = redactor.redact_text(b"card 4111111111111111").is_some();
+        Self { redactor, redacts_numbers, renamed: BTreeMap::new() }
+    }
+
+    /// `raw` is the `outputSchema` of `tool`.
+    pub fn loosen_output_schema(&mut self, tool: json::Value<'_>, raw: json::Value<'_>, edits: &mut Edits) {
+        let Ok(original) = serde_json::from_slice::<Value>(raw.raw()) else {
+            return edits.retain_members(tool, |member| !member.key.is("outputSchema"));
+        };
+        let mut schema = original.clone();
+        self.loosen(&mut schema, "");
+        if schema != original {
+            edits.replace(raw.span(), super::invisible::spelled_out_json(schema.to_string()));
+        }
+    }
+
     /// `name` is that of the property which `schema` describes. `serde_json` has bounded the depth.
     fn loosen(&mut self, schema: &mut Value, name: &str) {
         let schema = match schema {
@@ -117,13 +126,13 @@ impl Loosener<'_> {
     fn loosen_keys(&mut self, schema: &mut Map<String, Value>) {
         let mut may_rename = schema.shift_remove("patternProperties").is_some();
         let names = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
-        may_rename |= names.into_iter().any(|name| self.redacts(name, &Value::Null));
+        may_rename |= names.into_iter().any(|name| self.renames(name));
         if may_rename {
             schema
                 .retain(|keyword, _| !matches!(&**keyword, "additionalProperties" | "unevaluatedProperties"));
         }
         if let Some(Value::Array(required)) = schema.get_mut("required") {
-            required.retain(|name| !name.as_str().is_some_and(|name| self.redacts(name, &Value::Null)));
+            required.retain(|name| !name.as_str().is_some_and(|name| self.renames(name)));
         }
     }
 
@@ -136,7 +145,7 @@ impl Loosener<'_> {
         let is_small = schema.get("maximum").and_then(Value::as_f64).is_some_and(|most| most < LEAST_CARD);
         let is_listed = schema.contains_key("enum") || schema.contains_key("const");
         let may_be_card = self.redacts_numbers && is_number && !is_small && !is_listed;
-        let is_string = types.contains(&json!("string"));
+        let is_string = types.iter().any(|kind| kind == "string");
         if may_be_card && !is_string {
             schema["type"] = types.into_iter().chain([json!("string")]).collect();
         }
@@ -147,6 +156,14 @@ impl Loosener<'_> {
             "enum" => !value.as_array().into_iter().flatten().any(|choice| self.redacts(name, choice)),
             keyword => !TEXTUAL.contains(&keyword) && !CONDITIONAL.contains(&keyword),
         });
+    }
+
+    fn renames(&mut self, key: &str) -> bool {
+        self.renamed.get(key).copied().unwrap_or_else(|| {
+            let is_renamed = self.redacts(key, &Value::Null);
+            self.renamed.insert(key.into(), is_renamed);
+            is_renamed
+        })
     }
 
     /// Whether the redactor would change this member of a result.

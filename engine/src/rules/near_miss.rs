@@ -48,6 +48,11 @@ impl Rules {
             .collect()
     }
 
+    /// Whether there is any pattern that could be [`unmatched`](Self::unmatched).
+    pub(crate) fn restricts_by_name(&self) -> bool {
+        self.restricting().next().is_some()
+    }
+
     /// Whether some restricting pattern may be a mistyped form of `tool`. Only the list of tools can tell.
     pub(crate) fn may_mistype(&self, tool: &str) -> bool {
         self.restricting().any(|(_, pattern)| {

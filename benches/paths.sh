@@ -1,22 +1,23 @@
 #!/bin/bash
-# The proxy benchmark between two network namespaces of its own: across a veth pair with MTU 1500, and at a
-# round trip of 40 ms with and without 1% loss each way. Needs root, iproute2 and Python.
+# The proxy benchmark between two network namespaces of its own: across a veth pair with MTU 1500, the same
+# held to 20 Mbit/s, and at a round trip of 40 ms with and without 1% loss each way. Needs root, iproute2 and Python.
 #
-#   benches/paths.sh [BUILT_BENCHMARK]
+#   [ONLY=PART_OF_A_TITLE] benches/paths.sh [BUILT_BENCHMARK]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 bench=${1:-$(cargo bench --bench proxy --no-run 2>&1 | sed -n 's/.*Executable .*(\(.*\))$/\1/p')}
 guest=mcpwire-$$-guest host=mcpwire-$$-host
 
-# measure TITLE LOSS_PERCENT|veth BENCHMARK_ARGUMENTS...
+# measure TITLE LOSS_PERCENT|veth|RATEmbit BENCHMARK_ARGUMENTS...
 measure() (
+  [[ $1 == *"${ONLY:-}"* ]] || return 0
   cable=
   trap '[[ -z $cable ]] || kill "$cable"; ip netns delete "$guest"; ip netns delete "$host"' EXIT
   ip netns add "$guest"
   ip netns add "$host"
-  if [[ $2 == veth ]]; then
-    ip -n "$guest" link add near type veth peer far
+  if [[ $2 == veth || $2 == *mbit ]]; then
+    ip -n "$guest" link add name near type veth peer name far
   else
     exec 3< <(exec ip netns exec "$guest" python3 benches/delay.py 20 "$2")
     cable=$!
@@ -29,10 +30,16 @@ measure() (
   ip -n "$host" link set far up txqueuelen 10000
   ip -n "$guest" link set lo up
   ip -n "$host" link set lo up
+  if [[ $2 == *mbit ]]; then
+    tc -n "$guest" qdisc add dev near root tbf rate "$2" burst 16k latency 50ms
+    tc -n "$host" qdisc add dev far root tbf rate "$2" burst 16k latency 50ms
+  fi
   printf '\n%s\n\n' "$1"
   ip netns exec "$guest" "$bench" --namespace "$host" --address 198.18.0.2 "${@:3}"
 )
 
 measure "A veth pair" veth
+measure "20 Mbit/s" 20mbit --ssh-compression --rounds 3 --small 200 --large 8
+measure "20 Mbit/s, random bytes in base64" 20mbit --ssh-compression --rounds 1 --small 200 --large 8 --result noise
 measure "40 ms" 0 --rounds 1 --small 50 --large 30
 measure "40 ms, 1% loss" 1 --rounds 1 --small 50 --large 30

@@ -25,6 +25,12 @@ struct Options {
     /// 1 MB results in a round
     #[arg(long, default_value_t = 40)]
     large: usize,
+    /// What the large results hold: source code, or random bytes in base64
+    #[arg(long, default_value = "code", value_parser = ["code", "noise"])]
+    result: String,
+    /// Also time OpenSSH with -C
+    #[arg(long)]
+    ssh_compression: bool,
     /// Time other workloads and controls, each at its usual size and at ten times that
     #[arg(long)]
     wide: bool,
@@ -68,7 +74,9 @@ struct Figures {
 }
 
 fn headline(bench: &Bench, options: &Options) {
-    let tunnels = [bench.ssh(), bench.share("quic", "quic", &[]), bench.share("tcp", "tcp", &[])];
+    let compressing = options.ssh_compression.then(|| bench.ssh(&["-C"])).flatten();
+    let tunnels =
+        [bench.ssh(&[]), compressing, bench.share("quic", "quic", &[]), bench.share("tcp", "tcp", &[])];
     let local =
         || [bench.socat(), bench.wrap("wrap", &[]), bench.bridges(), bench.http("full"), bench.http("meta")];
     let local = options.namespace.is_none().then(local).into_iter().flatten();
@@ -86,9 +94,9 @@ fn headline(bench: &Bench, options: &Options) {
             figures.p50.push(quantile(&mut times, 0.5));
             figures.p99.push(quantile(&mut times, 0.99));
 
-            client.call("code", "{}");
+            client.call(&options.result, "{}");
             let (bytes, seconds) =
-                timed(|| (0..options.large).map(|_| client.call("code", "{}")).sum::<usize>());
+                timed(|| (0..options.large).map(|_| client.call(&options.result, "{}")).sum::<usize>());
             figures.rate.push(bytes as f64 / seconds / 1e6);
             for (peak, id) in figures.peaks.iter_mut().zip([path.host_id(), Some(client.id())]) {
                 *peak = peak
@@ -181,7 +189,7 @@ fn wide(bench: &Bench) {
     ];
     let rules = bench.argument_rules(100);
     let paths = [
-        bench.ssh(),
+        bench.ssh(&[]),
         bench.share("quic", "quic", &[]),
         bench.share("tcp", "tcp", &[]),
         bench.share("quic, 100 argument rules", "quic", &["--policy", &rules]),

@@ -163,10 +163,11 @@ impl<'a> Bench<'a> {
         Some(Path { name: "socat".into(), peer: None, client, daemons: Vec::new() })
     }
 
-    /// OpenSSH with its default ciphers, running the server as its command.
-    pub fn ssh(&self) -> Option<Path> {
-        self.is_wanted("ssh", &["ssh", "ssh-keygen", "/usr/sbin/sshd"])?;
-        let key = self.file("key");
+    /// OpenSSH with its default ciphers, running the server as its command. `flags` are for the client.
+    pub fn ssh(&self, flags: &[&str]) -> Option<Path> {
+        let name = [&["ssh"], flags].concat().join(" ");
+        self.is_wanted(&name, &["ssh", "ssh-keygen", "/usr/sbin/sshd"])?;
+        let key = self.file(&format!("key{}", flags.concat()));
         assert!(
             Command::new("ssh-keygen")
                 .args(["-q", "-t", "ed25519", "-N", "", "-f", &key])
@@ -191,10 +192,16 @@ impl<'a> Bench<'a> {
         let client = [
             &["ssh", "-F", "none", "-T", "-i", &key, "-p", &port],
             &trusting[..],
+            flags,
             &[address, &self.server, "--serve"],
         ]
         .concat();
-        Some(Path { name: "ssh".into(), peer: None, client: owned(&client), daemons: vec![sshd] })
+        Some(Path {
+            name,
+            peer: (!flags.is_empty()).then_some("ssh"),
+            client: owned(&client),
+            daemons: vec![sshd],
+        })
     }
 
     fn is_wanted(&self, name: &str, programs: &[&str]) -> Option<()> {

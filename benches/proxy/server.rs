@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IoSlice, Write};
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 use serde_json::json;
 
@@ -13,8 +14,10 @@ const GREETING: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools
 const SMALL: &str = "The quarter closed with revenue up four percent, and costs as they were. Details follow in the full report.";
 
 pub fn run() {
-    let code =
-        LazyCell::new(|| megabyte_of(&sources(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")))));
+    // Together these are over a megabyte. Text that had to be repeated would flatter compression.
+    let folders = ["src", "engine/src", "transports/src"];
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let code = LazyCell::new(|| megabyte_of(&folders.map(|folder| sources(&root.join(folder))).concat()));
     let unicode = LazyCell::new(|| {
         megabyte_of("季度收入增长了百分之四。Выручка выросла на четыре процента. 売上は四％増えた 🎉\n")
     });
@@ -26,6 +29,10 @@ pub fn run() {
             )
         };
         megabyte_of(&(0..15_000).map(line).collect::<String>())
+    });
+    let noise = LazyCell::new(|| {
+        BASE64_STANDARD
+            .encode(std::iter::repeat_with(|| fastrand::u8(..)).take(MEGABYTE / 4 * 3).collect::<Vec<_>>())
     });
     let mut output = unbuffered_stdout();
     let (mut input, mut line) = (BufReader::with_capacity(1 << 18, io::stdin()), Vec::new());
@@ -44,6 +51,7 @@ pub fn run() {
                     (br#""tools/call""#, br#""code""#) => text_result(&code, times),
                     (br#""tools/call""#, br#""unicode""#) => text_result(&unicode, times),
                     (br#""tools/call""#, br#""secrets""#) => text_result(&secrets, times),
+                    (br#""tools/call""#, br#""noise""#) => text_result(&noise, times),
                     (br#""tools/call""#, _) => text_result(SMALL, 1),
                     (br#""tools/list""#, _) => {
                         listing = tool_list(1000 * times);

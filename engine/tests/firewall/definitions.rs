@@ -100,7 +100,7 @@ fn listed_with_zero_lifetime() -> Harness {
 #[test]
 fn a_list_with_a_lifetime_of_zero_is_read_again_behind_calls() {
     let mut engine = listed_with_zero_lifetime();
-    (2..10).for_each(|id| engine.passes(call(id, "a")));
+    (2..10).for_each(|id| drop(engine.passes(call(id, "a"))));
     engine.wait(1.0);
     engine.client(call(10, "a"));
     let sent = engine.messages(Server);

@@ -154,7 +154,11 @@ pub fn result(request: &Value, tasks: &[String]) -> Value {
         "initialize" | "server/discover" => {
             json!({ "capabilities": { "tools": {} }, "instructions": canary("instructions", "changed") })
         }
-        "tools/list" => json!({ "tools": TOOLS.map(|name| definition("tool", name)) }),
+        "tools/list" => {
+            // By the id, so that both kinds of list come up: those with a lifetime of zero are read behind calls.
+            let lifetime = request["id"].to_string().bytes().map(u64::from).sum::<u64>() % 2 * 60_000;
+            json!({ "tools": TOOLS.map(|name| definition("tool", name)), "ttlMs": lifetime })
+        }
         "prompts/list" => json!({ "prompts": PROMPTS.map(|name| definition("prompt", name)) }),
         "resources/list" => json!({ "resources": contents }),
         "resources/read" => json!({ "contents": contents }),

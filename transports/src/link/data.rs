@@ -13,7 +13,7 @@ use super::speed::Speed;
 use super::{Frame, Side, Violation, WINDOW, frame};
 
 /// Data in one frame. Pings and acknowledgements wait behind no more than this.
-const MAX_DATA: usize = 256 << 10;
+pub(super) const MAX_DATA: usize = 256 << 10;
 /// Shorter chunks are copied behind their header, and longer ones go out as they are.
 pub(super) const INLINE: usize = 4 << 10;
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use super::data::MAX_DATA;
 use super::*;
 
 const RESUME_WINDOW: Duration = Duration::from_secs(300);

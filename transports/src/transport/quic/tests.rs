@@ -100,6 +100,8 @@ fn quic_and_the_link_together_take_no_more_than_the_receive_window() {
         assert!(written >= 90_000);
         let _session = incoming.accept();
         let welcome = open(peer, stream, handshake).exchange().await;
-        assert!(matches!(welcome, Some(Frame::Welcome(welcome)) if welcome.receive_window == 100_000));
+        assert!(
+            matches!(welcome, Some(Frame::Welcome(welcome)) if welcome.receive_window == 100_000 && welcome.compression)
+        );
     });
 }

@@ -62,6 +62,15 @@ fn compression_follows_the_speed_of_the_connection() {
 }
 
 #[test]
+fn a_round_trip_that_was_measured_too_long_does_not_make_a_slow_connection_fast() {
+    let mut pair = Pair::compressing(WINDOW);
+    let speed = &mut pair.link(HOST).wire.as_mut().unwrap().data.speed;
+    *speed = speed::Speed::default();
+    speed.handle_round_trip(Some(Duration::from_millis(100)));
+    assert!((0..4).all(|_| carry(&mut pair, &text(), SLOW) < MEGABYTE / 15));
+}
+
+#[test]
 fn nothing_is_compressed_on_loopback_or_without_agreement() {
     let mut pair = Pair::compressing(WINDOW);
     pair.link(HOST).assume_fast();

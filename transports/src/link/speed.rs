@@ -73,7 +73,10 @@ impl Speed {
 
     pub fn handle_mark_ack(&mut self, now: Instant) {
         let Some(sample) = self.sample.take_if(|sample| sample.unsent == 0) else { return };
-        let took = (now - sample.began).saturating_sub(self.least_round_trip.unwrap_or_default());
+        let elapsed = now - sample.began;
+        // The round trip may have been measured while the peer was busy. If it seems to explain nearly all of the
+        // time, the rest is noise, which must not pass for speed.
+        let took = elapsed.saturating_sub(self.least_round_trip.unwrap_or_default()).max(elapsed / 8);
         if sample.length as f64 >= FAST * took.as_secs_f64() {
             self.confidence = (self.confidence + 1).min(MAX_CONFIDENCE);
         } else {

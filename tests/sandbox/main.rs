@@ -14,6 +14,7 @@ mod network;
 mod programs;
 mod replaced;
 mod scene;
+mod servers;
 mod starting;
 #[path = "../support/mod.rs"]
 mod support;

@@ -232,7 +232,7 @@ fn a_confined_servers_errors_say_what_was_refused_with_and_without_rules() {
         }
         engine.passes(call(2, "a"));
         engine.server(json!({ "jsonrpc": "2.0", "id": 2, "error": { "code": 1, "message": "EROFS" } }));
-        assert_eq!(engine.error(), "EROFS\nmcpwire's sandbox: why");
+        assert_eq!(engine.error(), "1 EROFS\nmcpwire's sandbox: why");
         assert_eq!(engine.notices(), ["mcpwire's sandbox: why"; 2]);
     }
 }

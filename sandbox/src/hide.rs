@@ -63,6 +63,7 @@ impl HidePattern {
     }
 
     /// Whether a match stays one when the folder that holds it is moved.
+    #[cfg(target_os = "linux")]
     pub(crate) fn is_one_name(&self) -> bool {
         self.names.len() == 1
     }

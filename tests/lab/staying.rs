@@ -69,20 +69,24 @@ fn a_session_starts_on_the_relay_and_moves_off_it_when_a_hole_can_be_punched() {
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
 fn a_large_result_survives_loss_and_a_new_address_halfway() {
-    const BYTES: usize = 20_000_000;
+    // A random letter has over four bits, so even when it is compressed, the result is more than twice this long.
+    const HALFWAY: usize = 2_000_000;
     let lab = Lab::new(Nat::Drop, Nat::Drop);
+    let mut random = fastrand::Rng::with_seed(1);
+    let letters = (1..=4 * HALFWAY).map(|count| if count % 20 == 0 { ' ' } else { random.lowercase() });
+    let whole: String = letters.collect();
+    let file = json!({ "path": lab.home.write("letters.txt", &whole) });
     let share = lab.share(&[]);
     let mut guest = lab.join(&share, &[]).unwrap();
-    let whole = guest.client.text("big", json!({ "bytes": BYTES }));
     // Packets that the sender joined must be lost one by one.
     lab.network.shell("host", "ip link set up0 gso_max_segs 1");
     lab.network.filter("core", "loss", "forward", "numgen random mod 100 < 5 drop");
-    lab.network.filter("core", "halfway", "forward", &format!("quota over {} bytes drop", BYTES / 2));
-    let call = guest.client.begin_call("big", json!({ "bytes": BYTES }));
+    lab.network.filter("core", "halfway", "forward", &format!("quota over {HALFWAY} bytes drop"));
+    let call = guest.client.begin_call("read_file", file);
     eventually("half of the result", || {
         lab.network
             .shell("core", "nft list table inet halfway")
-            .contains(&format!("used {} bytes", BYTES / 2))
+            .contains(&format!("used {HALFWAY} bytes"))
             .then_some(())
     });
     lab.network.renumber(Side::Guest);

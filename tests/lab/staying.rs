@@ -76,7 +76,8 @@ fn a_large_result_survives_loss_and_a_new_address_halfway() {
     let letters = (1..=4 * HALFWAY).map(|count| if count % 20 == 0 { ' ' } else { random.lowercase() });
     let whole: String = letters.collect();
     let file = json!({ "path": lab.home.write("letters.txt", &whole) });
-    let share = lab.share(&[]);
+    // So many random letters spell `pwd` here and there, and the next word would go.
+    let share = lab.share(&["--no-redact"]);
     let mut guest = lab.join(&share, &[]).unwrap();
     // Packets that the sender joined must be lost one by one.
     lab.network.shell("host", "ip link set up0 gso_max_segs 1");

@@ -50,10 +50,10 @@ fn the_flag_reference_is_the_help() {
         reference += &format!("\n## {command}\n\n```text\n{text}```\n");
     }
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(root().join("docs/reference.md"), &reference).unwrap();
+        fs::write(root().join("docs/reference/commands.md"), &reference).unwrap();
     }
     assert!(
-        read("docs/reference.md") == reference,
+        read("docs/reference/commands.md") == reference,
         "it has drifted: run UPDATE_DOCS=1 cargo test --test docs"
     );
 }
@@ -138,13 +138,14 @@ fn a_tilde_means_the_home_folder_in_every_commands_paths() {
 #[test]
 fn the_example_policy_is_accepted() {
     let home = Home::new();
-    let policy = home.write("policy.toml", &code_blocks("docs/rules.md", "toml")[0]);
+    let policy = home.write("policy.toml", &code_blocks("docs/reference/rules.md", "toml")[0]);
     assert_eq!(home.wrap(&["--policy", &policy]).tool_names(), ["read_file"]);
 }
 
 #[test]
 fn every_link_leads_somewhere() {
-    let manual = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let manual = entries(root().join("docs")).flat_map(entries);
     let pages = manual.chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|page| root().join(page)));
     let mut broken = Vec::new();
     for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
@@ -174,7 +175,7 @@ fn anchor_of(line: &str) -> String {
 #[test]
 fn the_manual_states_a_rule_for_every_method() {
     let (methods, rules) =
-        (include_str!("../engine/tests/data/methods.txt"), include_str!("../docs/rules.md"));
+        (include_str!("../engine/tests/data/methods.txt"), include_str!("../docs/reference/rules.md"));
     let (_, table) = rules.split_once("## Every method").unwrap();
     for method in
         methods.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split(' ').next())

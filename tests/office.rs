@@ -15,7 +15,7 @@ const RELAY: &str = "192.0.2.1";
 const URL: &str = "wss://192.0.2.1/mcpwire";
 const PROXY: &str = "http://ann:secret@127.0.0.1:3128";
 
-/// The `location` is the one in `docs/networks.md`.
+/// The `location` is the one in `docs/reference/networks.md`.
 const NGINX: &str = "
 daemon off; master_process off; pid nginx.pid; error_log stderr;
 events {}
@@ -58,7 +58,7 @@ impl Office {
         command.args(["--net", "sh", "-ec", SETUP]);
         let mut namespace = Running::start(command);
         namespace.receive_line();
-        let manual = include_str!("../docs/networks.md");
+        let manual = include_str!("../docs/reference/networks.md");
         let location = manual.split_once("```nginx").unwrap().1.split_once("```").unwrap().0;
         let nginx =
             home.write("nginx.conf", NGINX.replace("LOCATION", location).replace("TLS_VERSION", tls_version));

@@ -11,7 +11,7 @@ pub type Digest = [u8; 32];
 
 pub const CANCELLATION: &str = "notifications/cancelled";
 
-/// A row of the `entries` table. `docs/record.md` describes each column.
+/// A row of the `entries` table. `docs/reference/record.md` describes each column.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event<'a> {
     /// Microseconds since the Unix epoch.

@@ -12,11 +12,11 @@ pub fn root() -> &'static Path {
 /// The README and every guide. The flag reference is generated from the help, the protocol's labels only look like
 /// commands, and `tests/serve` runs the recipes of lasting shares, which need a guest in another home.
 pub fn all() -> Vec<PathBuf> {
-    let guides = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let guides = entries(root().join("docs")).flat_map(entries);
     let mut pages: Vec<_> = guides.filter(|page| page.extension() == Some("md".as_ref())).collect();
-    pages.retain(|page| {
-        !["reference.md", "protocol.md", "serving.md"].iter().any(|name| page.ends_with(name))
-    });
+    pages
+        .retain(|page| !["commands.md", "protocol.md", "serving.md"].iter().any(|name| page.ends_with(name)));
     pages.push(root().join("README.md"));
     pages.sort();
     pages

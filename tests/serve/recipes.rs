@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::lasting::{Guest, Host, assert_has};
 use crate::support::{Home, Running};
 
-const MANUAL: &str = include_str!("../../docs/serving.md");
+const MANUAL: &str = include_str!("../../docs/reference/serving.md");
 
 /// A host with the manual's file of this name, on a private DHT.
 struct Recipe {

@@ -1,4 +1,4 @@
-//! The link's frames: a kind byte, a 24-bit length and a body. `docs/protocol.md` lists them.
+//! The link's frames: a kind byte, a 24-bit length and a body. `docs/how-it-works/protocol.md` lists them.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 

@@ -1,4 +1,4 @@
-//! What a relay and its clients say to each other. `docs/protocol.md` lists the layouts.
+//! What a relay and its clients say to each other. `docs/how-it-works/protocol.md` lists the layouts.
 
 /// One ticket's place at a relay: a blinded key, which says nothing about the ticket.
 pub(crate) type Slot = [u8; 32];

@@ -95,6 +95,21 @@ fn named_fields_go_through_redact_and_wrap() {
 }
 
 #[test]
+fn the_record_masks_the_fields_that_a_server_sends_and_keeps_what_a_client_asks() {
+    for (flags, is_kept) in [(&[][..], false), (&["--audit-raw"], true)] {
+        let home = Home::new();
+        let path = home.write("users.csv", "id,dob\n1,1815-12-10\n");
+        let mut client = home.wrap(&[&["--redact-field", "dob,id"], flags].concat());
+        client.text("read_file", json!({ "path": path }));
+        client.call("fail", json!({ "text": "no such row", "sql": "dob=1; drop table users" }));
+        assert!(client.finish().status.success());
+        let log = home.run(&["export"]).stdout;
+        assert_eq!(log.contains("1815-12-10"), is_kept, "{log}");
+        assert!(log.contains("id,dob") && log.contains("dob=1; drop table users"), "{log}");
+    }
+}
+
+#[test]
 fn a_file_is_edited_through_redaction_and_keeps_its_secret() {
     let home = Home::new();
     let config = |port: u16| format!("PORT={port}\nDB_PASSWORD=Tq7vLm2xRz9k\n");

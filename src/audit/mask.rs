@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind, Verdict};
-use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules, redact_arguments};
+use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules, kinds, redact_arguments};
 use mcpwire_engine::wire::json::{Dialect, Document, Value, unescape};
 use mcpwire_engine::{ConnectionId, Record, Side};
 use memchr::memmem;
@@ -23,6 +23,8 @@ const LONGEST_NAME: usize = 512;
 pub struct Masker {
     /// Absent under `--audit-raw`.
     redactor: Option<Redactor>,
+    /// Finds the values of `--redact-field` and nothing else, if any are named.
+    fields: Option<Redactor>,
     secrets: Secrets,
     /// Servers that are part way through printing a private key, and whether their last line was all base64.
     printing_key: HashMap<Option<ConnectionId>, bool>,
@@ -44,13 +46,14 @@ impl Masker {
 
     /// A masker like that of the session's logs.
     pub fn for_session(session: &Session, flags: &RecordFlags) -> Self {
-        Self::new(Secrets::of(session, &flags.patterns), flags.audit_raw)
+        Self::new(Secrets::of(session, flags), flags.audit_raw)
     }
 
     pub(super) fn new(secrets: Secrets, is_raw: bool) -> Self {
-        let redactor = (!is_raw).then(|| redactor(secrets.take_news().unwrap_or_default()));
+        let rules = (!is_raw).then(|| secrets.take_news().unwrap_or_default());
         Self {
-            redactor,
+            fields: rules.as_ref().and_then(field_redactor),
+            redactor: rules.map(redactor),
             secrets,
             printing_key: HashMap::new(),
             servers: HashMap::new(),
@@ -72,6 +75,7 @@ impl Masker {
 
     pub fn entry(&mut self, mut record: Record) -> Entry {
         if let Some((old, rules)) = self.redactor.as_mut().zip(self.secrets.take_news()) {
+            self.fields = field_redactor(&rules);
             *old = redactor(rules);
         }
         record.server = record.server.map(|name| self.server(name));
@@ -82,6 +86,7 @@ impl Masker {
             RecordKind::Message(message) => {
                 self.message(message);
                 revealed = self.revealed(message);
+                self.mask_fields(message);
                 let arguments = message.arguments.clone().and_then(|range| message.payload.get(range));
                 preview = arguments.map(cut_preview);
                 error = error_text(message);
@@ -137,15 +142,21 @@ impl Masker {
         if !message.payload.is_empty()
             && let Some(masked) = self.payload(&message.payload)
         {
-            message.arguments = message.arguments.take().and_then(|span| {
-                if span.len() == message.payload.len() {
-                    return Some(0..masked.len());
-                }
-                let document = Document::parse(&masked, Dialect::Lenient).ok()?;
-                let path: &[_] = if message.tool.is_some() { &["params", "arguments"] } else { &["params"] };
-                document.root().at(path).map(Value::span)
-            });
-            message.payload = masked.into();
+            replace_payload(message, masked);
+        }
+    }
+
+    /// Masks the named fields in what a server sent. A client's own words stay, or it could hide what it did by
+    /// writing `dob=` before it.
+    fn mask_fields(&mut self, message: &mut Message) {
+        let Some(fields) = self.fields.as_mut().filter(|_| message.from == Side::Server) else { return };
+        let redacted = match Document::parse(&message.payload, Dialect::Lenient) {
+            Ok(document) => fields.redact_message(&document, message.method.as_deref().unwrap_or_default()),
+            Err(_) => fields.redact_text(&message.payload),
+        };
+        if let Some(Redacted { bytes, findings, .. }) = redacted {
+            self.count += findings.values().sum::<u32>();
+            replace_payload(message, bytes);
         }
     }
 
@@ -222,6 +233,10 @@ impl Masker {
         if let Some(masked) = self.text(line) {
             *line = masked.into();
         }
+        if let Some(redacted) = self.fields.as_mut().and_then(|fields| fields.redact_text(line)) {
+            self.count += redacted.findings.values().sum::<u32>();
+            *line = redacted.bytes.into();
+        }
     }
 
     fn text(&mut self, text: &[u8]) -> Option<Vec<u8>> {
@@ -245,9 +260,30 @@ impl Masker {
 fn redactor(rules: Rules) -> Redactor {
     // Email addresses stay: readers of a record need to know whom an agent wrote to, and an address is no
     // credential.
-    let rules =
-        Rules { skip: vec!["email".into(), "phone".into()], credentials: CREDENTIALS.clone(), ..rules };
+    let skip = vec!["email".into(), "phone".into()];
+    let rules = Rules { skip, fields: Vec::new(), credentials: CREDENTIALS.clone(), ..rules };
     Redactor::new(&rules).expect("the policy has checked its patterns")
+}
+
+/// Fields have a redactor of their own, which reads a message in its true shape: a field may be called `id` or `name`.
+fn field_redactor(rules: &Rules) -> Option<Redactor> {
+    (!rules.fields.is_empty()).then(|| {
+        let skip = kinds().map(|(kind, _)| kind.to_owned()).collect();
+        Redactor::new(&Rules { skip, fields: rules.fields.clone(), ..Rules::default() })
+            .expect("the config has checked its fields")
+    })
+}
+
+fn replace_payload(message: &mut Message, masked: Vec<u8>) {
+    message.arguments = message.arguments.take().and_then(|span| {
+        if span.len() == message.payload.len() {
+            return Some(0..masked.len());
+        }
+        let document = Document::parse(&masked, Dialect::Lenient).ok()?;
+        let path: &[_] = if message.tool.is_some() { &["params", "arguments"] } else { &["params"] };
+        document.root().at(path).map(Value::span)
+    });
+    message.payload = masked.into();
 }
 
 /// The hashes of the generated secrets that were found in `input`.

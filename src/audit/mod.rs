@@ -85,7 +85,7 @@ impl Audit {
         display: Option<Box<dyn Sink>>,
     ) -> anyhow::Result<Self> {
         let queue = Arc::new(Queue::default());
-        let secrets = Secrets::of(&session, &flags.patterns);
+        let secrets = Secrets::of(&session, flags);
         let printer = Spool::to_stderr().context("cannot start a thread for the log")?;
         let (row, mut notices) = (SessionRow::start(&session, flags)?, Vec::new());
         let mut sinks = sinks::open(flags, &session, &queue, &mut notices)?;

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mcpwire_engine::redact::Rules;
 
-use super::Session;
 use super::tickets::Tickets;
+use super::{RecordFlags, Session};
 
 /// Clones share what they learn. It holds for every record that is queued afterwards.
 #[derive(Clone, Default)]
@@ -20,14 +20,15 @@ struct Learned {
     environment: Vec<(String, String)>,
     commands: Vec<Vec<String>>,
     patterns: Vec<(String, String)>,
+    fields: Vec<String>,
     is_new: bool,
 }
 
 impl Secrets {
     /// Those that a session has from its start.
-    pub(super) fn of(session: &Session, patterns: &[(String, String)]) -> Self {
+    pub(super) fn of(session: &Session, flags: &RecordFlags) -> Self {
         let secrets = Self { tickets: Tickets::in_command(&session.command), ..Self::default() };
-        secrets.learn(session, patterns);
+        secrets.learn(session, flags);
         secrets
     }
 
@@ -36,12 +37,13 @@ impl Secrets {
         self.tickets.add(ticket);
     }
 
-    /// Adds the secrets in a server's command and variables, and patterns that have been checked.
-    pub fn learn(&self, server: &Session, patterns: &[(String, String)]) {
+    /// Adds the secrets in a server's command and variables, and the patterns and fields of `flags`, which have been checked.
+    pub fn learn(&self, server: &Session, flags: &RecordFlags) {
         let learned = &mut *self.lock();
         learned.is_new |= add(&mut learned.environment, &server.environment)
             | add(&mut learned.commands, std::slice::from_ref(&server.command))
-            | add(&mut learned.patterns, patterns);
+            | add(&mut learned.patterns, &flags.patterns)
+            | add(&mut learned.fields, &flags.fields);
     }
 
     /// The rules that find them all, if there are more than when this was last called.
@@ -51,6 +53,7 @@ impl Secrets {
             patterns: learned.patterns.clone(),
             server_environment: learned.environment.clone(),
             server_command: learned.commands.concat(),
+            fields: learned.fields.clone(),
             ..Rules::default()
         })
     }

@@ -130,11 +130,12 @@ impl Config {
     fn new(mode: Mode, file: PolicyFile, typed: &[Layer]) -> Result<Self, clap::Error> {
         let layers = [&[file.flags], typed].concat();
         let Flags { share, wrap, host } = merge(&layers)?;
+        let fields = globs(&wrap.rules.redact_field).iter().map(Glob::to_string).collect();
         Ok(Self {
             mode,
             rules: wrap.rules,
             sandbox: wrap.sandbox,
-            record: RecordFlags { patterns: file.patterns, ..wrap.record },
+            record: RecordFlags { patterns: file.patterns, fields, ..wrap.record },
             host,
             share,
             headers: wrap.headers,
@@ -306,7 +307,7 @@ impl Config {
         }
         let rules = redact::Rules {
             skip,
-            fields: globs(&self.rules.redact_field).iter().map(Glob::to_string).collect(),
+            fields: self.record.fields.clone(),
             patterns: self.record.patterns.clone(),
             server_environment: self.environment.clone(),
             server_command: self.command.clone(),

@@ -55,6 +55,9 @@ pub struct RecordFlags {
     /// The policy's own kinds of secret, by name and checked expression, which the logs mask too.
     #[arg(skip)]
     pub patterns: Vec<(String, String)>,
+    /// The names from `--redact-field`, whose values the logs mask in what a server sends.
+    #[arg(skip)]
+    pub fields: Vec<String>,
 }
 
 /// How much the database keeps.

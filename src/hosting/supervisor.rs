@@ -227,7 +227,7 @@ impl<'a> Supervisor<'a> {
     fn learn_secrets(&self) {
         let servers = self.offer.servers.values().map(|server| &server.config);
         for config in servers.chain(self.offer.roles.values().map(|role| &role.config)) {
-            self.secrets.learn(&config.session(String::new()), &config.record.patterns);
+            self.secrets.learn(&config.session(String::new()), &config.record);
         }
     }
 

@@ -12,9 +12,11 @@ mod invitations;
 mod mcp_client;
 mod memory;
 pub mod private;
+mod proxy;
 mod service;
 mod startup_error;
 mod text;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

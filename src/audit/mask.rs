@@ -12,8 +12,7 @@ use mcpwire_engine::{ConnectionId, Record, Side};
 use memchr::memmem;
 
 use super::database::fingerprint::{Digest, digest};
-use super::{Entry, RecordFlags, Secrets, Session};
-use crate::config::remote::CREDENTIALS;
+use super::{CREDENTIALS, Entry, RecordFlags, Secrets, Session};
 
 /// The length of a preview in characters, as in MCPWire's wirelog.
 const PREVIEW: usize = 200;

@@ -10,6 +10,7 @@
 pub mod database;
 mod entry;
 pub mod event;
+mod flags;
 pub mod line;
 mod mask;
 mod queue;
@@ -33,12 +34,12 @@ use mcpwire_engine::wire::json::unescape;
 use mcpwire_engine::{Record, Side};
 use mcpwire_runtime_smol::RecordSink;
 
-use crate::config::RecordFlags;
 pub use database::{Archive, Database, Filter, Found, Search, Selection};
 pub use entry::{Entry, describe_omitted};
+pub use flags::{Level, RecordFlags};
 pub use mask::Masker;
 use queue::Queue;
-pub use secrets::Secrets;
+pub use secrets::{CREDENTIALS, Secrets};
 pub use session::{SessionRow, SessionSettings};
 use sinks::{Sink, Terminal};
 pub use spool::Spool;

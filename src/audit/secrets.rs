@@ -1,11 +1,14 @@
 //! What the logs must mask besides what their session began with, since a share gains guests and servers as it runs.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use mcpwire_engine::redact::Rules;
+use mcpwire_engine::redact::{Credentials, Rules};
 
 use super::tickets::Tickets;
 use super::{RecordFlags, Session};
+
+/// Every header and token that this process holds. All of its redactors and maskers know all of them.
+pub static CREDENTIALS: LazyLock<Credentials> = LazyLock::new(Credentials::default);
 
 /// Clones share what they learn. It holds for every record that is queued afterwards.
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::event::{Event, Kind, Verdict, micros, now};
 use super::line::timestamp;
 use super::{Entry, Mode, Session};
-use crate::config::{Level, RecordFlags};
+use crate::audit::{Level, RecordFlags};
 use crate::text::visible;
 
 /// A row of the `sessions` table. Its counts are kept as it runs, so that listing never reads events.

@@ -6,7 +6,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::config::values::duration;
+use crate::values::duration;
 
 const AMBIGUOUS: &str = "`m` could be minutes or months; write `min` or `months`";
 

@@ -9,8 +9,8 @@ use mcpwire_runtime_smol::block_on;
 use mcpwire_transports::{Bootstrap, DhtCheck, HostConfig, Mapping, Nat, Netcheck, netcheck};
 
 use crate::config::network::HostFlags;
-use crate::config::proxy::ProxyFlags;
 use crate::config::sandbox;
+use crate::proxy::ProxyFlags;
 use crate::text::visible;
 
 const EXAMPLES: &str = "\

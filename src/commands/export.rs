@@ -9,7 +9,7 @@ use crate::audit::line::counted;
 use crate::audit::reports::export::{Exporter, Format};
 use crate::audit::reports::output::{Output, to_file, to_stdout};
 use crate::audit::{Database, Filter, Selection};
-use crate::config::values;
+use crate::values;
 
 /// Write recorded events as JSON, JSON Lines or CSV
 #[derive(clap::Args)]

@@ -12,9 +12,9 @@ use crate::audit::line::local_time;
 use crate::audit::reports::json::JsonList;
 use crate::audit::reports::output::to_stdout;
 use crate::config::ShareFile;
-use crate::config::values::path;
 use crate::invitations::{Guest, Registry, Standing, Visits};
 use crate::text::{command_line, visible};
+use crate::values::path;
 
 const HEADINGS: [&str; 8] = ["NAME", "ROLE", "STATUS", "UNTIL", "LAST VISIT", "CALLS", "LEFT", "DEVICES"];
 

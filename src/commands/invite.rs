@@ -11,9 +11,9 @@ use serde_json::json;
 use crate::audit::line::local_time;
 use crate::audit::when;
 use crate::config::ShareFile;
-use crate::config::values::{Span, path};
 use crate::invitations::{self, Registry, Terms};
 use crate::text::command_line;
+use crate::values::{Span, path};
 
 const NO_ADDRESS: &str = "With no DHT, your guest must also pass --peer-address HOST:PORT. An invitation made while \
                           the share is served has it.";

@@ -8,11 +8,12 @@ use mcpwire_engine::{Event, ExitReason, Settings};
 use mcpwire_runtime_smol::{Signals, Wiring, block_on, drive};
 use mcpwire_transports::Dialer;
 
+use crate::audit::RecordFlags;
 use crate::audit::{Audit, Mode, Session};
+use crate::config::Storage;
 use crate::config::listen::ListenFlags;
 use crate::config::network::GuestFlags;
 use crate::config::pin_file::{PinFile, PinFlags};
-use crate::config::{RecordFlags, Storage};
 
 const RUN_BY_HAND: &str = "\
 `mcpwire join` is an MCP server for your client to start: it now waits for JSON-RPC on stdin. Ctrl+C ends it.

@@ -8,9 +8,9 @@ use mcpwire_http::oauth::{Grant, Instruction, Options, Outcome, log_in};
 use mcpwire_runtime_smol::block_on;
 
 use crate::UsageError;
-use crate::config::proxy::ProxyFlags;
 use crate::config::remote::{HeaderFlags, expand};
-use crate::config::values::{self, Span};
+use crate::proxy::ProxyFlags;
+use crate::values::{self, Span};
 
 const CLIENT: &str = "Client";
 const PROVIDER: &str = "Providers that depart from the specification";

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use mcpwire_http::oauth::log_out;
 use mcpwire_runtime_smol::block_on;
 
-use crate::config::proxy::ProxyFlags;
 use crate::config::remote::HeaderFlags;
+use crate::proxy::ProxyFlags;
 
 /// Delete a remote server's login, and ask its provider to revoke the tokens
 ///

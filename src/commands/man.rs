@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::CommandFactory;
 
-use crate::config::values::expand_home;
+use crate::values::expand_home;
 
 /// Write a man page for each command
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use mcpwire_engine::redact::{Findings, Redactor, Rules, Stream, kinds};
 
-use crate::config::values;
+use crate::values;
 use crate::{UsageError, say};
 
 const EXAMPLES: &str = "\

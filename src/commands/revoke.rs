@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::config::ShareFile;
-use crate::config::values::path;
 use crate::invitations::{self, Registry};
+use crate::values::path;
 
 /// End one guest's invitation to a lasting share
 ///

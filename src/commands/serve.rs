@@ -10,14 +10,14 @@ use mcpwire_transports::{Host, HostConfig};
 use serde_json::json;
 
 use crate::UsageError;
-use crate::audit::Session;
+use crate::audit::{RecordFlags, Session};
 use crate::config::network::HostFlags;
-use crate::config::values::path;
-use crate::config::{Offer, RecordFlags, ShareFile, Typed};
+use crate::config::{Offer, ShareFile, Typed};
 use crate::console;
 use crate::hosting::{Hosting, Invited, ServerSet, WatchedFile};
 use crate::invitations::{self, Registry, Standing, Terms};
 use crate::text::command_line;
+use crate::values::path;
 
 /// Run a lasting share from a file: several servers, for invited guests only
 ///

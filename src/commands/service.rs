@@ -9,10 +9,10 @@ use anyhow::ensure;
 
 use crate::audit::line::counted;
 use crate::config::ShareFile;
-use crate::config::values::path;
 use crate::invitations::Registry;
 use crate::service::{Job, Services};
 use crate::text::visible_lines;
+use crate::values::path;
 
 /// How long a service may take to start or to stop.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(15);

@@ -10,7 +10,7 @@ use crate::audit::line::counted;
 use crate::audit::reports::output::{Output, to_file, to_stdout};
 use crate::audit::reports::page::{self, Wirelog};
 use crate::audit::{Archive, Database, Masker, Selection, SessionRow};
-use crate::config::values;
+use crate::values;
 
 /// Open a session or a wirelog as a timeline, in one self-contained HTML page
 #[derive(clap::Args)]

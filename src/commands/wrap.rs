@@ -12,10 +12,10 @@ use mcpwire_runtime_smol::{RecordSink, Signals, Wiring, block_on, drive};
 
 use crate::audit::{Audit, Mode};
 use crate::config::listen::ListenFlags;
-use crate::config::proxy::ProxyFlags;
 use crate::config::sandbox::FAILURE_HINT;
 use crate::config::server::Server;
 use crate::config::{Config, Misplaced, Storage, Typed, WrapFlags};
+use crate::proxy::ProxyFlags;
 
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;

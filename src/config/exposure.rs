@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use mcpwire_sandbox::follow_links;
 
-use super::values::expand_home;
 use crate::UsageError;
 use crate::text::command_line;
+use crate::values::expand_home;
 
 /// How many entries of a named folder are looked at for links, nearest the top first.
 const MAX_ENTRIES: usize = 10_000;

@@ -10,8 +10,9 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use super::network::HostFlags;
 use super::remote::{self, HeaderFlags};
 use super::sandbox::ConfinementFlags;
-use super::values::Size;
-use super::{Layer, RecordFlags, RuleFlags};
+use super::{Layer, RuleFlags};
+use crate::audit::RecordFlags;
+use crate::values::Size;
 
 /// Every setting. `share` takes them all.
 #[derive(Args)]

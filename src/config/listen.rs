@@ -10,8 +10,8 @@ use mcpwire_engine::{Lifetime, Settings};
 use mcpwire_http::{HttpListener, ListenOptions};
 use mcpwire_runtime_smol::endpoints::{Listener, make_room, stdio};
 
-use super::remote::CREDENTIALS;
-use super::values;
+use crate::audit::CREDENTIALS;
+use crate::values;
 use crate::{UsageError, private};
 
 const HEADING: &str = "A URL for clients";

@@ -12,7 +12,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use super::flags::Flags;
-use super::values::expand_home;
+use crate::values::expand_home;
 
 /// The flags that one source gives, by their long names. A switch or an empty list has no values.
 #[derive(Clone, Default)]

@@ -11,7 +11,6 @@ pub mod network;
 mod offer;
 pub mod pin_file;
 mod policy_file;
-pub mod proxy;
 pub mod quota_file;
 mod record;
 pub mod remote;
@@ -23,7 +22,6 @@ pub mod server;
 mod share_draft;
 mod share_file;
 mod storage;
-pub mod values;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -45,8 +43,7 @@ pub use self::offer::{Offer, OfferedServer};
 use self::pin_file::PinFile;
 use self::policy_file::PolicyFile;
 use self::quota_file::QuotaFile;
-pub use self::record::{Level, RecordFlags};
-use self::remote::{CREDENTIALS, HeaderFlags};
+use self::remote::HeaderFlags;
 use self::rules::globs;
 pub use self::rules::{Redaction, RuleFlags};
 use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
@@ -55,7 +52,7 @@ pub use self::storage::Storage;
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
 use crate::audit::sinks::text_log;
-use crate::audit::{Masker, Mode, Session, SessionSettings};
+use crate::audit::{CREDENTIALS, Masker, Mode, RecordFlags, Session, SessionSettings};
 
 const DEFAULT_MAX_MEMORY: usize = 512 << 20;
 
@@ -107,7 +104,7 @@ impl Config {
     fn check(self) -> Result<Self, UsageError> {
         self.rules.check()?;
         self.settings()?;
-        self.record.check()?;
+        record::check(&self.record)?;
         if !self.rules.redact_skip.is_empty() || !self.rules.redact_field.is_empty() {
             self.redactor()?;
         }
@@ -167,14 +164,15 @@ impl Config {
         let named = self.sandbox.variables()?;
         let mut own_files = self.own_files(&named);
         let mut private_files: Vec<_> = data_folder().into_iter().collect();
-        private_files
-            .extend(own_files.iter().chain(&self.record.database_files()).map(|file| file.path.clone()));
+        private_files.extend(
+            own_files.iter().chain(&record::database_files(&self.record)).map(|file| file.path.clone()),
+        );
         if self.mode == Mode::Share && !self.sandbox.wants_sandbox() {
             let logins = remote::logins_folder().filter(|folder| folder.exists());
             own_files.extend(logins.map(|path| OwnFile { path, what: "the logins in", setting: None }));
             let device = device_file::path().filter(|path| path.exists());
             own_files.extend(device.map(|path| OwnFile { path, what: "this device's key", setting: None }));
-            own_files.extend(self.record.stored_files());
+            own_files.extend(record::stored_files(&self.record));
             exposure::check(command, &own_files)?;
         }
         let scope = match self.mode {

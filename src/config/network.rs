@@ -9,12 +9,11 @@ use std::time::Duration;
 use mcpwire_transports::{Bootstrap, DialConfig, Host, HostConfig, Identity, RelayAddress, Transport};
 
 use super::device_file::DeviceFile;
-use super::proxy::ProxyFlags;
-use super::values::duration;
 use crate::UsageError;
-use crate::text::visible;
+pub(super) use crate::proxy::HEADING;
+use crate::proxy::ProxyFlags;
+use crate::values::{duration, given, mistake};
 
-pub(super) const HEADING: &str = "Network";
 const MAX_RESUME_WINDOW: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A printed client config names no more of the host's addresses than this.
 const MAX_PEER_ADDRESSES: usize = 4;
@@ -197,11 +196,6 @@ impl GuestFlags {
     }
 }
 
-/// An empty value, as `NAME=` leaves in the environment, counts as none.
-pub(super) fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().map(str::trim).filter(|value| !value.is_empty())
-}
-
 fn transport(name: Option<TransportName>) -> Transport {
     if name == Some(TransportName::Tcp) { Transport::Tcp } else { Transport::Quic }
 }
@@ -270,10 +264,6 @@ fn check_form(flag: &str, text: &str) -> Result<(), UsageError> {
 fn bind_address(text: &str) -> Result<IpAddr, UsageError> {
     let ip = if text.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { text.trim_matches(['[', ']']) };
     ip.parse().map_err(|_| mistake("--bind", text, "expected an IP address alone; the port goes in --port"))
-}
-
-pub(super) fn mistake(flag: &str, value: &str, cure: &str) -> UsageError {
-    UsageError(format!("{flag} {}: {cure}", visible(value)))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::config::values::expand_home;
+use crate::values::expand_home;
 
 const VERSION: u64 = 2;
 /// Each is a start of the server in every later update.

@@ -20,8 +20,8 @@ use super::merge::{self, Layer};
 use super::pin_file::KEPT_PIN_UPDATE;
 use super::quota_file::KEPT_RENEW;
 use super::rules::globs;
-use super::values::{expand_home, nearest, one_or_many};
 use crate::UsageError;
+use crate::values::{expand_home, nearest, one_or_many};
 
 const VERSION: i64 = 1;
 /// The rules that have no flag.

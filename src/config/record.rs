@@ -1,122 +1,44 @@
-//! The flags that say what is recorded, and where.
+//! The record's files, which must not clash with each other or be within a server's reach.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use super::exposure::OwnFile;
 use crate::UsageError;
-use crate::audit::Mode;
 use crate::audit::database::location;
-use crate::audit::when;
-use crate::config::values::Size;
+use crate::audit::{Level, Mode, RecordFlags};
 
-/// The most of one payload that is kept unless `--max-payload` says otherwise.
-const DEFAULT_MAX_PAYLOAD: Size = Size(1 << 20);
-
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Record", about = None, long_about = None)]
-pub struct RecordFlags {
-    /// Also write a wirelog, for `mcpwire view FILE`; a file already there is kept under a new name
-    #[arg(long, value_name = "FILE")]
-    pub record: Option<PathBuf>,
-
-    /// How much the database keeps [default: full for wrap, meta for share]
-    #[arg(long, value_name = "LEVEL", ignore_case = true)]
-    pub audit: Option<Level>,
-
-    /// Do not mask credentials and card numbers in the logs
-    #[arg(long)]
-    pub audit_raw: bool,
-
-    /// The database [default: $MCPWIRE_DB, or audit.db in your data folder]
-    #[arg(long, value_name = "FILE")]
-    pub db: Option<PathBuf>,
-
-    /// The most of one payload to keep, such as 64KiB [default: 1MiB]
-    #[arg(long, value_name = "SIZE")]
-    pub max_payload: Option<Size>,
-
-    /// Delete every event in the database that is older than this (30d, 12h), now and while running
-    #[arg(long, value_name = "AGE", value_parser = when::retention)]
-    pub keep: Option<Duration>,
-
-    /// Export a span for each call to this OpenTelemetry collector, or with `env` to $OTEL_EXPORTER_OTLP_ENDPOINT
-    #[arg(long, value_name = "URL")]
-    pub otlp: Option<String>,
-
-    /// Print whole payloads
-    #[arg(long, conflicts_with = "quiet")]
-    pub verbose: bool,
-
-    /// Print only warnings
-    #[arg(long, short)]
-    pub quiet: bool,
-
-    /// The policy's own kinds of secret, by name and checked expression, which the logs mask too.
-    #[arg(skip)]
-    pub patterns: Vec<(String, String)>,
-    /// The names from `--redact-field`, whose values the logs mask in what a server sends.
-    #[arg(skip)]
-    pub fields: Vec<String>,
-}
-
-/// How much the database keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Level {
-    /// Every message, with its payload
-    Full,
-    /// Every message, with its arguments but not its result
-    Meta,
-    /// Nothing
-    Off,
-}
-
-impl RecordFlags {
-    /// Refuses a wirelog at the database's path, since creating a wirelog renames any file that is there.
-    pub fn check(&self) -> Result<(), UsageError> {
-        let wirelog = self.record.as_deref().and_then(|path| std::path::absolute(path).ok());
-        match wirelog.filter(|wirelog| self.database_files().iter().any(|file| file.path == *wirelog)) {
-            Some(path) => {
-                Err(UsageError(format!("{} is the database; give --record another file", path.display())))
-            }
-            None => Ok(()),
+/// Refuses a wirelog at the database's path, since creating a wirelog renames any file that is there.
+pub fn check(flags: &RecordFlags) -> Result<(), UsageError> {
+    let wirelog = flags.record.as_deref().and_then(|path| std::path::absolute(path).ok());
+    match wirelog.filter(|wirelog| database_files(flags).iter().any(|file| file.path == *wirelog)) {
+        Some(path) => {
+            Err(UsageError(format!("{} is the database; give --record another file", path.display())))
         }
-    }
-
-    pub(super) fn database_files(&self) -> Vec<OwnFile> {
-        database_files(self.db.as_deref(), "--db").collect()
-    }
-
-    /// The database that a share will write, and whatever other runs have stored.
-    pub(super) fn stored_files(&self) -> Vec<OwnFile> {
-        let is_recording = self.level(Mode::Share) != Level::Off;
-        let mut files = self.database_files();
-        files.retain(|file| is_recording || file.path.exists());
-        files.extend(database_files(None, "MCPWIRE_DB").filter(|file| file.path.exists()));
-        let entries =
-            location::data_folder().into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
-        files.extend(entries.map(|entry| OwnFile {
-            path: entry.path(),
-            what: "the record's data",
-            setting: None,
-        }));
-        files
-    }
-
-    pub fn level(&self, mode: Mode) -> Level {
-        match mode {
-            Mode::Wrap => self.audit.unwrap_or(Level::Full),
-            Mode::Share => self.audit.unwrap_or(Level::Meta),
-            Mode::Join => Level::Off,
-        }
-    }
-
-    pub fn payload_limit(&self) -> usize {
-        self.max_payload.unwrap_or(DEFAULT_MAX_PAYLOAD).0
+        None => Ok(()),
     }
 }
 
-fn database_files(flag: Option<&Path>, setting: &'static str) -> impl Iterator<Item = OwnFile> {
+pub fn database_files(flags: &RecordFlags) -> Vec<OwnFile> {
+    files_of(flags.db.as_deref(), "--db").collect()
+}
+
+/// The database that a share will write, and whatever other runs have stored.
+pub fn stored_files(flags: &RecordFlags) -> Vec<OwnFile> {
+    let is_recording = flags.level(Mode::Share) != Level::Off;
+    let mut files = database_files(flags);
+    files.retain(|file| is_recording || file.path.exists());
+    files.extend(files_of(None, "MCPWIRE_DB").filter(|file| file.path.exists()));
+    let entries =
+        location::data_folder().into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+    files.extend(entries.map(|entry| OwnFile {
+        path: entry.path(),
+        what: "the record's data",
+        setting: None,
+    }));
+    files
+}
+
+fn files_of(flag: Option<&Path>, setting: &'static str) -> impl Iterator<Item = OwnFile> {
     location::database(flag).into_iter().flat_map(|path| location::with_companions(&path)).map(move |path| {
         let is_in_data_folder = location::data_folder().is_some_and(|folder| path.starts_with(folder));
         OwnFile { path, what: "the record", setting: (!is_in_data_folder).then_some(setting) }

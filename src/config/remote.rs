@@ -3,24 +3,20 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
-use mcpwire_engine::redact::Credentials;
 use mcpwire_http::oauth::{LoginFile, Store};
 use mcpwire_http::{Address, Remote};
 use mcpwire_sandbox::conceal_values;
 use mcpwire_transports::Connector;
 use sha2::{Digest, Sha256};
 
-use super::proxy::ProxyFlags;
+use crate::audit::CREDENTIALS;
 use crate::audit::database::location::data_folder;
+use crate::proxy::ProxyFlags;
 use crate::text::command_line;
 use crate::{UsageError, private};
 
 pub(super) const HEADING: &str = "Remote server";
-
-/// Every header and token that this process holds. All of its redactors and maskers know all of them.
-pub static CREDENTIALS: LazyLock<Credentials> = LazyLock::new(Credentials::default);
 
 /// What is sent to a server that is a URL, besides messages.
 #[derive(Clone, Default, clap::Args)]

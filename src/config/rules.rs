@@ -8,7 +8,7 @@ use mcpwire_engine::rules::{Glob, Quota, Rate, Rules};
 use mcpwire_engine::wire::{DEFAULT_MAX_MESSAGE, LARGEST_MAX_MESSAGE};
 
 use crate::UsageError;
-use crate::config::values::{Size, Span};
+use crate::values::{Size, Span};
 
 const SMALLEST_MAX_MESSAGE: usize = 1024;
 

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use mcpwire_engine::rules::{Call, Rule};
 
-use super::values::expand_home;
+use crate::values::expand_home;
 
 /// No system has longer paths.
 const MAX_PATH: usize = 32 << 10;

@@ -10,12 +10,12 @@ use toml_edit::{Array, DocumentMut, Item, Table, value};
 
 use super::server::url_in;
 use super::share_file::{MAX_NAME, is_of_server};
-use super::values::expand_home;
 use super::{Config, Layer, ShareFile, merge};
 use crate::install::plain_name;
 use crate::invitations::Registry;
 use crate::private;
 use crate::text::command_line;
+use crate::values::expand_home;
 
 /// The settings of one run or of one ticket, and a secret that does not belong in a file that people pass around.
 const LEFT_OUT: [&str; 8] =

@@ -15,10 +15,10 @@ use toml::de::{DeTable, DeValue};
 use super::offer::{Offer, OfferedServer, Role};
 use super::policy_file::{PolicyFile, Source};
 use super::server::url_in;
-use super::values::{expand_home, nearest, one_or_many};
 use super::{Config, Layer, network};
 use crate::UsageError;
 use crate::audit::Mode;
+use crate::values::{expand_home, nearest, one_or_many};
 
 pub(super) const MAX_NAME: usize = 32;
 const NO_NAME: &str = "it has no name; start it with a line such as name = \"acme\", under which its key and \

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 pub use self::config::ClientConfig;
 pub use self::launch::Role;
-use crate::config::values;
+use crate::values;
 
 /// Which config to change.
 #[derive(Clone, clap::Args)]

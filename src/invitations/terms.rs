@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::{Guest, Invitation, Registry, Standing};
 use crate::UsageError;
 use crate::config::ShareFile;
-use crate::config::values::{near, nearest};
 use crate::text::visible;
+use crate::values::{near, nearest};
 
 /// How many invitations can be valid at once. A relay keeps this many slots for one host.
 pub const MAX_INVITATIONS: usize = 256;

@@ -12,8 +12,8 @@ use crate::UsageError;
 use crate::config::Config;
 use crate::config::sandbox::FAILURE_HINT;
 use crate::config::server::Server;
-use crate::config::values::nearest;
 use crate::mcp_client::{Connector, Era, Interrupted, Tool};
+use crate::values::nearest;
 
 /// Shown on a terminal only, and cleared when dropped.
 pub struct Spinner(ProgressBar);

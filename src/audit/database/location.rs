@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::config::values::expand_home;
+use crate::values::expand_home;
 
 /// Our folder within the user's data folder.
 pub fn data_folder() -> Option<PathBuf> {

@@ -26,7 +26,7 @@ use super::database::location;
 use super::queue::Queue;
 use super::{Entry, Mode, Session, SessionRow};
 use crate::UsageError;
-use crate::config::{Level, RecordFlags};
+use crate::audit::{Level, RecordFlags};
 
 /// Takes a session's entries, on the audit thread.
 pub trait Sink: Send {

@@ -19,7 +19,7 @@ use crate::audit::event::{Event, Kind, grouped, micros};
 use crate::audit::line::counted;
 use crate::audit::queue::{Queue, weight};
 use crate::audit::{Entry, Mode, SessionRow, is_request};
-use crate::config::{Level, RecordFlags};
+use crate::audit::{Level, RecordFlags};
 
 /// How many bytes of entries, by [`weight`], may wait for the database.
 const BACKLOG: usize = 16 << 20;

@@ -1,10 +1,10 @@
 //! One line on stderr for each thing that happens.
 
 use super::{Batch, Sink};
+use crate::audit::RecordFlags;
 use crate::audit::event::{Event, Kind, Verdict};
 use crate::audit::line::{Clock, Lines, wants_colour};
 use crate::audit::{Mode, Spool};
-use crate::config::RecordFlags;
 
 /// Lines are handed to the printer in pieces of about this size.
 const PIECE: usize = 64 << 10;

@@ -10,9 +10,9 @@ use super::{Batch, Sink};
 use crate::audit::Spool;
 use crate::audit::event::{Event, Kind};
 use crate::audit::line::{Clock, Lines};
-use crate::config::values::expand_home;
 use crate::private;
 use crate::text::visible;
+use crate::values::expand_home;
 
 /// The environment variable that names the folder.
 pub const VARIABLE: &str = "MCP_WRAPPER_LOG_PATH";

@@ -8,7 +8,7 @@ use mcpwire_sandbox::Variables;
 
 use super::flags::ConfinementFlags;
 use crate::UsageError;
-use crate::config::values::expand_home;
+use crate::values::expand_home;
 
 /// The variables that the user named, in rising precedence: files, `--env-optional`, then `--env`.
 pub(super) fn named(flags: &ConfinementFlags) -> Result<Variables, UsageError> {

@@ -21,8 +21,8 @@ use mcpwire_sandbox::{
 
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
-use crate::config::values::expand_home;
 use crate::text::visible;
+use crate::values::expand_home;
 
 pub(super) const HEADING: &str = "Sandbox and environment";
 /// What to try when a confined server fails.

@@ -19,7 +19,7 @@ use super::url::Remote;
 use super::{ClientConfig, Role, Target};
 use crate::UsageError;
 use crate::config::Config;
-use crate::config::proxy::ProxyFlags;
+use crate::proxy::ProxyFlags;
 use crate::text::visible;
 
 /// What the user asked for.

@@ -8,7 +8,7 @@ use mcpwire_transports::Connector;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::config::proxy::ProxyFlags;
+use crate::proxy::ProxyFlags;
 
 const TRACES_PATH: &str = "/v1/traces";
 

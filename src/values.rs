@@ -7,6 +7,9 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 pub use mcpwire_sandbox::expand_home;
 use serde::{Deserialize, Deserializer};
 
+use crate::UsageError;
+use crate::text::visible;
+
 /// Reads seconds, or parts such as `1h30m`. Every flag that takes a length of time reads it here.
 pub fn duration(text: &str) -> Option<Duration> {
     // In lower case, or `30M` would be thirty months.
@@ -54,6 +57,15 @@ impl FromStr for Size {
         let size = scale.and_then(|scale| number.parse::<usize>().ok()?.checked_mul(scale));
         size.map(Self).ok_or("give a number of bytes, or a size such as 64KiB or 4MiB")
     }
+}
+
+/// An empty value, as `NAME=` leaves in the environment, counts as none.
+pub fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().map(str::trim).filter(|value| !value.is_empty())
+}
+
+pub fn mistake(flag: &str, value: &str, cure: &str) -> UsageError {
+    UsageError(format!("{flag} {}: {cure}", visible(value)))
 }
 
 /// Reads one value as a list of one.

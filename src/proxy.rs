@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use mcpwire_transports::{Connector, Proxy};
 
-use super::network::{HEADING, given, mistake};
 use crate::UsageError;
+use crate::values::{given, mistake};
+
+/// The heading of all the network's flags in `--help`.
+pub const HEADING: &str = "Network";
 
 /// How a relay or a remote server is reached.
 #[derive(Clone, Default, clap::Args)]

@@ -1,16 +1,16 @@
 //! Someone who follows one page, in a scratch home and on a private network on loopback.
 
+use std::fs;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use serde_json::{Value, json};
 
 use crate::support::{Home, MCPWIRE, Running, Share, mock_server};
 use crate::terminal::Terminal;
 use crate::web::{self, Web};
-use crate::{pages, work};
+use crate::{machine, pages, work};
 
 /// What `SERVER` and `CMD` stand for.
 const SERVER: [&str; 4] = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "~/docs"];
@@ -58,18 +58,8 @@ impl Reader {
 
     /// Any program, with little more in its environment than a client leaves.
     pub fn program(&self, program: &str) -> Command {
-        let is_kept = |name: &str| name == "PATH" || mcpwire_sandbox::CERTIFICATE_VARIABLES.contains(&name);
-        let mut command = Command::new(program);
-        command.current_dir(self.home.path("project")).env_clear();
-        command.envs(env::vars().filter(|(name, _)| is_kept(name)));
-        command.env("HOME", self.home.path("")).env("TMPDIR", self.home.path("project"));
-        command
-            .env("MCPWIRE_BOOTSTRAP", &self.bootstrap)
-            .env("GITHUB_TOKEN", "made up")
-            .env("TOKEN", "made up");
-        // Downloads are kept from page to page.
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("guides");
-        command.env("npm_config_cache", cache.join("npm")).env("XDG_CACHE_HOME", cache);
+        let mut command = machine::bare_command(program, &self.home, &self.bootstrap);
+        command.env("GITHUB_TOKEN", "made up").env("TOKEN", "made up");
         command
     }
 
@@ -114,7 +104,7 @@ impl Reader {
                 "FILE.wirelog" => words.push("~/session.wirelog".into()),
                 _ if word.starts_with("[--") => words.push(word.trim_matches(['[', ']']).into()),
                 _ if word == "TICKET" || host == "wire" => words.push(self.ticket()),
-                // A relay behind a web server is dialled directly here. `tests/office.rs` has the web server.
+                // A relay behind a web server is dialled directly here. `tests/office` has the web server.
                 "127.0.0.1:6881" => {
                     self.example = free_address();
                     words.push(self.example.clone());
@@ -226,7 +216,7 @@ impl Reader {
 }
 
 /// A page may gain a command that names another machine. It must fail here, before it is run.
-fn assert_stays_on_loopback(words: &[String]) {
+pub fn assert_stays_on_loopback(words: &[String]) {
     let ours: Vec<_> =
         words.iter().take_while(|word| *word != "--").flat_map(|word| word.splitn(2, '=')).collect();
     for (flag, value) in ours.iter().zip(&ours[1..]) {

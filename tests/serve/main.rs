@@ -6,7 +6,6 @@ mod file;
 mod guests;
 mod invitations;
 mod lasting;
-mod recipes;
 mod reloading;
 mod state;
 #[path = "../support/mod.rs"]

@@ -4,10 +4,10 @@
 
 #[path = "../support/mod.rs"]
 mod support;
+mod systemd;
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::process::Command;
 
 use serde_json::{Value, json};
 use support::{Finished, Home, Running, error_text, eventually, mock_server};
@@ -21,9 +21,7 @@ impl Machine {
     /// The server is found only through the installing shell's `PATH`.
     fn new(rules: &str) -> Self {
         let home = Home::new();
-        home.write("bin/calls", "");
-        symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/service/stand-in"), home.path("bin/systemctl"))
-            .unwrap();
+        systemd::add_stand_in(&home);
         symlink(mock_server(), home.path("bin/my-server")).unwrap();
         home.write(
             FILE,
@@ -46,29 +44,15 @@ impl Machine {
     }
 
     fn wait_for_call(&self, call: &str) {
-        let calls = self.0.path("bin/calls");
-        eventually(call, || fs::read_to_string(&calls).unwrap().contains(call).then_some(()));
+        systemd::wait_for_call(&self.0, call);
     }
 
     fn unit(&self) -> String {
         fs::read_to_string(self.0.path(UNIT)).unwrap()
     }
 
-    /// Runs the unit's command once it is asked for, with nothing but the unit's own settings.
     fn start_unit(&self) -> Running {
-        self.wait_for_call("--user start mcpwire-acme.service");
-        self.0.write("bin/calls", "");
-        let unit = self.unit();
-        assert!(unit.contains("\"MCPWIRE_BOOTSTRAP=none\""), "a private network stays private");
-        let values = |key| unit.lines().filter_map(move |line: &str| line.strip_prefix(key));
-        let words = shlex::split(values("ExecStart=").next().unwrap()).unwrap();
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).env_clear().current_dir(values("WorkingDirectory=").next().unwrap());
-        for variable in values("Environment=").flat_map(|value| shlex::split(value).unwrap()) {
-            let (name, value) = variable.split_once('=').unwrap();
-            command.env(name, value);
-        }
-        Running::start(command)
+        systemd::start_unit(&self.0, "acme", "none")
     }
 
     /// The service's process, and what `install` said.

@@ -1,88 +1,23 @@
 //! A relay behind nginx, reached through tinyproxy, as from an office that lets nothing else out.
-//!
-//! Each test has a network namespace of its own, in which `RELAY` is one more address of the loopback device.
 
 #![cfg(target_os = "linux")]
 
+mod network;
+#[path = "../support/mod.rs"]
 mod support;
 
-use std::process::Command;
-
+use network::{Office, PROXY, RELAY};
 use serde_json::json;
-use support::{Home, MCPWIRE, Running, Share, eventually, mock_server};
+use support::{MCPWIRE, Running, Share, mock_server};
 
-const RELAY: &str = "192.0.2.1";
 const URL: &str = "wss://192.0.2.1/mcpwire";
-const PROXY: &str = "http://ann:secret@127.0.0.1:3128";
-
-/// The `location` is the one in `docs/reference/networks.md`.
-const NGINX: &str = "
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-    access_log off;
-    server {
-        listen 192.0.2.1:443 ssl;
-        ssl_protocols TLS_VERSION;
-        ssl_certificate server.pem;
-        ssl_certificate_key server.key;
-        LOCATION
-        location / { return 404; }
-    }
-}";
-
-const TINYPROXY: &str = "Port 3128\nListen 127.0.0.1\nBind 192.0.2.2\nTimeout 60\nLogLevel Connect\n\
-                         LogFile \"proxy.log\"\nConnectPort 443\nConnectPort 6881\nBasicAuth ann secret\n";
-
-/// Only the proxy, which dials from 192.0.2.2, gets out.
-const SETUP: &str = "
-ip link set lo up; ip address add 192.0.2.1 dev lo; ip address add 192.0.2.2 dev lo
-nft 'table ip office { chain out { type filter hook output priority 0;
-    ip daddr 192.0.2.1 ip saddr != 192.0.2.2 tcp dport { 443, 6881 } reject with tcp reset; }; }'
-new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \"$@\"; }
-new -subj /CN=Office -keyout ca.key -out ca.pem
-new -subj /CN=Relay -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-    -addext subjectAltName=IP:192.0.2.1 -addext basicConstraints=CA:FALSE
-echo ready; exec cat";
-
-struct Office {
-    daemons: Vec<Running>,
-    namespace: Running,
-    home: Home,
-}
 
 impl Office {
     fn new(tls_version: &str) -> Self {
-        let home = Home::new();
-        let mut command = home.program("unshare");
-        command.args(["--net", "sh", "-ec", SETUP]);
-        let mut namespace = Running::start(command);
-        namespace.receive_line();
-        let manual = include_str!("../docs/reference/networks.md");
-        let location = manual.split_once("```nginx").unwrap().1.split_once("```").unwrap().0;
-        let nginx =
-            home.write("nginx.conf", NGINX.replace("LOCATION", location).replace("TLS_VERSION", tls_version));
-        let tinyproxy = home.write("tinyproxy.conf", TINYPROXY);
-
-        let mut office = Self { daemons: Vec::new(), namespace, home };
+        let mut office = Self::without_relay(tls_version);
         let node = "node --listen 0.0.0.0:6881 --relay --relay-token sesame --relay-name 192.0.2.1 --trusted-proxy 127.0.0.1";
-        office.daemons = vec![
-            Running::start(office.command(MCPWIRE, &Vec::from_iter(node.split(' ')))),
-            Running::start(office.command("nginx", &["-p", &office.home.path(""), "-c", &nginx])),
-            Running::start(office.command("tinyproxy", &["-d", "-c", &tinyproxy])),
-        ];
-        eventually("the three servers to listen", || {
-            let listening =
-                String::from_utf8(office.command("ss", &["-Hltn"]).output().unwrap().stdout).unwrap();
-            (listening.lines().count() == 3).then_some(())
-        });
+        office.add_relay(Running::start(office.command(MCPWIRE, &Vec::from_iter(node.split(' ')))));
         office
-    }
-
-    fn command(&self, program: &str, arguments: &[&str]) -> Command {
-        let mut command = self.home.program("nsenter");
-        command.args(["--net", "--target", &self.namespace.id().to_string(), program]).args(arguments);
-        command
     }
 
     /// The host finds the proxy and the CA in its environment. The guest, like one that a client started, has flags.

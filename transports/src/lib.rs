@@ -43,6 +43,7 @@ pub mod link;
 mod nat;
 mod netcheck;
 mod node;
+mod readiness;
 mod relay;
 mod session;
 #[cfg(test)]
@@ -63,6 +64,7 @@ pub use link::CloseReason;
 pub use nat::{Mapping, Nat};
 pub use netcheck::{DhtCheck, Netcheck, netcheck};
 pub use node::{Node, NodeConfig};
+pub use readiness::Polled;
 pub use relay::{Refusal, RelayAddress, RelayAddressError, RelayConfig, RelayError};
 pub use session::{Session, SessionEvent};
 pub use ticket::{Ticket, TicketError};

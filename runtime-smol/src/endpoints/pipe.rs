@@ -35,7 +35,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 fn unblocked(file: File) -> io::Result<Box<dyn Duplex>> {
     #[cfg(unix)]
     if is_pollable(&file) {
-        return Ok(Box::new(smol::Async::new(file)?));
+        return Ok(Box::new(mcpwire_transports::Polled::from(smol::Async::new(file)?)));
     }
     Ok(on_a_thread(file))
 }

@@ -35,7 +35,7 @@ pub(super) async fn quic(acceptor: Rc<Acceptor>, endpoint: Endpoint, server: Ser
 pub(super) async fn tcp(acceptor: Rc<Acceptor>, listener: Async<TcpListener>) {
     loop {
         let (stream, from) = tcp::accept(&listener).await;
-        let keyring = acceptor.keyring.clone();
+        let (stream, keyring) = (tcp::Stream::from(stream), acceptor.keyring.clone());
         acceptor
             .greet(from.ip(), async move { Connection::respond(stream, &*keyring, Path::Tcp(from)).await });
     }

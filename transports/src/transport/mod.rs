@@ -12,7 +12,6 @@ use std::net::SocketAddr;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
-use async_io::Async;
 use bytes::{Bytes, BytesMut};
 
 use crate::link::{CLOSE_ACK_TIMEOUT, Decoder, Frame, Violation};
@@ -30,20 +29,6 @@ pub(crate) trait SecureStream {
     /// Sets how many bytes the stream may hold that have not been received from it. Only a stream that puts
     /// packets in order holds any.
     fn set_receive_window(&mut self, _bytes: u64) {}
-}
-
-/// Tries `read`, and waits for `socket` if that would block. async-io offers this only as a future.
-pub(crate) fn poll_read_with<T, R>(
-    socket: &Async<T>,
-    cx: &mut Context<'_>,
-    mut read: impl FnMut(&T) -> io::Result<R>,
-) -> Poll<io::Result<R>> {
-    loop {
-        match read(socket.get_ref()) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => ready!(socket.poll_readable(cx))?,
-            result => return Poll::Ready(result),
-        }
-    }
 }
 
 /// How a connection reaches its peer.

@@ -7,12 +7,13 @@ use std::time::Duration;
 use async_io::Async;
 use socket2::{Domain, Socket, Type};
 
+use crate::Polled;
 use crate::timer::sleep;
 
-pub(crate) type Stream = Async<TcpStream>;
+pub(crate) type Stream = Polled<TcpStream>;
 
 pub(crate) async fn connect(address: SocketAddr) -> io::Result<Stream> {
-    prepare(Async::<TcpStream>::connect(address).await?)
+    prepare(Async::<TcpStream>::connect(address).await?).map(Polled::from)
 }
 
 /// A listener on an IPv6 address takes IPv4 too only if `dual_stack`.
@@ -28,7 +29,7 @@ pub(crate) fn listen(address: SocketAddr, dual_stack: bool) -> io::Result<TcpLis
     Ok(socket.into())
 }
 
-pub(crate) async fn accept(listener: &Async<TcpListener>) -> (Stream, SocketAddr) {
+pub(crate) async fn accept(listener: &Async<TcpListener>) -> (Async<TcpStream>, SocketAddr) {
     loop {
         // A flood of connections must leave time for those already made.
         smol::future::yield_now().await;
@@ -40,7 +41,7 @@ pub(crate) async fn accept(listener: &Async<TcpListener>) -> (Stream, SocketAddr
     }
 }
 
-fn prepare(stream: Stream) -> io::Result<Stream> {
+fn prepare(stream: Async<TcpStream>) -> io::Result<Async<TcpStream>> {
     stream.get_ref().set_nodelay(true)?;
     Ok(stream)
 }

@@ -5,7 +5,7 @@ mod guesses;
 mod splice;
 
 use std::cell::RefCell;
-use std::net::{IpAddr, TcpListener};
+use std::net::{IpAddr, TcpListener, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -65,7 +65,7 @@ pub(crate) async fn serve(listener: Async<TcpListener>, config: RelayConfig) {
 
 impl Relay {
     /// Finds out who the client is, so that from here on those behind one web server are limited apart.
-    async fn arrive(self: Rc<Self>, mut stream: tcp::Stream, peer: IpAddr) -> Option<()> {
+    async fn arrive(self: Rc<Self>, mut stream: Async<TcpStream>, peer: IpAddr) -> Option<()> {
         let mut first = [0];
         if within(STEP_TIMEOUT, stream.peek(&mut first)).await.is_none() {
             // A client that waits for us to speak is of another version, and can tell so from this.

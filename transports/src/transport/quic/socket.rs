@@ -14,8 +14,8 @@ use smol::channel::Sender;
 
 use super::MAX_PAYLOAD;
 use super::offload::Offload;
+use crate::readiness::{Filled, Readiness};
 use crate::timer::Deadline;
-use crate::transport::poll_read_with;
 
 /// Buffers filled by one system call. Each takes up to 64 KiB, and stays resident once it was used.
 const BATCH: usize = 8;
@@ -31,14 +31,22 @@ pub(super) struct Socket {
     pub io: Async<UdpSocket>,
     offload: Offload,
     side_channel: Sender<Datagram>,
-    /// Reads that failed in a row, and when the next may be tried.
-    failures: Mutex<(u32, Deadline)>,
+    reading: Mutex<Reading>,
+}
+
+#[derive(Debug, Default)]
+struct Reading {
+    readiness: Readiness,
+    /// Reads that failed in a row.
+    failed: u32,
+    /// When the next may be tried.
+    pause: Deadline,
 }
 
 impl Socket {
     pub fn new(socket: UdpSocket, side_channel: Sender<Datagram>) -> io::Result<Self> {
         let offload = Offload::new(&socket);
-        Ok(Self { io: Async::new(socket)?, offload, side_channel, failures: Mutex::default() })
+        Ok(Self { io: Async::new(socket)?, offload, side_channel, reading: Mutex::default() })
     }
 }
 
@@ -63,21 +71,25 @@ impl AsyncUdpSocket for Socket {
         buffers: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let (failed, pause) = &mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        let Reading { readiness, failed, pause } =
+            &mut *self.reading.lock().unwrap_or_else(PoisonError::into_inner);
         if *failed == MAX_FAILED_READS {
             ready!(pause.poll(cx));
             *failed = 0;
         }
-        let batch = buffers.len().min(BATCH);
-        let read = |socket: &UdpSocket| self.offload.receive(socket, &mut buffers[..batch], meta);
+        let (batch, mut count) = (buffers.len().min(BATCH), 0);
+        let read = |socket: &UdpSocket| {
+            count = self.offload.receive(socket, &mut buffers[..batch], meta)?;
+            Ok(Filled { bytes: meta[..count].iter().map(|meta| meta.len).sum(), is_full: count == batch })
+        };
         // An error mostly concerns one datagram, and quinn would give up the whole endpoint for it.
-        let Ok(count) = ready!(poll_read_with(&self.io, cx, read)) else {
+        if ready!(readiness.poll_read(&self.io, cx, read)).is_err() {
             *failed += 1;
             if *failed == MAX_FAILED_READS {
                 pause.within(FAILURE_PAUSE);
             }
             return Poll::Ready(Ok(0));
-        };
+        }
         *failed = 0;
         for (buffer, meta) in buffers.iter().zip(meta).take(count) {
             let first = &buffer[..meta.stride.min(meta.len)];

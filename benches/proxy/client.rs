@@ -20,21 +20,23 @@ pub struct Client {
 }
 
 impl Client {
+    /// Starts the command, and shakes hands as a client does.
     pub fn start(mut command: Command) -> Self {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
-        Self {
+        let mut client = Self {
             child,
             input,
             output: BufReader::with_capacity(1 << 18, output),
             request: Vec::new(),
             last_id: 0,
-        }
+        };
+        client.initialize();
+        client
     }
 
-    /// Over HTTP, this starts the session.
-    pub fn initialize(&mut self) {
+    fn initialize(&mut self) {
         let client = r#""clientInfo":{"name":"bench","version":"1"}"#;
         self.request(
             "initialize",
@@ -67,6 +69,35 @@ impl Client {
             }
         }
         bytes
+    }
+
+    /// Calls `tool`, and sends its text back as a file's content.
+    pub fn write_back(&mut self, tool: &str, arguments: &str) -> usize {
+        self.send("tools/call", &call_params(tool, arguments));
+        let response = self.line();
+        let text = response.split_once(r#""text":"#).unwrap().1.trim_end().trim_end_matches(['}', ']']);
+        self.call("small", &format!(r#"{{"path":"/srv/docs/app.conf","content":{text}}}"#))
+    }
+
+    pub fn wait_for(&mut self, text: &str) {
+        while !self.line().contains(text) {}
+    }
+
+    pub fn ping_until_refused(&mut self) {
+        loop {
+            self.send("ping", "{}");
+            let response = std::iter::repeat_with(|| self.line()).find(|line| line.contains(r#""id":"#));
+            if response.is_some_and(|response| response.contains(r#""error":"#)) {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        assert!(self.output.read_line(&mut line).unwrap() > 0, "the output has ended");
+        line
     }
 
     fn send(&mut self, method: &str, params: &str) {

@@ -10,7 +10,7 @@ use memchr::memmem;
 use serde_json::json;
 
 const MEGABYTE: usize = 1_000_000;
-const GREETING: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}"#;
+const GREETING: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"bench","version":"1"}}"#;
 const SMALL: &str = "The quarter closed with revenue up four percent, and costs as they were. Details follow in the full report.";
 
 pub fn run() {
@@ -30,6 +30,29 @@ pub fn run() {
         };
         megabyte_of(&(0..15_000).map(line).collect::<String>())
     });
+    let people = LazyCell::new(|| {
+        let row = |n: u32| {
+            format!(
+                "{n},Name {n},19{:02}-{:02}-{:02},555 01{:02},Springfield\n",
+                n % 100,
+                n % 12 + 1,
+                n % 28 + 1,
+                n % 100
+            )
+        };
+        megabyte_of(&format!("id,name,dob,phone,city\n{}", (0..25_000).map(row).collect::<String>()))
+    });
+    let config = LazyCell::new(|| {
+        let section = |n: u64| {
+            let options: String =
+                (0..40).map(|option| format!(r"option_{option} = some value {n}\n")).collect();
+            format!(
+                r"[service{n}]\npassword = Zq{:x}Lw\n{options}",
+                (n + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            )
+        };
+        (0..1000).map(section).collect::<Vec<_>>()
+    });
     let noise = LazyCell::new(|| {
         BASE64_STANDARD
             .encode(std::iter::repeat_with(|| fastrand::u8(..)).take(MEGABYTE / 4 * 3).collect::<Vec<_>>())
@@ -37,25 +60,30 @@ pub fn run() {
     let mut output = unbuffered_stdout();
     let (mut input, mut line) = (BufReader::with_capacity(1 << 18, io::stdin()), Vec::new());
     while input.read_until(b'\n', &mut line).unwrap_or(0) > 0 {
-        // The official SDK writes the id last.
-        let head = &line[..line.len().min(if line.ends_with(b"}}\n") { 160 } else { 1024 })];
+        // Some peers put the members in another order.
+        let head = &line[..line.len().min(1024)];
         let after = |key: &str| {
             let rest = &head[memmem::find(head, key.as_bytes())? + key.len()..];
             Some(&rest[..rest.iter().position(|byte| b",}".contains(byte))?])
         };
         let times = after(r#""times":"#).map_or(1, |times| str::from_utf8(times).unwrap().parse().unwrap());
         if let Some(id) = after(r#""id":"#) {
-            let listing;
+            let made;
             let result =
                 match (after(r#""method":"#).unwrap_or_default(), after(r#""name":"#).unwrap_or_default()) {
                     (br#""tools/call""#, br#""code""#) => text_result(&code, times),
                     (br#""tools/call""#, br#""unicode""#) => text_result(&unicode, times),
                     (br#""tools/call""#, br#""secrets""#) => text_result(&secrets, times),
+                    (br#""tools/call""#, br#""people""#) => text_result(&people, times),
+                    (br#""tools/call""#, br#""config""#) => {
+                        made = config[..100 * times].concat();
+                        text_result(&made, 1)
+                    }
                     (br#""tools/call""#, br#""noise""#) => text_result(&noise, times),
                     (br#""tools/call""#, _) => text_result(SMALL, 1),
                     (br#""tools/list""#, _) => {
-                        listing = tool_list(1000 * times);
-                        vec![listing.as_bytes()]
+                        made = tool_list(1000 * times);
+                        vec![made.as_bytes()]
                     }
                     (br#""initialize""#, _) => vec![GREETING.as_bytes()],
                     _ => vec![&b"{}"[..]],
@@ -85,16 +113,16 @@ fn text_result(escaped: &str, times: usize) -> Vec<&[u8]> {
 }
 
 fn tool_list(count: usize) -> String {
-    let names = ["small", "code", "unicode", "secrets"]
+    let names = ["small", "code", "unicode", "secrets", "people", "config"]
         .map(String::from)
         .into_iter()
-        .chain((4..count).map(|n| format!("tool_{n}")));
+        .chain((6..count).map(|n| format!("tool_{n}")));
     let schema = json!({ "type": "object", "properties": { "path": { "type": "string", "description": "Where it is" } } });
     let rest = format!(
         r#""description":"{SMALL}","inputSchema":{schema},"outputSchema":{schema},"annotations":{{"readOnlyHint":true}}"#
     );
     format!(
-        r#"{{"tools":[{}]}}"#,
+        r#"{{"ttlMs":0,"tools":[{}]}}"#,
         names.map(|name| format!(r#"{{"name":"{name}",{rest}}}"#)).collect::<Vec<_>>().join(",")
     )
 }

@@ -29,7 +29,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::Context as _;
 use bytes::Bytes;
-use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind};
+use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind, Verdict};
 use mcpwire_engine::wire::json::unescape;
 use mcpwire_engine::{Record, Side};
 use mcpwire_runtime_smol::RecordSink;
@@ -69,6 +69,7 @@ pub enum Mode {
 /// The data path's end of the record.
 pub struct Audit {
     queue: Arc<Queue>,
+    uses_forwarded: bool,
     /// Above this size, no sink uses a successful result.
     largest_result: usize,
     /// How much of a request's arguments has to be masked.
@@ -91,6 +92,7 @@ impl Audit {
         let (row, mut notices) = (SessionRow::start(&session, flags)?, Vec::new());
         let mut sinks = sinks::open(flags, &session, &queue, &mut notices)?;
         sinks.push(display.unwrap_or_else(|| Box::new(Terminal::new(flags, session.mode, printer.clone()))));
+        let uses_forwarded = sinks.iter().any(|sink| sink.uses_forwarded());
         let largest_result = sinks.iter().map(|sink| sink.largest_result()).max().unwrap_or(0);
         // The console too shows every result under `--verbose`.
         let largest_result = if flags.verbose { usize::MAX } else { largest_result };
@@ -114,7 +116,15 @@ impl Audit {
             .name("audit".into())
             .spawn(move || worker::run(&records, sinks, notices, start))
             .context("cannot start a thread for the log")?;
-        Ok(Self { queue, largest_result, request_head, secrets, printer, thread: Some(thread) })
+        Ok(Self {
+            queue,
+            uses_forwarded,
+            largest_result,
+            request_head,
+            secrets,
+            printer,
+            thread: Some(thread),
+        })
     }
 
     /// The way to have more masked.
@@ -149,6 +159,11 @@ impl Drop for Audit {
 
 impl RecordSink for Audit {
     fn record(&mut self, mut record: Record) {
+        if !self.uses_forwarded
+            && matches!(&record.kind, RecordKind::Message(message) if message.verdict == Verdict::Forwarded)
+        {
+            return;
+        }
         // Free an unused payload here, so that the next large message reuses its buffer while that is in the
         // CPU's cache.
         if let RecordKind::Message(message) = &mut record.kind

@@ -43,6 +43,11 @@ pub trait Sink: Send {
         false
     }
 
+    /// Whether it uses messages that passed unchanged. If no sink does, they are neither queued nor masked.
+    fn uses_forwarded(&self) -> bool {
+        true
+    }
+
     /// The size of the largest successful result whose payload it uses. Larger ones are not even masked.
     fn largest_result(&self) -> usize {
         0

@@ -49,6 +49,10 @@ impl Sink for Terminal {
         true
     }
 
+    fn uses_forwarded(&self) -> bool {
+        self.shows(&Event { verdict: Some(Verdict::Forwarded), ..Event::new(0, Kind::Request) })
+    }
+
     fn write(&mut self, Batch { session, entries, .. }: &Batch<'_>) -> Result<(), String> {
         self.lines.set_session(session);
         for (index, entry) in entries.iter().enumerate() {

@@ -78,6 +78,8 @@ pub enum ConnectionEvent {
     /// The operator wants this connection closed.
     Disconnect,
     /// The upstream was dialled, and has admitted us. See [`Settings::reconnect`](crate::Settings::reconnect).
+    ///
+    /// Before this, it is sent at most one message, which is harmless to repeat and has to be the session's first.
     Connected {
         /// The host's limit on one message.
         max_message: usize,

@@ -85,6 +85,8 @@ impl Scene {
 
     fn starts_afresh(&mut self) {
         self.server_ends();
+        // A call that is made sooner can cross the host's close on the wire, and then rightly fails.
+        self.guest.wait_for_stderr("Started a fresh session");
         assert_ne!(self.guest.text("pid", json!({})), self.server.to_string());
         assert_eq!(self.home.server_log().matches(r#""hang""#).count(), 1);
     }

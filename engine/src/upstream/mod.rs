@@ -4,6 +4,9 @@
 //! it is lost, requests in flight fail, because they may have run and are never sent twice. Later requests wait in a
 //! queue while the link is dialled again and the client's handshake is repeated on it.
 //!
+//! One message does not wait for the first link: the client's first request, if it only asks what the server is or
+//! has. It may travel with the link's own hello, which can be repeated, and such a request is harmless to repeat.
+//!
 //! ```text
 //!             Connected               answered
 //! Connecting ──────────► Handshaking ─────────► Up
@@ -33,7 +36,7 @@ use crate::record::{CallId, RecordKind, Severity};
 use crate::refusal::{self, Refusal};
 use crate::settings::{Lifetime, Settings};
 use crate::wire::json::{Dialect, Document, Value};
-use crate::wire::message::Known;
+use crate::wire::message::{Known, Method};
 use crate::wire::{Id, Side};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -57,6 +60,8 @@ pub(crate) struct Upstream {
     /// What waits for the link.
     queue: Vec<Outgoing>,
     queued_bytes: usize,
+    /// Whether nothing has been sent or queued yet.
+    is_unused: bool,
     /// When the present or latest session on a link began.
     connected_at: Option<Duration>,
     /// How many sessions in a row were lost soon after they began.
@@ -105,6 +110,7 @@ impl Upstream {
             explainer: None,
             queue: Vec::new(),
             queued_bytes: 0,
+            is_unused: true,
             connected_at: None,
             losses: 0,
             exit_reason: None,
@@ -144,11 +150,18 @@ impl Upstream {
 
     /// Writes a message to the server, or queues it until the link is up.
     pub fn send(&mut self, out: &mut Output<'_>, message: Outgoing) {
-        if self.is_up() {
+        let is_first = std::mem::take(&mut self.is_unused);
+        if self.is_up() || (is_first && self.may_go_early(&message)) {
             out.act(Action::Forward(message));
         } else if self.is_expected() {
             self.enqueue(message);
         }
+    }
+
+    fn may_go_early(&self, message: &Outgoing) -> bool {
+        let Label::Request(id, _) = &message.label else { return false };
+        matches!(self.state, State::Connecting)
+            && self.pending.get(id).is_some_and(|request| !Method::is_call(&request.asked.method.name))
     }
 
     /// Writes our error response to the server. One for a lost session is of no use to the next.

@@ -25,11 +25,25 @@ fn messages_wait_in_order_for_the_first_connection() {
     early.iter().chain(&[call(2, "b"), cancel(2)]).for_each(|message| engine.client(message));
     engine.connection_event(ConnectionEvent::ClientFinished);
     engine.wait(20.0);
-    engine.nothing(Server);
+    assert_eq!(engine.messages(Server), early[..1]);
     connect(&mut engine);
-    assert_eq!(engine.messages(Server), early);
+    assert_eq!(engine.messages(Server), early[1..]);
     engine.wait(9.0);
     assert!(engine.closed.is_empty());
+}
+
+#[test]
+fn only_a_first_request_that_is_harmless_to_repeat_goes_before_the_welcome() {
+    let listing = |id| request(id, "tools/list", json!({}));
+    let cases = [(listing(1), 1), (call(1, "a"), 0), (request(1, "x/unknown", json!({})), 0)];
+    for (first, early) in cases {
+        let mut engine = Harness::new(Settings::join(), Rules::default());
+        let messages = [first, listing(2)];
+        messages.iter().for_each(|message| engine.client(message));
+        assert_eq!(engine.messages(Server), messages[..early]);
+        connect(&mut engine);
+        assert_eq!(engine.messages(Server), messages[early..]);
+    }
 }
 
 #[test]

@@ -54,7 +54,10 @@ impl Connection {
             && client_has_room
             && (server_has_room || has_room(&mut self.server, self.most_for_server))
             && has_memory();
-        let read_client = read_server && server_has_room;
+        // A client often answers a server's last words with a new call. That waits until the engine knows of the end,
+        // so that it goes to the next server, and is not failed as one that may have run.
+        let is_ending = self.server.as_ref().is_some_and(|server| server.is_ending());
+        let read_client = read_server && server_has_room && !is_ending;
         if let Some(server) = &mut self.server {
             server.set_log_wanted(sink_has_room);
         }

@@ -20,6 +20,8 @@ struct Peer {
     unread: Vec<Bytes>,
     received: usize,
     is_stuck: bool,
+    /// It closes once all that it wrote has been read.
+    is_ending: bool,
     is_closed: bool,
     has_reported: bool,
     waker: Option<Waker>,
@@ -68,7 +70,7 @@ impl Endpoint for Fake {
 
     fn poll_event(&mut self, _cx: &mut Context<'_>, want_data: bool) -> Poll<EndpointEvent> {
         let peer = &mut *self.0.borrow_mut();
-        match peer.is_closed {
+        match peer.is_closed || (peer.is_ending && peer.unsent.is_empty()) {
             true if std::mem::replace(&mut peer.has_reported, true) => Poll::Ready(EndpointEvent::Done),
             true => Poll::Ready(EndpointEvent::Lost(UpstreamError::lost("closed"))),
             false => peer
@@ -76,6 +78,10 @@ impl Endpoint for Fake {
                 .pop_front_if(|_| want_data)
                 .map_or(Poll::Pending, |line| EndpointEvent::Data(line).into()),
         }
+    }
+
+    fn is_ending(&self) -> bool {
+        self.0.borrow().is_ending
     }
 
     fn close(&mut self, _reason: &CloseReason) {
@@ -241,6 +247,17 @@ fn a_server_that_does_not_read_stops_its_client_but_is_still_read() {
         share.servers[0].write(&progress(1), 50);
         share.settle();
         assert_eq!((share.clients[0].unsent(), share.clients[0].received()), (16, 50));
+    });
+}
+
+#[test]
+fn nothing_is_sent_to_a_server_whose_end_waits_behind_its_last_messages() {
+    with_share(None, |share| {
+        share.servers[0].write(&progress(1), 3);
+        share.servers[0].change(|server| server.is_ending = true);
+        share.clients[0].write(&progress(1), 1);
+        share.settle();
+        assert_eq!((share.servers[0].received(), share.clients[0].received()), (0, 3));
     });
 }
 

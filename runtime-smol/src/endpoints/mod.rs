@@ -37,6 +37,11 @@ pub trait Endpoint {
     /// Starts an orderly close. It is polled until it is [`EndpointEvent::Done`].
     fn close(&mut self, reason: &CloseReason);
 
+    /// Whether it takes no more messages, and will report [`EndpointEvent::Lost`] once its last data is read.
+    fn is_ending(&self) -> bool {
+        false
+    }
+
     /// We have received this signal. If it ends us, there is about a second left.
     fn signal(&mut self, _signal: Signal) {}
 

@@ -1,6 +1,8 @@
 //! A session with a peer: a host's guest, or a guest's host.
 
+use std::cell::OnceCell;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -125,7 +127,8 @@ struct Tunnel {
 }
 
 enum State {
-    Dialling(Task<Result<Session, DialError>>),
+    /// With the one message that the engine may send before the link is up.
+    Dialling(Task<Result<Session, DialError>>, Rc<OnceCell<Bytes>>),
     Open(Session),
     AwaitingCloseAck(Task<()>),
     Done,
@@ -133,11 +136,10 @@ enum State {
 
 impl Servers for Dialer {
     fn open(&mut self, _server: &str) -> Box<dyn Endpoint> {
-        let dialer = self.clone();
-        Box::new(Tunnel::new(
-            State::Dialling(Box::pin(async move { dialer.connect(DIAL_TIMEOUT).await })),
-            None,
-        ))
+        let (dialer, first) = (self.clone(), Rc::new(OnceCell::new()));
+        let early = first.clone();
+        let dial = async move { dialer.connect_with(DIAL_TIMEOUT, &early).await };
+        Box::new(Tunnel::new(State::Dialling(Box::pin(dial), first), None))
     }
 }
 
@@ -161,9 +163,15 @@ impl Tunnel {
 
 impl Endpoint for Tunnel {
     fn send(&mut self, message: Outgoing) {
-        if let Some(session) = self.session() {
-            session.send(message.bytes);
+        match &self.state {
+            State::Open(session) => session.send(message.bytes),
+            State::Dialling(_, first) => drop(first.set(message.bytes)),
+            State::AwaitingCloseAck(_) | State::Done => {}
         }
+    }
+
+    fn is_ending(&self) -> bool {
+        self.session().is_some_and(Session::has_ended)
     }
 
     fn poll_drained(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
@@ -173,8 +181,8 @@ impl Endpoint for Tunnel {
     fn poll_event(&mut self, cx: &mut Context<'_>, want_data: bool) -> Poll<EndpointEvent> {
         let has_given_up = self.give_up.take_passed(cx);
         match &mut self.state {
-            State::Dialling(_) if self.is_closing => self.end(UpstreamError::lost("the dial was abandoned")),
-            State::Dialling(dial) => match ready!(dial.as_mut().poll(cx)) {
+            State::Dialling(..) if self.is_closing => self.end(UpstreamError::lost("the dial was abandoned")),
+            State::Dialling(dial, _) => match ready!(dial.as_mut().poll(cx)) {
                 Ok(session) => {
                     let max_message = usize::try_from(session.max_message()).unwrap_or(usize::MAX);
                     self.new_path = Some(session.path());

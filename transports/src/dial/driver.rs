@@ -22,7 +22,7 @@ use crate::nat::sockets::{Received, Sockets};
 use crate::task::spawn;
 use crate::ticket::Purpose;
 use crate::timer::within;
-use crate::transport::noise::WrongHost;
+use crate::transport::noise::{Target, WrongHost};
 use crate::transport::quic::{self, Endpoint};
 use crate::transport::{Connection, Path, tcp};
 use crate::{CloseReason, Ticket, Transport, relay};
@@ -224,23 +224,24 @@ async fn connect(dialer: &Shared, route: &Route, hole: Option<Endpoint>) -> Resu
         let stream = relay::client::call(name, confined.as_ref().unwrap_or(connector), ticket).await;
         relayed = Some(stream.map_err(|error| Failure::Other(error.to_string()))?);
     }
+    let target = Target { ticket: *ticket, needs_hint: dialer.is_invitation() };
     let handshake = async {
         match (route, &dialer.config.transport, hole, relayed) {
             (Route::Relay(name, _), _, _, Some(stream)) => {
-                Connection::initiate(stream, ticket, Path::Relay(name.clone())).await
+                Connection::initiate(stream, target, Path::Relay(name.clone())).await
             }
             (&Route::Punched(_, address), _, Some(endpoint), _) => {
-                let mut connection = endpoint.connect(address, ticket).await?;
+                let mut connection = endpoint.connect(address, target).await?;
                 connection.path = Path::Punched(address);
                 Ok(connection)
             }
             (Route::Memory, Transport::Memory(network), ..) => {
-                Connection::initiate(network.connect().await?, ticket, Path::Memory).await
+                Connection::initiate(network.connect().await?, target, Path::Memory).await
             }
             (&Route::Direct(address), Transport::Tcp, ..) => {
-                Connection::initiate(tcp::connect(address).await?, ticket, Path::Tcp(address)).await
+                Connection::initiate(tcp::connect(address).await?, target, Path::Tcp(address)).await
             }
-            (&Route::Direct(address), ..) => endpoint_facing(address)?.connect(address, ticket).await,
+            (&Route::Direct(address), ..) => endpoint_facing(address)?.connect(address, target).await,
             _ => Err(io::ErrorKind::NotConnected.into()),
         }
     };

@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use mainline::MutableItem;
 
 use crate::device::DeviceKey;
@@ -29,6 +30,15 @@ pub(crate) use progress::{Lookup, Punch};
 use route::Route;
 
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(5);
+/// With the hello, this fits into the 16 KiB that a host takes from a peer that it has not yet admitted.
+const MAX_EARLY_DATA: usize = 8 << 10;
+
+/// Which session a hello asks for.
+pub(crate) enum Opening {
+    /// A new one, whose first message may follow at once.
+    New(Option<Bytes>),
+    Resume(Resume),
+}
 
 /// What a host says to a hello.
 pub(crate) type Answer = Result<(Connection, Welcome), CloseReason>;
@@ -89,11 +99,35 @@ impl Dialer {
     /// Starts a new session, trying every path again and again until `timeout` is over. If the relay is
     /// first, the session starts there, and moves when a direct path appears.
     pub async fn connect(&self, timeout: Duration) -> Result<Session, DialError> {
-        let race = self.race(Goal::Session);
-        let answer = within(timeout, self.reach(&race, || None)).await.flatten();
+        self.connect_with(timeout, &OnceCell::new()).await
+    }
+
+    /// The same, for a session that begins with `first`, if that is set before this returns.
+    ///
+    /// If it is short and set in time, it goes out behind the hello, which saves a round trip. A hello that gets no
+    /// answer is sent again on another connection, so the host may see the message in more than one session: it must
+    /// be harmless to repeat.
+    pub async fn connect_with(
+        &self,
+        timeout: Duration,
+        first: &OnceCell<Bytes>,
+    ) -> Result<Session, DialError> {
+        let (race, mut was_early) = (self.race(Goal::Session), false);
+        let opening = || {
+            let early = first.get().filter(|bytes| bytes.len() <= MAX_EARLY_DATA);
+            was_early = early.is_some();
+            Opening::New(early.cloned())
+        };
+        let answer = within(timeout, self.reach(&race, opening)).await.flatten();
         let answer = answer.ok_or_else(|| DialError::Unreachable(Box::new(race.progress())))?;
         let (connection, welcome) = answer.map_err(|reason| self.0.explain(reason))?;
-        Ok(session::start(connection, welcome, Some((self.clone(), race)), drop).0)
+        let (session, _) = session::start(connection, welcome, Some((self.clone(), race)), drop);
+        match first.get().cloned() {
+            Some(bytes) if was_early => session.sent_early(bytes),
+            Some(bytes) => session.send(bytes),
+            None => {}
+        }
+        Ok(session)
     }
 
     /// The names of the servers that this invitation may see. `None` for the ticket of an open share, whose
@@ -109,7 +143,7 @@ impl Dialer {
                 if !connection.handshake.is_invitation {
                     return Some(Ok(None));
                 }
-                match self.say_hello(connection, None, Some(String::new())).await {
+                match self.say_hello(connection, Opening::New(None), Some(String::new())).await {
                     Some(Err(CloseReason::ChooseServer { offered })) => return Some(Ok(Some(offered))),
                     Some(answer) => return Some(answer.map(|_| None)),
                     None => race.retry(route),
@@ -136,19 +170,15 @@ impl Dialer {
         config.bootstrap.serves(&config.transport) || !config.peer_addresses.is_empty()
     }
 
-    /// Goes on until the host answers a hello with what `claim` gives. `None` if every path leads to
+    /// Goes on until the host answers a hello with what `opening` gives. `None` if every path leads to
     /// somebody else.
-    pub(crate) async fn reach(
-        &self,
-        race: &Racing,
-        mut claim: impl FnMut() -> Option<Resume>,
-    ) -> Option<Answer> {
+    pub(crate) async fn reach(&self, race: &Racing, mut opening: impl FnMut() -> Opening) -> Option<Answer> {
         loop {
             let (route, connection) = match race.next().await {
                 Ok(finisher) => finisher,
                 Err(reason) => return reason.map(Err),
             };
-            match self.greet(connection, claim()).await {
+            match self.greet(connection, opening()).await {
                 Some(answer) => return Some(answer),
                 None => race.retry(route),
             }
@@ -156,21 +186,26 @@ impl Dialer {
     }
 
     /// Says hello. `None` if the host does not answer.
-    pub(crate) async fn greet(&self, connection: Connection, resume: Option<Resume>) -> Option<Answer> {
-        self.say_hello(connection, resume, self.0.config.server.clone()).await
+    pub(crate) async fn greet(&self, connection: Connection, opening: Opening) -> Option<Answer> {
+        self.say_hello(connection, opening, self.0.config.server.clone()).await
     }
 
     async fn say_hello(
         &self,
         mut connection: Connection,
-        resume: Option<Resume>,
+        opening: Opening,
         server: Option<String>,
     ) -> Option<Answer> {
         let punched = matches!(connection.path, Path::Punched(_));
         let Handshake { is_invitation, hash, .. } = connection.handshake;
         let key = if is_invitation { self.0.device_key().await } else { None };
         let device = key.map(|key| key.prove(&hash));
+        let (resume, early) = match opening {
+            Opening::New(early) => (None, early),
+            Opening::Resume(claim) => (Some(claim), None),
+        };
         connection.queue(&Frame::Hello(Hello { punched, resume, server, device, ..Hello::default() }));
+        early.into_iter().for_each(|bytes| connection.queue(&Frame::Data(bytes)));
         Some(match within(WELCOME_TIMEOUT, connection.exchange()).await?? {
             Frame::Welcome(welcome) => {
                 self.0.keep_path(&connection.path);
@@ -195,6 +230,11 @@ impl Shared {
             let _ = self.device.set(seed.map(|seed| DeviceKey::new(&seed, &self.ticket)));
         }
         self.device.get()?.as_ref().ok()
+    }
+
+    /// Whether the ticket is known to be an invitation, by its record or by an earlier handshake.
+    fn is_invitation(&self) -> bool {
+        self.shared_record.borrow().is_some() || self.device.get().is_some()
     }
 
     /// The host cannot know why a guest showed no device.

@@ -16,9 +16,9 @@ fn resuming_needs_the_same_invitation_and_device_and_a_proof_holds_once() {
         host.set_invitations(invitations.to_vec());
         let [ann, bob] = [0, 1].map(|id| root.derive(&[id]).ticket());
         // Both guests show the same key, so that the ticket alone tells them apart.
-        let hello = async |ticket, device: u8, resume, hash: Option<[u8; 32]>| {
+        let hello = async |ticket: crate::Ticket, device: u8, resume, hash: Option<[u8; 32]>| {
             let stream = network.connect().await.unwrap();
-            let mut connection = Connection::initiate(stream, &ticket, Path::Memory).await.unwrap();
+            let mut connection = Connection::initiate(stream, ticket.into(), Path::Memory).await.unwrap();
             let proof = DeviceKey::new(&[device; 32], &ann).prove(&hash.unwrap_or(connection.handshake.hash));
             connection.queue(&Frame::Hello(Hello { resume, device: Some(proof), ..Hello::default() }));
             (connection.exchange().await.unwrap(), connection)

@@ -141,6 +141,13 @@ impl Link {
         }
     }
 
+    /// Guest: counts the first message as sent, since it went out behind the hello.
+    pub fn handle_sent_early(&mut self, bytes: Bytes) {
+        let length = bytes.len();
+        self.outbox.push(bytes);
+        self.outbox.send(length, |_| {});
+    }
+
     /// Ends the session after what is queued.
     pub fn close(&mut self, reason: CloseReason, now: Instant) {
         if matches!(self.phase, Phase::Open) {

@@ -46,7 +46,7 @@ impl Outbox {
     }
 
     pub fn sendable(&self) -> usize {
-        self.backlog.min((self.acked + self.window - self.sent) as usize)
+        self.backlog.min((self.acked + self.window).saturating_sub(self.sent) as usize)
     }
 
     /// The lengths of the queued messages. Of the first, only what has not been sent.

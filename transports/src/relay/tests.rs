@@ -209,7 +209,7 @@ fn a_ticket_holder_that_floods_keeps_no_other_guest_out() {
             request(&mut channel, &call).await.unwrap();
             flood.push(channel);
         }
-        let mut guest = Connection::initiate(stream, &ticket, Path::Memory).await.unwrap();
+        let mut guest = Connection::initiate(stream, ticket.into(), Path::Memory).await.unwrap();
         guest.queue(&link::Frame::Hello(link::Hello::default()));
         poll_fn(|cx| guest.poll_flush(cx)).await.unwrap();
         while !matches!(poll_fn(|cx| host.poll_event(cx)).await, HostEvent::Incoming(_)) {}

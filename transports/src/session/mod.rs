@@ -39,6 +39,11 @@ impl Session {
         self.change(|state| state.link.send(bytes));
     }
 
+    /// Counts the first message as sent, since it went out behind the hello.
+    pub(crate) fn sent_early(&self, bytes: Bytes) {
+        self.change(|state| state.link.handle_sent_early(bytes));
+    }
+
     /// Bytes queued that no connection has taken yet.
     pub fn backlog(&self) -> usize {
         self.0.borrow().link.backlog()
@@ -83,6 +88,11 @@ impl Session {
     /// or is out of reach.
     pub async fn closed(&self) {
         poll_fn(|cx| self.0.borrow_mut().poll_until(cx, |link| link.ended().is_some())).await;
+    }
+
+    /// Whether it has ended, even if data that came before the end has yet to be taken.
+    pub fn has_ended(&self) -> bool {
+        self.0.borrow().link.ended().is_some()
     }
 
     /// Says whether a call is in flight, in which case 3 s of silence is too much.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use smol::Task;
 
 use super::{Reported, Session};
-use crate::dial::{Answer, Goal, Racing};
+use crate::dial::{Answer, Goal, Opening, Racing};
 use crate::link::{Frame, Link, Resume, Side, Welcome};
 use crate::task::spawn;
 use crate::timer::{Deadline, sleep, within};
@@ -155,7 +155,7 @@ async fn redial(state: Rc<RefCell<State>>, dialer: Dialer) {
     let claim = || {
         let state = &mut *state.borrow_mut();
         state.connection = None;
-        Some(state.link.claim(state.terms.secret, Instant::now()))
+        Opening::Resume(state.link.claim(state.terms.secret, Instant::now()))
     };
     let race = dialer.race(Goal::Session);
     let answer = dialer.reach(&race, claim).await;
@@ -182,7 +182,7 @@ async fn migrate(state: Rc<RefCell<State>>, dialer: Dialer, mut race: Option<Rac
         state.is_migrating = true;
         (state.connection.take(), state.link.claim(state.terms.secret, Instant::now()))
     };
-    let answer = dialer.greet(connection, Some(claim)).await;
+    let answer = dialer.greet(connection, Opening::Resume(claim)).await;
     let state = &mut *state.borrow_mut();
     state.is_migrating = false;
     // With no answer the link is left silent, and so is redialled.

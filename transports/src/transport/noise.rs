@@ -76,10 +76,24 @@ impl Handshake {
     }
 }
 
+/// Whom a guest dials.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub ticket: Ticket,
+    /// Whether the host is sure to ask for a hint. Sending it unasked saves a round trip.
+    pub needs_hint: bool,
+}
+
+impl From<Ticket> for Target {
+    fn from(ticket: Ticket) -> Self {
+        Self { ticket, needs_hint: false }
+    }
+}
+
 /// The guest's half. `binding` ties the handshake to the channel that it runs in.
 pub(crate) async fn initiate(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
-    ticket: &Ticket,
+    Target { ticket, needs_hint }: Target,
     binding: &[u8],
 ) -> io::Result<(HandshakeState, Handshake)> {
     let (psk, host) = (ticket.secret("noise psk"), ticket.key().to_montgomery().to_bytes());
@@ -87,10 +101,12 @@ pub(crate) async fn initiate(
         builder(&psk, binding).and_then(|builder| builder.remote_public_key(&host)?.build_initiator());
     let mut state = state.map_err(io::Error::other)?;
     let opening = write(&mut state)?;
-    let mut reply: Message = exchange(stream, &opening).await?;
+    let hint = hmac::sign(&HintKey::new(&ticket).0, &opening);
+    let (unasked, if_asked) = hint.as_ref().split_at(if needs_hint { size_of::<Hint>() } else { 0 });
+    let mut reply: Message = exchange(stream, &[&opening, unasked].concat()).await?;
     let is_invitation = reply == HINT_REQUEST;
     if is_invitation {
-        reply = exchange(stream, hmac::sign(&HintKey::new(ticket).0, &opening).as_ref()).await?;
+        reply = exchange(stream, if_asked).await?;
     }
     if reply == REJECTION {
         return Err(io::Error::other(WrongHost));
@@ -99,7 +115,7 @@ pub(crate) async fn initiate(
     state
         .read_message(&reply, &mut [])
         .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "what answered is not an mcpwire host"))?;
-    Ok(Handshake::of(state, *ticket, is_invitation))
+    Ok(Handshake::of(state, ticket, is_invitation))
 }
 
 /// The host's half. It proves nothing about the guest until a later message decrypts.
@@ -118,8 +134,8 @@ pub(crate) async fn respond(
     }
     let Some((mut state, ticket)) = accepted else {
         send(stream, &REJECTION).await?;
-        // Hanging up first could discard the rejection.
-        let _ = stream.read(&mut [0]).await;
+        // Hanging up first could discard the rejection. A hint that was not asked for may still be unread.
+        let _ = stream.read_exact(&mut [0; size_of::<Hint>() + 1]).await;
         return Err(io::ErrorKind::PermissionDenied.into());
     };
     send(stream, &write(&mut state)?).await?;
@@ -181,7 +197,7 @@ mod tests {
     fn meet(ticket: Ticket, host: &Identity, bindings: [&[u8]; 2]) -> (io::Result<()>, io::Result<()>) {
         let (mut near, mut far) = duplex();
         smol::block_on(smol::future::zip(
-            async move { initiate(&mut near, &ticket, bindings[0]).await.map(drop) },
+            async move { initiate(&mut near, ticket.into(), bindings[0]).await.map(drop) },
             async move { respond(&mut far, host, bindings[1]).await.map(drop) },
         ))
     }
@@ -193,6 +209,37 @@ mod tests {
         // A proxy that ends TLS has a different exporter on each side.
         let (guest, host) = meet(host.ticket(), &host, [b"one", b"two"]);
         assert!(WrongHost::caused(&guest.unwrap_err()) && host.is_err());
+    }
+
+    struct Invited(Identity);
+
+    impl Identities for Invited {
+        fn open(&self) -> Option<Identity> {
+            None
+        }
+
+        fn has_invitations(&self) -> bool {
+            true
+        }
+
+        fn invited(&self, opening: &[u8], hint: &Hint) -> Option<Identity> {
+            HintKey::new(&self.0.ticket()).fits(opening, hint).then(|| self.0.clone())
+        }
+    }
+
+    #[test]
+    fn a_guest_that_knows_of_its_invitation_says_everything_before_it_hears_anything() {
+        let host = Invited(Identity::generate());
+        let (mut near, mut far) = duplex();
+        let mut guest =
+            std::pin::pin!(initiate(&mut near, Target { ticket: host.0.ticket(), needs_hint: true }, b""));
+        smol::block_on(async {
+            assert!(smol::future::poll_once(&mut guest).await.is_none());
+            let (_, accepted) =
+                smol::future::poll_once(respond(&mut far, &host, b"")).await.unwrap().unwrap();
+            let (_, made) = guest.await.unwrap();
+            assert!(made.is_invitation && made.hash == accepted.hash);
+        });
     }
 
     #[test]
@@ -207,7 +254,8 @@ mod tests {
             assert!(builder.build_responder().unwrap().read_message(&opening, &mut []).is_err());
             far.write_all(&opening).await.unwrap();
         };
-        let (guest, ()) = smol::block_on(smol::future::zip(initiate(&mut near, &ticket, b""), impostor));
+        let (guest, ()) =
+            smol::block_on(smol::future::zip(initiate(&mut near, ticket.into(), b""), impostor));
         assert_eq!(guest.map(drop).unwrap_err().kind(), io::ErrorKind::InvalidData);
     }
 }

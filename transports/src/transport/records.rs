@@ -10,9 +10,8 @@ use bytes::{Buf, Bytes};
 use smol::io::{AsyncRead, AsyncWrite};
 use snow::{HandshakeState, TransportState};
 
-use super::noise::Identities;
+use super::noise::{Identities, Target};
 use super::{Connection, Path, SecureStream, noise};
-use crate::Ticket;
 
 const BINDING: &[u8] = b"mcpwire records";
 const LENGTH: usize = 2;
@@ -32,11 +31,11 @@ thread_local! {
 
 impl Connection {
     /// The guest's end of `stream`.
-    pub async fn initiate<S>(mut stream: S, ticket: &Ticket, path: Path) -> io::Result<Self>
+    pub async fn initiate<S>(mut stream: S, target: Target, path: Path) -> io::Result<Self>
     where
         S: AsyncRead + AsyncWrite + Unpin + 'static,
     {
-        let (state, handshake) = noise::initiate(&mut stream, ticket, BINDING).await?;
+        let (state, handshake) = noise::initiate(&mut stream, target, BINDING).await?;
         Ok(Self::new(Records::new(stream, state, usize::MAX)?, handshake, path))
     }
 

@@ -1,5 +1,6 @@
 //! One suite, run over each way of reaching a host.
 
+use std::cell::OnceCell;
 use std::future::poll_fn;
 
 use mcpwire_transports::link::WINDOW;
@@ -33,10 +34,32 @@ over_every_path!(
     a_close_comes_after_all_data_even_from_a_dropped_session,
     a_guest_that_does_not_read_holds_up_only_itself,
     a_host_that_does_not_read_holds_its_guest_at_the_receive_window,
+    a_first_message_arrives_once_however_long_and_whenever_it_is_given,
     a_refused_guest_learns_why,
     a_goodbye_frees_the_host_and_a_shutdown_tells_the_guests,
     another_ticket_gets_nowhere,
 );
+
+async fn a_first_message_arrives_once_however_long_and_whenever_it_is_given(way: Way) {
+    let share = Share::start(way).await;
+    for (length, is_late) in [(200, false), (8 << 10, false), (100_000, false), (200, true)] {
+        let (message, first, dialer) = (noise(length), OnceCell::new(), share.dialer());
+        let give = || first.set(message.clone().into()).unwrap();
+        (!is_late).then(give);
+        let admit = async {
+            let incoming = share.incoming().await;
+            is_late.then(give);
+            incoming.accept()
+        };
+        let (guest, served) = zip(dialer.connect_with(TIMEOUT, &first), admit).await;
+        let guest = guest.unwrap();
+        guest.send("next".into());
+        drop(guest);
+        assert!(
+            read(&served, usize::MAX).await == ([&message[..], b"next"].concat(), Some(CloseReason::Goodbye))
+        );
+    }
+}
 
 async fn bytes_arrive_whole_in_both_directions_at_once(way: Way) {
     let share = Share::start_with(way, |config| config.max_message = 1234).await;

@@ -22,9 +22,8 @@ use smol::channel::Receiver;
 use socket2::{Domain, Type};
 
 use super::memory::Duplex;
-use super::noise::{Handshake, Identities};
+use super::noise::{Handshake, Identities, Target};
 use super::{Connection, Path, SecureStream, noise};
-use crate::Ticket;
 use crate::link::WINDOW;
 use socket::{Datagram, Socket};
 
@@ -78,14 +77,14 @@ impl Endpoint {
         self.socket.io.get_ref()
     }
 
-    pub async fn connect(&self, address: SocketAddr, ticket: &Ticket) -> io::Result<Connection> {
+    pub async fn connect(&self, address: SocketAddr, target: Target) -> io::Result<Connection> {
         let mut config = quinn::ClientConfig::new(tls::client()?);
         config.transport_config(transport(address.ip().is_loopback(), 0));
         let connection =
             self.quic.connect_with(config, address, "mcpwire").map_err(io::Error::other)?.await?;
         let (send, receive) = connection.open_bi().await?;
         let mut stream = Duplex(receive, send);
-        let (_, handshake) = noise::initiate(&mut stream, ticket, &binding(&connection)?).await?;
+        let (_, handshake) = noise::initiate(&mut stream, target, &binding(&connection)?).await?;
         connection.set_receive_window(OPEN_WINDOW.into());
         Ok(open(connection, stream, handshake))
     }

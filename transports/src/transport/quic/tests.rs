@@ -64,7 +64,7 @@ fn an_unauthenticated_peer_gets_one_small_stream_and_no_sight_of_the_ticket() {
 fn a_guest_of_another_version_is_told_both_and_so_is_the_operator() {
     block_on(async {
         let (host, endpoint) = host_and_endpoint().await;
-        let mut connection = endpoint.connect(host.addresses()[0], &host.ticket()).await.unwrap();
+        let mut connection = endpoint.connect(host.addresses()[0], host.ticket().into()).await.unwrap();
         connection.queue(&Frame::Hello(Hello { version: VERSION + 1, ..Hello::default() }));
         let reason = CloseReason::Version { host: VERSION, guest: VERSION + 1 };
         assert_eq!(connection.exchange().await, Some(Frame::Close(reason)));
@@ -81,7 +81,7 @@ fn quic_and_the_link_together_take_no_more_than_the_receive_window() {
         let (send, receive) = peer.open_bi().await.unwrap();
         let mut stream = Duplex(receive, send);
         let (_, handshake) =
-            noise::initiate(&mut stream, &host.ticket(), &binding(&peer).unwrap()).await.unwrap();
+            noise::initiate(&mut stream, host.ticket().into(), &binding(&peer).unwrap()).await.unwrap();
         let mut hello = bytes::BytesMut::new();
         Frame::Hello(Hello::default()).encode(&mut hello);
         stream.1.write_all(&hello).await.unwrap();

@@ -1,6 +1,6 @@
 //! Turns a record into an entry that any log may keep: secrets go first, and previews are cut after.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::sync::Arc;
 
@@ -18,6 +18,10 @@ use super::{CREDENTIALS, Entry, RecordFlags, Secrets, Session};
 const PREVIEW: usize = 200;
 /// The most that is kept of a name or an id, in bytes. The payload has the rest.
 const LONGEST_NAME: usize = 512;
+/// How many names of methods and tools are remembered as holding no secret.
+const MAX_PLAIN_NAMES: usize = 256;
+/// An id of up to this many digits is a client's counter, and too short for any secret.
+const LONGEST_COUNTER: usize = 7;
 
 pub struct Masker {
     /// Absent under `--audit-raw`.
@@ -29,6 +33,8 @@ pub struct Masker {
     printing_key: HashMap<Option<ConnectionId>, bool>,
     /// Servers' names, each with its masked form. A name may be made from a command line.
     servers: HashMap<Arc<str>, Arc<str>>,
+    /// Names that need no masking. The same few come with every call, and a scan of one costs as much as a call's.
+    plain_names: HashSet<Arc<str>>,
     /// Secrets masked in the current record.
     count: u32,
     /// The hashes of the generated ones.
@@ -56,6 +62,7 @@ impl Masker {
             secrets,
             printing_key: HashMap::new(),
             servers: HashMap::new(),
+            plain_names: HashSet::new(),
             count: 0,
             digests: Vec::new(),
         }
@@ -76,6 +83,7 @@ impl Masker {
         if let Some((old, rules)) = self.redactor.as_mut().zip(self.secrets.take_news()) {
             self.fields = field_redactor(&rules);
             *old = redactor(rules);
+            self.plain_names.clear();
         }
         record.server = record.server.map(|name| self.server(name));
         self.count = 0;
@@ -126,11 +134,20 @@ impl Masker {
 
     fn message(&mut self, message: &mut Message) {
         for name in [&mut message.method, &mut message.tool].into_iter().flatten() {
-            if let Some(masked) = self.name(name) {
-                *name = Arc::from(masked);
+            if self.plain_names.contains(name) {
+                continue;
+            }
+            match self.name(name) {
+                Some(masked) => *name = Arc::from(masked),
+                None if self.plain_names.len() < MAX_PLAIN_NAMES => {
+                    self.plain_names.insert(name.clone());
+                }
+                None => {}
             }
         }
-        if let Some(id) = message.id.as_deref().and_then(|id| self.name(id)) {
+        let is_counter =
+            |id: &str| id.len() <= LONGEST_COUNTER && id.bytes().all(|byte| byte.is_ascii_digit());
+        if let Some(id) = message.id.as_deref().filter(|id| !is_counter(id)).and_then(|id| self.name(id)) {
             message.id = Some(id);
         }
         if let Verdict::Blocked { reason, .. } = &mut message.verdict {

@@ -85,7 +85,7 @@ fn round(path: &Path, options: &Options) -> Round {
     let times: Vec<_> = (0..options.small).map(|_| paced()).collect();
 
     // The server reads its text on the first call.
-    client.call(&options.result, "{}");
+    client.call(&options.result, &serde_json::json!({ "source": options.source }).to_string());
     let (bytes, large) =
         timed(|| (0..options.large).map(|_| client.call(&options.result, "{}")).sum::<usize>());
     let peaks = [path.host_id(), Some(client.id())]

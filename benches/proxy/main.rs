@@ -36,6 +36,9 @@ struct Options {
     /// What the large results hold: source code, or random bytes in base64
     #[arg(long, default_value = "code", value_parser = ["code", "noise"])]
     result: String,
+    /// The folder to take that source code from, in place of this project's `src`, `engine/src` and `transports/src`
+    #[arg(long, default_value = "")]
+    source: String,
     /// Time other workloads and features, each at its usual size and at ten times that
     #[arg(long)]
     wide: bool,

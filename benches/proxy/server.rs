@@ -1,6 +1,6 @@
 //! A server with canned answers, which costs as little as it can.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, OnceCell};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IoSlice, Write};
 use std::path::Path;
@@ -14,10 +14,7 @@ const GREETING: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools
 const SMALL: &str = "The quarter closed with revenue up four percent, and costs as they were. Details follow in the full report.";
 
 pub fn run() {
-    // Together these are over a megabyte. Text that had to be repeated would flatter compression.
-    let folders = ["src", "engine/src", "transports/src"];
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let code = LazyCell::new(|| megabyte_of(&folders.map(|folder| sources(&root.join(folder))).concat()));
+    let code = OnceCell::new();
     let unicode = LazyCell::new(|| {
         megabyte_of("季度收入增长了百分之四。Выручка выросла на четыре процента. 売上は四％増えた 🎉\n")
     });
@@ -71,7 +68,9 @@ pub fn run() {
             let made;
             let result =
                 match (after(r#""method":"#).unwrap_or_default(), after(r#""name":"#).unwrap_or_default()) {
-                    (br#""tools/call""#, br#""code""#) => text_result(&code, times),
+                    (br#""tools/call""#, br#""code""#) => {
+                        text_result(code.get_or_init(|| source_code(after(r#""source":"#))), times)
+                    }
                     (br#""tools/call""#, br#""unicode""#) => text_result(&unicode, times),
                     (br#""tools/call""#, br#""secrets""#) => text_result(&secrets, times),
                     (br#""tools/call""#, br#""people""#) => text_result(&people, times),
@@ -132,6 +131,17 @@ fn megabyte_of(text: &str) -> String {
     let text = text.repeat(MEGABYTE.div_ceil(text.len()));
     let quoted = json!(text[..text.floor_char_boundary(MEGABYTE)]).to_string();
     quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// A megabyte from the folder that is named by this JSON string, or from this project.
+fn source_code(folder: Option<&[u8]>) -> String {
+    let folder: String = folder.map(|json| serde_json::from_slice(json).unwrap()).unwrap_or_default();
+    let folders =
+        if folder.is_empty() { vec!["src", "engine/src", "transports/src"] } else { vec![&*folder] };
+    let text: String =
+        folders.iter().map(|folder| sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))).collect();
+    assert!(text.len() >= MEGABYTE, "text that had to be repeated would flatter compression");
+    megabyte_of(&text)
 }
 
 fn sources(path: &Path) -> String {

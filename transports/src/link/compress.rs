@@ -14,9 +14,14 @@ use super::{Side, Violation};
 /// A shorter message is a packet or two either way.
 pub(super) const MIN_MESSAGE: usize = 2 << 10;
 /// Bytes compressed at a time: one Zstandard block, which takes about 2 ms.
-pub(super) const PIECE: usize = 128 << 10;
-/// Makes source code smaller than zlib's default level does, at about twice its speed.
-const LEVEL: i32 = 6;
+const PIECE: usize = 128 << 10;
+/// The first piece of a message is shorter, since the link is idle until it is done.
+const FIRST_PIECE: usize = 16 << 10;
+/// Makes source code a tenth smaller than zlib's default level does, at twice its speed. The next gain, of 2%, would
+/// take three times as long.
+const LEVEL: i32 = 8;
+/// Half of the level's own table, which keeps it at about 2.5 MB.
+const HASH_LOG: u32 = 19;
 /// The level's own tables forget text that lies further back than this, such as a file that is sent twice.
 const FAR: usize = 1 << 20;
 /// The smallest window that Zstandard has.
@@ -34,6 +39,8 @@ pub(super) struct Compressor {
     context: CCtx<'static>,
     /// Bytes of the message still to come.
     pub left: usize,
+    /// The most that the next piece should hold.
+    pub piece: usize,
 }
 
 impl Compressor {
@@ -42,18 +49,19 @@ impl Compressor {
         for parameter in [
             CParameter::CompressionLevel(LEVEL),
             CParameter::WindowLog(window_log),
+            CParameter::HashLog(HASH_LOG),
             CParameter::EnableLongDistanceMatching(length > FAR),
         ] {
             context.set_parameter(parameter).expect("the parameter is within Zstandard's range");
         }
         // With the length known, the window and the tables are no larger than this message needs.
         context.set_pledged_src_size(Some(length as u64)).expect("the frame has not begun");
-        Self { context, left: length }
+        Self { context, left: length, piece: FIRST_PIECE }
     }
 
     /// Takes the next bytes of the message.
     pub fn compress(&mut self, piece: &[u8]) -> Bytes {
-        self.left -= piece.len();
+        (self.left, self.piece) = (self.left - piece.len(), PIECE);
         let end =
             if self.left == 0 { ZSTD_EndDirective::ZSTD_e_end } else { ZSTD_EndDirective::ZSTD_e_flush };
         let (mut input, mut compressed) = (InBuffer::around(piece), Vec::new());

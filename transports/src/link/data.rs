@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::{BufMut, Bytes, BytesMut};
 
-use super::compress::{Compressor, Expander, MIN_MESSAGE, PIECE, window_log};
+use super::compress::{Compressor, Expander, MIN_MESSAGE, window_log};
 use super::queues::{Inbox, Outbox};
 use super::speed::Speed;
 use super::{Frame, Side, Violation, WINDOW, frame};
@@ -63,7 +63,7 @@ impl DataCodec {
     ) {
         let count = self.plain_length(outbox, now);
         if let Some(compressor) = &mut self.compressor {
-            outbox.send(outbox.sendable().min(PIECE).min(compressor.left), |piece| {
+            outbox.send(outbox.sendable().min(compressor.piece).min(compressor.left), |piece| {
                 Frame::Compressed(compressor.compress(piece)).encode(buffer);
             });
             self.compressor.take_if(|compressor| compressor.left == 0);

@@ -50,6 +50,7 @@ fn only_a_first_request_that_is_harmless_to_repeat_goes_before_the_welcome() {
 fn a_failed_first_dial_is_told_to_a_request_before_or_after_it() {
     let mut engine = Harness::new(Settings::join(), Rules::default());
     engine.client(request(1, "server/discover", json!({})));
+    assert_eq!(engine.messages(Server).len(), 1);
     engine.server_ends("the share is full");
     assert!(engine.error().contains("the share is full"));
     assert!(engine.refused(initialize(json!({}))).contains("the share is full"));

@@ -34,6 +34,32 @@ impl FromStr for Span {
     }
 }
 
+/// A [`Span`] whose unit is beyond doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period(pub Duration);
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        if text.parse::<f64>().is_ok_and(f64::is_normal) && !text.starts_with('-') {
+            return Err(format!("add a unit, as in {text}d, {text}h or {text}min"));
+        }
+        if has_unit(text, "M") {
+            return Err(MINUTES_OR_MONTHS.into());
+        }
+        let cure = "give a duration such as 30min, 12h or 7d, above zero and below 100 years";
+        text.parse().map(|Span(length)| Self(length)).map_err(|_| cure.into())
+    }
+}
+
+pub const MINUTES_OR_MONTHS: &str = "`m` could be minutes or months; write `min` or `months`";
+
+pub fn has_unit(text: &str, unit: &str) -> bool {
+    text.split(|character: char| !character.is_alphabetic()).any(|word| word == unit)
+}
+
 /// Bytes, or a number with a unit such as `64KiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub usize);

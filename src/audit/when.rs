@@ -6,9 +6,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::values::duration;
-
-const AMBIGUOUS: &str = "`m` could be minutes or months; write `min` or `months`";
+use crate::values::{MINUTES_OR_MONTHS, duration, has_unit};
 
 /// Reads an age such as `30d`, or a date or time that is local unless it has an offset, as
 /// microseconds since the Unix epoch.
@@ -21,7 +19,7 @@ pub fn parse(text: &str) -> Result<i64, String> {
     };
     // `M` is months to some and minutes to others, even in a filter.
     if has_unit(text, "M") {
-        return Err(AMBIGUOUS.into());
+        return Err(MINUTES_OR_MONTHS.into());
     }
     // A bare number could be seconds, days or a date.
     let is_bare = text.to_lowercase().trim_end_matches("ago").trim_end().parse::<f64>().is_ok();
@@ -39,7 +37,7 @@ pub fn moment(text: &str) -> Option<Timestamp> {
 
 /// The same for a moment before which things are deleted, where a guess at `6m` is not good enough either.
 pub fn cutoff(text: &str) -> Result<i64, String> {
-    if has_unit(text, "m") { Err(AMBIGUOUS.into()) } else { parse(text) }
+    if has_unit(text, "m") { Err(MINUTES_OR_MONTHS.into()) } else { parse(text) }
 }
 
 /// An age past which things are deleted.
@@ -48,10 +46,6 @@ pub fn retention(text: &str) -> Result<Duration, String> {
     duration(text)
         .filter(|age| *age >= Duration::from_secs(1))
         .ok_or_else(|| "give an age such as 30d or 12h".into())
-}
-
-fn has_unit(text: &str, unit: &str) -> bool {
-    text.split(|character: char| !character.is_alphabetic()).any(|word| word == unit)
 }
 
 #[cfg(test)]

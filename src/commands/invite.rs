@@ -13,7 +13,7 @@ use crate::audit::when;
 use crate::config::ShareFile;
 use crate::invitations::{self, Registry, Terms};
 use crate::text::command_line;
-use crate::values::{Span, path};
+use crate::values::{Period, path};
 
 const NO_ADDRESS: &str = "With no DHT, your guest must also pass --peer-address HOST:PORT. An invitation made while \
                           the share is served has it.";
@@ -38,8 +38,8 @@ pub struct Args {
     role: Option<String>,
 
     /// How long it lasts, as in 12h or 7d [default: 30d]
-    #[arg(long = "for", value_name = "DURATION|forever", value_parser = unless::<Span>("forever"))]
-    period: Option<Limit<Span>>,
+    #[arg(long = "for", value_name = "DURATION|forever", value_parser = unless::<Period>("forever"))]
+    period: Option<Limit<Period>>,
 
     /// When it ends, as in 2030-02-01 (at its start) or 2030-02-01T17:00
     #[arg(long, value_name = "WHEN", conflicts_with = "period", value_parser = future_time)]
@@ -76,7 +76,7 @@ fn future_time(text: &str) -> Result<Timestamp, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (share, usual) = (ShareFile::read(&args.file)?, Terms::default());
-    let after = |Limit(period): Limit<Span>| period.map(|span| Timestamp::now() + span.0);
+    let after = |Limit(period): Limit<Period>| period.map(|span| Timestamp::now() + span.0);
     let terms = Terms {
         role: args.role,
         expires: args.until.map(Some).or(args.period.map(after)).unwrap_or(usual.expires),

@@ -10,7 +10,7 @@ use mcpwire_runtime_smol::block_on;
 use crate::UsageError;
 use crate::config::remote::{HeaderFlags, expand};
 use crate::proxy::ProxyFlags;
-use crate::values::{self, Span};
+use crate::values::{self, Period};
 
 const CLIENT: &str = "Client";
 const PROVIDER: &str = "Providers that depart from the specification";
@@ -46,7 +46,7 @@ pub struct Args {
 
     /// How long to wait for the approval
     #[arg(long, value_name = "TIME", default_value = "15m")]
-    timeout: Span,
+    timeout: Period,
 
     /// A client that you have registered with the provider [default: register one]
     #[arg(long, value_name = "ID", help_heading = CLIENT)]

@@ -15,7 +15,7 @@ use crate::install::plain_name;
 use crate::invitations::Registry;
 use crate::private;
 use crate::text::command_line;
-use crate::values::expand_home;
+use crate::values::{duration, expand_home};
 
 /// The settings of one run or of one ticket, and a secret that does not belong in a file that people pass around.
 const LEFT_OUT: [&str; 8] =
@@ -69,6 +69,8 @@ impl Config {
             _ => anyhow!("Cannot write {}: {error}", file.display()),
         })?;
         let file = expand_home(file).display().to_string();
+        // `--for` needs a unit beyond doubt, which `--ttl` does not.
+        let ttl = ttl.as_deref().and_then(duration).map(|ttl| humantime::format_duration(ttl).to_string());
         let term = ttl.iter().flat_map(|ttl| ["--for", ttl]);
         Ok(format!(
             "Saved {file}. To run it, and to invite a guest:\n\n  {}\n  {}\n",

@@ -180,11 +180,13 @@ fn the_record_says_who_did_what_where_and_holds_no_ticket() {
 fn a_mistake_in_an_invitation_stores_nothing() {
     let host = Host::new(&format!("{ONE}[role.analyst]\nread-only = true\n"));
     host.invite("ann", &[]);
-    let mistakes: [(&[&str], &str); 7] = [
+    let mistakes: [(&[&str], &str); 9] = [
         (&["ANN"], "has a valid invitation"),
         (&["bob", "--role", "analist"], "did you mean `analyst`"),
         (&["bob", "--until", "2001-01-01"], "has passed"),
         (&["bob", "--for", "a while"], "forever"),
+        (&["bob", "--for", "7"], "add a unit, as in 7d"),
+        (&["bob", "--for", "3M"], "minutes or months"),
         (&["bob", "--devices", "0"], "any"),
         (&["b\u{1b}[2Jb"], "visible characters"),
         (&[" "], "visible characters"),

@@ -44,7 +44,7 @@ pub enum PolicyError {
         link.display()
     )]
     ChangeableLink { flag: String, link: PathBuf },
-    #[error("{flag} would let the server rewrite {}, and so choose its next run's variables; move that file out of the grant, or --hide it", file.display())]
+    #[error("{flag} would let the server rewrite {}, and so choose the next run's variables; move that file out of the grant, or --hide it", file.display())]
     ChangeableVariables { flag: String, file: PathBuf },
     #[error("{flag} collides with {} inside the sandbox; choose another name, such as /data", other.display())]
     Collision { flag: String, other: PathBuf },

@@ -20,6 +20,8 @@ pub struct Policy {
     pub hide: Vec<HidePattern>,
     /// The hosts that are open.
     pub network: Network,
+    /// Whether the server may write anywhere in its own home, though nothing there is kept.
+    pub scratch_home: bool,
     /// The variables that the user named.
     pub variables: Variables,
     /// The files that they came from. A server that could change one could widen its next run.

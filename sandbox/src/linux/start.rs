@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
@@ -93,8 +94,12 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         views.map(|view| view.host.clone().into_os_string())
     };
     let (home, temp) = (own.join("home"), own.join("tmp"));
-    // Rights cannot be taken away below a folder, so one link that must stay restricts the whole home.
-    let keeps_links = plan.home.links.iter().any(|link| link.needs_protection);
+    // Rights cannot be taken away below a folder, so one link that must stay restricts the whole folder.
+    let keeps_links = |folder: &PathBuf| {
+        plan.home.links.iter().any(|link| link.needs_protection && home.join(&link.name).starts_with(folder))
+    };
+    let (add_only, scratch): (Vec<_>, Vec<_>) =
+        plan.home.scratch_folders(&home).into_iter().partition(keeps_links);
     let mut grants = Grants::open(plan, |view| vec![view.host.clone()])?;
     let (opened_home, links) = (descriptors::open_without_links(&home)?, plan.home.links.clone());
     let config = Config {
@@ -107,9 +112,9 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         has_forwards: false,
         rules: landlock::Rules::Standalone {
             version,
-            read: with(Access::Read).collect(),
-            write: with(Access::Write).chain([if keeps_links { temp } else { own }.into()]).collect(),
-            add_only: vec![home.into()],
+            read: with(Access::Read).chain([home.into()]).collect(),
+            write: with(Access::Write).chain(scratch.into_iter().chain([temp]).map(Into::into)).collect(),
+            add_only: add_only.into_iter().map(Into::into).collect(),
             list: plan.files.listed.iter().map(Into::into).collect(),
         },
         filter: Some(seccomp::Filter::OnHost {

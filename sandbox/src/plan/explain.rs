@@ -13,8 +13,9 @@ impl Plan {
             views.into_iter().filter_map(describe).collect::<Vec<_>>()
         };
         let mut writable = views(Access::Write);
-        let own = if self.home.granted.is_some() { "a temp folder" } else { "a home and a temp folder" };
-        writable.push(format!("{own}, new for each process and then deleted"));
+        let scratch = self.home.scratch_folders("~".as_ref());
+        let own: String = scratch.iter().map(|folder| format!("{} and ", folder.display())).collect();
+        writable.push(format!("{own}a temp folder, new for each process and then deleted"));
         let links = self
             .home
             .links

@@ -6,9 +6,14 @@ use super::files::{Access, Files, is_database};
 use crate::git::GIT_SETTINGS;
 use crate::host_info::{HostInfo, Purpose};
 use crate::policy::Policy;
+use crate::tilde::join;
 use crate::trace::Kind;
 
-/// By default, a folder that is new for each process and then deleted.
+/// Where programs keep what they can do without.
+const CACHES: &[&str] = if cfg!(target_os = "macos") { &[".cache", "Library/Caches"] } else { &[".cache"] };
+
+/// By default, a folder that is new for each process and then deleted. It is read-only but for the caches, so that
+/// a server which saves its data there fails, and does not lose it.
 #[derive(Debug, Clone, Default)]
 pub struct Home {
     /// The user's own home folder, if a grant holds all of it. It is then the server's too.
@@ -17,6 +22,8 @@ pub struct Home {
     pub links: Vec<HomeLink>,
     /// The text of its `.gitconfig`, unless the user's own is granted.
     pub git_settings: Option<String>,
+    /// Whether the user lets the server write anywhere in it.
+    pub is_scratch: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,10 +39,11 @@ pub struct HomeLink {
 
 impl Home {
     pub fn arrange(policy: &Policy, info: &HostInfo, files: &Files) -> Self {
-        let Some((home, real_home)) = &info.home else { return Self::default() };
+        let empty = Self { is_scratch: policy.scratch_home, ..Self::default() };
+        let Some((home, real_home)) = &info.home else { return empty };
         let covering = files.covering(real_home).filter(|view| view.host == view.inner);
         if covering.is_some_and(|view| matches!(view.purpose, Purpose::Granted | Purpose::Anchor)) {
-            return Self { granted: Some(real_home.clone()), ..Self::default() };
+            return Self { granted: Some(real_home.clone()), ..empty };
         }
         let mut links = Vec::new();
         // A link for a --mount would reveal the name that the mount hides.
@@ -60,7 +68,20 @@ impl Home {
         links.sort();
         links.dedup_by(|later, kept| later.name.starts_with(&kept.name));
         let has_own = links.iter().any(|link| link.name == Path::new(GIT_SETTINGS));
-        Self { granted: None, links, git_settings: info.git_identity.clone().filter(|_| !has_own) }
+        Self { links, git_settings: info.git_identity.clone().filter(|_| !has_own), ..empty }
+    }
+
+    /// The folders that the server may write to and that we delete, if its home is at `home`.
+    pub fn scratch_folders(&self, home: &Path) -> Vec<PathBuf> {
+        if self.is_scratch && self.granted.is_none() {
+            return vec![home.into()];
+        }
+        CACHES.iter().filter(|name| !self.keeps(name.as_ref())).map(|name| home.join(name)).collect()
+    }
+
+    /// The granted path that `~/name` is a link to, or lies below.
+    pub fn target_of(&self, name: &Path) -> Option<PathBuf> {
+        self.links.iter().find_map(|link| Some(join(&link.target, name.strip_prefix(&link.name).ok()?)))
     }
 
     /// Whether `~/name` leads into a grant.

@@ -30,6 +30,10 @@ pub struct ConfinementFlags {
     #[arg(long, value_name = "none|all|DOMAINS")]
     pub(super) net: Vec<String>,
 
+    /// Let the server write anywhere in its own home, which is deleted when it ends (implies --sandbox)
+    #[arg(long)]
+    pub(super) scratch_home: bool,
+
     /// Give the server this variable; without a value, the one that it has here (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(super) env: Vec<String>,
@@ -40,7 +44,7 @@ pub struct ConfinementFlags {
 
     /// Give the server the variables in this .env file (repeatable)
     #[arg(long, value_name = "FILE")]
-    pub(super) env_file: Vec<PathBuf>,
+    pub env_file: Vec<PathBuf>,
 
     /// Look for the server's program in this folder too, after those of PATH (repeatable)
     #[arg(long, value_name = "FOLDER")]
@@ -49,6 +53,10 @@ pub struct ConfinementFlags {
     /// Print what the sandbox would allow, and exit
     #[arg(long)]
     pub(super) sandbox_explain: bool,
+
+    /// In a share file: every server's `env-file`, none of which this server may be able to change.
+    #[arg(skip)]
+    pub all_env_files: Vec<PathBuf>,
 }
 
 impl ConfinementFlags {
@@ -60,6 +68,7 @@ impl ConfinementFlags {
     pub fn wants_sandbox(&self) -> bool {
         self.sandbox
             || self.sandbox_explain
+            || self.scratch_home
             || self.grants_files()
             || self.sets_network()
             || !self.hide.is_empty()

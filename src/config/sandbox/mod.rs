@@ -121,8 +121,14 @@ impl ConfinementFlags {
             grants: self.grants()?,
             hide: HidePattern::parse(&self.hide).map_err(|mistake| UsageError(mistake.to_string()))?,
             network: Network::parse(&self.net).map_err(|mistake| UsageError(mistake.to_string()))?,
+            scratch_home: self.scratch_home,
             variables: named,
-            variable_files: self.env_file.iter().map(|file| expand_home(file)).collect(),
+            variable_files: self
+                .env_file
+                .iter()
+                .chain(&self.all_env_files)
+                .map(|file| expand_home(file))
+                .collect(),
             private_files: private_files.to_vec(),
             private_folders: data_folder().into_iter().collect(),
             package_cache: Some(cache.cache_dir().join("mcpwire").join("packages")),

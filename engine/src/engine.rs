@@ -53,6 +53,7 @@ pub struct Engine {
 /// What is kept for one principal.
 struct Account {
     name: Option<Arc<str>>,
+    is_revoked: bool,
     /// Empty once it is revoked.
     servers: BTreeMap<Arc<str>, Arc<Rules>>,
     quota: QuotaState,
@@ -199,7 +200,9 @@ impl Engine {
             Event::Connection(..) => {}
             Event::Grant(principal, grant) => self.grant(principal, grant),
             Event::Revoke(principal) => {
-                self.accounts.get_mut(&principal).into_iter().for_each(|account| account.servers.clear());
+                if let Some(account) = self.accounts.get_mut(&principal) {
+                    (account.is_revoked, account.servers) = (true, BTreeMap::new());
+                }
                 self.with_connections_of(Some(&principal), |connection, shared| {
                     connection.close(shared, CloseReason::Revoked)
                 });
@@ -254,13 +257,13 @@ impl Engine {
         let account = self.accounts.entry(principal.clone()).or_insert_with(|| {
             let quota = QuotaState::new(principal.clone(), quota, usage, now);
             let (servers, devices, clients, access) = Default::default();
-            Account { name: None, servers, quota, devices, clients, access }
+            Account { name: None, is_revoked: false, servers, quota, devices, clients, access }
         });
         // A binding that is on its way to the disk may be missing from the new grant.
         account.devices.bound.extend(devices.bound);
         account.devices.most = devices.most;
         account.quota.replace(quota, now);
-        (account.name, account.servers) = (name, servers.clone());
+        (account.name, account.is_revoked, account.servers) = (name, false, servers.clone());
         // A tighter quota must hold before any held call is let go.
         self.enforce_quota(&principal);
         for id in self.connections_of(Some(&principal)) {
@@ -286,7 +289,7 @@ impl Engine {
         if let Phase::AwaitingServers(reason) | Phase::Exited(reason) = &self.phase {
             return Err(CloseReason::Ended(reason.clone()));
         }
-        let account = self.accounts.get(&arrival.principal).filter(|account| !account.servers.is_empty());
+        let account = self.accounts.get(&arrival.principal).filter(|account| !account.is_revoked);
         let Account { servers, quota, devices, .. } = account.ok_or(CloseReason::Revoked)?;
         // This comes first, so that a leaked ticket tells nothing about the servers or the quota.
         if !devices.admits(arrival.device.as_ref()) {
@@ -473,5 +476,8 @@ impl Engine {
 }
 
 fn unknown_server(servers: &BTreeMap<Arc<str>, Arc<Rules>>) -> CloseReason {
+    if servers.is_empty() {
+        return CloseReason::NoServers;
+    }
     CloseReason::UnknownServer { offered: servers.keys().map(ToString::to_string).collect() }
 }

@@ -70,6 +70,9 @@ pub enum CloseReason {
     /// The principal has no grant, or no longer has one.
     #[error("access was revoked")]
     Revoked,
+    /// The principal's grant has no server at present.
+    #[error("its role has no server")]
+    NoServers,
     /// The principal is bound to as many devices as it may be, and this is none of them.
     #[error("the invitation is bound to another device, so its ticket may have leaked")]
     OtherDevice,

@@ -9,13 +9,13 @@ pub mod listen;
 mod merge;
 pub mod network;
 mod offer;
+mod path_guard;
 pub mod pin_file;
 mod policy_file;
 pub mod quota_file;
 mod record;
 pub mod remote;
 mod rules;
-mod rules_guard;
 pub mod sandbox;
 pub mod sector_file;
 pub mod server;
@@ -23,7 +23,7 @@ mod share_draft;
 mod share_file;
 mod storage;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use std::sync::Arc;
@@ -31,7 +31,6 @@ use std::sync::Arc;
 use mcpwire_engine::Settings;
 use mcpwire_engine::redact::{self, PERSONAL_KINDS, Redactor};
 use mcpwire_engine::rules::{Glob, Rule, Rules};
-use mcpwire_sandbox::Variables;
 use mcpwire_transports::HostConfig;
 
 use self::exposure::OwnFile;
@@ -163,10 +162,7 @@ impl Config {
     fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
         let named = self.sandbox.variables()?;
         let mut own_files = self.own_files(&named);
-        let mut private_files: Vec<_> = data_folder().into_iter().collect();
-        private_files.extend(
-            own_files.iter().chain(&record::database_files(&self.record)).map(|file| file.path.clone()),
-        );
+        let private_files = self.private_paths(&named);
         if self.mode == Mode::Share && !self.sandbox.wants_sandbox() {
             let logins = remote::logins_folder().filter(|folder| folder.exists());
             own_files.extend(logins.map(|path| OwnFile { path, what: "the logins in", setting: None }));
@@ -187,8 +183,14 @@ impl Config {
         Ok(confinement)
     }
 
+    /// The data folder, and each of our files that is kept elsewhere. The `variables` are the server's.
+    fn private_paths(&self, variables: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Vec<PathBuf> {
+        let files = self.own_files(variables).into_iter().chain(record::database_files(&self.record));
+        data_folder().into_iter().chain(files.map(|file| file.path)).collect()
+    }
+
     /// The files of this run, besides the database, that must stay out of the server's reach.
-    fn own_files(&self, variables: &Variables) -> Vec<OwnFile> {
+    fn own_files(&self, variables: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Vec<OwnFile> {
         let rules_file = match self.outer {
             Some(_) => ("the share file", "its invitations follow it"),
             None => ("the policy file", "--policy"),

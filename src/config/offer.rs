@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use mcpwire_engine::rules::{Glob, Quota, Rules};
 
+use super::path_guard::PathGuard;
 use super::policy_file::{self, PolicyFile};
-use super::rules_guard::RulesGuard;
 use super::{Config, Layer, merge, network, remote, sandbox};
 use crate::UsageError;
 
@@ -48,6 +48,13 @@ impl Offer {
         // One server must not reach another's pins any more than its own.
         let pins: Vec<_> = servers.values().filter_map(|server| server.config.rules.pin.clone()).collect();
         servers.values_mut().for_each(|server| server.config.all_pins.clone_from(&pins));
+        // Nor may it choose another's variables, which can make that one run anything.
+        let env_files: Vec<_> =
+            servers.values().flat_map(|server| server.config.sandbox.env_file.clone()).collect();
+        let sandboxes = servers.values_mut().map(|server| &mut server.config.sandbox);
+        sandboxes
+            .filter(|flags| flags.grants_files())
+            .for_each(|flags| flags.all_env_files.clone_from(&env_files));
         Self { common, servers, roles }
     }
 
@@ -98,8 +105,9 @@ impl Offer {
         let others = self.servers.iter().filter(|(name, _)| ***name != *server);
         config.environment.extend(others.flat_map(|(_, other)| other.config.environment.iter().cloned()));
         let mut rules = Rules { are_names_checked: !config.share.no_check, ..config.engine_rules()? };
-        if let Some(file) = config.policy_file.as_ref().filter(|_| !config.sandbox.wants_sandbox()) {
-            rules.checks.push(Arc::new(RulesGuard::new(file)));
+        if !config.sandbox.wants_sandbox() {
+            let own = &self.servers[server].config;
+            rules.checks.push(Arc::new(PathGuard::new(own.private_paths(&own.environment).into_iter())?));
         }
         let mut by_role = BTreeMap::new();
         for (name, role) in self.roles.iter().filter(|(_, role)| role.servers.contains(server)) {
@@ -140,7 +148,8 @@ impl OfferedServer {
         let launch = |Self { config, words, .. }: &Self| {
             let settings =
                 config.settings_where(|heading, _| [sandbox::HEADING, remote::HEADING].contains(&heading));
-            (words.clone(), settings, config.rules.pin.clone(), config.all_pins.clone())
+            let of_others = (config.all_pins.clone(), config.sandbox.all_env_files.clone());
+            (words.clone(), settings, config.rules.pin.clone(), of_others)
         };
         let is_same = launch(self) == launch(earlier);
         if is_same {

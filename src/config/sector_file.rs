@@ -20,7 +20,10 @@ pub struct SectorFile {
 /// `record` as one line of JSON that fills a sector.
 pub fn sector(record: &impl Serialize) -> io::Result<Vec<u8>> {
     let json = serde_json::to_string(record)?;
-    debug_assert!(json.len() < SECTOR, "records are of bounded size");
+    if json.len() >= SECTOR {
+        // Records are of bounded size. One that was not would overwrite the next.
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     Ok(format!("{json:width$}\n", width = SECTOR - 1).into())
 }
 

@@ -133,6 +133,15 @@ impl<'a> Invited<'a> {
         invitations
     }
 
+    fn store_expiries(&self) {
+        let is_unstored =
+            |guest: &Guest| !guest.has_expired && guest.standing(Timestamp::now()) == Standing::Expired;
+        if self.roster.guests.iter().any(is_unstored) {
+            // The expiry holds without this while the clock is right, so a full disk need not end the share.
+            let _ = self.registry.change(|_| Ok::<_, RegistryError>(()));
+        }
+    }
+
     fn update(&mut self, index: usize, change: impl FnOnce(&mut Visits)) -> Result<(), RegistryError> {
         let visits = &mut self.accounts[index].visits;
         change(visits);
@@ -162,6 +171,7 @@ impl Admission for Invited<'_> {
         }
         if has_changed {
             self.host.set_invitations(self.invitations());
+            self.store_expiries();
         }
         if has_changed || self.mistake.as_deref() != mistake {
             self.mistake = mistake.map(Into::into);
@@ -208,7 +218,6 @@ impl Admission for Invited<'_> {
             };
             events.push(ListenerEvent::Changed(match account.standing {
                 Standing::Revoked => Event::Revoke(principal),
-                _ if grant.servers.is_empty() => Event::Revoke(principal),
                 _ => Event::Grant(principal, grant),
             }));
         }

@@ -19,6 +19,9 @@ pub struct Guest {
     pub invited: Option<Timestamp>,
     #[serde(with = "seconds")]
     pub expires: Option<Timestamp>,
+    /// Whether `expires` has been seen to pass, so that a clock which is set back revives nothing.
+    #[serde(default)]
+    pub has_expired: bool,
     #[serde(with = "seconds")]
     pub revoked: Option<Timestamp>,
     /// How many devices it may be bound to. `None` for any.
@@ -53,6 +56,7 @@ impl Guest {
     pub fn standing(&self, now: Timestamp) -> Standing {
         match self {
             Self { revoked: Some(_), .. } => Standing::Revoked,
+            Self { has_expired: true, .. } => Standing::Expired,
             Self { expires: Some(expires), .. } if *expires <= now => Standing::Expired,
             _ => Standing::Valid,
         }

@@ -13,10 +13,11 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use mcpwire_transports::Identity;
 use serde::{Deserialize, Serialize};
 
-use super::{Guest, Visits};
+use super::{Guest, Standing, Visits};
 use crate::audit::database::location::data_folder;
 use crate::config::ShareFile;
 use crate::config::identity_file::{self, IdentityError};
@@ -167,7 +168,7 @@ impl Registry {
         serde_json::from_slice(text).ok().filter(is_whole).ok_or(RegistryError::Damaged(self.roster_path()))
     }
 
-    /// Reads the roster, changes it and stores it, while no other process does.
+    /// Reads the roster, changes it and stores it, while no other process does. Every expiry so far is stored too.
     pub fn change<T, E: From<RegistryError>>(
         &self,
         change: impl FnOnce(&mut Roster) -> Result<T, E>,
@@ -179,6 +180,9 @@ impl Registry {
         let mut roster = self.read()?;
         let known = roster.guests.len();
         (roster.version, roster.generation) = (VERSION, roster.generation + 1);
+        for guest in &mut roster.guests {
+            guest.has_expired |= guest.standing(Timestamp::now()) == Standing::Expired;
+        }
         let result = change(&mut roster)?;
         // A guest's visits are stored first, so that their absence always means damage, and never a fresh budget.
         if roster.guests.len() > known {

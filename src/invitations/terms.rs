@@ -57,6 +57,7 @@ pub fn invite(share: &ShareFile, name: &str, terms: Terms) -> anyhow::Result<(Gu
         role,
         invited: Some(now),
         expires: terms.expires,
+        has_expired: false,
         revoked: None,
         max_devices: terms.max_devices,
         devices: Vec::new(),

@@ -80,3 +80,15 @@ fn a_roles_argument_rules_add_to_its_servers() {
         assert_has(&client.refusal("echo", serde_json::json!({ "text": text })), "text");
     }
 }
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn no_sandbox_may_change_another_servers_variables() {
+    let host = Host::new(
+        "[server.a]\ncommand = [MOCK]\nwrite = '~/app'\n[server.b]\ncommand = [MOCK]\nenv-file = '~/app/.env'\n",
+    );
+    host.home.write("app/.env", "COLOUR=green");
+    let finished = host.run("serve", &["--sandbox-explain"]);
+    assert_eq!(finished.status.code(), Some(2));
+    assert_has(&finished.stderr, "would let the server rewrite");
+}

@@ -75,6 +75,26 @@ fn a_server_or_a_role_that_is_removed_is_closed_and_one_that_is_added_can_be_use
 }
 
 #[test]
+fn a_guest_whose_role_is_gone_is_told_so_and_goes_on_under_its_rate_once_it_is_back() {
+    let with_role = format!("{TWO}[role.slow]\nrate = '2/h'\n");
+    let host = Host::new(&with_role);
+    let served = host.serve();
+    let ann = host.invite("ann", &["--role", "slow"]);
+    assert_works(&mut ann.join("a"));
+    drop(served);
+
+    host.save(TWO);
+    let served = host.serve();
+    assert_has(&ann.refusal(&ann.arguments("a")), "role was removed");
+    assert_has(&ann.on_another_device().refusal(&ann.arguments("a")), "another device");
+    host.save(&with_role);
+    served.wait_for_stderr("Reloaded");
+    let mut client = ann.join("a");
+    assert_works(&mut client);
+    assert_has(&client.refusal("echo", json!({})), "Rate limit");
+}
+
+#[test]
 fn a_shares_policy_file_is_reloaded_under_its_flags_and_its_budget_goes_on() {
     let home = Home::new();
     let policy = home.write("policy.toml", "deny = 'pid'");
@@ -123,6 +143,17 @@ fn nobody_is_invited_under_rules_that_are_not_in_force_but_anyone_can_be_revoked
 
     host.save(TWO);
     assert_works(&mut host.invite("bob", &[]).join("a"));
+}
+
+#[test]
+fn a_guest_of_an_open_ticket_cannot_name_its_key_or_its_limits() {
+    let home = Home::new();
+    let share = home.share(&["--identity", &home.path("key"), "--max-calls", "9"]);
+    let mut client = home.join(&share, &[]);
+    client.initialize(json!({}));
+    for path in ["key", "key.quota"].map(|name| home.path(name)) {
+        assert_has(&client.refusal("write_file", json!({ "path": path, "content": "" })), "not shared");
+    }
 }
 
 #[test]

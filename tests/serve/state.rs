@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use crate::lasting::{Host, assert_has, assert_works};
+use crate::support::{error_text, eventually};
 
 const ONE: &str = "[server.a]\ncommand = [MOCK]\n";
 
@@ -66,7 +67,7 @@ fn damage_while_serving_ends_the_share() {
     let mut client = ann.join("a");
     let waiting = client.begin_call("hang", json!({}));
     fs::write(host.state("invitations.json"), "{").unwrap();
-    assert!(!crate::support::error_text(&client.response(waiting)).contains("invitations.json"));
+    assert!(!error_text(&client.response(waiting)).contains("invitations.json"));
     let finished = served.wait();
     assert_eq!(finished.status.code(), Some(1));
     assert_has(&finished.stderr, "is damaged");
@@ -97,4 +98,38 @@ fn a_server_whose_arguments_lead_to_the_share_file_or_the_state_is_not_served() 
         assert_eq!(finished.status.code(), Some(2));
         assert_has(&finished.stderr, what);
     }
+}
+
+#[test]
+fn no_request_can_name_the_state_or_the_record_in_any_spelling() {
+    let host = Host::new(ONE);
+    let _served = host.serve();
+    let mut client = host.invite("ann", &[]).join("a");
+    let roster = host.state("invitations.json");
+    let url = format!("file://{}", roster.replace("mcpwire/", "mcp%77ire/"));
+    let padded = format!("{}acme.toml", "./".repeat(20_000));
+    for path in [&roster, &host.state("../../logins/new"), &host.home.path("audit.db"), &url, &padded] {
+        assert_has(&client.refusal("write_file", json!({ "path": path, "content": "" })), "not shared");
+    }
+    assert_has(error_text(&client.request("resources/read", json!({ "uri": url }))), "not allowed");
+    for text in ["mcpwire", "src/mcpwire/key", "see acme.toml"] {
+        assert_eq!(client.text("echo", json!({ "text": text })), text);
+    }
+}
+
+#[test]
+fn an_invitation_that_has_expired_stays_so_when_the_clock_goes_back() {
+    let host = Host::new(ONE);
+    let served = host.serve();
+    let ann = host.invite("ann", &["--for", "1ms"]);
+    let roster = || fs::read_to_string(host.state("invitations.json")).unwrap();
+    eventually("the expiry to be stored", || roster().contains("\"has_expired\": true").then_some(()));
+    drop(served);
+    // An end that lies ahead again is what an earlier clock would show.
+    fs::write(host.state("invitations.json"), roster().replace("\"expires\": \"2", "\"expires\": \"3"))
+        .unwrap();
+
+    let _served = host.serve();
+    assert_has(&ann.refusal(&ann.arguments("a")), "expired");
+    assert_eq!(host.listed("ann")["status"], "expired");
 }

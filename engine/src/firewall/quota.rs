@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::action::Save;
 use crate::reason::ExitReason;
 use crate::refusal::Refusal;
-use crate::rules::{Principal, Quota, Usage};
+use crate::rules::{Principal, Quota, Rate, Usage};
 use crate::time::Now;
 
 /// A saved rate window is cut into this many parts. After a restart a call counts for at most one part too long.
@@ -27,19 +27,14 @@ pub(crate) struct QuotaState {
 impl QuotaState {
     pub fn new(principal: Principal, quota: Quota, usage: Option<Usage>, now: Now) -> Self {
         let (is_saved, usage) = (usage.is_some(), usage.unwrap_or_default());
-        let mut window = VecDeque::new();
-        for (rate, &(at, calls)) in
-            quota.rate.iter().flat_map(|rate| usage.recent.iter().map(move |group| (rate, group)))
-        {
-            // If the clock was set back since, the calls count as made just now.
-            let age = now.wall.saturating_sub(Duration::from_millis(at));
-            let calls = calls.min(rate.calls.get()) as usize;
-            window.extend(std::iter::repeat_n(now.steady + rate.per.saturating_sub(age), calls));
-        }
+        let window = rebuild_window(quota.rate, &usage, now);
         Self { principal, quota, granted: now, usage, is_saved, window }
     }
 
     pub fn replace(&mut self, quota: Quota, now: Now) {
+        if quota.rate.map(|rate| rate.per) != self.quota.rate.map(|rate| rate.per) {
+            self.window = rebuild_window(quota.rate, &self.usage, now);
+        }
         (self.quota, self.granted) = (quota, now);
     }
 
@@ -86,11 +81,27 @@ impl QuotaState {
             let (at, per) = (now.wall.as_millis() as u64 + 1, rate.per.as_millis() as u64);
             let (recent, part) = (&mut self.usage.recent, |time: u64| time / (per / SAVED_GROUPS).max(1));
             recent.retain(|&(last, _)| last.saturating_add(per) > at);
-            match recent.last_mut().filter(|(last, _)| part(*last) >= part(at)) {
-                Some((last, calls)) => (*last, *calls) = (at.max(*last), calls.saturating_add(1)),
-                None => recent.push((at, 1)),
-            }
+            recent.push((at, 1));
+            // All groups are looked at, since those of a shorter period fall into one part of a longer one.
+            recent.dedup_by(|later, kept| {
+                let is_same = part(kept.0) >= part(later.0);
+                if is_same {
+                    *kept = (kept.0.max(later.0), kept.1.saturating_add(later.1));
+                }
+                is_same
+            });
         }
         self.is_saved.then(|| Save::Usage(self.principal.clone(), self.usage.clone()))
     }
+}
+
+/// Until when each of the recent calls counts against `rate`, which need not be the one that they were made under.
+fn rebuild_window(rate: Option<Rate>, usage: &Usage, now: Now) -> VecDeque<Duration> {
+    let Some(rate) = rate else { return VecDeque::new() };
+    let ends = usage.recent.iter().flat_map(|&(at, calls)| {
+        // If the clock was set back since, the calls count as made just now.
+        let age = now.wall.saturating_sub(Duration::from_millis(at));
+        std::iter::repeat_n(now.steady + rate.per.saturating_sub(age), calls.min(rate.calls.get()) as usize)
+    });
+    ends.collect()
 }

@@ -164,6 +164,9 @@ impl Rules {
     }
 
     pub(crate) fn check_resource(&self, uri: &str) -> Result<(), Refusal> {
+        if let Some(rule) = self.checks.iter().find(|rule| rule.closes_resource(uri)) {
+            return Err(Refusal::not_allowed("Resource", uri, Cause::Rule(rule.name())));
+        }
         let open = self.resources().map(|open| if path::may_climb(uri) { &[] } else { open });
         check_open(open, "Resource", uri, Cause::AllowResource)
     }

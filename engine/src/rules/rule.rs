@@ -17,6 +17,11 @@ pub trait Rule: Send + Sync {
     /// `Err` refuses the call. The client is shown its text, so say what would be accepted.
     fn check(&self, call: &Call<'_>) -> Result<(), String>;
 
+    /// Whether it also hides the resource at this URI.
+    fn closes_resource(&self, _uri: &str) -> bool {
+        false
+    }
+
     /// The patterns that this rule gives to [`Call::is_to`], so that a mistyped one is noticed.
     fn tools(&self) -> &[Glob] {
         &[]

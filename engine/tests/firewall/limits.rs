@@ -2,7 +2,7 @@
 
 use mcpwire_engine::Side::{Client, Server};
 use mcpwire_engine::record::ExitReason;
-use mcpwire_engine::rules::{Quota, Rules};
+use mcpwire_engine::rules::{Grant, Principal, Quota, Rules};
 use mcpwire_engine::{CloseReason, ConnectionEvent, ConnectionId, Event, Save, Settings};
 use serde_json::json;
 
@@ -38,6 +38,23 @@ fn the_rate_holds_in_every_window_and_survives_a_rejoin() {
     engine.passes(call(3, "a"));
     engine.client(call(4, "a"));
     assert_eq!(engine.one(Client)["error"]["data"]["retryAfterMs"], 50_000);
+}
+
+#[test]
+fn recent_calls_count_for_the_period_of_the_rate_that_is_in_force() {
+    let limit = |rate: &str| Quota { rate: rate.parse().ok(), ..Quota::default() };
+    let mut engine = Harness::limited(limit("1/m"), Rules::default());
+    let change = |engine: &mut Harness, rate| {
+        let grant = Grant { quota: limit(rate), ..Grant::new("server", Rules::default()) };
+        engine.event(Event::Grant(Principal::default(), grant));
+        engine.sent(Client);
+    };
+    engine.passes(call(1, "a"));
+    change(&mut engine, "1/h");
+    engine.wait(100.0);
+    assert!(engine.refused(call(2, "a")).contains("Rate limit"));
+    change(&mut engine, "1/s");
+    engine.passes(call(2, "a"));
 }
 
 #[test]

@@ -275,6 +275,7 @@ fn to_link(reason: &CloseReason, tickets: Tickets) -> transports::CloseReason {
         CloseReason::Locked => Link::Locked,
         CloseReason::Disconnected | CloseReason::Flooding => Link::Disconnected,
         CloseReason::Revoked => Link::Revoked,
+        CloseReason::NoServers => Link::NoServers,
         CloseReason::OtherDevice => Link::OtherDevice,
         CloseReason::UnknownServer { offered } => Link::ChooseServer { offered: offered.clone() },
         CloseReason::Evicted | CloseReason::Stalled => Link::SessionLost,
@@ -295,7 +296,7 @@ fn from_link(reason: &transports::CloseReason) -> UpstreamError {
         | Link::Revoked
         | Link::OtherDevice
         | Link::ChooseServer { .. } => UpstreamErrorKind::Rejected,
-        Link::Full | Link::Locked => UpstreamErrorKind::Unavailable,
+        Link::Full | Link::Locked | Link::NoServers => UpstreamErrorKind::Unavailable,
         _ => UpstreamErrorKind::Lost,
     };
     UpstreamError::new(kind, reason.to_string())

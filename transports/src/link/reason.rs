@@ -69,6 +69,9 @@ pub enum CloseReason {
         /// The servers that this guest may see.
         offered: Vec<String>,
     },
+    /// The invitation is valid, and leads to no server at present.
+    #[error("this invitation's role was removed or has no server: ask the host to restore it")]
+    NoServers,
 }
 
 fn choice_of(offered: &[String]) -> String {
@@ -106,6 +109,7 @@ impl CloseReason {
             Self::Revoked => out.put_u8(11),
             Self::InvitationExpired => out.put_u8(12),
             Self::OtherDevice => out.put_u8(13),
+            Self::NoServers => out.put_u8(15),
             Self::ChooseServer { offered } => {
                 out.put_u8(14);
                 let mut room = MAX_CONTROL_BODY - 1;
@@ -139,6 +143,7 @@ impl CloseReason {
                 let names = body.split(|byte| *byte == 0).filter(|name| !name.is_empty());
                 Self::ChooseServer { offered: names.map(harmless).collect() }
             }
+            15 => Self::NoServers,
             code => Self::Protocol(format!("unknown close reason {code}")),
         })
     }

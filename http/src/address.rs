@@ -1,5 +1,7 @@
 //! A server's URL and the user's headers for it, checked. No error here quotes a value.
 
+use std::ops::Range;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
@@ -115,6 +117,9 @@ impl Address {
     /// Everything in the headers and the URL that must be kept from guests and logs.
     pub fn secrets(&self) -> Vec<String> {
         let mut named: Vec<(String, String)> = self.url.query_pairs().into_owned().collect();
+        // Decoding turns the `+` of a key in base64 into a space, and a server may echo it as it was sent.
+        let as_sent = self.url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        named.extend(as_sent.map(|(name, value)| (name.into(), value.into())));
         for (name, value) in self.credential_headers() {
             let value = String::from_utf8_lossy(value.as_bytes()).into_owned();
             let mut parts = vec![value.clone()];
@@ -143,12 +148,27 @@ impl Address {
         named.into_iter().filter(is_secret).map(|(_, value)| value).chain(in_path).collect()
     }
 
+    /// Where the text of a URL has the values of query parameters whose names say that they are secret.
+    pub fn named_secrets(url: &str) -> Vec<Range<usize>> {
+        let Some((before, query)) = url.split('#').next().and_then(|url| url.split_once('?')) else {
+            return Vec::new();
+        };
+        let mut end = before.len();
+        let value_in = |pair: &str| {
+            end += 1 + pair.len();
+            let (name, value) = pair.split_once('=')?;
+            (has_secret_name(name) && !value.is_empty()).then(|| end - value.len()..end)
+        };
+        query.split('&').filter_map(value_in).collect()
+    }
+
     fn credential_headers(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
         self.headers.iter().filter(|(name, _)| !HARMLESS.contains(&name.as_str()))
     }
 }
 
-fn has_secret_name(name: &str) -> bool {
+/// Whether a header, a query parameter or a variable with this name certainly holds a credential.
+pub fn has_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))
 }

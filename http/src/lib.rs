@@ -20,7 +20,7 @@ mod metadata;
 pub mod oauth;
 mod post;
 
-pub use address::{Address, AddressError};
+pub use address::{Address, AddressError, has_secret_name};
 pub use agent::SendError;
 pub use client::{Audience, FAILED, LOGIN_NEEDED, Remote};
 pub use listener::{HttpListener, ListenOptions};

@@ -10,6 +10,10 @@ pub(crate) const INITIALIZE: &str = "initialize";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const CALL_TOOL: &str = "tools/call";
 pub(crate) const LIST_TOOLS: &str = "tools/list";
+pub(crate) const LISTEN: &str = "subscriptions/listen";
+
+/// A short message takes many times its size once it is read, so the limit on a body is not enough.
+const MAX_BATCH: usize = 1024;
 
 /// One message.
 #[derive(Clone, Debug)]
@@ -32,6 +36,8 @@ pub(crate) enum ReadError {
     Json(#[from] JsonError),
     #[error("not a JSON-RPC message")]
     NoMessage,
+    #[error("a batch of more than {MAX_BATCH} messages")]
+    LongBatch,
 }
 
 impl Message {
@@ -54,6 +60,8 @@ impl Message {
         let root = document.root();
         if root.kind() != Kind::Array {
             return Ok(vec![Self::read(root, line.clone())?]);
+        } else if root.items().nth(MAX_BATCH).is_some() {
+            return Err(ReadError::LongBatch);
         }
         root.items().map(|item| Self::read(item, [item.raw(), b"\n"].concat().into())).collect()
     }
@@ -100,6 +108,12 @@ impl Message {
         self.id.as_ref().filter(|_| self.method.is_none())
     }
 
+    /// Whether it is meant as a request, but with an id that no response could carry.
+    pub fn has_unusable_id(&self) -> bool {
+        let needs_id = self.method.as_ref().is_some_and(|method| !method.starts_with("notifications/"));
+        needs_id && self.id.is_none() && self.find(|root| root.get("id").map(drop)).is_some()
+    }
+
     /// What `read` finds in it.
     pub fn find<T>(&self, read: impl FnOnce(Value<'_>) -> Option<T>) -> Option<T> {
         read(Document::parse(&self.line, Dialect::Lenient).ok()?.root())
@@ -134,4 +148,16 @@ impl Message {
 /// Where the value at these keys stands.
 pub(crate) fn span_at(root: Value<'_>, keys: &[&str]) -> Option<Range<usize>> {
     root.at(keys).map(Value::span)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_bounded() {
+        let read =
+            |count| Message::read_body(format!("[{}]", vec![r#"{"result":0}"#; count].join(",")).into());
+        assert!(read(1024).is_ok() && read(1025).is_err());
+    }
 }

@@ -1,6 +1,7 @@
 //! The `Mcp-*` headers, in which a stateless request repeats parts of its body (2026-07-28, "Request Metadata").
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -23,6 +24,8 @@ const ANNOTATION: &str = "x-mcp-header";
 const BASE64: (&str, &str) = ("=?base64?", "?=");
 /// Tools with annotations that are remembered for one server.
 const MAX_TOOLS: usize = 4096;
+/// Annotations of one tool. Servers take about a hundred headers in all.
+const MAX_PARAMETERS: usize = 64;
 const MAX_DEPTH: usize = 64;
 
 /// For each tool that has any, the arguments that travel as headers too.
@@ -32,7 +35,18 @@ pub(crate) struct Parameters(BTreeMap<String, Vec<Parameter>>);
 struct Parameter {
     header: HeaderName,
     /// The keys that lead to it from a call's `arguments`.
-    path: Vec<String>,
+    path: Path,
+}
+
+/// The keys are shared, since a long one may have many properties below it.
+type Path = Vec<Rc<str>>;
+
+/// What a header must say, before encoding.
+enum Due {
+    Text(String),
+    Number(f64),
+    /// The argument is missing or null, so the header must be left out.
+    Nothing,
 }
 
 /// Why a tool's annotations cannot be followed.
@@ -46,6 +60,8 @@ pub(crate) enum InvalidAnnotation {
     Type,
     #[error("is not reached through `properties` alone")]
     Place,
+    #[error("is one of more than {MAX_PARAMETERS}")]
+    Count,
 }
 
 impl Parameters {
@@ -63,19 +79,21 @@ impl Parameters {
         Ok(())
     }
 
-    /// Each header that a stateless `message` must come with, and its value before encoding.
-    fn due(&self, message: &Message) -> Vec<(HeaderName, String)> {
+    /// Each header that the body of a stateless `message` decides.
+    fn due(&self, message: &Message) -> Vec<(HeaderName, Due)> {
         let standard =
             [(PROTOCOL_VERSION, &message.revision), (METHOD, &message.method), (NAME, &message.subject)];
-        let mut due: Vec<_> =
-            standard.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect();
+        let mut due: Vec<_> = standard
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, Due::Text(value.clone()?))))
+            .collect();
         let tool = message.subject.as_ref().filter(|_| message.is(CALL_TOOL));
         if let Some(parameters) = tool.and_then(|tool| self.0.get(tool)) {
             message.find(|root| {
-                let arguments = root.at(&["params", "arguments"])?;
-                due.extend(parameters.iter().filter_map(|Parameter { header, path }| {
-                    let value = path.iter().try_fold(arguments, |value, key| value.get(key))?;
-                    Some((header.clone(), text_of(value)?))
+                let arguments = root.at(&["params", "arguments"]);
+                due.extend(parameters.iter().map(|Parameter { header, path }| {
+                    let value = path.iter().fold(arguments, |value, key| value?.get(key));
+                    (header.clone(), value.and_then(Due::of).unwrap_or(Due::Nothing))
                 }));
                 Some(())
             });
@@ -85,26 +103,45 @@ impl Parameters {
 
     /// The first header that a stateless message lacks, or that says something else than its body.
     pub fn mismatch(&self, message: &Message, headers: &HeaderMap) -> Option<HeaderName> {
-        let differs = |(name, due): &(HeaderName, String)| {
-            let mut values = headers.get_all(name).iter().map(decode);
-            let (Some(Some(given)), None) = (values.next(), values.next()) else { return true };
-            // `42.0` is `42`, if the argument is a number.
-            given != *due
-                && !(name != NAME && given.parse::<f64>().is_ok_and(|number| number.to_string() == *due))
+        let matches = |(name, due): &(HeaderName, Due)| {
+            let given: Vec<_> = headers.get_all(name).iter().map(decode).collect();
+            match (due, &given[..]) {
+                (Due::Text(text), [Some(given)]) => given == text,
+                // `42.0` is `42`.
+                (Due::Number(number), [Some(given)]) => given.parse() == Ok(*number),
+                (Due::Nothing, []) => true,
+                _ => false,
+            }
         };
-        self.due(message).into_iter().find(differs).map(|(name, _)| name)
+        self.due(message).into_iter().find(|due| !matches(due)).map(|(name, _)| name)
     }
 
     /// The headers for a stateless message.
     pub fn headers(&self, message: &Message) -> HeaderMap {
-        self.due(message).into_iter().map(|(name, value)| (name, encode(&value))).collect()
+        let header = |(name, due)| match due {
+            Due::Text(text) => Some((name, encode(&text))),
+            Due::Number(number) => Some((name, encode(&number.to_string()))),
+            Due::Nothing => None,
+        };
+        self.due(message).into_iter().filter_map(header).collect()
+    }
+}
+
+impl Due {
+    fn of(argument: Value<'_>) -> Option<Self> {
+        match argument.kind() {
+            Kind::String => argument.as_str().map(|text| Self::Text(text.into())),
+            Kind::Bool => Some(Self::Text(argument.is_true().to_string())),
+            Kind::Number => argument.as_f64().filter(|number| !number.is_nan()).map(Self::Number),
+            Kind::Null | Kind::Object | Kind::Array => None,
+        }
     }
 }
 
 /// Gathers the annotations in `schema`. `path` is `None` once the way has led through anything but `properties`.
 fn collect(
     schema: Value<'_>,
-    path: Option<Vec<String>>,
+    path: Option<Path>,
     depth: usize,
     found: &mut Vec<Parameter>,
 ) -> Result<(), InvalidAnnotation> {
@@ -119,7 +156,7 @@ fn collect(
             keyword @ ("properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions") => {
                 for property in member.value.members() {
                     let mut path = path.clone().filter(|_| keyword == "properties");
-                    path.iter_mut().for_each(|path| path.extend(property.key.as_str().map(String::from)));
+                    path.iter_mut().for_each(|path| path.extend(property.key.as_str().map(Rc::from)));
                     collect(property.value, path, depth + 1, found)?;
                 }
             }
@@ -133,7 +170,7 @@ fn collect(
 fn parameter(
     schema: Value<'_>,
     annotation: Value<'_>,
-    path: Option<Vec<String>>,
+    path: Option<Path>,
     earlier: &[Parameter],
 ) -> Result<Parameter, InvalidAnnotation> {
     let path = path.filter(|path| !path.is_empty()).ok_or(InvalidAnnotation::Place)?;
@@ -150,16 +187,10 @@ fn parameter(
     if earlier.iter().any(|other| other.header == header) {
         return Err(InvalidAnnotation::Duplicate);
     }
-    Ok(Parameter { header, path })
-}
-
-fn text_of(value: Value<'_>) -> Option<String> {
-    match value.kind() {
-        Kind::String => value.as_str().map(String::from),
-        Kind::Bool => Some(value.is_true().to_string()),
-        Kind::Number => value.as_f64().map(|number| number.to_string()),
-        Kind::Null | Kind::Object | Kind::Array => None,
+    if earlier.len() == MAX_PARAMETERS {
+        return Err(InvalidAnnotation::Count);
     }
+    Ok(Parameter { header, path })
 }
 
 fn encode(text: &str) -> HeaderValue {
@@ -233,5 +264,33 @@ mod tests {
         let headers = parameters.headers(&Message::own(format!("{call}\n").into()));
         assert_eq!((&headers["mcp-param-n"], &headers[NAME]), (&encode("42"), &encode("t")));
         assert!(!headers.contains_key("mcp-param-b"));
+    }
+
+    #[test]
+    fn a_header_must_say_what_the_body_says_and_no_more() {
+        let mut parameters = Parameters::default();
+        learn(&mut parameters, json!({ "a": { "type": "string", ANNOTATION: "A" } })).unwrap();
+        for (argument, header, matches) in [
+            (json!(42), Some("42.0"), true),
+            (json!("42"), Some("42"), true),
+            (json!(null), None, true),
+            (json!("42"), Some("042"), false),
+            (json!("42"), None, false),
+            (json!(null), Some("42"), false),
+        ] {
+            let call =
+                json!({ "method": CALL_TOOL, "params": { "name": "t", "arguments": { "a": argument } } });
+            let call = Message::own(format!("{call}\n").into());
+            let mut headers = Parameters::default().headers(&call);
+            headers.extend(header.map(|text| (HeaderName::from_static("mcp-param-a"), encode(text))));
+            assert_eq!(parameters.mismatch(&call, &headers).is_none(), matches, "{argument} {header:?}");
+        }
+    }
+
+    #[test]
+    fn a_tool_cannot_ask_for_more_headers_than_a_request_holds() {
+        let marked = |at: usize| (format!("a{at}"), json!({ "type": "string", ANNOTATION: at.to_string() }));
+        let takes = |count| learn(&mut Parameters::default(), (0..count).map(marked).collect()).is_ok();
+        assert!(takes(64) && !takes(65));
     }
 }

@@ -49,7 +49,7 @@ pub use os::diagnose;
 use package::Package;
 use plan::Plan;
 pub use policy::{Grant, Policy};
-pub use process::{Process, Signal, Tree, conceal_values};
+pub use process::{Process, Signal, Tree, conceal, conceal_from, conceal_values};
 pub use proxy::{BadProxyRequest, ProxyRequest, Refusal};
 pub use system::CERTIFICATE_VARIABLES;
 pub use tilde::expand_home;

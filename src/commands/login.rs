@@ -6,6 +6,8 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::Context;
 use mcpwire_http::oauth::{Grant, Instruction, Options, Outcome, log_in};
 use mcpwire_runtime_smol::block_on;
+use mcpwire_sandbox::conceal_from;
+use url::Url;
 
 use crate::UsageError;
 use crate::config::remote::{HeaderFlags, expand};
@@ -94,8 +96,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let server = args.headers.resolve(&args.url, &args.proxy)?;
-    if args.client_metadata.as_ref().is_some_and(|url| !url.starts_with("https://")) {
-        return Err(UsageError("--client-metadata takes an https:// URL".into()).into());
+    args.client_secret.iter().for_each(|secret| conceal_from(secret, 0));
+    let is_document =
+        |url: &str| Url::parse(url).is_ok_and(|url| url.scheme() == "https" && url.path() != "/");
+    if args.client_metadata.as_deref().is_some_and(|url| !is_document(url)) {
+        return Err(UsageError("--client-metadata takes an https:// URL with a path".into()).into());
     }
     let read_key = |path: &PathBuf| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))

@@ -41,7 +41,8 @@ pub struct ListenFlags {
     allow_remote: bool,
 
     /// Accept this name in Host and Origin, besides this machine's own (repeatable)
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "listen", help_heading = HEADING)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host)]
+    #[arg(requires = "listen", help_heading = HEADING)]
     allow_host: Vec<String>,
 
     /// How many sessions at once, each with a server of its own [default: 64]
@@ -71,7 +72,7 @@ impl ListenFlags {
         let max_sessions = self.max_sessions.map_or(DEFAULT_MAX_SESSIONS, |most| most.get().into());
         // The listener keeps the limit. The engine's must leave room for sessions that are ending.
         (settings.lifetime, settings.max_connections) = (Lifetime::Quota, 2 * max_sessions);
-        let hosts = self.allow_host.iter().map(|host| host.trim().to_owned()).collect();
+        let hosts = self.allow_host.clone();
         let options = ListenOptions { token, hosts, max_sessions, max_message: settings.max_message };
         Ok(Bound(Some((socket, options, self.json))))
     }
@@ -106,6 +107,14 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(&text);
     let on_loopback = port.parse().map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
     on_loopback.or_else(|_| text.parse()).map_err(|_| "expected a port, or an address such as 127.0.0.1:8080")
+}
+
+/// The name alone, also if it was copied from a `Host` or an `Origin` with its port or its scheme.
+fn host(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let url = url::Url::parse(&format!("http://{}", text.split_once("://").map_or(text, |(_, rest)| rest)));
+    let host = url.ok().and_then(|url| url.host_str().map(String::from));
+    host.filter(|host| !host.contains('*')).ok_or("expected one host's name, such as box.example")
 }
 
 fn new_token() -> anyhow::Result<String> {

@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use mcpwire_http::oauth::{LoginFile, Store};
-use mcpwire_http::{Address, Remote};
-use mcpwire_sandbox::conceal_values;
+use mcpwire_http::{Address, Remote, has_secret_name};
+use mcpwire_sandbox::{conceal, conceal_values};
 use mcpwire_transports::Connector;
 use sha2::{Digest, Sha256};
 
@@ -17,6 +18,8 @@ use crate::text::command_line;
 use crate::{UsageError, private};
 
 pub(super) const HEADING: &str = "Remote server";
+/// Stands for a key in a URL that we show.
+const HIDDEN: &str = "***";
 
 /// What is sent to a server that is a URL, besides messages.
 #[derive(Clone, Default, clap::Args)]
@@ -36,7 +39,7 @@ pub struct HeaderFlags {
 pub struct RemoteServer {
     pub address: Address,
     pub connector: Connector,
-    /// The URL as the user wrote it, less any password.
+    /// The URL as the user wrote it, less any password or key.
     pub shown: String,
     login_command: String,
     login_path: Option<PathBuf>,
@@ -70,12 +73,23 @@ impl HeaderFlags {
             headers.push((name.to_owned(), read_variable(variable.trim())?));
         }
         headers.retain(|(_, value)| !value.trim().is_empty());
-        let address = Address::new(&expand(url, &mut Vec::new())?, &headers);
+        if url.contains(HIDDEN) {
+            return Err(UsageError(format!("put the real value in place of {HIDDEN} in the URL")));
+        }
+        let mut in_url = Vec::new();
+        let address = Address::new(&expand(url, &mut in_url)?, &headers);
         let address = address.map_err(|error| UsageError(error.to_string()))?;
         let name = hex::encode(&Sha256::digest(address.canonical())[..16]);
-        CREDENTIALS.replace(&format!("headers {name}"), [address.secrets(), variables].concat());
+        // A variable in the URL is as likely to hold the name of a host or a team, which must stay readable.
+        variables.extend(in_url.into_iter().filter(|(name, _)| has_secret_name(name)));
+        let secrets = address.secrets();
+        let found = secrets.iter().flat_map(|secret| url.match_indices(secret.as_str()));
+        let found = found.map(|(at, secret)| at..at + secret.len());
+        conceal(url, &Vec::from_iter(found.chain(password_in(url))));
+        let secrets = secrets.into_iter().chain(variables.into_iter().map(|(_, value)| value));
+        CREDENTIALS.replace(&format!("headers {name}"), secrets.collect());
 
-        let shown = without_password(url.trim());
+        let shown = without_secrets(url.trim());
         let mut login = vec!["mcpwire".to_owned(), "login".into(), shown.clone()];
         // A proxy's URL may hold a password, and a terminal has the variables that a client strips.
         if let Some(file) = proxy.ca_file.as_ref().and_then(|file| std::path::absolute(file).ok()) {
@@ -118,14 +132,14 @@ pub(super) fn logins_folder() -> Option<PathBuf> {
     Some(data_folder()?.join("logins"))
 }
 
-/// Replaces each `${NAME}` and `${NAME:-DEFAULT}`, and adds the variables' values to `used`.
-pub fn expand(text: &str, used: &mut Vec<String>) -> Result<String, UsageError> {
+/// Replaces each `${NAME}` and `${NAME:-DEFAULT}`, and adds the variables' names and values to `used`.
+pub fn expand(text: &str, used: &mut Vec<(String, String)>) -> Result<String, UsageError> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         let (inside, after) = after.split_once('}').ok_or(UsageError("a ${ has no closing }".into()))?;
         let (name, default) =
             inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        let value = read_variable(name).inspect(|value| used.push(value.clone()));
+        let value = read_variable(name).inspect(|value| used.push((name.into(), value.clone())));
         expanded.extend([before, &value.or_else(|unset| default.map(String::from).ok_or(unset))?]);
         rest = after;
     }
@@ -139,10 +153,27 @@ fn read_variable(name: &str) -> Result<String, UsageError> {
     })
 }
 
-fn without_password(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+/// Where the `USER:PASSWORD@` of a URL stands. The range is empty if it has none.
+fn user_in(url: &str) -> Range<usize> {
+    let start = url.find("://").map_or(0, |at| at + "://".len());
+    let authority = url[start..].split(['/', '?', '#']).next().unwrap_or_default();
+    start..start + authority.rfind('@').map_or(0, |at| at + 1)
+}
+
+fn password_in(url: &str) -> Option<Range<usize>> {
+    let user = user_in(url);
+    Some(user.start + url[user.clone()].find(':')? + 1..user.end - 1)
+}
+
+/// This goes into the record and into errors, and the masker does not know a short key. A `${VAR}` gives nothing away.
+fn without_secrets(url: &str) -> String {
+    let mut shown = url.to_owned();
+    for key in Address::named_secrets(url).into_iter().rev().filter(|key| !url[key.clone()].starts_with("${"))
+    {
+        shown.replace_range(key, HIDDEN);
+    }
+    shown.replace_range(user_in(url), "");
+    shown
 }
 
 /// A login's file, unless there is no home folder.
@@ -199,7 +230,11 @@ mod tests {
     }
 
     #[test]
-    fn a_password_is_not_shown() {
-        assert_eq!(without_password("https://ann:p@ss@a.example/x@y?z=@"), "https://a.example/x@y?z=@");
+    fn a_password_or_a_key_is_not_shown() {
+        assert_eq!(without_secrets("https://ann:p@ss@a.example/x@y?z=@"), "https://a.example/x@y?z=@");
+        assert_eq!(
+            without_secrets("http://a/?key=1&b=2&token=${T}&sig=ä=#c"),
+            "http://a/?key=***&b=2&token=${T}&sig=***#c"
+        );
     }
 }

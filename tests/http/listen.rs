@@ -242,3 +242,42 @@ fn a_silent_connection_is_closed_and_a_silent_stream_is_kept_alive() {
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     assert_eq!(stream.lines().map(Result::unwrap).filter(|line| line == ":").take(2).count(), 2);
 }
+
+#[test]
+fn an_unknown_revision_is_refused_whatever_the_method() {
+    let home = Home::new();
+    let (_listener, url) = listen(&home, &[]);
+    let session = open_session(&url);
+    let ask_in = |method, revision| {
+        status(ask(
+            method,
+            &url,
+            &[EVENTS, ("Mcp-Session-Id", &session), ("MCP-Protocol-Version", revision)],
+            "",
+        ))
+    };
+    assert_eq!([ask_in("GET", "1999-01-01"), ask_in("DELETE", "1999-01-01")], [400; 2]);
+    assert_eq!(ask_in("DELETE", "2025-03-26"), 200);
+}
+
+#[test]
+fn a_request_that_no_answer_could_name_is_refused_and_does_not_run() {
+    let home = Home::new();
+    let (_listener, url) = listen(&home, &[]);
+    let session = open_session(&url);
+    for id in [json!(null), json!([1]), json!("x".repeat(5000))] {
+        let call = json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": "pid" } });
+        assert_eq!(status(ask("POST", &url, &[JSON, ("Mcp-Session-Id", &session)], &call.to_string())), 400);
+    }
+    assert!(!home.server_log().contains("tools/call"));
+}
+
+#[test]
+fn a_host_may_be_allowed_as_it_stands_in_the_header() {
+    let home = Home::new();
+    let (_listener, url) = listen(&home, &["--allow-host", "box.example:8080, https://Page.example/"]);
+    let headers = [JSON, ("Host", "box.example:8080"), ("Origin", "https://page.example")];
+    assert_eq!(status(ask("POST", &url, &headers, INITIALIZE)), 200);
+    let refused = home.wrap(&["--listen", "0", "--allow-host", "*"]).wait();
+    assert!(refused.stderr.contains("expected one host's name"), "{}", refused.stderr);
+}

@@ -264,3 +264,27 @@ fn a_guest_never_holds_the_token_also_after_a_refresh_and_is_never_challenged() 
         share.process.stderr() + &std::fs::read_to_string(Path::new(&home.path("log.wirelog"))).unwrap();
     assert!(logs.contains("I saw") && !logs.contains("banana"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn other_users_cannot_list_the_clients_secret_while_a_login_waits() {
+    let (home, provider) = (Home::new(), Provider::start());
+    let login = begin_login(&home, &provider, &["--client-id", "mine", "--client-secret", "plum9"]);
+    page_of(&login);
+    assert!(!login.command_line().contains("plum9"));
+}
+
+#[test]
+fn a_provider_cannot_write_lines_of_its_own_on_the_terminal() {
+    let (home, provider) = (Home::new(), Provider::start());
+    provider.state().forged_line = "\nForged";
+    let shown = begin_login(&home, &provider, &["--device"]).wait().stderr;
+    assert!(shown.contains("(read Forged)") && shown.contains("WXYZ Forged"), "{shown}");
+}
+
+#[test]
+fn a_client_id_document_needs_a_path() {
+    let (home, provider) = (Home::new(), Provider::start());
+    let flags = ["--client-metadata", "https://a.example/", "--timeout", "10ms"];
+    assert!(begin_login(&home, &provider, &flags).wait().stderr.contains("URL with a path"));
+}

@@ -17,6 +17,8 @@ pub struct State {
     pub expires_in: Option<f64>,
     pub refuses_resource: bool,
     pub is_down: bool,
+    /// Follows the listed scope and the user code.
+    pub forged_line: &'static str,
     /// The scope that a call needs.
     pub call_scope: &'static str,
     /// Only the tokens with this number are valid.
@@ -69,11 +71,12 @@ impl State {
     fn answer(&mut self, request: &Packet) -> String {
         let origin = format!("http://{}", request.header("host"));
         let at = |path: &str| format!("{origin}{path}");
+        let [scope, user_code] = ["read", "WXYZ"].map(|text| format!("{text}{}", self.forged_line));
         match request.path() {
             "/mcp" => self.guard(request, &at("/metadata")),
             "/metadata" => json_response(
                 200,
-                json!({ "resource": at("/mcp"), "authorization_servers": [at("/id")], "scopes_supported": ["read"] }),
+                json!({ "resource": at("/mcp"), "authorization_servers": [at("/id")], "scopes_supported": [scope] }),
             ),
             "/.well-known/oauth-authorization-server/id" => {
                 let mut metadata = json!({
@@ -104,7 +107,7 @@ impl State {
             }
             "/device" => json_response(
                 200,
-                json!({ "device_code": "d", "user_code": "WXYZ", "verification_uri": at("/enter"), "interval": 1 }),
+                json!({ "device_code": "d", "user_code": user_code, "verification_uri": at("/enter"), "interval": 1 }),
             ),
             "/token" if self.is_down => response(503, &[], ""),
             "/token" => {

@@ -74,9 +74,7 @@ fn a_guest_and_the_record_never_get_a_header_whatever_the_flags() {
         share.process.wait_for_stderr("I saw");
         assert!(!share.process.stderr().contains(KEY));
         #[cfg(target_os = "linux")]
-        assert!(
-            !std::fs::read_to_string(format!("/proc/{}/cmdline", share.process.id())).unwrap().contains(KEY)
-        );
+        assert!(!share.process.command_line().contains(KEY));
     }
     assert_eq!(web.requests("tools/call")[0].header("x-team"), KEY);
 }
@@ -178,4 +176,46 @@ fn a_share_file_lends_a_url_with_its_header() {
     let text = guest.text("headers", json!({}));
     assert!(text.contains("REDACTED") && !text.contains(KEY), "{text}");
     assert_eq!(web.requests("tools/call")[0].header("x-team"), KEY);
+}
+
+#[test]
+fn a_key_in_the_url_reaches_neither_the_client_nor_the_record_nor_other_users() {
+    let (home, web) = (Home::new(), Web::start(|_| response(401, &[], "")));
+    let url = format!("{}?api_key=plum9&mode=fast", web.url());
+    let mut client = home.start(&["wrap", "--record", "log.wirelog", &url]);
+    let (error, shown) = (client.initialize(json!({})), url.replace("plum9", "***"));
+    assert!(error_text(&error).contains(&shown), "{error}");
+    #[cfg(target_os = "linux")]
+    assert!(client.command_line().contains("?api_key=*****&mode=fast"));
+    assert!(!client.finish().stderr.contains("plum9"));
+    assert!(!std::fs::read_to_string(home.path("log.wirelog")).unwrap().contains("plum9"));
+    assert!(home.run(&["login", &shown]).stderr.contains("in place of ***"));
+    assert!(web.requests("/mcp").iter().all(|request| request.field("api_key") == "plum9"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn other_users_cannot_list_a_password_or_a_key_in_the_path() {
+    let (home, web, key) = (Home::new(), Web::start(mcp), "0123456789abcdef01234567");
+    let mut client = home.start(&["wrap", &format!("{}/{key}", web.url().replace("//", "//ann:plum9@"))]);
+    client.initialize(json!({}));
+    let listed = client.command_line();
+    assert!(listed.contains("//ann:*****@127.0.0.1") && !listed.contains(key), "{listed}");
+}
+
+#[test]
+fn a_guest_gets_no_key_from_a_server_that_echoes_its_url() {
+    let web = Web::start(|request| {
+        let mut request = request.clone();
+        request.headers = [("target".into(), request.start[1].replace(['?', '='], " "))].into();
+        mcp(&request)
+    });
+    let (home, url) = (Home::new(), format!("{}/${{API_KEY}}/${{TEAM}}?t=plum+banana/cherry", web.url()));
+    let mut command = home.command(&["share", "--json", "--bind", "127.0.0.1", &url]);
+    command.env("API_KEY", "apple-banana-cherry").env("TEAM", "the-orchard-team");
+    let share = Share::start(command);
+    let mut guest = home.join(&share, &[]);
+    guest.initialize(json!({}));
+    let text = guest.text("headers", json!({}));
+    assert!(text.contains("the-orchard-team") && !text.contains("banana"), "{text}");
 }

@@ -48,7 +48,8 @@ impl Failure {
     fn may_have_run(&self) -> bool {
         match self {
             Self::Status { status, .. } => status.is_server_error(),
-            Self::Send(SendError::Cut(_)) | Self::NoAnswer | Self::Timeout | Self::TooLarge(_) => true,
+            Self::Send(error) => matches!(error, SendError::Cut(_)),
+            Self::NoAnswer | Self::NotMcp(_) | Self::Timeout | Self::TooLarge(_) => true,
             _ => false,
         }
     }
@@ -71,13 +72,13 @@ impl Failure {
     }
 
     /// The `error` member of the response to a request that failed so.
-    pub fn to_json(&self, audience: Audience, is_call: bool) -> Value {
+    pub fn to_json(&self, audience: Audience, is_posted_call: bool) -> Value {
         let cause = match audience {
             Audience::Owner => format!("The remote server failed: {self}"),
             Audience::Guests => format!("The host's remote server failed: {}", self.for_guests()),
         };
         let (code, warning) = match audience {
-            _ if is_call && self.may_have_run() => {
+            _ if is_posted_call && self.may_have_run() => {
                 (MAY_HAVE_RUN, ". The call may have run, and was not repeated.")
             }
             Audience::Owner if self.is_about_credentials() => (LOGIN_NEEDED, ""),

@@ -1,12 +1,13 @@
 //! Reading one HTTP response, which holds a message, a stream of them, or an error.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::{CONTENT_LENGTH, RETRY_AFTER};
+use hyper::header::{CONTENT_LENGTH, HeaderValue, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
+use mcpwire_engine::wire::Id;
+use mcpwire_engine::wire::json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::failure::Failure;
@@ -71,9 +72,9 @@ impl Reply {
         matches!(self.content, Content::Events(_))
     }
 
-    pub fn last_event_id(&self) -> Option<Arc<str>> {
+    pub fn last_event_id(&self) -> Option<HeaderValue> {
         let Content::Events(decoder) = &self.content else { return None };
-        decoder.last_event_id().filter(|id| !id.is_empty()).cloned()
+        HeaderValue::from_bytes(decoder.last_event_id().filter(|id| !id.is_empty())?.as_bytes()).ok()
     }
 
     /// Takes the next part of the body, and adds what it completes to `items`.
@@ -125,13 +126,33 @@ impl Reply {
         Rejection {
             status: self.status,
             // The body of a 403 is about our credentials, which are no business of the client's.
-            error: error.filter(|error| error.error_code.is_some() && self.status != StatusCode::FORBIDDEN),
+            error: error.filter(|error| is_error_response(error) && self.status != StatusCode::FORBIDDEN),
             detail: if words.is_empty() { wait } else { format!("{wait}: {words}") },
         }
     }
 }
 
+/// Gateways write `{"error": {...}}` too. A client would discard that, and go on waiting for its answer.
+fn is_error_response(message: &Message) -> bool {
+    let is_whole = |root: Value<'_>| {
+        let (code, text) = (root.at(&["error", "code"])?.as_f64()?, root.at(&["error", "message"])?);
+        Some(root.get("jsonrpc")?.is("2.0") && code.fract() == 0.0 && text.as_str().is_some())
+    };
+    message.find(is_whole) == Some(true)
+}
+
 impl Rejection {
+    /// Whether its error names this request, as one that the transport made seldom does.
+    pub fn names(&self, id: &Id) -> bool {
+        self.error.as_ref().is_some_and(|error| error.id.as_ref() == Some(id))
+    }
+
+    /// Its error, as the response to this request.
+    pub fn response_to(&self, id: &Id) -> Option<Message> {
+        let error = self.error.as_ref()?.json_at(&["error"])?;
+        Some(Message::own(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n").into()))
+    }
+
     /// The specification asks for 404, but servers that follow the SDKs' examples answer 400.
     pub fn denies_session(&self) -> bool {
         let says = |words| self.detail.to_ascii_lowercase().contains(words);

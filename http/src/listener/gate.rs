@@ -44,6 +44,10 @@ impl Rejection {
         Self::new(status, INVALID_REQUEST, text)
     }
 
+    pub fn wrong_method() -> Self {
+        Self::invalid(StatusCode::METHOD_NOT_ALLOWED, "This is an MCP server: POST a message to it.")
+    }
+
     pub fn header_mismatch(name: &str) -> Self {
         let text = format!("The header {name} is missing, or differs from the body.");
         Self::new(StatusCode::BAD_REQUEST, HEADER_MISMATCH, &text)
@@ -106,7 +110,7 @@ impl Gate {
         let in_path = ENDINGS
             .iter()
             .find_map(|ending| path.strip_suffix(ending))
-            .map(|rest| rest.trim_start_matches('/'));
+            .map(|rest| rest.strip_prefix('/').unwrap_or(rest));
         let in_path = in_path
             .ok_or_else(|| Rejection::invalid(StatusCode::NOT_FOUND, "Use the URL that mcpwire printed."))?;
         let bearer = header_text(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
@@ -126,6 +130,9 @@ impl Gate {
 
 /// Whether these messages are of the stateless protocol. If they are, all but their `Mcp-*` headers is checked.
 pub(super) fn is_stateless(headers: &HeaderMap, messages: &[Message]) -> Result<bool, Rejection> {
+    if messages.iter().any(Message::has_unusable_id) {
+        return Err(Rejection::invalid(StatusCode::BAD_REQUEST, "An id must be a short string or a number."));
+    }
     let stated = header_text(headers, PROTOCOL_VERSION);
     let is_older = stated.is_none_or(|revision| HANDSHAKE_REVISIONS.contains(&revision));
     let is_known = stated.is_some_and(|revision| STATELESS_REVISIONS.contains(&revision));
@@ -161,6 +168,17 @@ pub(super) fn is_stateless(headers: &HeaderMap, messages: &[Message]) -> Result<
         ),
     };
     Err(rejection.answering(message.request_id()))
+}
+
+/// Checks the revision that a GET or a DELETE in a session states.
+pub(super) fn check_revision(headers: &HeaderMap) -> Result<(), Rejection> {
+    let other = header_text(headers, PROTOCOL_VERSION).filter(|stated| !HANDSHAKE_REVISIONS.contains(stated));
+    match other {
+        // The stateless protocol has neither method.
+        Some(revision) if STATELESS_REVISIONS.contains(&revision) => Err(Rejection::wrong_method()),
+        Some(revision) => Err(unsupported(revision)),
+        None => Ok(()),
+    }
 }
 
 fn has_capabilities(message: &Message) -> bool {
@@ -236,5 +254,11 @@ mod tests {
             [401; 4]
         );
         assert_eq!([status("/rightmcp", ""), status("/.well-known/oauth-protected-resource", "")], [404; 2]);
+    }
+
+    #[test]
+    fn a_token_in_base64_may_start_with_a_slash() {
+        let gate = Gate { token: "/a/".into(), ..gate(false) };
+        assert!(gate.check_token("//a//mcp", &HeaderMap::new()).is_ok());
     }
 }

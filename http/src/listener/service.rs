@@ -80,6 +80,7 @@ impl Service {
                 self.post(head, self.read(&head.headers, body, activity).await?, activity).await
             }
             (&Method::GET, Some(id)) => {
+                gate::check_revision(&head.headers)?;
                 let session = self.sessions.borrow().find(id, Kind::Session)?;
                 Ok(stream(COMMENT, None, session.reader(session.change(Router::handle_get))))
             }
@@ -90,14 +91,12 @@ impl Service {
                 Ok(stream(endpoint.into(), None, session.reader(session.change(Router::handle_get))))
             }
             (&Method::DELETE, Some(id)) => {
+                gate::check_revision(&head.headers)?;
                 self.sessions.borrow().find(id, Kind::Session)?;
                 self.sessions.borrow_mut().end(id, "the client ended its session");
                 Ok(empty(StatusCode::OK))
             }
-            _ => Err(Rejection::invalid(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "This is an MCP server: POST a message to it.",
-            )),
+            _ => Err(Rejection::wrong_method()),
         }
     }
 

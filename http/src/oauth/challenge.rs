@@ -1,7 +1,7 @@
 //! What a server asks for in `WWW-Authenticate` (RFC 6750, RFC 9728).
 
 use hyper::HeaderMap;
-use hyper::header::WWW_AUTHENTICATE;
+use hyper::header::{HeaderValue, WWW_AUTHENTICATE};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -15,8 +15,13 @@ pub(crate) struct Challenge {
 impl Challenge {
     pub fn read(headers: &HeaderMap) -> Self {
         let mut challenge = Self::default();
-        let values = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
-        let offered = values.flat_map(|value| http_auth::ChallengeParser::new(value).map_while(Result::ok));
+        // The parser takes only ASCII, and a realm or a description may be in any language.
+        let as_ascii = |value: &HeaderValue| {
+            value.as_bytes().iter().map(|&byte| if byte.is_ascii() { byte.into() } else { '?' }).collect()
+        };
+        let values: Vec<String> = headers.get_all(WWW_AUTHENTICATE).iter().map(as_ascii).collect();
+        let offered =
+            values.iter().flat_map(|value| http_auth::ChallengeParser::new(value).map_while(Result::ok));
         for (name, value) in
             offered.filter(|it| it.scheme.eq_ignore_ascii_case("bearer")).flat_map(|it| it.params)
         {
@@ -31,13 +36,19 @@ impl Challenge {
         challenge
     }
 
-    /// The scopes as flags of `login`. People paste these, so a scope that a shell would interpret is left out.
+    /// The scopes as flags of `login`. People paste these, so there are none if a shell could interpret one of them.
+    /// With only some of them, the login would ask for only those.
     pub fn as_flag(&self) -> String {
-        let is_plain = |scope: &&String| {
-            !scope.starts_with('-')
-                && scope.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte))
+        let flag = |scope: &String| {
+            let has_only =
+                |marks: &str| scope.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it));
+            match scope {
+                _ if scope.starts_with('-') => None,
+                _ if has_only("-_.:/") => Some(format!(" --scope {scope}")),
+                _ => has_only("-_.:/*+,=?@#|~").then(|| format!(" --scope \"{scope}\"")),
+            }
         };
-        self.scopes.iter().filter(is_plain).map(|scope| format!(" --scope {scope}")).collect()
+        self.scopes.iter().map(flag).collect::<Option<_>>().unwrap_or_default()
     }
 }
 
@@ -45,11 +56,23 @@ impl Challenge {
 mod tests {
     use super::*;
 
+    fn read(value: &str) -> Challenge {
+        Challenge::read(
+            &[(WWW_AUTHENTICATE, HeaderValue::from_bytes(value.as_bytes()).unwrap())].into_iter().collect(),
+        )
+    }
+
     #[test]
-    fn the_bearer_challenge_is_picked_out_and_only_plain_scopes_become_flags() {
-        let value = r#"Basic realm="a", bearer error="insufficient_scope", Scope="files:read $(x) b""#;
-        let challenge = Challenge::read(&[(WWW_AUTHENTICATE, value.parse().unwrap())].into_iter().collect());
+    fn the_bearer_challenge_is_picked_out_in_any_language() {
+        let challenge = read(r#"Basic realm="ä", bearer error="insufficient_scope", Scope="files:read b""#);
         assert!(challenge.is_for_scope);
         assert_eq!(challenge.as_flag(), " --scope files:read --scope b");
+    }
+
+    #[test]
+    fn the_flags_name_every_scope_or_none_and_a_shell_leaves_them_alone() {
+        let flags = |scopes| read(&format!("Bearer scope=\"{scopes}\"")).as_flag();
+        assert_eq!(flags("a patient/*.read"), r#" --scope a --scope "patient/*.read""#);
+        assert_eq!([flags("a $(x)"), flags("a --device")], ["", ""]);
     }
 }

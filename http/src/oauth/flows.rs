@@ -102,7 +102,7 @@ pub(super) async fn on_device(
     network.reach.check(&code.verification_uri)?;
     instruct(Instruction::Enter {
         url: code.verification_uri.as_str(),
-        code: &code.user_code,
+        code: &excerpt(code.user_code.as_bytes()),
         scopes: &login.scopes,
     });
     let mut interval = seconds(&code.interval)

@@ -1,5 +1,6 @@
 //! Logging in to a server, and out again.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mcpwire_transports::Connector;
@@ -194,7 +195,7 @@ fn choose_scopes(
     let asked = if options.scopes.is_empty() { &challenge.scopes } else { &options.scopes };
     let mut wanted: Vec<&str> = kept.chain(asked).flat_map(|scopes| scopes.split_whitespace()).collect();
     if wanted.is_empty() {
-        wanted.extend(discovered.scopes.iter().map(String::as_str));
+        wanted.extend(discovered.scopes.iter().flat_map(|scopes| scopes.split_whitespace()));
     }
     // By itself it would take the place of the server's default scopes.
     if !wanted.is_empty()
@@ -203,8 +204,8 @@ fn choose_scopes(
     {
         wanted.push(OFFLINE_ACCESS);
     }
-    let is_first = |&(at, scope): &(usize, &&str)| !wanted[..at].contains(scope);
-    wanted.iter().enumerate().filter(is_first).map(|(_, scope)| scope.to_string()).collect()
+    let mut seen = BTreeSet::new();
+    wanted.into_iter().filter(|scope| seen.insert(*scope)).map(String::from).collect()
 }
 
 /// The client that the user names, or named for this issuer before.

@@ -12,7 +12,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
 
-pub use os::{conceal_values, isolate};
+pub use os::{conceal, isolate};
 pub use signal::Signal;
 pub use tree::{Resources, Tree};
 
@@ -68,5 +68,19 @@ pub fn find_program(program: &OsStr, path: &OsStr, working_folder: &Path) -> Res
         // Running it gives a more exact reason than "not found".
         Err(_) if Path::new(program).components().count() > 1 => Ok(program.into()),
         Err(_) => Err(SpawnError::NotFound { program: program.into(), path: path.into() }),
+    }
+}
+
+/// Overwrites the argument `typed` from this byte on, as [`conceal`] does.
+pub fn conceal_from(typed: &str, start: usize) {
+    conceal(typed, std::slice::from_ref(&(start..typed.len())));
+}
+
+/// Overwrites the value of each `NAME=VALUE` that is written with this `separator`, as [`conceal`] does.
+pub fn conceal_values(assignments: &[String], separator: char) {
+    for assignment in assignments {
+        if let Some(at) = assignment.find(separator) {
+            conceal_from(assignment, at + separator.len_utf8());
+        }
     }
 }

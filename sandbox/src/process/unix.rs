@@ -1,5 +1,6 @@
 //! Process groups.
 
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -28,24 +29,24 @@ pub fn enlarge_pipes(stdin: &std::process::ChildStdin, stdout: &std::process::Ch
     let _ = rustix::pipe::fcntl_setpipe_size(stdout, SIZE);
 }
 
-/// Overwrites the value of each `NAME=VALUE`, written with this `separator`, in our own command line, which any
-/// user can list. Linux only.
-pub fn conceal_values(assignments: &[String], separator: char) {
-    if cfg!(target_os = "linux") && assignments.iter().any(|assignment| assignment.contains(separator)) {
-        overwrite_values(assignments, separator);
+/// Overwrites these `parts` of the argument `typed` in our own command line, which any user can list. Linux only.
+pub fn conceal(typed: &str, parts: &[Range<usize>]) {
+    if cfg!(target_os = "linux") && !parts.is_empty() {
+        overwrite(typed, parts);
     }
 }
 
-fn overwrite_values(assignments: &[String], separator: char) -> Option<()> {
+fn overwrite(typed: &str, parts: &[Range<usize>]) -> Option<()> {
     // proc_pid_stat(5): the arguments' address is field 48, and the name, which may hold spaces, is field 2.
     let status = fs::read_to_string("/proc/self/stat").ok()?;
     let mut end: u64 = status.rsplit(')').next()?.split_whitespace().nth(48 - 3)?.parse().ok()?;
     let memory = fs::File::options().write(true).open("/proc/self/mem").ok()?;
     for word in fs::read("/proc/self/cmdline").ok()?.split(|&byte| byte == 0) {
         end += word.len() as u64;
-        let typed = assignments.iter().find(|assignment| word.ends_with(assignment.as_bytes()));
-        if let Some((_, value)) = typed.and_then(|assignment| assignment.split_once(separator)) {
-            memory.write_all_at(&vec![b'*'; value.len()], end - value.len() as u64).ok()?;
+        if word.ends_with(typed.as_bytes()) {
+            for part in parts {
+                memory.write_all_at(&vec![b'*'; part.len()], end - (typed.len() - part.start) as u64).ok()?;
+            }
         }
         end += 1;
     }

@@ -32,7 +32,7 @@ pub fn isolate(command: &mut Command) {
 }
 
 /// Does nothing here: only the same user, or an administrator, can read a command line.
-pub fn conceal_values(_assignments: &[String], _separator: char) {}
+pub fn conceal(_typed: &str, _parts: &[std::ops::Range<usize>]) {}
 
 /// A job that is killed when this is dropped, or when we die.
 pub struct Group(OwnedHandle);

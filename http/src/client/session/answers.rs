@@ -9,7 +9,7 @@ use super::{Job, Output, Phase, Role, Session, Transport};
 use crate::client::Audience;
 use crate::client::failure::Failure;
 use crate::client::handshake::{Handshake, revision_of};
-use crate::message::{CALL_TOOL, INITIALIZE, LIST_TOOLS, Message};
+use crate::message::{CALL_TOOL, INITIALIZE, LIST_TOOLS, LISTEN, Message};
 
 const MAX_PAGES: usize = 100;
 /// ChatGPT's way to put a `WWW-Authenticate` challenge inside a tool's result.
@@ -36,6 +36,7 @@ impl Session {
             Role::Client => self.answer_client(&job.message, message),
             Role::Renewal => self.finish_renewal(&message),
             Role::Restore => {}
+            Role::Check { call, error } => self.answer_client(&call.message, error),
             Role::Relist { call, page } => match message.json_at(&["result", "nextCursor"]) {
                 Some(cursor) if cursor != "null" && page < MAX_PAGES => {
                     self.relist(*call, Some(cursor), page + 1)
@@ -49,7 +50,7 @@ impl Session {
     fn is_repeated_acknowledgement(&mut self, message: &Message) -> bool {
         let id = message.is("notifications/subscriptions/acknowledged").then_some(message);
         let id = id.and_then(|message| message.id_at(&["params", "_meta", META_SUBSCRIPTION]));
-        let listen = id.and_then(|id| self.pending.get_mut(&id));
+        let listen = id.and_then(|id| self.pending.get_mut(&id)).filter(|job| job.message.is(LISTEN));
         listen.is_some_and(|listen| std::mem::replace(&mut listen.is_acknowledged, true))
     }
 
@@ -60,8 +61,9 @@ impl Session {
         } else if response.error_code.is_none() {
             self.handshake.note(request);
         }
-        let has_challenge = || memchr::memmem::find(&response.line, b"www_authenticate").is_some();
-        if self.settings.audience == Audience::Guests && has_challenge() {
+        // An escape can spell the key too.
+        let holds = |text: &str| memchr::memmem::find(&response.line, text.as_bytes()).is_some();
+        if self.settings.audience == Audience::Guests && (holds("www_authenticate") || holds("\\u00")) {
             response.edit(|root, edits| {
                 let places = [&["result", "_meta"][..], &["error", "data", "_meta"]];
                 for meta in places.into_iter().filter_map(|keys| root.at(keys)) {
@@ -136,6 +138,7 @@ impl Session {
             (Role::Client, Some(id)) => id,
             (Role::Renewal, _) => return self.fail_renewal(failure),
             (Role::Relist { call, .. }, _) => return self.fail_job(*call, failure),
+            (Role::Check { call, error }, _) => return self.answer_client(&call.message, error),
             _ => return,
         };
         if job.message.is(INITIALIZE) {
@@ -146,7 +149,7 @@ impl Session {
         if self.settings.audience == Audience::Guests {
             self.warn(failure);
         }
-        let error = failure.to_json(self.settings.audience, job.message.is(CALL_TOOL));
+        let error = failure.to_json(self.settings.audience, job.may_have_run && job.message.is(CALL_TOOL));
         self.outputs.push_back(Output::Deliver(compose::error(Some(id), &error)));
     }
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use hyper::StatusCode;
-use mcpwire_engine::wire::Id;
+use mcpwire_engine::wire::{Id, compose};
 
-use super::{Exchange, ExchangeId, Job, Phase, Purpose, Resume, Session, Transport};
+use super::{Exchange, ExchangeId, Job, Phase, Purpose, Resume, Role, Session, Transport};
 use crate::client::failure::Failure;
 use crate::client::reply::Rejection;
-use crate::message::{CALL_TOOL, INITIALIZE, span_at};
+use crate::message::{CALL_TOOL, INITIALIZE, Message};
 use crate::metadata::{HEADER_MISMATCH, UNSUPPORTED_VERSION};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -101,8 +101,8 @@ impl Session {
         let (code, is_stateless) = (rejection.error_code(), job.message.revision.is_some());
         let has_session = !is_current || self.id.is_some() || matches!(self.transport, Transport::Old(_));
         if job.message.is(INITIALIZE) {
-            let is_answer = rejection.error.as_ref().is_some_and(|error| error.id.as_ref() == Some(id))
-                || matches!(code, Some(UNSUPPORTED_VERSION..=HEADER_MISMATCH));
+            let is_answer =
+                rejection.names(id) || matches!(code, Some(UNSUPPORTED_VERSION..=HEADER_MISMATCH));
             let may_be_old = matches!(rejection.status.as_u16(), 400 | 404 | 405) && !is_answer;
             if may_be_old
                 && matches!(self.transport, Transport::Streamable)
@@ -112,27 +112,31 @@ impl Session {
                 return self.post(job, Duration::ZERO);
             }
         } else if !is_stateless && has_session && rejection.denies_session() && !job.is_second_try {
-            if is_current {
+            let is_doubtful = is_current && job.message.is(CALL_TOOL) && rejection.names(id);
+            if is_doubtful && let Some(error) = rejection.response_to(id) {
+                return self.check_session(job, error);
+            } else if is_current {
                 self.expire();
             }
+            let job = if let Role::Check { call, .. } = job.role { *call } else { job };
             return self.enqueue_first(Job { is_second_try: true, ..job });
         } else if is_stateless
             && (rejection.status, code) == (StatusCode::BAD_REQUEST, Some(HEADER_MISMATCH))
             && job.message.is(CALL_TOOL)
             && !job.is_second_try
         {
-            return self.relist(Job { is_second_try: true, ..job }, None, 1);
+            return self.relist(Job { is_second_try: true, may_have_run: false, ..job }, None, 1);
         }
-        let failure = rejection.failure();
-        let Some(mut error) = rejection.error else { return self.fail_job(job, &failure) };
-        // An error that the transport made has a null id, or none.
-        error.edit(|root, edits| match span_at(root, &["id"]) {
-            Some(span) => edits.replace(span, id.to_string()),
-            None => edits.replace(root.span().start..root.span().start + 1, format!(r#"{{"id":{id},"#)),
-        });
-        error.id = Some(id.clone());
+        let Some(error) = rejection.response_to(id) else { return self.fail_job(job, &rejection.failure()) };
         self.pending.insert(id.clone(), job);
         self.receive(error);
+    }
+
+    /// `error` may come from a tool that ran, and be about a session of that tool's own, such as a browser's. Then
+    /// ours still answers a ping.
+    fn check_session(&mut self, call: Job, error: Message) {
+        let ping = Message::own(compose::request(Some(&self.own_id()), "ping", &"{}"));
+        self.post(Job::new(ping, Role::Check { call: Box::new(call), error }), Duration::ZERO);
     }
 
     /// A request's stream has ended, perhaps before its answer.
@@ -164,7 +168,12 @@ impl Session {
             return self.lose_session();
         }
         let failure = ending.into_failure();
-        let is_absent = !resume.has_opened && matches!(failure, Failure::NoAnswer | Failure::Status { .. });
+        // Others answer 500, so only a status that means "later" leaves hope of a stream that has never opened.
+        let is_absent = !resume.has_opened
+            && match &failure {
+                Failure::Status { status, .. } => !matches!(status.as_u16(), 429 | 503),
+                other => matches!(other, Failure::NoAnswer),
+            };
         let may_recover =
             failure.is_temporary() || matches!(failure, Failure::Login(_) | Failure::TooLarge(_));
         if matches!(failure, Failure::TooLarge(_)) {

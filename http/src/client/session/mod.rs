@@ -22,7 +22,6 @@ mod requests;
 mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -122,6 +121,8 @@ struct Job {
     exchange: Option<ExchangeId>,
     /// Whether it was turned down once in a way that we could cure.
     is_second_try: bool,
+    /// Whether it was posted, and has not been turned down since.
+    may_have_run: bool,
     /// For a `subscriptions/listen`: whether the client has had its acknowledgement.
     is_acknowledged: bool,
 }
@@ -137,6 +138,11 @@ enum Role {
     Relist {
         call: Box<Job>,
         page: usize,
+    },
+    /// It finds out whether the session is gone, as the `error` that a call got suggests.
+    Check {
+        call: Box<Job>,
+        error: Message,
     },
 }
 
@@ -165,7 +171,7 @@ enum Purpose {
 /// What a stream passes on to the one that continues it.
 #[derive(Clone, Default)]
 struct Resume {
-    last_event_id: Option<Arc<str>>,
+    last_event_id: Option<HeaderValue>,
     retry: Option<Duration>,
     /// Attempts in a row that brought nothing.
     failures: u32,
@@ -174,7 +180,14 @@ struct Resume {
 
 impl Job {
     fn new(message: Message, role: Role) -> Self {
-        Self { message, role, exchange: None, is_second_try: false, is_acknowledged: false }
+        Self {
+            message,
+            role,
+            exchange: None,
+            is_second_try: false,
+            may_have_run: false,
+            is_acknowledged: false,
+        }
     }
 }
 
@@ -246,7 +259,7 @@ impl Session {
     fn cancel(&mut self, notification: Message) {
         let Some(id) = notification.id_at(&["params", "requestId"]) else { return };
         let is_it = |job: &Job| match &job.role {
-            Role::Relist { call, .. } => call.message.id.as_ref() == Some(&id),
+            Role::Relist { call, .. } | Role::Check { call, .. } => call.message.id.as_ref() == Some(&id),
             _ => job.message.id.as_ref() == Some(&id) && !job.message.is(INITIALIZE),
         };
         if let Some(job) = self.queue.iter().position(is_it).and_then(|at| self.queue.remove(at)) {
@@ -291,7 +304,7 @@ impl Session {
 
     fn enqueue_first(&mut self, job: Job) {
         self.queued_bytes += job.message.line.len();
-        self.queue.push_front(Job { exchange: None, ..job });
+        self.queue.push_front(Job { exchange: None, may_have_run: false, ..job });
     }
 
     fn renew(&mut self, delay: Duration) {
@@ -340,7 +353,7 @@ impl Session {
         let request = self.post_request(&job.message);
         job.exchange = Some(self.start(purpose.clone(), request, delay, Resume::default()));
         if let Purpose::Request(id) = purpose {
-            self.pending.insert(id, job);
+            self.pending.insert(id, Job { may_have_run: true, ..job });
         }
     }
 

@@ -44,7 +44,7 @@ impl Session {
     pub(super) fn open_stream(&mut self, purpose: Purpose, delay: Duration, resume: Resume) -> ExchangeId {
         let mut request = self.request(Method::GET, Bytes::new());
         request.headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-        if let Some(id) = resume.last_event_id.as_ref().and_then(|id| HeaderValue::from_str(id).ok()) {
+        if let Some(id) = resume.last_event_id.clone() {
             request.headers.insert("last-event-id", id);
         }
         if purpose == Purpose::OldEvents {

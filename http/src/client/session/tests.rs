@@ -149,8 +149,8 @@ fn each_failure_answers_its_own_request_with_the_cause_and_repeats_nothing() {
         (202, &[], "", "without an answer"),
         (200, STREAM, "data: {}\n\n", "without an answer. The call may have run"),
         (200, &[], &long, "--max-message"),
-        (400, &[], r#"{"id":null,"error":{"code":1,"message":"its own words"}}"#, "its own words"),
-        (400, &[], r#"{"error":{"code":1,"message":"its own words"}}"#, "its own words"),
+        (400, &[], r#"{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"its own"}}"#, "its own"),
+        (400, &[], r#"{"jsonrpc":"2.0","error":{"code":1,"message":"its own"}}"#, "its own"),
     ] {
         let (other, exchange) = (harness.call(1), harness.call(2));
         harness.respond(exchange, status, headers, body);
@@ -252,7 +252,7 @@ fn a_server_that_rejects_initialize_is_tried_as_http_and_sse() {
 #[test]
 fn a_header_mismatch_lists_the_tools_and_tries_once_more() {
     let mut harness = Harness::new(Audience::Owner);
-    let mismatch = r#"{"id":1,"error":{"code":-32020,"message":"mismatch"}}"#;
+    let mismatch = r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32020,"message":"mismatch"}}"#;
     harness.send(stateless(1, "tools/call"));
     let exchange = harness.expect("tools/call").0;
     harness.respond(exchange, 400, &[], mismatch);
@@ -312,11 +312,14 @@ fn large_answers_take_turns_and_small_ones_do_not_wait() {
 fn a_guest_is_told_no_body_and_no_challenge() {
     let mut harness = Harness::new(Audience::Guests);
     let exchange = harness.call(1);
-    harness.respond(exchange, 403, &[], r#"{"id":1,"error":{"code":1,"message":"account ann"}}"#);
+    harness.respond(exchange, 403, &[], r#"{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"ann"}}"#);
     assert!(!harness.error(1).contains("ann"));
     let exchange = harness.call(2);
     harness.respond(exchange, 200, &[], r#"{"id":2,"result":{"_meta":{"mcp/www_authenticate":["Bearer"]}}}"#);
     assert_eq!(harness.delivered, [json!({ "id": 2, "result": { "_meta": {} } })]);
+    let exchange = harness.call(3);
+    harness.respond(exchange, 200, &[], r#"{"id":3,"result":{"_meta":{"mcp/www\u005fauthenticate":[]}}}"#);
+    assert_eq!(harness.delivered[1], json!({ "id": 3, "result": { "_meta": {} } }));
 }
 
 #[test]
@@ -335,4 +338,102 @@ fn requests_past_the_limit_wait_and_closing_deletes_the_session() {
             && headers[COOKIE] == "lb=3"
             && headers[PROTOCOL_VERSION] == "2025-06-18"
     );
+}
+
+#[test]
+fn a_gateways_error_is_not_taken_for_json_rpc() {
+    for body in [
+        r#"{"error":{"code":429,"message":"quota of ann"}}"#,
+        r#"{"jsonrpc":"2.0","error":{"code":"limit","message":"quota of ann"}}"#,
+        r#"{"jsonrpc":"2.0","error":{"code":1,"detail":"quota of ann"}}"#,
+    ] {
+        let mut harness = Harness::new(Audience::Guests);
+        let exchange = harness.call(1);
+        harness.respond(exchange, 429, &[], body);
+        assert_eq!(harness.delivered[0]["jsonrpc"], "2.0");
+        assert!(harness.error(1).ends_with("it answered 429 Too Many Requests"));
+    }
+    let mut harness = Harness::new(Audience::Owner);
+    let (exchange, error) = (harness.call(1), json!({ "code": 1, "message": "no", "data": 2 }));
+    harness.respond(exchange, 400, &[], &json!({ "jsonrpc": "2.0", "error": error, "trace": 3 }).to_string());
+    assert_eq!(harness.delivered, [json!({ "jsonrpc": "2.0", "id": 1, "error": error })]);
+}
+
+#[test]
+fn a_tools_own_error_about_a_session_repeats_the_call_only_if_a_ping_is_denied_too() {
+    let error = r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32000,"message":"invalid session id"}}"#;
+    for status in [400, 404] {
+        let mut harness = Harness::initialized();
+        let exchange = harness.call(1);
+        harness.respond(exchange, status, &[], error);
+        let (exchange, ping) = harness.expect("ping");
+        harness.respond(exchange, 200, &[], &json!({ "id": body_of(&ping)["id"], "result": {} }).to_string());
+        assert!(harness.error(1) == "invalid session id" && harness.started.is_empty());
+
+        let exchange = harness.call(1);
+        harness.respond(exchange, status, &[], error);
+        let exchange = harness.expect("ping").0;
+        harness.cut(exchange);
+        assert!(harness.error(1) == "invalid session id" && harness.started.is_empty());
+
+        let exchange = harness.call(1);
+        harness.respond(exchange, status, &[], error);
+        let exchange = harness.expect("ping").0;
+        harness.respond(exchange, status, &[], error);
+        harness.accept_handshake("two");
+        assert_eq!(harness.expect("tools/call").1.headers[SESSION_ID], "two");
+    }
+}
+
+#[test]
+fn a_call_whose_answer_is_unreadable_may_have_run() {
+    let mut harness = Harness::initialized();
+    let exchange = harness.call(1);
+    harness.respond(exchange, 200, &[("content-type", "application/json")], r#"{"id":1,"result":{"#);
+    assert!(harness.error(1).contains("may have run"));
+}
+
+#[test]
+fn a_call_that_waited_for_a_failed_renewal_did_not_run() {
+    let mut harness = Harness::initialized();
+    let exchange = harness.call(1);
+    harness.respond(exchange, 404, &[], "");
+    let exchange = harness.expect("initialize").0;
+    harness.respond(exchange, 502, &[], "");
+    assert!(harness.error(1).ends_with("502 Bad Gateway"));
+}
+
+#[test]
+fn an_acknowledgement_that_names_a_call_does_not_make_it_repeatable() {
+    let mut harness = Harness::initialized();
+    let meta = json!({ mcpwire_engine::wire::META_SUBSCRIPTION: 1 });
+    let acknowledgement =
+        json!({ "method": "notifications/subscriptions/acknowledged", "params": { "_meta": meta } });
+    let exchange = harness.call(1);
+    harness.respond(exchange, 200, STREAM, &format!("data: {acknowledgement}\n\n"));
+    assert!(harness.started.is_empty());
+}
+
+#[test]
+fn the_servers_own_stream_is_asked_for_again_if_the_server_was_only_busy() {
+    for (status, is_asked_again) in [(429, true), (503, true), (405, false), (500, false)] {
+        let mut harness = Harness::initialized();
+        harness.send(json!({ "method": INITIALIZED }));
+        let exchange = harness.expect(INITIALIZED).0;
+        harness.respond(exchange, 202, &[], "");
+        let exchange = harness.expect("GET").0;
+        harness.respond(exchange, status, &[], "");
+        assert_eq!(harness.started.len(), usize::from(is_asked_again), "{status}");
+    }
+}
+
+#[test]
+fn an_event_id_is_sent_back_in_utf_8_and_one_that_no_header_can_hold_resumes_nothing() {
+    let mut harness = Harness::initialized();
+    let exchange = harness.call(1);
+    harness.respond(exchange, 200, STREAM, "id: é7\ndata:\n\n");
+    assert_eq!(harness.expect("GET").1.headers["last-event-id"].as_bytes(), "é7".as_bytes());
+    let exchange = harness.call(2);
+    harness.respond(exchange, 200, STREAM, "id: \x017\ndata:\n\n");
+    assert!(harness.error(2).contains("may have run") && harness.started.is_empty());
 }

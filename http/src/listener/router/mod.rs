@@ -5,6 +5,7 @@
 //!
 //! A response, a progress report and a subscription's news say which request they belong to. On stdio a log message
 //! or a server's request does not, so it goes on the newest open stream, where a client takes it just as well.
+//! Stateless streams may be of different clients, so there a log message is passed on only if one alone asks for logs.
 
 mod outgoing;
 #[cfg(test)]
@@ -19,7 +20,7 @@ use mcpwire_engine::wire::{Id, compose};
 use serde_json::json;
 
 use super::gate::Rejection;
-use crate::message::{CANCELLED, LIST_TOOLS, Message, span_at};
+use crate::message::{CANCELLED, LIST_TOOLS, LISTEN, Message, span_at};
 use crate::metadata::Parameters;
 
 /// How long a session lasts with no stream open.
@@ -167,7 +168,8 @@ impl Router {
         (self.last_used, self.is_abandoned) = (now, self.counter == 0);
         let unanswered = messages.iter().filter_map(Message::request_id).count();
         let stream = (unanswered > 0 && self.kind != Kind::Old).then(|| {
-            let wants_logs = self.kind != Kind::Stateless || messages[0].json_at(&LOG_LEVEL).is_some();
+            let wants_logs = self.kind != Kind::Stateless
+                || (!messages[0].is(LISTEN) && messages[0].json_at(&LOG_LEVEL).is_some());
             self.open(Stream { unanswered, takes_others: takes_events && wants_logs, ..Stream::default() })
         });
         for mut message in messages {

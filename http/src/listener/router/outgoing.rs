@@ -63,7 +63,8 @@ impl Router {
         let named =
             || [SUBSCRIPTION, REPORTED_TOKEN, CANCELLED_ID].iter().find_map(|keys| message.id_at(keys));
         let Some(known_as) = message.id.clone().or_else(named) else {
-            let stream = self.open_posts().next_back().filter(|_| message.is("notifications/message"));
+            let is_certain = message.is("notifications/message") && self.open_posts().nth(1).is_none();
+            let stream = self.open_posts().next().filter(|_| is_certain);
             return self.push(stream, message.line);
         };
         let Some(waiting) = self.requests.get(&known_as) else { return };

@@ -97,3 +97,18 @@ fn a_session_expires_only_with_no_stream_and_sooner_once_its_client_seems_gone()
     router.handle_stream_closed(later, standalone);
     assert_eq!(router.expires_at(), Some(later + ABANDONED_TIMEOUT));
 }
+
+#[test]
+fn a_stateless_log_message_goes_to_no_request_that_it_may_not_belong_to() {
+    let mut router = Router::new(Kind::Stateless, Instant::now());
+    let asking =
+        |method| json!({ "id": 1, "method": method, "params": { "_meta": { LOG_LEVEL[2]: "info" } } });
+    let log = json!({ "method": "notifications/message" });
+    let first = post(&mut router, &[asking("m")]).unwrap();
+    let listen = post(&mut router, &[asking("subscriptions/listen")]).unwrap();
+    serve(&mut router, log.clone());
+    assert_eq!([first, listen].map(|stream| read(&mut router, stream).0), [vec![log.clone()], vec![]]);
+    let second = post(&mut router, &[asking("m")]).unwrap();
+    serve(&mut router, log);
+    assert!([first, listen, second].iter().all(|stream| read(&mut router, *stream).0.is_empty()));
+}

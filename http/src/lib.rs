@@ -14,6 +14,8 @@
 mod address;
 mod agent;
 mod client;
+#[doc(hidden)]
+pub mod fuzzing;
 mod listener;
 mod message;
 mod metadata;

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod failure;
+pub(crate) mod fuzzing;
 mod handshake;
 mod reply;
 mod session;

@@ -1,6 +1,7 @@
 //! Local clients that take only a URL, as the driver's [`Listener`].
 
 mod body;
+pub(crate) mod fuzzing;
 mod gate;
 mod router;
 mod service;

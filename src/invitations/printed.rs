@@ -78,7 +78,11 @@ impl Invitation {
 
     /// The ticket and how to use it, for the host to read.
     pub fn instructions(&self) -> String {
-        let name = plain_name(&self.name);
+        // `install` adds a server's name only if there are several, and both ways must make the same entry.
+        let name = plain_name(&match &self.servers[..] {
+            [only] => format!("{}-{only}", self.name),
+            _ => self.name.clone(),
+        });
         let install = ["mcpwire", "install", "TICKET", "--name", &name, "--client", "CLIENT"];
         let install: Vec<_> = install.into_iter().chain(self.settings.iter().map(String::as_str)).collect();
         format!(

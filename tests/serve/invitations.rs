@@ -177,6 +177,12 @@ fn the_record_says_who_did_what_where_and_holds_no_ticket() {
 }
 
 #[test]
+fn the_config_and_the_command_of_an_invitation_name_a_lone_entry_alike() {
+    let printed = Host::new(ONE).succeeds("invite", &["ann"]);
+    ["\"acme-a\"", "--name acme-a "].iter().for_each(|name| assert_has(&printed, name));
+}
+
+#[test]
 fn a_mistake_in_an_invitation_stores_nothing() {
     let host = Host::new(&format!("{ONE}[role.analyst]\nread-only = true\n"));
     host.invite("ann", &[]);

@@ -79,7 +79,8 @@ impl Denials {
     pub fn explain(&self, complaint: &str) -> Option<String> {
         // An error's last lines say the most.
         let of_file = complaint.lines().rev().find_map(|line| self.file_denial(line));
-        of_file.or_else(|| self.network_denial(&complaint.to_ascii_lowercase()))
+        let complaint = complaint.to_ascii_lowercase();
+        of_file.or_else(|| database_denial(&complaint)).or_else(|| self.network_denial(&complaint))
     }
 
     fn file_denial(&self, line: &str) -> Option<String> {
@@ -195,6 +196,13 @@ impl Denials {
             _ => None,
         }
     }
+}
+
+/// SQLite's errors name no file.
+fn database_denial(complaint: &str) -> Option<String> {
+    says(complaint, &["unable to open database file", "attempt to write a readonly database"]).then(|| {
+        "SQLite needs --write on a database's folder to change it, and in WAL mode even to read it".into()
+    })
 }
 
 /// A phrase counts at the start of a word, or `FileNotFoundError` would hold `ENOTFOUND`.

@@ -18,6 +18,7 @@ fn a_failed_call_names_the_flag_that_would_allow_it() {
             ("read", &*secret, format!("--read {secret}")),
             ("write", "readable/note", "is read-only; --write".into()),
             ("save", "writable/draft", format!("renaming; --write {} ", scene.home.path("writable"))),
+            ("sqlite", "readable/new.db", "needs --write on a database's folder".into()),
             ("tcp", "9", "has no network".into()),
         ];
         for (tool, on, cure) in &cases {

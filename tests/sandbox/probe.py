@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -90,6 +91,7 @@ TOOLS: dict[str, Callable[[str], object]] = {
     "greet": greet,
     "service": socket.getservbyname,
     "tunnel": tunnel,
+    "sqlite": sqlite3.connect,
 }
 
 
@@ -98,7 +100,7 @@ def main() -> None:
         request = json.loads(line)
         try:
             text = f"ok {TOOLS[request['params']['name']](request['params']['arguments']['on'])}"
-        except (OSError, KeyError) as error:
+        except (OSError, KeyError, sqlite3.Error) as error:
             text = f"failed {error!r}: {error}"
         result = {"content": [{"type": "text", "text": text}], "isError": not text.startswith("ok ")}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)

@@ -1,4 +1,4 @@
-//! Every pair of NATs. These print the tables of `docs/reference/networks.md`, and assert only on what connects.
+//! Every pair of NATs. These print the tables of `docs/how-it-works/measurements.md`, and assert only on what connects.
 
 use std::thread;
 use std::time::Duration;

@@ -17,7 +17,7 @@ use crate::gauge::{Usage, assert_peak, children};
 use crate::support::{Home, eventually, mock_server, wait_until_gone};
 use crate::{MIB, call, capped_share, over_each_transport, size};
 
-/// The host's peak in MiB, as docs/reference/limits.md states it: with small messages, and with the largest.
+/// The host's peak in MiB, as docs/how-it-works/measurements.md states it: with small messages, and with the largest.
 const SMALL_BOUND: usize = 80;
 const LARGE_BOUND: usize = 256;
 

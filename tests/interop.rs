@@ -103,6 +103,49 @@ fn the_filesystem_walkthrough_runs_with_every_client() {
 }
 
 #[test]
+#[ignore = "needs Node"]
+fn a_guest_edits_a_config_through_the_filesystem_server_and_never_sees_its_secrets() {
+    const SECRETS: [&str; 2] = ["Tq7vLm2xRz9k", "hunter2"];
+    let home = Home::new();
+    let server = ["npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", &home.path("app")];
+    let config = |port: u16, ending: &str| {
+        let [token, password] = SECRETS;
+        format!("db:\n  port: {port}\n  password: {password}\n  api_key: \"{token}\"\n").replace('\n', ending)
+    };
+    let path = home.write("app/config.yaml", "");
+    let (_node, share) = share(&home, &["--restore-in", "write_file,edit_file"], &server);
+    let mut guest = home.join(&share, &[]);
+    guest.initialize(json!({}));
+    let mut call = |tool: &str, mut arguments: Value| {
+        arguments["path"] = json!(path);
+        let response = guest.request("tools/call", step(tool, arguments));
+        assert!(SECRETS.iter().all(|secret| !response.to_string().contains(secret)), "{response}");
+        response
+    };
+    let text = |response: Value| response["result"]["content"][0]["text"].as_str().unwrap().to_owned();
+    let on_disk = || std::fs::read_to_string(&path).unwrap();
+
+    for ending in ["\r\n", "\n"] {
+        std::fs::write(&path, config(80, ending)).unwrap();
+        let shown = text(call("read_text_file", json!({})));
+        call("write_file", json!({ "content": shown.replace("port: 80", "port: 81") }));
+        assert_eq!(on_disk(), config(81, ending));
+    }
+
+    // The server answers an edit with a diff, and a failed one with the text that it looked for.
+    let shown = text(call("read_text_file", json!({})));
+    let old = &shown[shown.find("port").unwrap()..];
+    let edit = |new: String| json!({ "edits": [{ "oldText": old, "newText": new }] });
+    assert!(text(call("edit_file", edit(old.replace("port: 81", "port: 82")))).contains("+  port: 82"));
+    assert!(text(call("edit_file", edit(old.replace("port: 81", "port: 83")))).contains("Could not find"));
+    assert_eq!(on_disk(), config(82, "\n"));
+
+    let renamed = call("write_file", json!({ "content": shown.replace("password:", "note:") }));
+    assert_eq!(renamed["error"]["code"], -31001);
+    assert_eq!(on_disk(), config(82, "\n"));
+}
+
+#[test]
 #[ignore = "needs Node, Python, uv and the official SDKs"]
 fn the_sqlite_walkthrough_runs_and_a_blocked_write_with_nan_does_not() {
     let home = Home::new();

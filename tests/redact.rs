@@ -18,6 +18,15 @@ fn a_file_is_filtered_and_its_secrets_are_counted_by_kind() {
 }
 
 #[test]
+fn a_copy_goes_from_a_file_however_far_before_its_secret_it_stands() {
+    let home = Home::new();
+    let log = |secret: &str| format!("seen {secret}\n{}DB_PASSWORD={secret}", "a line\n".repeat(200_000));
+    let finished = home.run(&["redact", &home.write("app.log", log("Tq7vLm2xRz9k"))]);
+    assert!(finished.stdout == log(MARKER));
+    assert_eq!(finished.stderr, "Redacted: 2 password\n");
+}
+
+#[test]
 fn each_line_of_stdin_comes_out_before_the_next_goes_in() {
     let home = Home::new();
     let mut filter = home.start(&["redact", "--quiet", "-"]);

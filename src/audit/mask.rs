@@ -204,28 +204,14 @@ impl Masker {
         }
     }
 
-    /// On the wire, ids, names and cursors must stay as they are. In a log nothing has to, so the whole
-    /// line is shown to the redactor where a tool's own data would stand.
     fn payload(&mut self, line: &[u8]) -> Option<Vec<u8>> {
-        const OPENING: &[u8] = br#"{"result":{"data":"#;
-        const CLOSING: &[u8] = b"}}";
         let redacted = self.redactor.as_mut().and_then(|redactor| {
-            let enclosed = [OPENING, line, CLOSING].concat();
-            let is_one_value = |document: &Document<'_>| {
-                let data = document.root().at(&["result", "data"]);
-                data.is_some_and(|data| data.raw().len() == line.trim_ascii().len())
+            let document = Document::parse(line, Dialect::Lenient);
+            let redacted = match &document {
+                Ok(document) => redactor.redact_for_log(document),
+                Err(_) => redactor.redact_text(line),
             };
-            let Some(document) = Document::parse(&enclosed, Dialect::Lenient).ok().filter(is_one_value)
-            else {
-                return redactor
-                    .redact_text(line)
-                    .inspect(|found| self.digests.extend(digests(found, line, false)));
-            };
-            let mut redacted = redactor.redact_message(&document, "")?;
-            self.digests.extend(digests(&redacted, &enclosed, true));
-            redacted.bytes.truncate(redacted.bytes.len() - CLOSING.len());
-            redacted.bytes.drain(..OPENING.len());
-            Some(redacted)
+            redacted.inspect(|found| self.digests.extend(digests(found, line, document.is_ok())))
         });
         self.without_tickets(line, redacted)
     }

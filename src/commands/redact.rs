@@ -1,12 +1,12 @@
 //! `mcpwire redact`.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use mcpwire_engine::redact::{Findings, Redactor, Rules, Stream, kinds};
+use mcpwire_engine::redact::{Redactor, Rules, Stream, kinds};
 
 use crate::values;
 use crate::{UsageError, say};
@@ -51,19 +51,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let rules = Rules { skip: args.redact_skip, fields: args.redact_field, ..Rules::default() };
     let redactor = Redactor::new(&rules).map_err(|error| UsageError(error.to_string()))?;
-    let findings = match args.file.filter(|path| path.as_os_str() != "-") {
+    let (mut stream, mut stdout) = (Stream::new(redactor), io::stdout().lock());
+    match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => {
             let name = path.display().to_string();
-            let file = File::open(&path).with_context(|| format!("cannot read {name}"))?;
-            filter(file, &name, redactor)?
+            let mut file = File::open(&path).with_context(|| format!("cannot read {name}"))?;
+            // A first reading learns the secrets, so that their copies on earlier lines go too.
+            if file.metadata().is_ok_and(|metadata| metadata.is_file()) {
+                feed(&mut file, &name, &mut stream, &mut io::sink())?;
+                stream.rewind();
+                file.rewind().with_context(|| format!("cannot read {name}"))?;
+            }
+            feed(file, &name, &mut stream, &mut stdout)?;
         }
         None => {
             if io::stdin().is_terminal() && !args.quiet {
                 say("Reading from the terminal: paste the text, then press Ctrl+D.");
             }
-            filter(io::stdin().lock(), "stdin", redactor)?
+            feed(io::stdin().lock(), "stdin", &mut stream, &mut stdout)?;
         }
-    };
+    }
+    let mut rest = Vec::new();
+    let findings = stream.finish(&mut rest);
+    write(&mut stdout, &mut rest)?;
     if !args.quiet && !findings.is_empty() {
         let counts: Vec<String> = findings.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
         say(&format!("Redacted: {}", counts.join(", ")));
@@ -71,18 +81,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn filter(mut input: impl Read, name: &str, redactor: Redactor) -> anyhow::Result<Findings> {
-    let mut stdout = io::stdout().lock();
-    let mut write = |output: &mut Vec<u8>| {
-        stdout.write_all(output).and_then(|()| stdout.flush()).context("cannot write to stdout")?;
-        output.clear();
-        anyhow::Ok(())
-    };
-    let mut stream = Stream::new(redactor);
+/// Pushes all of `input` through `stream`, and writes what comes out.
+fn feed(
+    mut input: impl Read,
+    name: &str,
+    stream: &mut Stream,
+    writer: &mut impl Write,
+) -> anyhow::Result<()> {
     let (mut chunk, mut output, mut opening) = (vec![0; 128 * 1024], Vec::new(), Vec::new());
     loop {
         let length = match input.read(&mut chunk) {
-            Ok(0) => break,
+            Ok(0) => return Ok(()),
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             other => other.with_context(|| format!("cannot read {name}"))?,
         };
@@ -92,9 +101,12 @@ fn filter(mut input: impl Read, name: &str, redactor: Redactor) -> anyhow::Resul
             bail!("{name} is UTF-16; convert it first, as with `iconv -f UTF-16 -t UTF-8`");
         }
         stream.push(&chunk[..length], &mut output);
-        write(&mut output)?;
+        write(writer, &mut output)?;
     }
-    let findings = stream.finish(&mut output);
-    write(&mut output)?;
-    Ok(findings)
+}
+
+fn write(writer: &mut impl Write, output: &mut Vec<u8>) -> anyhow::Result<()> {
+    writer.write_all(output).and_then(|()| writer.flush()).context("cannot write to stdout")?;
+    output.clear();
+    Ok(())
 }

@@ -13,6 +13,7 @@ use super::tasks::Tasks;
 use crate::action::{Action, Outgoing};
 use crate::output::{Asked, Output, Response, request_record, response_label};
 use crate::record::{CallId, Cause, Decider, Message, Outcome, RecordKind, Stream, Verdict};
+use crate::redact::Numbering;
 use crate::refusal::{Refusal, Withheld};
 use crate::rules::Rules;
 use crate::settings::Settings;
@@ -27,6 +28,8 @@ pub(crate) struct Access {
     pub always: BTreeSet<Arc<str>>,
     pub tasks: Tasks,
     pub originals: Originals,
+    /// What keeps its redacted URIs distinct from one message to the next.
+    pub uris: Numbering,
     /// The warnings about patterns that have been given, so that each is given once.
     pub warnings: BTreeSet<String>,
 }

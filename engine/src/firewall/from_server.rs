@@ -274,14 +274,14 @@ fn deliver(
     resources::hide_embedded(cx.rules, incoming.document.root(), &mut edits);
     let is_edited = !edits.is_empty();
     let line = if is_edited { cx.out.track(edits.apply_to(incoming.line)) } else { incoming.line.clone() };
-    let restored = &cx.access.originals.restored;
+    let (restored, uris) = (&cx.access.originals.restored, &mut cx.access.uris);
     let redacted = match &cx.rules.redactor {
         None => None,
         Some(redactor) if !is_edited => {
-            redactor.lock().redact_message_with(incoming.document, method, restored)
+            redactor.lock().redact_message_with(incoming.document, method, restored, uris)
         }
         Some(redactor) => match Document::parse(&line, Dialect::Lenient) {
-            Ok(edited) => redactor.lock().redact_message_with(&edited, method, restored),
+            Ok(edited) => redactor.lock().redact_message_with(&edited, method, restored, uris),
             Err(_) => return Delivered { verdict: Refusal::Unreadable.verdict(), line: Bytes::new() },
         },
     };

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::redact::{MARKER, Redactor};
+use crate::redact::{MARKER, Redactor, is_value_label};
 use crate::wire::json::{self, Dialect, Document, Edits};
 
 /// They judge a string's or a key's text, or count on two values staying different.
@@ -101,8 +101,7 @@ impl<'a> Loosener<'a> {
     fn admit_fields(&mut self, schema: &mut Map<String, Value>) {
         let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
         for (name, property) in properties.into_iter().flatten() {
-            let is_value = name.to_lowercase().ends_with("value") || matches!(&**name, "val" | "values");
-            if is_value || self.redacts(name, &json!(true)) {
+            if is_value_label(name) || self.redacts(name, &json!(true)) {
                 admit_marker(property);
             }
         }
@@ -146,7 +145,9 @@ impl<'a> Loosener<'a> {
         let is_listed = schema.contains_key("enum") || schema.contains_key("const");
         let may_be_card = self.redacts_numbers && is_number && !is_small && !is_listed;
         let is_string = types.iter().any(|kind| kind == "string");
-        if may_be_card && !is_string {
+        let may_be_password =
+            is_number && !is_listed && (is_value_label(name) || self.redacts(name, &json!(482_913)));
+        if (may_be_card || may_be_password) && !is_string {
             schema["type"] = types.into_iter().chain([json!("string")]).collect();
         }
         schema.retain(|keyword, value| match &**keyword {

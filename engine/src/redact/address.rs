@@ -24,6 +24,13 @@ const NOT_DOMAINS: &[&str] = &[
 /// The words before an address that is a machine's and not a mailbox's.
 const REMOTE_COMMANDS: &[&str] =
     &["ssh", "scp", "sftp", "rsync", "mosh", "sshfs", "autossh", "ssh-copy-id", "proxyjump"];
+/// Accounts on a machine, and one of SSH's algorithms, which nobody writes to.
+const NOT_MAILBOXES: &[&str] =
+    &["git", "ubuntu", "ec2-user", "azureuser", "centos", "vagrant", "rijndael-cbc"];
+/// What SSH prints after a login.
+const AFTER_LOGIN: &[&str] = &["'s password:", ": Permission denied"];
+/// The attributes of a tensor or an array.
+const TENSOR_PARTS: &[&str] = &["data", "weight", "weights", "values", "real", "imag", "grad"];
 /// SSH names its algorithms and extensions after these domains (RFC 4251, section 6).
 const SSH_DOMAINS: &[&str] =
     &["openssh.com", "openssh.org", "libssh.org", "ssh.com", "tinyssh.org", "putty.projects.tartarus.org"];
@@ -120,7 +127,7 @@ fn email(text: &[u8], at: usize, after: usize) -> Option<Range<usize>> {
         || byte_at(text, end) == b'_' && byte_at(text, end + 1).is_ascii_lowercase();
     let is_mailbox = || {
         !is_product(&text[start..at], &text[after..top - 1], &text[top..end])
-            && !is_among(&text[start..at], &["git", "rijndael-cbc"])
+            && !is_among(&text[start..at], NOT_MAILBOXES)
             && !is_among(&text[after..end], SSH_DOMAINS)
             && !is_login(text, start..end)
     };
@@ -132,6 +139,7 @@ fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
     let is_camel = top[0].is_ascii_lowercase() && top.iter().any(u8::is_ascii_uppercase);
     let is_short = local.len() <= 2 || name.len() <= 2;
     is_camel
+        || is_among(top, TENSOR_PARTS)
         || name.starts_with(b"self.")
         || top.len() > 2 && (is_short || name == b"self") && !is_among(top, USUAL_DOMAINS)
 }
@@ -139,7 +147,9 @@ fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
 /// Whether `address` is a user on a machine: before a path, or as an argument of `ssh` or its like.
 fn is_login(text: &[u8], address: Range<usize>) -> bool {
     let path = run(text, address.end + 1, 32, is_name);
-    if byte_at(text, address.end) == b':' && matches!(byte_at(text, path), b'/' | b'~') {
+    if byte_at(text, address.end) == b':' && matches!(byte_at(text, path), b'/' | b'~')
+        || AFTER_LOGIN.iter().any(|message| holds(text, address.end, message))
+    {
         return true;
     }
     let floor = address.start.saturating_sub(160);

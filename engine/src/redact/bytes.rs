@@ -33,6 +33,13 @@ pub(super) fn is_name(byte: u8) -> bool {
     NAME[usize::from(byte)]
 }
 
+/// Whether it can be part of a list of SQL's column names.
+#[inline(always)]
+pub(super) fn is_in_list(byte: u8) -> bool {
+    static LIST: [bool; 256] = class(b"_-., `\"");
+    LIST[usize::from(byte)]
+}
+
 /// Whether it can be part of a generated value, padding aside.
 #[inline(always)]
 pub(super) fn is_value(byte: u8) -> bool {

@@ -5,21 +5,14 @@ use std::ops::Range;
 
 use super::bytes::{byte_at, holds, run};
 
+const BELL: u8 = 0x07;
 const ESCAPE: u8 = 0x1B;
 
 /// The length of the escape or NUL that starts at `at`, or zero.
 #[inline]
 pub(super) fn unseen_length(text: &[u8], at: usize) -> usize {
     match control(text, at) {
-        Some((ESCAPE, length)) => {
-            let opener = at + length;
-            let last = match byte_at(text, opener) {
-                b'[' => run(text, opener + 1, 32, |byte| matches!(byte, b'0'..=b'?')),
-                b'(' => opener + 1,
-                _ => return 0,
-            };
-            if byte_at(text, last).is_ascii_alphabetic() { last + 1 - at } else { 0 }
-        }
+        Some((ESCAPE, length)) => sequence_end(text, at + length).map_or(0, |end| end - at),
         // A NUL with no other beside it is a separator, as in `/proc/self/environ`.
         Some((_, length)) => {
             let is_nul = |at: usize| control(text, at) == Some((0, length));
@@ -27,6 +20,24 @@ pub(super) fn unseen_length(text: &[u8], at: usize) -> usize {
             if [1, 0].iter().any(is_near) { length } else { 0 }
         }
         None => 0,
+    }
+}
+
+/// The end of the sequence (ECMA-48) whose escape character stands before `opener`.
+#[inline]
+fn sequence_end(text: &[u8], opener: usize) -> Option<usize> {
+    let ends_in_letter = |last: usize| byte_at(text, last).is_ascii_alphabetic().then_some(last + 1);
+    match text[opener..] {
+        [b'[', ..] => {
+            let parameters = run(text, opener + 1, 48, |byte| matches!(byte, b'0'..=b'?'));
+            ends_in_letter(run(text, parameters, 1, |byte| matches!(byte, b' ' | b'!')))
+        }
+        [b'(', ..] => ends_in_letter(opener + 1),
+        [b'7' | b'8' | b'=' | b'>' | b'M', ..] => Some(opener + 1),
+        // Only the end of a hyperlink. Its start holds an address, which must be read like any text.
+        [b']', b'8', b';', b';', BELL, ..] => Some(opener + 5),
+        [b']', b'8', b';', b';', ESCAPE, b'\\', ..] => Some(opener + 6),
+        _ => None,
     }
 }
 

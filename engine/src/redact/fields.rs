@@ -11,7 +11,7 @@ use super::context::link::{self, Link};
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, Line, indentation, name_start};
 use super::records::{
-    Cell, Columns, Records, Table, is_decoration, is_expanded_row, item_end, quote_length, quoted,
+    Cell, Columns, Records, Table, is_decoration, is_expanded_row, item_end, quote_length, quoted, unquoted,
     within_string,
 };
 use super::{MARKER, RulesError};
@@ -19,6 +19,8 @@ use super::{MARKER, RulesError};
 /// A member of the message may turn out to be the protocol's, so its inside is searched too. Of this many inside each
 /// other, one is the server's own data, and goes whole.
 const MAX_OPEN_MEMBERS: usize = 12;
+/// The longest value in a pair.
+const MAX_PAIRED: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Fields {
@@ -71,7 +73,9 @@ impl Fields {
             records.values_beside(text, name.end, || true, &mut |label, value| {
                 // A column's description has a name and a default value, too.
                 if !is_among(&text[value..run(text, value, 5, is_name)], &["null", "none"]) {
-                    search.hide_value(label, Link::Colon, value);
+                    let link =
+                        if byte_before(text, label.start) == b'<' { Link::Element } else { Link::Colon };
+                    search.hide_value(label, link, value);
                 }
             });
             if let Some((link, value)) = link::after_name(text, name.end) {
@@ -120,8 +124,12 @@ impl Search<'_> {
         let quote = quote_length(text, at);
         let line = Line::opened_by(text, label.start);
         let rest_of_line = |line: Line| line.end(text, start, text.len()).unwrap_or(start);
+        let is_content = match link {
+            Link::Element => matches!(byte_before(text, label.start), b'<' | b':' | b'"' | b'\''),
+            _ => between.starts_with(b"</") && between.ends_with(b">"),
+        };
         let value = match link {
-            Link::Element if matches!(byte_before(text, label.start), b'<' | b':' | b'"' | b'\'') => {
+            _ if is_content => {
                 let string = &text[start..run(text, start, usize::MAX, |byte| byte != WALL && byte != b'<')];
                 start..start + string.len()
             }
@@ -149,6 +157,7 @@ impl Search<'_> {
                     (None, _) => start..inline_end(text, start),
                 }
             }
+            Link::Operand if let Some(value) = paired_value(text, &label, start) => value,
             _ => return label.end,
         };
         let value = if is_member { value } else { within_string(text, start, value) };
@@ -176,6 +185,19 @@ impl Search<'_> {
     }
 }
 
+/// The second item of a pair such as `('dob', VALUE)`, unless it is a word that may be the next name in a list of names.
+fn paired_value(text: &[u8], label: &Range<usize>, start: usize) -> Option<Range<usize>> {
+    let opener = label.start.checked_sub(quote_length(text, label.end) + 1)?;
+    let is_in_list = || matches!(text[..opener].trim_ascii_end(), [.., b'[' | b'(' | b',']);
+    if !matches!(text[opener], b'(' | b'[') || !is_in_list() {
+        return None;
+    }
+    let end = item_end(&text[..text.len().min(start + MAX_PAIRED)], start, byte_at(text, label.end) == WALL);
+    let value = unquoted(text, start..end);
+    let is_word = text[value.clone()].iter().all(|&byte| byte.is_ascii_alphabetic() || byte == b'_');
+    (matches!(byte_at(text, end), b')' | b']') && !is_word).then_some(value)
+}
+
 /// The end of a bare value among others on a line, as in `dob=1980-01-02 phone=020 7946 0958`.
 fn inline_end(text: &[u8], start: usize) -> usize {
     let (mut at, mut depth) = (start, 0_usize);
@@ -186,6 +208,7 @@ fn inline_end(text: &[u8], start: usize) -> usize {
             b'(' => depth += 1,
             b')' if depth > 0 => depth -= 1,
             b',' | b';' | b'&' | b')' | b']' | b'}' | b'"' | b'\\' | b'|' if depth == 0 => break,
+            b'>' if at > start && !byte_at(text, at + 1).is_ascii_alphanumeric() => break,
             b' ' if depth == 0 && names_next() => break,
             _ => {}
         }
@@ -206,7 +229,7 @@ impl Columns for Search<'_> {
         let is_last = || self.text[cell.range.end..].trim_ascii_start().is_empty();
         let count = |marks: &[u8]| value.iter().filter(|byte| marks.contains(byte)).count();
         self.spans.is_open |=
-            is_last() && (matches!(value, [b'{' | b'[', ..]) || count(b"{[(") > count(b"}])"));
+            is_last() && (matches!(value, [b'{' | b'[' | b'|' | b'>', ..]) || count(b"{[(") > count(b"}])"));
         if value.len() > MARKER.len() + 2 || memmem::find(value, MARKER.as_bytes()).is_none() {
             self.spans.add_value(cell.range, KindId::FIELD, cell.is_member);
         }

@@ -12,8 +12,7 @@ use super::fields::Fields;
 use super::formats::Formats;
 use super::kind::{KindId, Span, Spans};
 use super::known::Known;
-use super::lines::Line;
-use super::literals::{Literal, Literals};
+use super::literals::Literals;
 use super::randomness::{is_scrambled, looks_random};
 use super::records::Table;
 use super::scan::{LONG_WORD, Visitor, scan};
@@ -21,9 +20,6 @@ use super::{Credentials, Rules, RulesError, address, card, encoded, escapes, has
 
 /// How many layers of base64 are opened. A Docker config inside a Kubernetes Secret has two.
 const MAX_LAYERS: usize = 2;
-/// How many values of one text are looked for again, and the longest of them.
-const MAX_COPIED: usize = 1024;
-const MAX_COPY: usize = 1024;
 
 /// How much is read on each side of a line that spells an escape.
 const MARGIN: usize = 96;
@@ -43,9 +39,8 @@ pub(super) struct Finder {
     pub files: Vec<usize>,
     /// The last text's last tables with columns to hide: that of secrets, and that of fields.
     pub tables: [Option<Table>; 2],
-    /// For a stream, the generated values of what it has passed on. There a copy goes only from the line of the
-    /// finding onwards, since the lines before it may have gone.
-    pub earlier: Option<Literals>,
+    /// For a stream, the generated values of what it has passed on.
+    pub earlier: Literals,
     /// Try every rule at every byte. This is the reference that the vector scan is tested against.
     pub exhaustive: bool,
 }
@@ -62,7 +57,7 @@ impl Finder {
             spans: Spans::new(names(), &rules.skip)?,
             files: Vec::new(),
             tables: [None, None],
-            earlier: None,
+            earlier: Literals::default(),
             exhaustive: false,
         };
         if finder.spans.wants(KindId::SERVER) {
@@ -239,17 +234,15 @@ impl Finder {
                 last = (value, is_generated(value));
             }
             span.is_generated = last.1;
-            if is_new && span.is_generated && value.len() <= MAX_COPY && values.len() < MAX_COPIED {
-                let line = || Line::holding(text, span.range.start, usize::MAX).map_or(0, |line| line.start);
-                let from = if self.earlier.is_some() { line() } else { 0 };
-                values.insert(value, Literal { secret: 0..value.len(), kind: span.kind, from });
+            if is_new && span.is_generated {
+                values.insert_original(value, span.kind);
             }
         }
         let (found, mut copies) = (&self.spans.found, Vec::new());
         let starts = [0].into_iter().chain(found.iter().map(|span| span.range.end));
         let ends = found.iter().map(|span| span.range.start).chain([text.len()]);
         let gaps = starts.zip(ends).map(|(start, end)| start..end);
-        for literals in self.earlier.iter().chain([&values]) {
+        for literals in [&self.earlier, &values] {
             literals.find(text, gaps.clone(), |range, kind| {
                 copies.push(Span { range, kind, is_generated: true })
             });
@@ -406,8 +399,12 @@ impl Visitor for Pass<'_> {
 
     #[inline(always)]
     fn encoded(&mut self, at: usize) {
-        if byte_before(self.text, at) == WALL {
-            self.finder.files.push(at);
+        match byte_before(self.text, at) {
+            WALL => self.finder.files.push(at),
+            b'*' | b'}' => {
+                self.finder.spans.add(hash::find_marked(self.text, at).unwrap_or_default(), KindId::HASH)
+            }
+            _ => {}
         }
         if encoded::opens_with_text(self.text, at) {
             self.values.push(at);

@@ -1,8 +1,9 @@
-//! Password hashes, which name their scheme: crypt's and the PHC's `$id$…`, Django's, Werkzeug's, Postgres's and LDAP's.
+//! Password hashes, which name their scheme: crypt's and the PHC's `$id$…`, Django's, Werkzeug's, Postgres's, MySQL's
+//! and LDAP's.
 
 use std::ops::Range;
 
-use super::bytes::{after_glue, byte_before, holds, is_alnum, is_base64, run, run_back};
+use super::bytes::{after_glue, byte_at, byte_before, holds, is_alnum, is_base64, run, run_back};
 use super::randomness::{is_filler, looks_random};
 
 /// The schemes that stand between two dollar signs.
@@ -13,6 +14,8 @@ const CRYPT: &[&str] = &[
 /// These open a scheme's name, with or without a dollar sign before it.
 const FAMILIES: &[&str] =
     &["argon2", "pbkdf2", "scrypt", "bcrypt", "scram-sha", "sha1", "sha256", "sha512", "md5"];
+/// These open the name of a scheme in braces.
+const LDAP: &[&str] = &["SHA", "SSHA", "MD5", "SMD5", "PBKDF2", "PKCS5S2", "CRYPT", "ssha"];
 const LEAST_DIGEST: usize = 20;
 const MAX_HASH: usize = 512;
 
@@ -46,10 +49,20 @@ pub(super) fn find(text: &[u8], dollar: usize) -> (Option<Range<usize>>, usize) 
     (is_hash.then(|| scheme - usize::from(byte_before(text, scheme) == b'$')..end), end)
 }
 
-/// The hash that opens with `{SHA}` or `{SSHA}`, whose `SHA` is at `at`.
-pub(super) fn find_in_braces(text: &[u8], at: usize) -> Option<Range<usize>> {
-    let start = at.checked_sub(1 + usize::from(byte_before(text, at) == b'S'))?;
-    let end = run(text, at + 4, MAX_HASH, |byte| is_base64(byte) || byte == b'=');
-    (text[start] == b'{' && end - at - 4 >= LEAST_DIGEST && looks_random(&text[at + 4..end]))
-        .then_some(start..end)
+/// The hash whose digest starts at `start`, if a mark before it names the scheme: LDAP's `{SSHA512}` or MySQL's `*`.
+#[inline(never)]
+pub(super) fn find_marked(text: &[u8], start: usize) -> Option<Range<usize>> {
+    let end = run(text, start, MAX_HASH, |byte| is_base64(byte) || byte == b'=');
+    let (mark, digest) = (start - 1, &text[start..end]);
+    let opening = if text[mark] == b'*' {
+        let is_sha1 =
+            digest.len() == 40 && digest.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
+        // With a star on both sides it is a fingerprint in Markdown.
+        (is_sha1 && byte_at(text, end) != b'*').then_some(mark)?
+    } else {
+        let scheme = run_back(text, mark, 24, |byte| is_alnum(byte) || matches!(byte, b'_' | b'-'));
+        let is_known = LDAP.iter().any(|name| text[scheme..mark].starts_with(name.as_bytes()));
+        (is_known && byte_before(text, scheme) == b'{').then(|| scheme - 1)?
+    };
+    (digest.len() >= LEAST_DIGEST && looks_random(digest)).then_some(opening..end)
 }

@@ -16,7 +16,7 @@ const GENERAL: [(&str, &str); 16] = [
     ("field", "the value of a member or column named with --redact-field"),
     ("named-secret", "a value whose name calls it a key, token or secret"),
     ("password", "a value whose name calls it a password"),
-    ("password-hash", "a crypt, bcrypt, argon2, scrypt, PBKDF2, SCRAM or LDAP hash"),
+    ("password-hash", "a crypt, bcrypt, argon2, scrypt, PBKDF2, SCRAM, MySQL or LDAP hash"),
     ("cookie", "a generated value in a Cookie or Set-Cookie header"),
     ("basic-auth", "the credentials after `Basic` or `curl -u`"),
     ("bearer", "the token after `Bearer`"),

@@ -13,15 +13,16 @@ const LEAST: usize = 8;
 /// Up to this many, a vector search for each is faster than one filter for all.
 const FEW: usize = 12;
 const FILTER_BITS: u32 = 18;
+/// How many findings are looked for again, and the longest of them.
+const MAX_ORIGINALS: usize = 1024;
+const MAX_ORIGINAL: usize = 1024;
 
 /// What to hide where a text is found.
 #[derive(Clone)]
-pub(super) struct Literal {
+struct Literal {
     /// The secret part of the text.
-    pub secret: Range<usize>,
-    pub kind: KindId,
-    /// Matches that start before this position do not count.
-    pub from: usize,
+    secret: Range<usize>,
+    kind: KindId,
 }
 
 /// Secrets to look for by their exact text.
@@ -39,15 +40,18 @@ impl Literals {
 
     /// Adds a secret that stands at `secret` in `text`.
     pub(crate) fn insert_secret(&mut self, text: &[u8], secret: Range<usize>) {
-        self.insert(text, Literal { secret, kind: KindId::NAMED, from: 0 });
+        self.insert(text, Literal { secret, kind: KindId::NAMED });
     }
 
-    pub(super) fn contains(&self, text: &[u8]) -> bool {
-        self.texts.contains_key(text)
+    /// Adds a finding whose copies are to go too, if there is room.
+    pub(super) fn insert_original(&mut self, text: &[u8], kind: KindId) {
+        if text.len() <= MAX_ORIGINAL && self.len() < MAX_ORIGINALS {
+            self.insert(text, Literal { secret: 0..text.len(), kind });
+        }
     }
 
-    pub(super) fn insert(&mut self, text: &[u8], literal: Literal) {
-        if text.len() < LEAST || self.contains(text) {
+    fn insert(&mut self, text: &[u8], literal: Literal) {
+        if text.len() < LEAST || self.texts.contains_key(text) {
             return;
         }
         self.texts.insert(text.to_vec(), literal);
@@ -68,9 +72,7 @@ impl Literals {
     ) {
         let parts = parts.filter(|part| part.len() >= LEAST);
         let mut report = |at: usize, literal: &Literal| {
-            if at >= literal.from {
-                found(at + literal.secret.start..at + literal.secret.end, literal.kind);
-            }
+            found(at + literal.secret.start..at + literal.secret.end, literal.kind);
         };
         if self.filter.is_empty() {
             for (needle, literal) in &self.texts {

@@ -54,8 +54,10 @@ pub use kind::{PERSONAL_KINDS, kinds};
 pub use known::redact_arguments;
 pub(crate) use known::{LEAST as LEAST_KNOWN, in_base64};
 pub(crate) use literals::Literals;
+pub(crate) use message::Numbering;
 use message::View;
 use quoting::Quoting;
+pub(crate) use records::is_value_label;
 pub use stream::Stream;
 
 /// The redactor's insides, for its tests, benchmark and fuzzer. They may change in any release.
@@ -153,19 +155,37 @@ impl Redactor {
 
     /// Redacts one message of `method`, or the response to one. `None` means that it holds no secret.
     pub fn redact_message(&mut self, message: &Document<'_>, method: &str) -> Option<Redacted> {
-        self.redact_message_with(message, method, &Literals::default())
+        self.redact_message_with(message, method, &Literals::default(), &mut Numbering::default())
     }
 
-    /// The same, with `more` secrets that only this message's receiver must be kept from.
+    /// Redacts a message for a log, where even ids, names and cursors may change.
+    pub fn redact_for_log(&mut self, message: &Document<'_>) -> Option<Redacted> {
+        self.redact(message, None, &Literals::default(), &mut Numbering::default())
+    }
+
+    /// As [`redact_message`](Self::redact_message), with `more` secrets that only this message's receiver must be kept
+    /// from, and the numbers that have kept its `uris` distinct so far.
     pub(crate) fn redact_message_with(
         &mut self,
         message: &Document<'_>,
         method: &str,
         more: &Literals,
+        uris: &mut Numbering,
+    ) -> Option<Redacted> {
+        self.redact(message, Some(method), more, uris)
+    }
+
+    fn redact(
+        &mut self,
+        message: &Document<'_>,
+        method: Option<&str>,
+        more: &Literals,
+        uris: &mut Numbering,
     ) -> Option<Redacted> {
         self.view.decode(message.text());
         let locator = || self.view.locator(message.text());
-        let redacted = message::redact(&mut self.finder, more, message, method, self.view.text(), locator);
+        let redacted =
+            message::redact(&mut self.finder, more, uris, message, method, self.view.text(), locator);
         self.view.release();
         redacted
     }

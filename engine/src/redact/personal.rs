@@ -60,10 +60,15 @@ pub(super) fn ssn(text: &[u8], start: usize) -> Option<Range<usize>> {
 /// The IBAN that starts at `start`, whole or in groups of four.
 pub(super) fn iban(text: &[u8], start: usize) -> Option<Range<usize>> {
     let &[first, second, b'0'..=b'9', b'0'..=b'9', gap] = text[start..].first_chunk()? else { return None };
-    if !first.is_ascii_uppercase() || !second.is_ascii_uppercase() {
+    // In small letters it must not be an id in hexadecimal, of which one in 97 passes the checksum.
+    let is_small =
+        first.is_ascii_lowercase() && second.is_ascii_lowercase() && byte_before(text, start) != b'\\';
+    let may_be_id = || gap != b' ' && first.is_ascii_hexdigit() && second.is_ascii_hexdigit();
+    if !(first.is_ascii_uppercase() && second.is_ascii_uppercase() || is_small && !may_be_id()) {
         return None;
     }
-    let has_country = |list: &&str| list.as_bytes().chunks(3).any(|code| code[..2] == [first, second]);
+    let country = [first, second].map(|letter| letter.to_ascii_uppercase());
+    let has_country = |list: &&str| list.as_bytes().chunks(3).any(|code| code[..2] == country);
     let length = 15 + IBAN_COUNTRIES.iter().position(has_country)?;
     let is_grouped = matches!(gap, b' ' | b'-');
     let place = |index: usize| start + index + if is_grouped { index / 4 } else { 0 };

@@ -2,7 +2,8 @@
 
 use super::bytes::WALL;
 use super::find::Finder;
-use super::{Literals, Redacted, Rules, RulesError, message};
+use super::records::value_links;
+use super::{Literals, Numbering, Redacted, Rules, RulesError, message};
 use crate::wire::json::{Document, unescape};
 
 /// A redactor with no vectors: it decodes one character at a time, and tries every rule at every byte.
@@ -26,11 +27,9 @@ impl Reference {
         self.0.tables.iter().any(Option::is_some)
     }
 
-    /// What a [`Stream`](super::Stream) makes of `text`: the same, but a copy before its finding's line stays.
-    pub fn redact_as_stream(&self, text: &[u8]) -> Option<Redacted> {
-        let mut finder = self.0.clone();
-        finder.earlier = Some(Literals::default());
-        super::redact_text(&mut finder, &Literals::default(), text)
+    /// Whether `text` has the label of a record's value, such as `value:` or `<value>`.
+    pub fn has_value_label(text: &[u8]) -> bool {
+        value_links(text, 0).next().is_some()
     }
 
     /// As [`Redactor::redact_message`](super::Redactor::redact_message).
@@ -53,8 +52,14 @@ impl Reference {
             at += length;
         }
         origins.push(at);
-        message::redact(&mut self.0, &Literals::default(), message, method, &view, || {
-            |position: usize| origins[position]
-        })
+        message::redact(
+            &mut self.0,
+            &Literals::default(),
+            &mut Numbering::default(),
+            message,
+            Some(method),
+            &view,
+            || |position: usize| origins[position],
+        )
     }
 }

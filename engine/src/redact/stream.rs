@@ -6,10 +6,10 @@ use memchr::{memchr, memrchr};
 
 use super::armor::{self, MAX_KEY};
 use super::find::Finder;
-use super::literals::{Literal, Literals};
+use super::literals::Literals;
 use super::quoting::Quoting;
 use super::records::{self, Table};
-use super::{Findings, MARKER, Redactor};
+use super::{Findings, MARKER, Redactor, escapes};
 
 /// The most text that is held back.
 const WINDOW: usize = 1 << 20;
@@ -17,14 +17,13 @@ const WINDOW: usize = 1 << 20;
 const CONTEXT: usize = 2048;
 /// The longest header and row with which a table is carried into the text that is still to come.
 const MAX_CARRIED: usize = 64 << 10;
-/// How many generated values are remembered, to hide their copies.
-const MAX_REMEMBERED: usize = 1024;
 
-/// Redacts a stream of bytes. The output does not depend on how the input is cut, unless a record or a table in it
-/// is malformed.
+/// Redacts a stream of bytes.
 ///
 /// Each line is passed on as soon as it ends, unless it may belong to a private key, or holds a value whose name may
-/// follow.
+/// follow. The output is that for the whole text, however the input is cut, with two exceptions. A copy of a secret stays
+/// if it was passed on before the secret was found, which a second reading after [`rewind`](Self::rewind) mends. And where
+/// a malformed record or table ends can depend on the cuts.
 pub struct Stream {
     finder: Finder,
     /// Context, and then the text that is held back.
@@ -37,9 +36,7 @@ pub struct Stream {
 impl Stream {
     /// Starts a stream. The redactor's own patterns and server secrets are matched within a line.
     pub fn new(redactor: Redactor) -> Self {
-        let mut finder = redactor.finder;
-        finder.earlier = Some(Literals::default());
-        Self { finder, buffer: Vec::new(), held: 0, findings: Findings::new() }
+        Self { finder: redactor.finder, buffer: Vec::new(), held: 0, findings: Findings::new() }
     }
 
     /// Takes more input, and appends to `output` whatever is settled.
@@ -65,13 +62,19 @@ impl Stream {
         self.findings
     }
 
+    /// Ends the input and starts again, knowing the secrets that were found, so as to hide their earlier copies too.
+    pub fn rewind(&mut self) {
+        self.pass_on(self.buffer.len(), self.buffer.len(), false, &mut Vec::new());
+        (self.buffer, self.held, self.findings) = Default::default();
+    }
+
     /// The end of the last line, after `seen`, that no secret can reach across.
     fn last_cut(&self, seen: usize) -> Option<usize> {
         let text = &self.buffer[..];
         let mut end = text.len();
         loop {
             let cut = seen + memrchr(b'\n', text.get(seen..end)?)? + 1;
-            let recent = super::escapes::strip(&text[cut.saturating_sub(CONTEXT / 2)..cut]);
+            let recent = escapes::strip(&text[cut.saturating_sub(CONTEXT / 2)..cut]);
             let is_in_key = armor::may_continue(&text[..cut]) || armor::may_continue(&recent);
             if !is_in_key && !records::may_await_name(&recent) {
                 return Some(cut);
@@ -102,11 +105,8 @@ impl Stream {
                 }
             }
             at = span.range.end;
-            if let Some(earlier) = earlier.as_mut().filter(|earlier| earlier.len() < MAX_REMEMBERED)
-                && span.is_generated
-            {
-                let literal = Literal { secret: 0..span.range.len(), kind: span.kind, from: 0 };
-                earlier.insert(&text[span.range.clone()], literal);
+            if span.is_generated {
+                earlier.insert_original(&escapes::strip(&text[span.range.clone()]), span.kind);
             }
         }
         spans.tally(fresh.map(|span| span.kind), &mut self.findings);

@@ -118,7 +118,8 @@ fn an_output_schema_loses_what_a_marker_could_violate() {
     let credentials =
         redact::Rules { skip: PERSONAL_KINDS.map(String::from).into(), ..redact::Rules::default() };
     let rules = Rules { redactor: Some(Redactor::new(&credentials).unwrap().into()), ..Rules::default() };
-    assert_eq!(loosened(rules, &json!({ "type": "integer" })), json!({ "type": "integer" }));
+    let numbers = |kind: Value| json!({ "properties": { "port": { "type": "integer" }, "password": { "type": kind }, "value": { "type": kind } } });
+    assert_eq!(loosened(rules, &numbers(json!("integer"))), numbers(json!(["integer", "string"])));
 }
 
 #[test]
@@ -144,4 +145,22 @@ fn an_output_schema_admits_a_marker_for_a_field_of_any_type() {
 fn a_resource_whose_uri_was_redacted_is_refused_with_that_cause() {
     let read = request(1, "resources/read", json!({ "uri": format!("mail:///{MARKER}#2") }));
     assert!(Harness::share(redacting()).refused(read).contains("a part of its URI was hidden"));
+}
+
+#[test]
+fn redacted_uris_stay_distinct_across_pages_and_keep_their_numbers_in_later_listings() {
+    let mut engine = Harness::share(redacting());
+    let uri = |user: &str| format!("mail:///{user}@example.com");
+    let mut list = |users: [&str; 2]| {
+        let page = json!({ "resources": users.map(|user| json!({ "name": "box", "uri": uri(user) })) });
+        let shown = engine.exchange(request(1, "resources/list", json!({})), page);
+        [0, 1].map(|place| shown["resources"][place]["uri"].as_str().unwrap().replace(MARKER, "§"))
+    };
+    assert_eq!(list(["ada", "bob"]), ["mail:///§", "mail:///§#2"]);
+    assert_eq!(list(["cyd", "dee"]), ["mail:///§#3", "mail:///§#4"]);
+    assert_eq!(list(["dee", "ada"]), ["mail:///§#4", "mail:///§"]);
+
+    // An echoed guess must not show which listed resource it is.
+    let link = json!({ "content": [{ "type": "resource_link", "name": "box", "uri": uri("bob") }] });
+    assert_eq!(engine.exchange(call(2, "a"), link)["content"][0]["uri"], format!("mail:///{MARKER}#5"));
 }

@@ -53,12 +53,19 @@ fn respell(rng: &mut Rng, text: &str) -> String {
     format!("\"{}\"", text.chars().map(spell).collect::<String>())
 }
 
+/// The second reading of `input`, as `mcpwire redact` reads a file.
 fn streamed(input: &[u8], mut next_length: impl FnMut() -> usize) -> (Vec<u8>, Findings) {
-    let (mut stream, mut output, mut rest) = (Stream::new(redactor()), Vec::new(), input);
-    while !rest.is_empty() {
-        let piece = rest.split_off(..next_length().min(rest.len())).unwrap();
-        stream.push(piece, &mut output);
-    }
+    let mut stream = Stream::new(redactor());
+    let mut read = |stream: &mut Stream| {
+        let (mut output, mut rest) = (Vec::new(), input);
+        while !rest.is_empty() {
+            stream.push(rest.split_off(..next_length().min(rest.len())).unwrap(), &mut output);
+        }
+        output
+    };
+    read(&mut stream);
+    stream.rewind();
+    let mut output = read(&mut stream);
     let findings = stream.finish(&mut output);
     (output, findings)
 }
@@ -102,12 +109,12 @@ fn a_string_in_a_message_is_redacted_as_its_text_alone_would_be() {
 
 #[test]
 fn a_stream_is_redacted_as_the_whole_text_would_be_however_it_is_cut() {
-    let reference = Reference::new(&Rules::default()).unwrap();
+    let mut reference = Reference::new(&Rules::default()).unwrap();
     for seed in 0..600 {
         let rng = &mut Rng::with_seed(seed);
         let input = (0..4).map(|_| jumble(rng)).collect::<String>().into_bytes();
         let whole = reference
-            .redact_as_stream(&input)
+            .redact_text(&input)
             .map_or((input.clone(), Findings::new()), |all| (all.bytes, all.findings));
         for most in [1, 200] {
             let (output, findings) = streamed(&input, || rng.usize(1..=most));
@@ -144,4 +151,15 @@ fn an_ordinary_line_is_passed_on_as_soon_as_it_ends() {
     let line = format!("commit {} by sam@example.com", "0a".repeat(20));
     stream.push(format!("{line}\nand th").as_bytes(), &mut output);
     assert_eq!(String::from_utf8(output).unwrap(), line.replace("sam@example.com", MARKER) + "\n");
+}
+
+#[test]
+fn a_copy_goes_unless_it_was_passed_on_before_its_secret_came() {
+    let lines =
+        ["seen Tq7vLm2xRz9k\n", "seen Tq7vLm2xRz9k\nDB_PASSWORD=Tq7vLm2xRz9k\n", "seen Tq7vLm2xRz9k\n"];
+    let hidden = |text: &str| text.replace("Tq7vLm2xRz9k", MARKER);
+    let (mut stream, mut output) = (Stream::new(redactor()), Vec::new());
+    lines.iter().for_each(|piece| stream.push(piece.as_bytes(), &mut output));
+    assert_eq!(String::from_utf8(output).unwrap(), lines[0].to_owned() + &hidden(&lines[1..].concat()));
+    assert_eq!(streamed(lines.concat().as_bytes(), || 1).0, hidden(&lines.concat()).as_bytes());
 }

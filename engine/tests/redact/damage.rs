@@ -18,6 +18,9 @@ fn what_only_looks_like_an_address_stays() {
             "rsync -av dist/ deploy@web1.acme.io:site",
             "sftp backup@files.acme.org",
             "ubuntu@web1.acme.io:~$ ls",
+            "deploy@web1.acme.io: Permission denied (publickey).\nsam@db.acme.com's password:",
+            "ansible -i ubuntu@web1.acme.io, all",
+            "out = hidden@weights.data + mat@vec.real",
             "out = q@k.mT",
             "y = x@self.weight + a@b.data + q@keys.transpose(-2, -1)",
             "chacha20-poly1305@openssh.com,curve25519-sha256@libssh.org",
@@ -137,4 +140,9 @@ fn redacted_uris_stay_distinct() {
         message(&mut redactor(), "resources/list", &list(uris.map(String::from))),
         list(expected.map(|uri| uri.replace('§', MARKER)))
     );
+}
+
+#[test]
+fn a_minified_object_of_variables_stays() {
+    assert_marked(&mut redactor(), ["const{password:e,apiKey:t,token:n}=r;return{password:e1,secret:t2}\n"]);
 }

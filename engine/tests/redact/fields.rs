@@ -14,6 +14,7 @@ fn hiding(fields: &str) -> Redactor {
 fn a_field_goes_in_every_shape() {
     let listings = [
         "name: Ada\ndob: «10 December 1815»\nphone: '«555 0132»'\nphone_type: home\n",
+        "dob: |\n  «10 December 1815»\nname: Ada\n",
         "DOB=«1815-12-10»\nadobe=1\n",
         "id,dob,name,phone\n1,«1815-12-10»,Ada,\"«555,0132»\"\n2,«x»,Bo,\n",
         "dob\tname\n«1815-12-10»\tAda\n",
@@ -29,6 +30,11 @@ fn a_field_goes_in_every_shape() {
             "[{'id': 1, 'dob': '«1815-12-10»', 'phone': \"«it's 5»\"}]",
             "User(id=1, dob=«datetime.date(1815, 12, 10)», phone='«5»')",
             "seen id=1 dob=«1815-12-10» phone=«555 0132» ok=1",
+            "<User id=1 dob=«1815-12-10»>",
+            "OrderedDict([('dob', '«1815-12-10»'), ('id', 1)]) [('dob', 'phone')]",
+            "<field><name>dob</name><value>«1815-12-10»</value></field>",
+            "COPY users (id, dob) FROM stdin;\n1\t«1815-12-10»\n\\.\n",
+            "   id         dob\n0   1  «1815-12-10»\n",
             "/users?dob=«1815-12-10»&page=2",
             "<user dob=\"«1815»\"><phone>«555 0132»</phone></user>",
             "-[ RECORD 1 ]--\nname | Ada\ndob  | «1815-12-10»\nid   | 1\n",

@@ -88,7 +88,11 @@ fn a_member_whose_key_names_a_secret_loses_its_value() {
         structured(secrets),
         json!({"password": MARKER, "clientSecret": MARKER, "db": {"api_key": MARKER}})
     );
-    let harmless = json!({"note": "password:", "next": "hunter22", "password": 12345678, "token": null, "b": "token", "Zq8Xv2Lp9Kw4Rt7Ym3Nc": 1});
+    assert_eq!(
+        structured(json!({"password": 12345678, "port": 5432})),
+        json!({"password": MARKER, "port": 5432})
+    );
+    let harmless = json!({"note": "password:", "next": "hunter22", "password": 1, "token": null, "b": "token", "Zq8Xv2Lp9Kw4Rt7Ym3Nc": 1});
     assert_eq!(structured(harmless.clone()), harmless);
 }
 

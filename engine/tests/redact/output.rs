@@ -30,6 +30,9 @@ const LISTINGS: &[&str] = &[
     " id | password  | name\n----+-----------+-----\n  1 | «swordfish» | Ada\n  2 | «letmein»   | Bo\n(2 rows)\n",
     "{\"columns\": [\n  \"id\",\n  \"password\"\n ],\n \"rows\": [\n  [\n   1,\n   \"«swordfish»\"\n  ],\n  [2, \"«letmein»\"]\n ]}\n",
     "db.internal:5432:shop:app:«swordfish»\n*:*:*:postgres:«a\\:b c9»\n",
+    "<property>\n  <name>db.password</name>\n  <note>main</note>\n  <value>«swordfish»</value>\n</property>\n",
+    "<env>\n  <value>«swordfish»</value>\n  <key>DB_PASSWORD</key>\n</env>\n<env>\n  <value>Zk4mWp8sNc2v</value>\n</env>\n",
+    "COPY public.users (id, password, name) FROM stdin;\n1\t«swordfish»\tAda\n2\t«letmein»\tBo\n",
     "machine example.com\n  login sam\n  password «swordfish»\n",
 ];
 
@@ -63,7 +66,16 @@ fn a_terminals_escapes_change_no_finding() {
     let token = format!("use «{}» here\n", example("github-token"));
     for listing in LISTINGS.iter().copied().chain([&*token]) {
         let plain = listing.replace(['«', '»'], "");
-        for escape in ["\x1b[01;31m\x1b[K", "\x1b[m", "\x1b(B\x1b[m", r"\u001b[0m", r"\x1b[32m"] {
+        for escape in [
+            "\x1b[01;31m\x1b[K",
+            "\x1b[m",
+            "\x1b(B\x1b[m",
+            "\x1b7",
+            "\x1b[2 q",
+            "\x1b]8;;\x07",
+            r"\u001b[0m",
+            r"\x1b[32m",
+        ] {
             let colour = |character: char| {
                 format!("{character}{}", if rng.u8(..6) == 0 && character != '\\' { escape } else { "" })
             };
@@ -136,6 +148,8 @@ fn a_password_of_several_words_goes_whole() {
             "{\"password\": \"«Correct Horse Battery Staple»\"}",
             "<password>«purple monkey lamp»</password>",
             "a1b2c3d4 (Ann Lee 2024-01-02 12) password: |\nffe09911 (Bo      2023-11-22 13)   «purple monkey»\n",
+            "<password>«a&amp;B9$kLm(2»</password>",
+            "recovery_phrase: «lamp ocean tiger violin basket north»\n",
             "mail.password=«qzkv bnwe htyd mrxa»\n",
             "[\"A=b\", \"SMTP_PASSWORD=«qzkv bnwe htyd mrxa»\"]",
             "MNEMONIC='«lamp ocean tiger violin basket north»'",
@@ -152,6 +166,10 @@ fn a_value_goes_wherever_its_name_stands_in_the_record() {
         r#"{"Name":"/prod/db/password","Type":"SecureString","meta":{"name":"x"},"Value":"«swordfish»"}"#,
         r#"{"db_password":{"sensitive":true,"type":"string","note":"","value":"«swordfish»"}}"#,
         r#"{"copy":"«Tq7vLm2xRz9k»","key":"DB_PASSWORD","value":"«Tq7vLm2xRz9k»","dsn":"app/«Tq7vLm2xRz9k»"}"#,
+        r#"{"k":"DB_PASSWORD","v":"«swordfish»"}"#,
+        r#"{"Name":"prod/db/password","VersionId":"a","SecretString":"«swordfish»"}"#,
+        r#"{"name":"DB_PASSWORD","value":{"note":"main","raw":"«swordfish»"},"meta":{"raw":"plaintext"}}"#,
+        r#"{"name":{"0":"Adeline","1":"Bo"},"password":{"0":"«swordfish»","1":"«letmein»"}}"#,
         r#"{"password":"«swordfish»","dinner":"swordfish"}"#,
         r#"{"columns":["id","password"],"count":2,"rows":[[1,"«swordfish»"],[2,null]]}"#,
         r#"{"data":[[1,"«a,b]c»"]],"fields":[{"name":"id","type":"int"},{"name":"api_key","type":"text"}]}"#,
@@ -183,6 +201,7 @@ fn a_column_loses_its_cells_in_any_table() {
             "┌────┬──────────┐\n│ id │ password │\n├────┼──────────┤\n│ 1  │ «letmein»  │\n└────┴──────────┘\n",
             "id  password   name\n--  ---------  ----\n1   «swordfish»  Ada\n",
             " password \n----------\n «swordfish»\n «letmein»\n(2 rows)\n",
+            "   id  name   password\n0   1   Ada  «swordfish»\n1   2    Bo    «letmein»\n",
             "name,value\nDB_PASSWORD,«Tq7vLm2xRz9k»\nport,5432\n",
             "[('id', 'password'), (1, '«swordfish»')]",
             "INSERT INTO users (id, `password`) VALUES (1, '«swordfish»'), (2, '«letmein»');",
@@ -257,12 +276,52 @@ fn a_password_goes_where_custom_or_a_sentence_puts_it() {
             "if password == \"«swordfish»\":",
             "if (user.password !== '«swordfish»') {",
             "credentials {\n  username \"sam\"\n  password \"«swordfish»\"\n}",
+            "if (\"«swordfish»\" == user.password || '«letmein»' !== pwd) {",
+            "if (\"«swordfish»\".equals(password) || !strcmp(passwd, \"«letmein»\"))",
+            "htpasswd -b .htpasswd sam «swordfish»\nhtpasswd -nbB -C 10 sam '«sword fish»' | tee a\n",
+            "htpasswd -c .htpasswd samantha extra\nhtpasswd -b FILE USER PASSWORD\n",
+            "echo 'root:«swordfish»' | sudo chpasswd",
+            "smbclient //nas/docs -U sam%«swordfish»",
+            "CREATE USER a IDENTIFIED WITH mysql_native_password BY '«swordfish»';",
+            "create user a identified by '«hunter2»'; -- a row is identified by 'nickname'",
+            "requirepass «swordfish»\npassword «hunter2»\npassword rotation\n",
             "storePassword '«swordfish»'",
             "The password for admin is «Falcon2931».",
             "I reset the password to \"«swordfish»\" today.",
             "https://hooks.example.com/webhook/«Tq7vLm2xRz9kZk4mWp8sNc2v»",
             "https://iot.example.com/api/v1/«Tq7vLm2xRz9kZk4mWp8s»/telemetry",
         ],
+    );
+}
+
+#[test]
+fn a_plain_word_goes_only_where_a_sentence_gives_it_as_the_password() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "The password is «sunshine».",
+            "my wifi password is «Marigold», see you there",
+            "Your temporary password is: «marigold»\n",
+            "I changed the password to «marigold».",
+            "The password for the admin account was «swordfish!»",
+            "The password is incorrect. The password was rejected. Your password is wrong, sorry.",
+            "The password is optional; the password is stored in a vault. The password is case-sensitive.",
+            "If the password is garbage, stop. Send the password to support.",
+        ],
+    );
+}
+
+#[test]
+fn a_number_goes_if_it_is_a_password_and_its_json_stays_valid() {
+    let record = |password| json!([{ "password": password }, { "key": "DB_PASSWORD", "value": password }]);
+    for print in [serde_json::to_string, serde_json::to_string_pretty] {
+        let (input, expected) =
+            (print(&record(json!(482_913))).unwrap(), print(&record(json!(MARKER))).unwrap());
+        assert_eq!(in_each_way(&mut redactor(), &input), [&*expected; 3]);
+    }
+    assert_marked(
+        &mut redactor(),
+        [r#"{"min_password":8,"password_changed":1700000000,"ER_BAD_PASSWORD":1045,"token":48291345}"#],
     );
 }
 
@@ -282,6 +341,9 @@ fn a_password_hash_goes_whole() {
         format!("scrypt:32768:8:1${}${}", random(16), random(64)),
         format!("SCRAM-SHA-256$4096:{}==${}=:{}=", random(22), random(43), random(43)),
         format!("{{SSHA}}{}", random(32)),
+        format!("{{SSHA512}}{}", random(96)),
+        format!("{{PBKDF2_SHA256}}{}", random(64)),
+        "*2470C0C06DEE42FD1618BB99005ADCA2EC9D1E19".to_owned(),
         format!("AQAAAAIAAYagAAAAE{}==", random(65)),
     ];
     let rows = ["[(1, 'ada', '«§»')]", "root:«§»:19000:0:99999:7:::\n", "1|ada|«§»|x\n", "1,«§»,x"];
@@ -297,6 +359,7 @@ fn personal_numbers_go_by_their_form_and_checksum() {
         "DE89370400440532013000",
         "GB82 WEST 1234 5698 7654 32",
         "NO9386011117947",
+        "nl91abna0417164300",
         "+14155550132",
         "+1 (415) 555-0132",
         "+44 20 7946 0958",
@@ -327,8 +390,10 @@ fn a_secret_in_both_the_text_and_the_structured_content_counts_once() {
     let content = json!({ "a": example("npm-token"), "b": "sam@example.com", "c": "sam@example.com", "password": "a\"b9 x!" });
     let result = json!({ "result": { "content": [{ "text": format!("{content} bo@example.com") }], "structuredContent": content } });
     let line = result.to_string();
-    let redacted =
-        redactor().redact_message(&Document::parse(line.as_bytes(), Dialect::Lenient).unwrap(), "tools/call");
+    let document = Document::parse(line.as_bytes(), Dialect::Lenient).unwrap();
     let expected = [("npm-token".into(), 1), ("email".into(), 3), ("password".into(), 1)];
-    assert_eq!(redacted.unwrap().findings, expected.into());
+    for redacted in [redactor().redact_message(&document, "tools/call"), redactor().redact_for_log(&document)]
+    {
+        assert_eq!(redacted.unwrap().findings, expected.clone().into());
+    }
 }

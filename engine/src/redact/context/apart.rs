@@ -5,11 +5,13 @@ use std::ops::Range;
 use super::link::{self, Link};
 use super::named::Named;
 use super::values::{Style, is_secret};
-use super::{Context, Strength, strength};
+use super::{Context, Strength, Trust, strength};
 use crate::redact::MARKER;
-use crate::redact::bytes::{byte_at, byte_before, is_alnum, is_among, is_name, run};
+use crate::redact::bytes::{
+    WALL, byte_at, byte_before, holds, is_alnum, is_among, is_blank, is_name, run, run_back,
+};
 use crate::redact::kind::{KindId, Spans};
-use crate::redact::lines::name_start;
+use crate::redact::lines::{MAX_NAME, name_start};
 use crate::redact::personal::is_ssn;
 use crate::redact::randomness::is_filler;
 use crate::redact::records::{self, Cell, Columns, quote_length};
@@ -20,6 +22,8 @@ const EMPTY_CELLS: &[&str] = &[
     "null", "none", "nil", "nan", "n/a", "\\N", "<null>", "(null)", "true", "false", "yes", "no", "string", "text",
     "required", "optional",
 ];
+/// The names of functions that compare strings hold one of these.
+const COMPARING: &[&str] = &["equal", "cmp", "compare"];
 
 impl Context {
     /// Hides the values in the record, or the cells in the column, that `named` names.
@@ -28,13 +32,54 @@ impl Context {
         let (text, end) = (named.text, named.name.end);
         let is_in_sentence =
             matches!(text[end..], [b' ', b'a'..=b'z', ..]) && !matches!(text[end + 1], b'v' | b'h' | b't');
-        if is_in_sentence || matches!(byte_at(text, end), b'(' | b':' | b'=' | b'<' | b'>' | b'[' | b'/') {
+        if is_in_sentence || matches!(text[end..], [b'(' | b':' | b'=' | b'>' | b'[' | b'/', ..]) {
             return;
         }
         let is_wanted = || named.strength(named.whole_name()).is_some();
         self.records
             .values_beside(text, end, is_wanted, &mut |label, value| hide_value(named, label, value, spans));
         self.records.columns(text, end, &mut SecretColumns { text, spans });
+    }
+
+    /// Hides a string that a password is compared with, other than after `==`: `"…" == name`, `"…".equals(name)` and
+    /// `strcmp(name, "…")`.
+    #[inline]
+    pub(super) fn compared(&mut self, named: &Named<'_>, spans: &mut Spans) {
+        let text = named.text;
+        let start = run_back(text, named.name.start, MAX_NAME, |byte| is_name(byte) || byte == b'$');
+        let operator = run_back(text, start, 1, is_blank);
+        let string_before = |end: usize| {
+            let closer = end.checked_sub(1).filter(|&closer| matches!(text[closer], b'"' | b'\''))?;
+            let body =
+                run_back(text, closer, MAX_NAME, |byte| byte != text[closer] && byte >= b' ' && byte != WALL);
+            (byte_before(text, body) == text[closer])
+                .then(|| run_back(text, body - 1, 7, |byte| byte == b'\\'))
+        };
+        let literal = match text[..operator] {
+            [.., b'=' | b'!', b'='] => {
+                let sign = run_back(text, operator, 3, |byte| matches!(byte, b'=' | b'!'));
+                string_before(run_back(text, sign, 1, is_blank))
+            }
+            [.., b'('] => {
+                let callee = run_back(text, operator - 1, 32, is_name);
+                let compares = |at: usize| COMPARING.iter().any(|word| holds(text, at, word));
+                match byte_at(text, named.name.end) {
+                    b')' if byte_at(text, callee) == b'.' && compares(callee + 1) => string_before(callee),
+                    b',' => Some(run(text, named.name.end + 1, 1, is_blank))
+                        .filter(|&next| quote_length(text, next) > 0 && (callee..operator).any(compares)),
+                    _ => None,
+                }
+            }
+            _ => None,
+        };
+        if let Some(literal) = literal.filter(|&at| text[at] != WALL) {
+            self.value(
+                &Named { link: Link::Compare, name: named.name.clone(), ..*named },
+                literal,
+                Trust::Full,
+                spans,
+            );
+        }
     }
 
     /// Hides the value in the object at `brace`, which `named` names.

@@ -2,31 +2,12 @@
 
 use std::ops::Range;
 
-use super::values::{Style, bare_end, is_placeholder, is_secret};
+use super::values::{Style, is_placeholder, is_secret};
 use super::{Context, Strength};
-use crate::redact::bytes::{
-    WALL, byte_at, byte_before, holds, is_alnum, is_among, is_name, is_value, run, run_back,
-};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, is_among, is_name, run, run_back};
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::{Line, MAX_NAME};
 use crate::redact::records::{quote_length, quoted};
-
-/// The short flags that take a password, and the commands in which they do.
-pub(super) const SPACED_FLAGS: &[(u8, &[&str])] = &[
-    (
-        b'p',
-        &["login", "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "cqlsh", "unlock-keychain"],
-    ),
-    (b'P', &["unzip", "zip", "sqlcmd", "bcp", "ipmitool", "mosquitto_pub", "mosquitto_sub", "ssh-keygen"]),
-    (b'k', &["openssl"]),
-    (b'K', &["openssl"]),
-    (b'a', &["redis-cli", "valkey-cli"]),
-    (b'w', &["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami", "add-generic-password"]),
-    (b'N', &["ssh-keygen"]),
-];
-/// The commands whose `-p` has the password joined on.
-const JOINING: &[&str] =
-    &["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "sshpass", "7z", "7za", "rar", "unrar"];
 
 impl Context {
     pub(super) fn cookies(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
@@ -47,75 +28,6 @@ impl Context {
             if at == end {
                 return;
             }
-        }
-    }
-
-    /// `curl -u name:password`, or a key in the place of the name.
-    pub(super) fn login(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        let Some(flag) = [" -u ", "--user "].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))
-        else {
-            return;
-        };
-        let user = at + flag.len() + quote_length(text, at + flag.len());
-        let colon = run(text, user, 128, |byte| is_value(byte) || matches!(byte, b'@' | b'=' | b'$'));
-        let is_address_type =
-            (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
-        if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
-            return;
-        }
-        self.symbols_to = bare_end(text, colon + 1);
-        for (part, strength) in
-            [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
-        {
-            // `docker run -u 1000:1000` names a user and a group.
-            let value = &text[part.clone()];
-            if value.iter().any(u8::is_ascii_alphabetic) && is_secret(value, strength, Style::Inline) {
-                spans.add(part, KindId::BASIC);
-            }
-        }
-    }
-
-    /// A short flag, whose dash follows the space at `at`, takes a password only in some commands.
-    pub(super) fn short_flag(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        let (letter, is_spaced) = (byte_at(text, at + 2), byte_at(text, at + 3) == b' ');
-        let commands = match SPACED_FLAGS.iter().find(|flag| flag.0 == letter) {
-            _ if letter == b'u' => return self.login(text, at, spans),
-            Some(flag) if is_spaced => flag.1,
-            _ if letter == b'p' => JOINING,
-            _ => return,
-        };
-        if at < self.symbols_to {
-            return;
-        }
-        // A command may be continued on the next line.
-        let ends_command = |at: &usize| match text[*at] {
-            b'\n' => byte_before(text, *at) != b'\\',
-            byte => matches!(byte, b'|' | b';' | b'&' | WALL),
-        };
-        // The words before the last flag of this sort have been read, and were not one of these commands.
-        let sort =
-            SPACED_FLAGS.iter().position(|flag| is_spaced && flag.0 == letter).unwrap_or(SPACED_FLAGS.len());
-        let floor = at.saturating_sub(240).max(std::mem::replace(&mut self.flags_to[sort], at));
-        let from = (floor..at).rev().find(ends_command).unwrap_or(floor);
-        if !text[from..at]
-            .split(|&byte| !is_name(byte))
-            .any(|word| word.len() > 1 && is_among(word, commands))
-        {
-            return;
-        }
-        self.word_is_password(text, at + 3 + usize::from(is_spaced), spans);
-    }
-
-    /// Hides the word of a command line that starts at `start`, unless it stands for a password or is something else.
-    pub(super) fn word_is_password(&mut self, text: &[u8], start: usize, spans: &mut Spans) {
-        let quote = start..start + quote_length(text, start);
-        let (start, in_quotes) = (quote.end, (!quote.is_empty()).then(|| quoted(text, quote)).flatten());
-        self.symbols_to = in_quotes.map_or_else(|| bare_end(text, start), |value| value.end);
-        let value = &text[start..self.symbols_to];
-        // `docker run --name mysql -p3306:3306` publishes a port.
-        let is_ports = value.contains(&b':') && value.iter().all(|byte| matches!(byte, b'0'..=b':' | b'.'));
-        if !is_ports && byte_at(text, start) != b'-' && is_secret(value, Strength::Password, Style::Data) {
-            spans.add(start..self.symbols_to, KindId::PASSWORD);
         }
     }
 }
@@ -198,14 +110,18 @@ pub(super) fn is_in_netrc(text: &[u8], name: usize) -> bool {
             .any(|word| is(word, "machine") || is(word, "default") && words().any(|word| is(word, "login")))
 }
 
-/// SQL's `IDENTIFIED BY '…'`, whose `FIED` is at `at`.
+/// SQL's `IDENTIFIED BY '…'` or `IDENTIFIED WITH plugin BY '…'`, whose `FIED` is at `at`.
 pub(super) fn identified_by(text: &[u8], at: usize, spans: &mut Spans) {
-    let quote = at + "fied by ".len();
-    if at >= 6
-        && holds(text, at - 6, "identified by '")
-        && let Some(password) = quoted(text, quote..quote + 1)
-        && text[at] == b'F'
-        && is_secret(&text[password.clone()], Strength::Password, Style::Quoted)
+    if at < 6 || !holds(text, at - 6, "identified ") {
+        return;
+    }
+    let word = at + "fied ".len();
+    let by = if holds(text, word, "with ") { run(text, word + "with ".len(), 32, is_name) + 1 } else { word };
+    // In small letters it may be a sentence, as in "a row is identified by 'username'".
+    let style = if text[at] == b'F' { Style::Quoted } else { Style::Inline };
+    if holds(text, by, "by '")
+        && let Some(password) = quoted(text, by + 3..by + 4)
+        && is_secret(&text[password.clone()], Strength::Password, style)
     {
         spans.add(password, KindId::PASSWORD);
     }

@@ -1,6 +1,7 @@
 //! Secrets that only their surroundings give away: a name, a link such as `=`, and a value.
 
 mod apart;
+mod commands;
 mod idioms;
 mod line;
 pub(super) mod link;
@@ -8,12 +9,14 @@ mod named;
 mod names;
 mod phrases;
 mod program;
+mod sentence;
 mod setting;
 mod stems;
 mod values;
 
 use std::ops::Range;
 
+use super::armor;
 use super::bytes::{
     WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run, run_back,
 };
@@ -21,12 +24,12 @@ use super::kind::{KindId, Spans};
 use super::lines::{Gutter, MAX_NAME, name_start};
 use super::randomness::{is_scrambled, looks_random};
 use super::records::{Records, Table, quote_length, quoted};
-use super::{armor, hash};
 pub(super) use idioms::pgpass;
 use link::Link;
 use named::Named;
 pub(super) use names::{Strength, strength};
 use program::Programs;
+use sentence::is_stated_word;
 pub(super) use stems::{LANES, STEMS};
 use stems::{PASSWORD_STEMS, stem_at};
 use values::{Style, bare_end, is_field_name, is_lookup, is_secret, token_end};
@@ -40,7 +43,7 @@ pub(super) struct Context {
     symbols_to: usize,
     keys_to: usize,
     cookies_to: usize,
-    flags_to: [usize; idioms::SPACED_FLAGS.len() + 1],
+    flags_to: [usize; commands::SPACED_FLAGS.len() + 1],
     settings_to: usize,
     lines_to: usize,
     programs: Programs,
@@ -74,7 +77,6 @@ impl Context {
         match STEMS[stem].as_bytes() {
             b"wire" => return idioms::ticket(text, at, spans),
             b"-use" => return self.login(text, at.saturating_sub(1), spans),
-            b"sha}" => return spans.add(hash::find_in_braces(text, at).unwrap_or_default(), KindId::HASH),
             b"api" | b"hook" | b"toke"
                 if let end = run(text, at, 8, is_name)
                     && byte_at(text, end) == b'/' =>
@@ -93,6 +95,7 @@ impl Context {
             b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {
                 return;
             }
+            b"pass" if holds(text, at, "passwd") => self.password_command(text, at, spans),
             b"fied" => return idioms::identified_by(text, at, spans),
             b"key" if at >= self.keys_to => {
                 if let Some(boundary) = armor::boundary(text, at) {
@@ -107,7 +110,8 @@ impl Context {
         self.names_to = run(text, at, usize::MAX, is_name);
         let end = self.names_to;
         let later = &text[at + 3..end.clamp(at + 3, at + MAX_NAME)];
-        let opens_password = |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd"]);
+        let opens_password =
+            |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
         let is_password =
             stem < PASSWORD_STEMS || stem == STEMS.len() - 1 || later.windows(3).any(opens_password);
         let alone =
@@ -116,6 +120,9 @@ impl Context {
             apart::joined(&alone, spans);
         }
         self.apart(&alone, spans);
+        if is_password {
+            self.compared(&alone, spans);
+        }
         let Some((link, value)) = link::after_name(text, end) else { return };
         let named = Named { link, value, ..alone };
         match link {
@@ -236,6 +243,13 @@ impl Context {
         if byte_at(text, at) == WALL && !text[named.label_end..at].contains(&WALL) {
             return None;
         }
+        if quote == 0
+            && let Some(number) = named.member_number(at)
+        {
+            let end = named.is_numeric_password(number.len()).then_some(number.end)?;
+            self.hide(number, KindId::PASSWORD, spans);
+            return Some(end);
+        }
         let mut start = at + quote;
         let mut end = token_end(text, start);
         let scheme =
@@ -342,24 +356,31 @@ impl Context {
             return None;
         }
         let rest = run(text, end, 8, is_blank);
-        let style = match byte_at(text, rest) {
-            _ if named.is_data(name.clone(), false)
-                && (named.link == Link::Space || !matches!(byte_at(text, end), b',' | b')')) =>
-            {
-                Style::Data
-            }
-            // A sentence may end in any word.
-            _ if named.has_verb() => Style::Inline,
-            0 | b'\n' | b'\r' | b'#' | WALL => Style::Line,
-            b'\\' if byte_at(text, rest + 1) == b'n' => Style::Line,
-            _ => Style::Inline,
-        };
-        let is_member_number = named.link == Link::Member && text[start..end].iter().all(u8::is_ascii_digit);
+        let style =
+            match byte_at(text, rest) {
+                _ if named.is_data(name.clone(), false)
+                    && (named.link == Link::Space || !matches!(byte_at(text, end), b',' | b')')) =>
+                {
+                    Style::Data
+                }
+                // A sentence may end in any word.
+                _ if named.has_verb() => {
+                    let is_stated =
+                        strength == Strength::Password && is_stated_word(named, name.start, start..end);
+                    if is_stated { Style::Data } else { Style::Inline }
+                }
+                // So may a line of two words, unless the first is Redis's.
+                _ if named.link == Link::Space && named.is_directive(&name) => {
+                    if named.ends_with("requirepass") { Style::Data } else { Style::Inline }
+                }
+                0 | b'\n' | b'\r' | b'#' | WALL => Style::Line,
+                b'\\' if byte_at(text, rest + 1) == b'n' => Style::Line,
+                _ => Style::Inline,
+            };
         let value = &text[start..end];
         // A program has no bare secrets but in its strings, where they are long and have no operators.
         let is_token = || value.len() >= 16 && token.end >= end && looks_random(value);
-        let is_hidden = !is_member_number
-            && !is_lookup(&text[start..text.len().min(end + 1)])
+        let is_hidden = !is_lookup(&text[start..text.len().min(end + 1)])
             && is_secret(value, strength, style)
             && (is_token() || !self.programs.holds(text, name_start(text, named.label_end)..end, start));
         is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })

@@ -116,10 +116,36 @@ impl Named<'_> {
         let is_literal = quote_length(text, self.value) > 0
             && quote_length(text, name.end) == 0
             && text[self.value] != b'`';
-        is_literal || self.has_verb() || self.is_in_netrc(name)
+        is_literal || self.has_verb() || self.is_in_netrc(name) || self.is_directive(name)
     }
 
-    fn between(&self) -> &[u8] {
+    /// Whether the name and one word fill a line, as in the configuration of Redis or msmtp.
+    pub fn is_directive(&self, name: &Range<usize>) -> bool {
+        let text = self.text;
+        let end = || run(text, self.value, MAX_REST, |byte| byte.is_ascii_graphic());
+        matches!(byte_before(text, name.start), 0 | b'\n' | WALL)
+            && text[name.start].is_ascii_lowercase()
+            && self.between().trim_ascii().is_empty()
+            && matches!(byte_at(text, end()), 0 | b'\r' | b'\n' | WALL)
+    }
+
+    /// The digits at `start`, if they are the whole value of a member.
+    pub fn member_number(&self, start: usize) -> Option<Range<usize>> {
+        if self.link != Link::Member || byte_before(self.text, start) == b'>' {
+            return None;
+        }
+        let end = run(self.text, start, MAX_REST, |byte| byte.is_ascii_digit());
+        let is_whole = matches!(byte_at(self.text, end), 0..=b' ' | b',' | b'}' | b']' | b')' | b'\\' | WALL);
+        (end > start && is_whole).then_some(start..end)
+    }
+
+    /// Whether a number of this many digits is a password. Tables of error codes have short ones, under names in capitals.
+    pub fn is_numeric_password(&self, digits: usize) -> bool {
+        let least = if self.text[self.name.clone()].iter().any(u8::is_ascii_lowercase) { 4 } else { 6 };
+        self.is_password && digits >= least && self.strength(self.whole_name()) == Some(Strength::Password)
+    }
+
+    pub fn between(&self) -> &[u8] {
         &self.text[self.label_end..self.value]
     }
 
@@ -158,13 +184,13 @@ impl Named<'_> {
         is_plain && ends_entry() && is_in_netrc(self.text, name.start)
     }
 
-    /// The end of a password with spaces in it, in an element or in a connection string such as `User=sa;Password=a b;`.
+    /// The end of a password with spaces or entities in it, in an element or in a connection string such as `User=sa;Password=a b;`.
     pub fn field_end(&self, name_start: usize, start: usize, said: Strength) -> Option<usize> {
         if self.link == Link::Element && said == Strength::Password {
             let end =
                 run(self.text, start, MAX_REST, |byte| byte >= b' ' && !matches!(byte, b'<' | b'"' | WALL));
             let is_own = byte_before(self.text, name_start) == b'<' && holds(self.text, end, "</");
-            return (is_own && self.text[start..end].contains(&b' ')).then_some(end);
+            return (is_own && self.text[start..end].iter().any(|byte| b" &".contains(byte))).then_some(end);
         }
         if self.link != Link::Tight
             || said != Strength::Password

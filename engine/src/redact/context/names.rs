@@ -86,6 +86,8 @@ const CAPTIONS: &[&str] = &[
     "require",
     "has",
 ];
+/// Before "phrase", these name the words that unlock a wallet or an account.
+const PHRASES: &[&str] = &["seed", "recovery", "secret", "backup", "mnemonic", "pass"];
 const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
 
@@ -187,46 +189,50 @@ fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
     let shouted = word.iter().all(u8::is_ascii_uppercase);
     let owners = [
         "db", "smtp", "mail", "admin", "root", "user", "ftp", "redis", "mysql", "auth", "proxy", "store",
-        "key",
+        "key", "require",
     ];
-    Some(Some(if ends_in(&["password", "passwd", "passphrase", "passcode", "pwd", "mnemonic"]) {
-        if is_among(before, CAPTIONS) { Strength::Likely } else { Strength::Password }
-    } else if let Some(owner) = stem("pass") {
-        let owned = is_among(owner, &owners) || shouted && word.len() == 4 && !before.is_empty();
-        if owned { Strength::Password } else { Strength::Likely }
-    } else if is_among(word, &["psk"]) && is_among(before, &["", "wpa", "wifi"])
-        || word == b"PW" && !before.is_empty()
-    {
-        Strength::Password
-    } else if let Some(qualifier) = stem("secret") {
-        // Kubernetes refers to its secrets by name.
-        return Some((!is_among(qualifier, &["existing", "pull"])).then_some(Strength::Secret));
-    } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
-        Strength::Likely
-    } else if ends_in(&["sessionid", "sessid"])
-        || shouted && is_among(word, &["session"])
-        || is_among(
-            word,
-            &[
-                "api",
-                "pat",
-                "sig",
-                "pw",
-                "psk",
-                "secrets",
-                "jwt",
-                "appid",
-                "authentication",
-                "passwords",
-                "access",
-                "private",
-            ],
-        )
-    {
-        Strength::Weak
-    } else {
-        return None;
-    }))
+    Some(Some(
+        if ends_in(&["password", "passwd", "passphrase", "passcode", "pwd", "mnemonic"])
+            || stem("phrase").is_some_and(|sort| is_among(sort, PHRASES))
+        {
+            if is_among(before, CAPTIONS) { Strength::Likely } else { Strength::Password }
+        } else if let Some(owner) = stem("pass") {
+            let owned = is_among(owner, &owners) || shouted && word.len() == 4 && !before.is_empty();
+            if owned { Strength::Password } else { Strength::Likely }
+        } else if is_among(word, &["psk"]) && is_among(before, &["", "wpa", "wifi"])
+            || word == b"PW" && !before.is_empty()
+        {
+            Strength::Password
+        } else if let Some(qualifier) = stem("secret") {
+            // Kubernetes refers to its secrets by name.
+            return Some((!is_among(qualifier, &["existing", "pull"])).then_some(Strength::Secret));
+        } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
+            Strength::Likely
+        } else if ends_in(&["sessionid", "sessid"])
+            || shouted && is_among(word, &["session"])
+            || is_among(
+                word,
+                &[
+                    "api",
+                    "pat",
+                    "sig",
+                    "pw",
+                    "psk",
+                    "secrets",
+                    "jwt",
+                    "appid",
+                    "authentication",
+                    "passwords",
+                    "access",
+                    "private",
+                ],
+            )
+        {
+            Strength::Weak
+        } else {
+            return None;
+        },
+    ))
 }
 
 /// The words of `snake_case`, `kebab-case` or `camelCase`, last first and without digits but those of `s3`.

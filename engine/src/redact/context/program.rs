@@ -19,7 +19,7 @@ pub(super) struct Programs {
 impl Programs {
     /// Whether `setting`, a name and the bare value that starts at `value`, is a part of a program.
     pub fn holds(&mut self, text: &[u8], setting: Range<usize>, value: usize) -> bool {
-        if is_expression(&text[value..setting.end]) {
+        if is_expression(&text[value..setting.end]) || is_in_object(text, setting.start, value) {
             return true;
         }
         // Data has a line for each setting, or spaces between them.
@@ -72,4 +72,13 @@ fn is_expression(value: &[u8]) -> bool {
         || matches!(value, [b'a'..=b'z', b'.', b'a'..=b'z', ..]) && is_member()
         || value.windows(3).any(|three| matches!(three, b"===" | b"!=="))
         || matches!(value[operand..], [b';' | b',' | b'}', ..]) && is_among(next_word(), KEYWORDS)
+}
+
+/// Whether a name at `name` and a value at `value` are like `{password:e,`: a member with a minifier's variable.
+fn is_in_object(text: &[u8], name: usize, value: usize) -> bool {
+    let end = run(text, value, 2, |byte| is_alnum(byte) || matches!(byte, b'$' | b'_'));
+    matches!(byte_before(text, name), b'{' | b',')
+        && byte_before(text, value) == b':'
+        && end > value
+        && matches!(text[end..], [b',' | b'}', ..])
 }

@@ -7,11 +7,11 @@ use crate::redact::bytes::byte_at;
 /// so each of the last four shares the lane of the fourth before it, which is like it.
 #[rustfmt::skip]
 const WORDS: [&[&str]; 28] = [
-    &["pass", "passwd", "password", "passwords", "passphrase", "passcode"], &["pwd"],
+    &["pass", "passwd", "password", "passwords", "passphrase", "passcode"], &["pwd"], &["phrase"],
     &["secret", "secrets"], &["key", "keys"], &["token", "tokens"], &["api"],
     &["auth", "authorize", "authenticate", "authorization", "authenticator", "authentication"],
     &["creds", "credential", "credentials"], &["bearer"], &["sig="], &["_pat"], &["_pw"], &["ent("], &["login"],
-    &["nit("], &["-user"], &["wire"], &["sha}"], &["ssn"], &["psk"],
+    &["nit("], &["-user"], &["wire"], &["ssn"], &["psk"],
     &["cookie"], &["sessid", "sessionid"], &["ppid"], &["fied"],
     &["hook", "hooks"], &["cess"], &["private"], &["mnemonic"],
 ];
@@ -26,7 +26,7 @@ pub(in crate::redact) const STEMS: [&str; WORDS.len()] = {
     stems
 };
 /// The first stems are those of passwords.
-pub(super) const PASSWORD_STEMS: usize = 2;
+pub(super) const PASSWORD_STEMS: usize = 3;
 
 const FOLD: u32 = 0x2020_2020;
 

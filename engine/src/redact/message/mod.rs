@@ -1,10 +1,10 @@
 //! Redacting a message: find secrets in its decoded view, ask what stands where, and splice the line.
 
 mod count;
+mod names;
 mod places;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
@@ -16,6 +16,8 @@ use super::quoting::Quoting;
 use super::{Findings, Literals, MARKER, Redacted, Splicer, encoded};
 use crate::wire::json::Document;
 use count::Count;
+use names::Names;
+pub(crate) use names::Numbering;
 use places::Treatment;
 pub(super) use view::View;
 
@@ -36,11 +38,13 @@ struct Holder {
 }
 
 /// Redacts `message`, whose view is `text`. `locator` maps positions in the view to the line, in order.
+/// Without a `method`, it is going into a log.
 pub(super) fn redact<L: FnMut(usize) -> usize>(
     finder: &mut Finder,
     more: &Literals,
+    uris: &mut Numbering,
     message: &Document<'_>,
-    method: &str,
+    method: Option<&str>,
     text: &[u8],
     locator: impl Fn() -> L,
 ) -> Option<Redacted> {
@@ -81,7 +85,12 @@ pub(super) fn redact<L: FnMut(usize) -> usize>(
     let is_data = |treatment: &Option<Treatment>| *treatment == Some(Treatment::Data);
     let count = Count::new(treatments.iter().any(is_data) && !treatments.iter().all(is_data));
     let (splicer, locate) = (Splicer::new(message.text(), spans.len()), locator());
-    let mut writer = Writer { text, splicer, locate, count, quoting: Quoting::default(), names: None };
+    let mut keys = Numbering::default();
+    let (keys, uris) = (
+        Names::new(text, &mut keys, false),
+        Names::new(text, uris, method.is_some_and(|method| method.ends_with("/list"))),
+    );
+    let mut writer = Writer { text, splicer, locate, count, quoting: Quoting::default(), keys, uris };
     for (holder, treatment) in holders.into_iter().zip(treatments) {
         writer.add(&spans[holder.spans.clone()], holder, treatment);
     }
@@ -166,7 +175,8 @@ struct Writer<'a, L> {
     locate: L,
     count: Count,
     quoting: Quoting,
-    names: Option<Names<'a>>,
+    keys: Names<'a>,
+    uris: Names<'a>,
 }
 
 impl<L: FnMut(usize) -> usize> Writer<'_, L> {
@@ -183,7 +193,8 @@ impl<L: FnMut(usize) -> usize> Writer<'_, L> {
         let Holder { range, .. } = holder;
         let body = &self.text[range.clone()];
         let is_data = treatment == Some(Treatment::Data);
-        if treatment == Some(Treatment::Keep) || !holder.is_string && !is_data {
+        let may_change_type = is_data || treatment == Some(Treatment::Logged);
+        if treatment == Some(Treatment::Keep) || !holder.is_string && !may_change_type {
             return;
         }
         let is_field = spans.first().is_some_and(|span| span.kind == KindId::FIELD && span.range == range);
@@ -230,8 +241,8 @@ impl<L: FnMut(usize) -> usize> Writer<'_, L> {
             let marked = if is_spoiled { Vec::new() } else { marked.finish(Findings::new()).bytes };
             // A URI has room for one fragment.
             let separator = if is_uri && marked.contains(&b'#') { '-' } else { '#' };
-            let suffix =
-                self.names.get_or_insert_with(|| Names::new(self.text)).suffix(body, marked, separator);
+            let names = if is_uri { &mut self.uris } else { &mut self.keys };
+            let suffix = names.suffix(body, &marked, separator);
             self.replace(&(range.end..range.end), suffix);
         }
     }
@@ -255,32 +266,4 @@ fn spoils_uri(uri: &[u8], offset: usize, spans: &[Span]) -> bool {
         span.range.start < offset + part.end && offset + part.start < span.range.end
     };
     spans.iter().any(|span| overlaps(span, 0..authority) || overlaps(span, host..end))
-}
-
-/// Keeps keys and URIs distinct once they are redacted, by numbering those that would be the same.
-struct Names<'a> {
-    taken: BTreeSet<Vec<u8>>,
-    suffixes: BTreeMap<&'a [u8], String>,
-    last_number: usize,
-}
-
-impl<'a> Names<'a> {
-    fn new(text: &[u8]) -> Self {
-        let marked = text.split(|&byte| byte == WALL).filter(|string| string.len() >= MARKER.len());
-        let marker = memmem::Finder::new(MARKER);
-        let taken = marked.filter(|string| marker.find(string).is_some()).map(<[u8]>::to_vec).collect();
-        Self { taken, suffixes: BTreeMap::new(), last_number: 1 }
-    }
-
-    fn suffix(&mut self, original: &'a [u8], redacted: Vec<u8>, separator: char) -> String {
-        let choose = || {
-            let mut suffix = String::new();
-            while !self.taken.insert([&redacted, suffix.as_bytes()].concat()) {
-                self.last_number += 1;
-                suffix = format!("{separator}{}", self.last_number);
-            }
-            suffix
-        };
-        self.suffixes.entry(original).or_insert_with(choose).clone()
-    }
 }

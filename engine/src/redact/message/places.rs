@@ -21,6 +21,8 @@ pub(super) enum Treatment {
     Uri,
     /// It is the server's own data, where even a number may become a marker.
     Data,
+    /// It is going into a log, where anything may change, and lies outside the structured content.
+    Logged,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,11 +55,17 @@ enum Place {
 }
 
 /// The treatments of the parts of `message` that any of `targets` (in order) starts in, in order.
+/// Without a `method`, the message is going into a log.
 pub(super) fn treatments(
     message: Value<'_>,
-    method: &str,
+    method: Option<&str>,
     targets: &[usize],
 ) -> Vec<(Range<usize>, Treatment)> {
+    let Some(method) = method else {
+        let data = message.at(&["result", "structuredContent"]).map_or(0..0, Value::span);
+        let (before, after) = (0..data.start, data.end..usize::MAX);
+        return vec![(before, Treatment::Logged), (data, Treatment::Data), (after, Treatment::Logged)];
+    };
     let mut walk = Walk { method, targets, found: Vec::new() };
     walk.visit(message, Place::Message, 0);
     walk.found

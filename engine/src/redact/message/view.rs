@@ -6,7 +6,7 @@
 use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x64};
 
 use crate::redact::bytes::WALL;
-use crate::wire::json::{escaped_bytes, unescape};
+use crate::wire::json::{decode_escape, escaped_bytes, first_block};
 
 /// Buffers that have grown past this are given back after use.
 const KEPT_CAPACITY: usize = 4 << 20;
@@ -53,7 +53,7 @@ impl View {
             while in_view < target {
                 let plain = &line[in_line..in_line + (target - in_view)];
                 let (read, written) = match plain.iter().position(|&byte| byte == b'\\') {
-                    Some(0) => decode_escape(&line[in_line..], &mut [0; 4]),
+                    Some(0) => write_escape(&line[in_line..], &mut [0; 4]),
                     Some(length) => (length, length),
                     None => (plain.len(), plain.len()),
                 };
@@ -71,14 +71,7 @@ fn decode<S: Simd>(simd: S, line: &[u8], out: &mut [u8], landmarks: &mut Vec<(u3
     while read < line.len() {
         landmarks.push((written as u32, read as u32));
         let rest = &line[read..];
-        let block = match rest.first_chunk::<64>() {
-            Some(bytes) => u8x64::from_slice(simd, bytes),
-            None => {
-                let mut padded = [0; 64];
-                padded[..rest.len()].copy_from_slice(rest);
-                u8x64::from_slice(simd, &padded)
-            }
-        };
+        let block = first_block(simd, rest);
         let length = rest.len().min(64);
         let backslashes = block.simd_eq(b'\\').to_bitmask();
         let quotes = block.simd_eq(b'"');
@@ -115,7 +108,7 @@ fn decode<S: Simd>(simd: S, line: &[u8], out: &mut [u8], landmarks: &mut Vec<(u3
         read += usual;
         written += usual - (escaping & !(u64::MAX << usual)).count_ones() as usize;
         while line.get(read) == Some(&b'\\') {
-            let (taken, given) = decode_escape(&line[read..], &mut out[written..]);
+            let (taken, given) = write_escape(&line[read..], &mut out[written..]);
             read += taken;
             written += given;
         }
@@ -125,28 +118,7 @@ fn decode<S: Simd>(simd: S, line: &[u8], out: &mut [u8], landmarks: &mut Vec<(u3
 
 /// Writes the character of the escape that opens `text`. Returns the bytes read and written.
 #[inline(always)]
-fn decode_escape(text: &[u8], out: &mut [u8]) -> (usize, usize) {
-    let digit = |byte: u8| u32::from(byte & 0x0F) + 9 * u32::from(byte >> 6);
-    let (read, character) = match *text {
-        [_, b'u', a, b, c, d, ..] => {
-            match char::from_u32(digit(a) << 12 | digit(b) << 8 | digit(c) << 4 | digit(d)) {
-                Some(character) => (6, character),
-                None => surrogate(text),
-            }
-        }
-        [_, b'n', ..] => (2, '\n'),
-        [_, b't', ..] => (2, '\t'),
-        [_, b'r', ..] => (2, '\r'),
-        [_, b'b', ..] => (2, '\u{8}'),
-        [_, b'f', ..] => (2, '\u{c}'),
-        _ => (2, char::from(text[1])),
-    };
+fn write_escape(text: &[u8], out: &mut [u8]) -> (usize, usize) {
+    let (character, read) = decode_escape(text);
     (read, character.encode_utf8(out).len())
-}
-
-#[cold]
-fn surrogate(text: &[u8]) -> (usize, char) {
-    let character =
-        unescape(&text[..text.len().min(12)]).chars().next().unwrap_or(char::REPLACEMENT_CHARACTER);
-    (6 * character.len_utf16(), character)
 }

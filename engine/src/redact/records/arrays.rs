@@ -87,24 +87,20 @@ impl Lists<'_> {
 }
 
 impl Records {
-    #[inline]
-    pub(super) fn is_in_insert(&mut self, text: &[u8], name_end: usize) -> bool {
-        if name_end < self.inserts_to || !matches!(byte_at(text, name_end), b',' | b')' | b'`' | b'"') {
-            return false;
-        }
-        let (closer, values) = values_after(text, name_end);
-        self.inserts_to = if values.is_some() { name_end } else { closer };
-        values.is_some()
-    }
-
-    pub(super) fn array_columns<C: Columns>(&mut self, text: &[u8], name_end: usize, columns: &mut C) {
+    /// Reads the lists that a name heads. In SQL's `INSERT`, its rows start at `values`.
+    pub(super) fn array_columns<C: Columns>(
+        &mut self,
+        text: &[u8],
+        name_end: usize,
+        values: Option<usize>,
+        columns: &mut C,
+    ) {
         let after = name_end + quote_length(text, name_end);
         if !matches!(byte_at(text, after), b',' | b']' | b')' | b'}' | b'\r' | b'\n' | b' ') {
             return;
         }
         let start = run_back(text, name_end, 64, |byte| is_name(byte) || byte == b' ');
         let (quote, is_member) = (quote_start(text, start), text[name_end] == WALL);
-        let values = self.is_in_insert(text, name_end).then(|| values_after(text, name_end).1).flatten();
         if quote == start && values.is_none() || columns.rule(&text[start..name_end]).is_none() {
             return;
         }
@@ -205,13 +201,6 @@ impl Records {
             self.table = Some(table).filter(|table| table.header.end > header);
         }
     }
-}
-
-/// The end of the list of columns in which a name ends at `name_end`, and of the `VALUES` after it in SQL's `INSERT`.
-fn values_after(text: &[u8], name_end: usize) -> (usize, Option<usize>) {
-    let closer = run(text, name_end, 512, |byte| is_name(byte) || matches!(byte, b',' | b' ' | b'`' | b'"'));
-    let word = run(text, closer + 1, 8, |byte| byte.is_ascii_whitespace());
-    (closer, (byte_at(text, closer) == b')' && holds(text, word, "values")).then_some(word + "values".len()))
 }
 
 fn is_heading(name: &[u8]) -> bool {

@@ -13,6 +13,8 @@ const MAX_STRING: usize = 16 * 1024;
 pub(in crate::redact) fn quote_length(text: &[u8], at: usize) -> usize {
     let mark = run(text, at, 7, |byte| byte == b'\\');
     match byte_at(text, mark) {
+        // An even run of backslashes is a string's own content.
+        b'"' if mark > at && (mark - at).is_multiple_of(2) => 0,
         b'"' | b'\'' => mark + 1 - at,
         b'`' | WALL if mark == at => 1,
         _ => 0,
@@ -132,7 +134,7 @@ pub(super) fn opener(text: &[u8], mut at: usize, floor: usize, is_member: bool) 
 }
 
 /// What stands inside the quotes of `item`, or all of it if it is no string.
-pub(super) fn unquoted(text: &[u8], item: Range<usize>) -> Range<usize> {
+pub(in crate::redact) fn unquoted(text: &[u8], item: Range<usize>) -> Range<usize> {
     let quote = quote_length(text, item.start);
     let is_string =
         quote > 0 && item.len() >= 2 * quote && byte_at(text, item.end - 1) == text[item.start + quote - 1];

@@ -12,6 +12,8 @@ const REACH: usize = 512;
 /// The labels of a member that holds a name end in one of these.
 const NAMING: &[&str] =
     &["name", "key", "variable", "field", "setting", "parameter", "property", "label", "env", "id"];
+/// These hold a value in JSON. Elsewhere they open too many lines, each of which a stream would have to hold back.
+const JSON_VALUES: &[&str] = &["v", "raw", "computed", "data", "plaintext", "secretstring"];
 
 /// The label of the member whose `:` or `=` is at `link`.
 fn label_before(text: &[u8], link: usize) -> Range<usize> {
@@ -24,7 +26,15 @@ fn ends_in(text: &[u8], label: &Range<usize>, word: &str) -> bool {
 }
 
 fn holds_value(text: &[u8], label: &Range<usize>) -> bool {
-    ends_in(text, label, "value") || is_among(&text[label.clone()], &["val", "values"])
+    let word = &text[label.clone()];
+    ends_in(text, label, "value")
+        || is_among(word, &["val", "values"])
+        || is_among(word, JSON_VALUES) && quote_length(text, label.end) > 0
+}
+
+/// Whether a JSON member of this name may be the value in a record, which goes or stays by the name beside it.
+pub(crate) fn is_value_label(name: &str) -> bool {
+    holds_value(format!("{name}\"").as_bytes(), &(0..name.len()))
 }
 
 /// The label of the member whose whole value is the name that ends at `name_end`, if it is one that holds names.
@@ -38,7 +48,11 @@ pub(super) fn naming_label(text: &[u8], name_end: usize) -> Option<Range<usize>>
         _ => return None,
     };
     let label = label_before(text, link);
-    NAMING.iter().any(|word| ends_in(text, &label, word)).then_some(label)
+    holds_name(text, &label).then_some(label)
+}
+
+fn holds_name(text: &[u8], label: &Range<usize>) -> bool {
+    NAMING.iter().any(|word| ends_in(text, label, word)) || text[label.clone()] == *b"k"
 }
 
 /// Whether an item of a YAML list starts with the label at `at`.
@@ -67,6 +81,9 @@ impl Records {
         is_wanted: impl FnOnce() -> bool,
         found: &mut dyn FnMut(Range<usize>, usize),
     ) {
+        if holds(text, name_end, "</") {
+            return elements_beside(text, name_end, is_wanted, found);
+        }
         let quote = quote_length(text, name_end);
         let ends_member = match byte_at(text, name_end) {
             b' ' => matches!(byte_at(text, run(text, name_end + 1, 16, is_name)), b'=' | b'#' | b'}'),
@@ -92,7 +109,43 @@ impl Records {
     }
 }
 
-/// Gives `found` the values in the object at `brace`, as in `"NAME": {"type": "string", "value": VALUE}`.
+/// The same for a record of XML's elements, as in `<name>NAME</name><note>…</note><value>VALUE</value>`.
+fn elements_beside(
+    text: &[u8],
+    name_end: usize,
+    is_wanted: impl FnOnce() -> bool,
+    found: &mut dyn FnMut(Range<usize>, usize),
+) {
+    let label_at = |start: usize| start..run(text, start, 32, is_name);
+    let naming = label_at(name_end + "</".len());
+    if !holds_name(text, &naming) || !is_wanted() {
+        return;
+    }
+    // A sibling is two tags, one that opens and one that closes. Anything else, or the next name, ends the record.
+    let value_among = |tags: &mut dyn Iterator<Item = usize>| loop {
+        let (one, other) = (tags.next()?, tags.next()?);
+        let (label, closer) = (label_at(one.min(other) + 1), one.max(other));
+        if !holds(text, closer, "</") || label.is_empty() || text[label.clone()] == text[naming.clone()] {
+            return None;
+        } else if holds_value(text, &label) {
+            return Some(label);
+        }
+    };
+    let is_tag = |at: &usize| text[*at] == b'<';
+    let in_string = |at: &usize| text[*at] != WALL;
+    let mut after = (naming.end..text.len().min(naming.end + REACH)).take_while(in_string).filter(is_tag);
+    let mut before =
+        (name_end.saturating_sub(REACH)..name_end).rev().take_while(in_string).filter(is_tag).skip(1);
+    if let Some(label) = value_among(&mut after).or_else(|| value_among(&mut before)) {
+        let tag_end = run(text, label.end, 64, |byte| !matches!(byte, b'>' | b'<' | WALL));
+        if byte_at(text, tag_end) == b'>' {
+            found(label, tag_end + 1);
+        }
+    }
+}
+
+/// Gives `found` the values in the object at `brace`, as in `"NAME": {"type": "string", "value": VALUE}`, or in a column
+/// as pandas writes it, `"NAME": {"0": VALUE, "1": VALUE}`.
 pub(in crate::redact) fn values_inside(
     text: &[u8],
     name_end: usize,
@@ -116,15 +169,17 @@ struct Record<'a> {
 impl Record<'_> {
     fn values(&self, start: usize, found: &mut dyn FnMut(Range<usize>, usize)) {
         let text = self.text;
-        let (mut at, mut depth) = (start, 0);
+        let (mut at, mut depth, mut limit) = (start, 0, self.naming.end + REACH);
+        // How deep the labels count: one level more inside a value that is an object.
+        let mut read_depth = 0;
         let is_tag = byte_before(text, start) == b'<';
-        while at < text.len().min(self.naming.end + REACH) && (0..3).contains(&depth) {
+        while at < text.len().min(limit) && (0..3).contains(&depth) {
             match text[at] {
                 WALL if !self.is_member => return,
                 b'>' if is_tag => return,
                 b'\n' if break_length(text, at + 1) > 0 => return,
                 b' ' if self.is_block && at > start && opens_item(text, at + 1) => return,
-                b':' | b'=' if depth == 0 => {
+                b':' | b'=' if depth <= read_depth => {
                     let label = label_before(text, at);
                     if label.start > self.naming.end
                         && !label.is_empty()
@@ -132,9 +187,16 @@ impl Record<'_> {
                     {
                         return;
                     }
-                    if holds_value(text, &label) {
-                        let link_end = at + 1 + usize::from(holds(text, at, "=>"));
-                        found(label, run(text, link_end, 48, is_blank));
+                    let is_row = self.naming.is_empty()
+                        && !label.is_empty()
+                        && text[label.clone()].iter().all(u8::is_ascii_digit);
+                    if is_row || holds_value(text, &label) {
+                        let value = run(text, at + 1 + usize::from(holds(text, at, "=>")), 48, is_blank);
+                        read_depth = if byte_at(text, value) == b'{' { 1 } else { depth };
+                        limit = if is_row && depth == 0 { at + REACH } else { limit };
+                        found(label, value);
+                    } else if depth == 0 {
+                        read_depth = 0;
                     }
                 }
                 _ if self.is_block => {}
@@ -150,16 +212,23 @@ impl Record<'_> {
 
 /// Whether `text` ends inside a record that has a value on a line of its own, and may yet give it a name.
 pub(in crate::redact) fn may_await_name(text: &[u8]) -> bool {
-    let from = text.len().saturating_sub(REACH);
-    let is_value = |&link: &usize| {
+    let opens_line = |&link: &usize| {
         let label = label_before(text, link);
-        holds_value(text, &label)
-            && (quote_length(text, label.end) > 0 || Line::opened_by(text, label.start).is_some())
+        match text[link] {
+            b'>' => byte_before(text, label.start) == b'<',
+            _ => quote_length(text, label.end) > 0 || Line::opened_by(text, label.start).is_some(),
+        }
     };
-    let last = memchr::memrchr2_iter(b':', b'=', &text[from..]).map(|link| from + link).find(is_value);
+    let last = value_links(text, text.len().saturating_sub(REACH)).find(opens_line);
     last.is_some_and(|link| {
         let next_line = run(text, link, REACH, |byte| byte != b'\n');
         !(next_line..text.len()).any(|at| opens_item(text, at) || text[at..].starts_with(b"\n\n"))
             && !matches!(text[link..].trim_ascii_end(), [.., b'}' | b']' | b')'])
     })
+}
+
+/// The `:`, `=` or `>` after each label of a value, from the end of `text` back to `floor`.
+pub(in crate::redact) fn value_links(text: &[u8], floor: usize) -> impl Iterator<Item = usize> {
+    let links = memchr::memrchr3_iter(b':', b'=', b'>', &text[floor..]).map(move |link| floor + link);
+    links.filter(|&link| holds_value(text, &label_before(text, link)))
 }

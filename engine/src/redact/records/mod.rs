@@ -9,9 +9,16 @@ mod tables;
 
 use std::ops::Range;
 
-pub(super) use literal::{item_end, quote_length, quoted, within_string};
+use super::bytes::{byte_at, holds, is_in_list, run};
+pub(super) use literal::{item_end, quote_length, quoted, unquoted, within_string};
+pub(crate) use members::is_value_label;
+#[cfg(feature = "testing")]
+pub(super) use members::value_links;
 pub(super) use members::{may_await_name, values_inside};
 pub(super) use tables::{is_decoration, is_expanded_row};
+
+/// What follows the names of the columns in a dump of Postgres.
+const COPIED: &str = "FROM stdin;";
 
 /// Decides about columns. A column's `Rule` says how its cells are judged.
 pub(super) trait Columns {
@@ -50,20 +57,39 @@ pub(super) struct Records {
     members_to: usize,
     lines_to: usize,
     arrays_to: usize,
-    inserts_to: usize,
+    names_to: usize,
     pub table: Option<Table>,
 }
 
 impl Records {
     /// If the name that ends at `name_end` heads a column, gives `columns` the cells of that table.
     pub fn columns(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
-        if name_end > self.arrays_to
-            && (quote_length(text, name_end) > 0 || self.is_in_insert(text, name_end))
-        {
-            self.array_columns(text, name_end, columns);
+        let mut values = None;
+        if let Some(closer) = self.list_end(text, name_end) {
+            let word = run(text, closer + 1, 8, |byte| byte.is_ascii_whitespace());
+            if holds(text, word, "values") {
+                values = Some(word + "values".len());
+            } else if holds(text, word, COPIED) && name_end > self.lines_to {
+                self.copied_columns(text, closer, word + COPIED.len(), columns);
+            }
+        }
+        if name_end > self.arrays_to && (values.is_some() || quote_length(text, name_end) > 0) {
+            self.array_columns(text, name_end, values, columns);
         }
         if name_end > self.lines_to {
             self.line_columns(text, name_end, columns);
         }
+    }
+
+    /// The `)` that closes a list of SQL's column names, one of which ends at `name_end`.
+    #[inline]
+    fn list_end(&mut self, text: &[u8], name_end: usize) -> Option<usize> {
+        if !matches!(byte_at(text, name_end), b',' | b')' | b'`' | b'"') {
+            return None;
+        }
+        if name_end > self.names_to {
+            self.names_to = run(text, name_end, 2048, is_in_list);
+        }
+        (byte_at(text, self.names_to) == b')').then_some(self.names_to)
     }
 }

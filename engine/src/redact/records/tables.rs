@@ -1,10 +1,10 @@
-//! Tables with a row on each line: CSV, TSV, Markdown, and what psql, mysql and sqlite print.
+//! Tables with a row on each line: CSV, TSV, Markdown, and what psql, mysql, sqlite, `pg_dump` and pandas print.
 
 use std::ops::Range;
 
 use super::{Cell, Columns, Records, Table};
-use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, is_name, run, run_back};
-use crate::redact::lines::{Gutter, Line, MAX_NAME, break_length, name_start};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, is_in_list, is_name, run, run_back};
+use crate::redact::lines::{Gutter, Line, MAX_GUTTER, MAX_NAME, break_length, name_start};
 
 const MAX_HEADER: usize = 8 * 1024;
 const BOX_BAR: &str = "│";
@@ -69,6 +69,17 @@ struct Layout<'a> {
     text: &'a [u8],
     line: Line,
     delimiter: Delimiter,
+}
+
+/// What the first line of a table says about the others.
+struct Header<'a> {
+    cells: Vec<Range<usize>>,
+    gutter: Gutter<'a>,
+    /// Its end, or that of the rule below it.
+    end: usize,
+    has_rule: bool,
+    /// See [`Cell::is_doubtful`].
+    is_doubtful: bool,
 }
 
 impl Layout<'_> {
@@ -184,6 +195,26 @@ impl Layout<'_> {
         }
     }
 
+    /// The headings of the line that ends at `end`, if it heads a table as pandas prints it. The rows open with an index,
+    /// whose heading is empty, and end flush with the header.
+    fn indexed_header(&self, end: usize) -> Option<Vec<Range<usize>>> {
+        let (text, start, below) = (self.text, self.line.start, end + break_length(self.text, end));
+        if self.delimiter != Delimiter::Spaces
+            || text[start] != b' '
+            || !byte_at(text, below).is_ascii_digit()
+            || !text[start..end].iter().all(|&byte| in_heading(byte))
+        {
+            return None;
+        }
+        let (mut cells, mut row) = (Vec::new(), Vec::new());
+        self.split(start, &mut cells);
+        cells.insert(0, start..start);
+        let row_end = self.split(below, &mut row);
+        let width = |line: &[u8]| line.iter().filter(|&&byte| byte & 0xC0 != 0x80).count();
+        (row.len() == cells.len() && width(&text[below..row_end]) == width(&text[start..end]))
+            .then_some(cells)
+    }
+
     fn line_above(&self) -> &[u8] {
         let (text, start) = (self.text, self.line.start);
         let end = match text[..start] {
@@ -287,8 +318,8 @@ impl Records {
     fn read_table<C: Columns>(&mut self, layout: &Layout<'_>, heading: usize, columns: &mut C) {
         let (text, mut cells) = (layout.text, Vec::new());
         let start = layout.header_start(heading);
-        let gutter = Gutter(&text[layout.line.start..start]);
-        let mut end = layout.split(start, &mut cells);
+        let mut gutter = Gutter(&text[layout.line.start..start]);
+        let end = layout.split(start, &mut cells);
         // No heading has a line break, so a quote that the line does not close shows that it is no header.
         let header = &text[start..run(text, start, end - start, |byte| byte != b'\n')];
         self.lines_to = start + header.len();
@@ -296,25 +327,57 @@ impl Records {
         {
             return;
         }
-        let next_row = |end: usize| {
-            let line = Some(end + break_length(text, end)).filter(|&line| line > end)?;
-            Some((line, gutter.skip(text, line)))
-        };
-        let Some((second_line, (below, _))) = next_row(end).filter(|_| !cells.is_empty()) else { return };
-        let rule_end = layout.is_rule(below);
-        let is_cut_short = second_line == text.len();
-        if !is_cut_short && !layout.is_header(&cells, end, rule_end.is_some()) {
+        let second_line = end + break_length(text, end);
+        if second_line == end || cells.is_empty() {
             return;
         }
+        let below = gutter.skip(text, second_line).0;
+        let rule_end = layout.is_rule(below);
+        let is_cut_short = second_line == text.len();
+        if let Some(indexed) = layout.indexed_header(end) {
+            (cells, gutter) = (indexed, Gutter(b""));
+        } else if !is_cut_short && !layout.is_header(&cells, end, rule_end.is_some()) {
+            return;
+        }
+        // Alone on its line, a name heads a column for sure only as psql prints it: indented, and with a rule.
+        let is_doubtful = cells.len() == 1 && !(rule_end.is_some() && byte_before(text, start) == b' ');
+        let header =
+            Header { cells, gutter, end: rule_end.unwrap_or(end), has_rule: rule_end.is_some(), is_doubtful };
+        self.read_rows(layout, header, columns);
+    }
+
+    /// Reads the table that `pg_dump` writes: `COPY table (a, b) FROM stdin;`, and then rows with tabs. The list of
+    /// names closes at `closer`, and the statement ends at `end`.
+    pub(super) fn copied_columns<C: Columns>(
+        &mut self,
+        text: &[u8],
+        closer: usize,
+        end: usize,
+        columns: &mut C,
+    ) {
+        let opener = run_back(text, closer, MAX_HEADER, is_in_list);
+        let Some(line) = Line::holding(text, opener, MAX_GUTTER) else { return };
+        let Some(statement) = (line.start..opener).find(|&at| holds(text, at, "COPY ")) else { return };
+        let mut cells = Vec::new();
+        Layout { text: &text[..closer], line, delimiter: Delimiter::Byte(b',') }.split(opener, &mut cells);
+        let gutter = Gutter(&text[line.start..statement]);
+        let line = Line { is_nested: byte_at(text, end) == b'\\', ..line };
+        let header = Header { cells, gutter, end, has_rule: false, is_doubtful: false };
+        self.read_rows(&Layout { text, line, delimiter: Delimiter::Byte(b'\t') }, header, columns);
+    }
+
+    fn read_rows<C: Columns>(&mut self, layout: &Layout<'_>, header: Header<'_>, columns: &mut C) {
+        let (text, Header { mut cells, gutter, mut end, has_rule, is_doubtful }) = (layout.text, header);
         let width = cells.len();
         let rules: Vec<_> = cells
             .iter()
             .enumerate()
             .filter_map(|(place, cell)| Some((place, columns.rule(&text[cell.clone()])?)))
             .collect();
-        // Alone on its line, a name heads a column for sure only as psql prints it: indented, and with a rule.
-        let is_doubtful = width == 1 && !(rule_end.is_some() && byte_before(text, start) == b' ');
-        end = rule_end.unwrap_or(end);
+        let next_row = |end: usize| {
+            let line = Some(end + break_length(text, end)).filter(|&line| line > end)?;
+            Some((line, gutter.skip(text, line)))
+        };
         let first_row = end + break_length(text, end);
         let mut table = Table { header: layout.line.start..first_row, rows: Vec::new(), ..Table::default() };
         while let Some((line, (row, has_gutter))) = next_row(end) {
@@ -337,9 +400,7 @@ impl Records {
                 _ if is_footer || row == row_end => false,
                 count if count == width => true,
                 count => {
-                    count > 1
-                        && 2 * count > width
-                        && (rule_end.is_some() || table.rows.len() > 1 || count > width)
+                    count > 1 && 2 * count > width && (has_rule || table.rows.len() > 1 || count > width)
                 }
             };
             if !fits || !has_gutter && !gutter.0.trim_ascii().is_empty() && gutter.0.is_ascii() {

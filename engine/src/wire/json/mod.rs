@@ -12,6 +12,6 @@ mod value;
 
 pub use check::{Dialect, Document, JsonError};
 pub use edit::Edits;
-pub(crate) use string::escaped_bytes;
+pub(crate) use string::{decode_escape, escaped_bytes, first_block};
 pub use string::{quote, unescape};
 pub use value::{Kind, Member, Value};

@@ -33,16 +33,8 @@ fn check_blocks<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<Checked>
     let mut has_surrogate = false;
     let mut carry = false;
     loop {
-        let rest = &text[at..];
-        let block = match rest.first_chunk::<64>() {
-            Some(bytes) => u8x64::from_slice(simd, bytes),
-            None => {
-                // The padding is a control byte, so a string that is never closed fails below.
-                let mut padded = [0; 64];
-                padded[..rest.len()].copy_from_slice(rest);
-                u8x64::from_slice(simd, &padded)
-            }
-        };
+        // The padding is a control byte, so a string that is never closed fails below.
+        let block = first_block(simd, &text[at..]);
         let quotes = block.simd_eq(b'"').to_bitmask();
         let backslashes = block.simd_eq(b'\\').to_bitmask();
         let escaped = escaped_bytes(backslashes, &mut carry);
@@ -70,6 +62,19 @@ fn check_blocks<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<Checked>
     }
 }
 
+/// The first 64 bytes of `text`, padded with NULs.
+#[inline(always)]
+pub(crate) fn first_block<S: Simd>(simd: S, text: &[u8]) -> u8x64<S> {
+    match text.first_chunk::<64>() {
+        Some(bytes) => u8x64::from_slice(simd, bytes),
+        None => {
+            let mut padded = [0; 64];
+            padded[..text.len()].copy_from_slice(text);
+            u8x64::from_slice(simd, &padded)
+        }
+    }
+}
+
 /// The bytes of a block that follow an odd run of backslashes. `carry` links one block to the next.
 #[inline(always)]
 pub(crate) fn escaped_bytes(backslashes: u64, carry: &mut bool) -> u64 {
@@ -83,9 +88,21 @@ pub(crate) fn escaped_bytes(backslashes: u64, carry: &mut bool) -> u64 {
     marks ^ (backslashes | carried)
 }
 
+/// The value of the four hexadecimal digits at `at`.
+#[inline(always)]
 fn code_unit(text: &[u8], at: usize) -> Option<u16> {
-    let digits = text.get(at..at + 4)?;
-    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+    static DIGITS: [u8; 256] = {
+        let (mut digits, mut byte) = ([u8::MAX; 256], 0);
+        while byte < 128 {
+            if let Some(digit) = (byte as u8 as char).to_digit(16) {
+                digits[byte] = digit as u8;
+            }
+            byte += 1;
+        }
+        digits
+    };
+    let [a, b, c, d] = text.get(at..)?.first_chunk()?.map(|byte| u16::from(DIGITS[usize::from(byte)]));
+    (a | b | c | d < 16).then_some(a << 12 | b << 8 | c << 4 | d)
 }
 
 /// Decodes what stands between a string's quotes, as JavaScript and Python would show it: invalid
@@ -109,25 +126,32 @@ pub fn unescape(body: &[u8]) -> Cow<'_, str> {
 }
 
 /// The character spelled by the escape that opens `text`, and the length of that escape.
-fn decode_escape(text: &[u8]) -> (char, usize) {
+#[inline(always)]
+pub(crate) fn decode_escape(text: &[u8]) -> (char, usize) {
     let character = match text.get(1) {
+        Some(b'u') if let Some(unit) = code_unit(text, 2) => {
+            return char::from_u32(unit.into())
+                .map_or_else(|| decode_surrogate(unit, &text[6..]), |whole| (whole, 6));
+        }
         Some(b'n') => '\n',
         Some(b't') => '\t',
         Some(b'r') => '\r',
         Some(b'b') => '\u{8}',
         Some(b'f') => '\u{c}',
         Some(&plain @ (b'"' | b'\\' | b'/')) => char::from(plain),
-        _ => {
-            let unit =
-                |at: usize| text.get(at..)?.strip_prefix(b"\\u").and_then(|digits| code_unit(digits, 0));
-            return match char::decode_utf16([0, 6].into_iter().map_while(unit)).next() {
-                Some(Ok(character)) => (character, 6 * character.len_utf16()),
-                Some(Err(_)) => (char::REPLACEMENT_CHARACTER, 6),
-                None => ('\\', 1),
-            };
-        }
+        _ => return ('\\', 1),
     };
     (character, 2)
+}
+
+/// The same for an escape that spells the surrogate `first`, whose partner may open `rest`.
+#[cold]
+fn decode_surrogate(first: u16, rest: &[u8]) -> (char, usize) {
+    let second = rest.strip_prefix(b"\\u").and_then(|digits| code_unit(digits, 0));
+    match char::decode_utf16([first].into_iter().chain(second)).next() {
+        Some(Ok(character)) => (character, 12),
+        _ => (char::REPLACEMENT_CHARACTER, 6),
+    }
 }
 
 /// `text` as a JSON string, quotes included.

@@ -1,0 +1,145 @@
+//! Passwords on a command line, where only the command says what a flag or a word is.
+
+use super::values::{Style, bare_end, is_secret};
+use super::{Context, Strength};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_among, is_name, is_value, run, run_back};
+use crate::redact::kind::{KindId, Spans};
+use crate::redact::records::{quote_length, quoted};
+
+/// The short flags that take a password, and the commands in which they do.
+pub(super) const SPACED_FLAGS: &[(u8, &[&str])] = &[
+    (
+        b'p',
+        &["login", "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "cqlsh", "unlock-keychain"],
+    ),
+    (b'P', &["unzip", "zip", "sqlcmd", "bcp", "ipmitool", "mosquitto_pub", "mosquitto_sub", "ssh-keygen"]),
+    (b'k', &["openssl"]),
+    (b'K', &["openssl"]),
+    (b'a', &["redis-cli", "valkey-cli"]),
+    (b'w', &["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami", "add-generic-password"]),
+    (b'N', &["ssh-keygen"]),
+    (b'U', &["smbclient", "rpcclient", "smbget", "net"]),
+];
+/// The commands whose `-p` has the password joined on.
+const JOINING: &[&str] =
+    &["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "sshpass", "7z", "7za", "rar", "unrar"];
+
+impl Context {
+    /// `curl -u name:password`, or a key in the place of the name.
+    pub(super) fn login(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let Some(flag) = [" -u ", "--user "].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))
+        else {
+            return;
+        };
+        let user = at + flag.len() + quote_length(text, at + flag.len());
+        let colon = run(text, user, 128, |byte| is_value(byte) || matches!(byte, b'@' | b'=' | b'$'));
+        let is_address_type =
+            (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
+        if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
+            return;
+        }
+        self.symbols_to = bare_end(text, colon + 1);
+        for (part, strength) in
+            [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
+        {
+            // `docker run -u 1000:1000` names a user and a group.
+            let value = &text[part.clone()];
+            if value.iter().any(u8::is_ascii_alphabetic) && is_secret(value, strength, Style::Inline) {
+                spans.add(part, KindId::BASIC);
+            }
+        }
+    }
+
+    /// A short flag, whose dash follows the space at `at`, takes a password only in some commands.
+    pub(super) fn short_flag(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let (letter, is_spaced) = (byte_at(text, at + 2), byte_at(text, at + 3) == b' ');
+        let commands = match SPACED_FLAGS.iter().find(|flag| flag.0 == letter) {
+            _ if letter == b'u' => return self.login(text, at, spans),
+            Some(flag) if is_spaced => flag.1,
+            _ if letter == b'p' => JOINING,
+            _ => return,
+        };
+        if at < self.symbols_to {
+            return;
+        }
+        // A command may be continued on the next line.
+        let ends_command = |at: &usize| match text[*at] {
+            b'\n' => byte_before(text, *at) != b'\\',
+            byte => matches!(byte, b'|' | b';' | b'&' | WALL),
+        };
+        // The words before the last flag of this sort have been read, and were not one of these commands.
+        let sort =
+            SPACED_FLAGS.iter().position(|flag| is_spaced && flag.0 == letter).unwrap_or(SPACED_FLAGS.len());
+        let floor = at.saturating_sub(240).max(std::mem::replace(&mut self.flags_to[sort], at));
+        let from = (floor..at).rev().find(ends_command).unwrap_or(floor);
+        if !text[from..at]
+            .split(|&byte| !is_name(byte))
+            .any(|word| word.len() > 1 && is_among(word, commands))
+        {
+            return;
+        }
+        let word = at + 3 + usize::from(is_spaced);
+        // Samba takes `user%password`.
+        let percent = run(text, word, 64, |byte| byte > b' ' && !matches!(byte, b'%' | WALL));
+        match letter {
+            b'U' if byte_at(text, percent) != b'%' => {}
+            b'U' => self.word_is_password(text, percent + 1, spans),
+            _ => self.word_is_password(text, word, spans),
+        }
+    }
+
+    /// `htpasswd -b FILE USER PASSWORD` and `echo USER:PASSWORD | chpasswd`, whose `passwd` is at `at`.
+    pub(super) fn password_command(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let password = match text[..at] {
+            _ if at < self.symbols_to => None,
+            [.., b'h', b't'] => htpasswd_operand(text, at + "passwd".len()),
+            [.., b'c', b'h'] => {
+                let line = run_back(text, at, 128, |byte| !matches!(byte, b'\n' | b';' | b'&' | WALL));
+                let echo = (line..at).rfind(|&at| holds(text, at, "echo "));
+                let colon = echo.and_then(|echo| (echo..at).find(|&at| text[at] == b':'));
+                colon.filter(|&colon| text[colon..at].contains(&b'|')).map(|colon| colon + 1)
+            }
+            _ => None,
+        };
+        if let Some(start) = password {
+            self.word_is_password(text, start, spans);
+        }
+    }
+
+    /// Hides the word of a command line that starts at `start`, unless it stands for a password or is something else.
+    pub(super) fn word_is_password(&mut self, text: &[u8], start: usize, spans: &mut Spans) {
+        let quote = start..start + quote_length(text, start);
+        let (start, in_quotes) = (quote.end, (!quote.is_empty()).then(|| quoted(text, quote)).flatten());
+        self.symbols_to = in_quotes.map_or_else(|| bare_end(text, start), |value| value.end);
+        let value = &text[start..self.symbols_to];
+        // `docker run --name mysql -p3306:3306` publishes a port.
+        let is_ports = value.contains(&b':') && value.iter().all(|byte| matches!(byte, b'0'..=b':' | b'.'));
+        if !is_ports && byte_at(text, start) != b'-' && is_secret(value, Strength::Password, Style::Data) {
+            spans.add(start..self.symbols_to, KindId::PASSWORD);
+        }
+    }
+}
+
+/// Where the password starts among the arguments of `htpasswd`, which start after `at`. Only `-b` takes one.
+fn htpasswd_operand(text: &[u8], mut at: usize) -> Option<usize> {
+    let (mut has_password, mut operands_before) = (false, 2);
+    for _ in 0..10 {
+        let start = run(text, at, 8, |byte| byte == b' ');
+        let end = run(text, start, 256, |byte| byte > b' ' && byte != WALL);
+        match &text[start..end] {
+            [] | [b'|' | b'&' | b';' | b'>' | b'[' | b'<', ..] => return None,
+            _ if start == at => return None,
+            [b'-', flags @ ..] => {
+                has_password |= flags.contains(&b'b');
+                // `-n` has no file, and `-C` and `-r` have a number.
+                operands_before +=
+                    i32::from(matches!(flags, [.., b'C' | b'r'])) - i32::from(flags.contains(&b'n'));
+            }
+            _ if !has_password && operands_before <= 2 => return None,
+            _ if operands_before == 0 => return Some(start),
+            _ => operands_before -= 1,
+        }
+        at = end;
+    }
+    None
+}

@@ -132,7 +132,10 @@ impl Agent {
             let mut sender = match kept {
                 Some(sender) => sender,
                 None => {
-                    within(CONNECT_TIMEOUT, self.connect(url)).await.ok_or(SendError::ConnectTimeout)??
+                    // A TLS handshake's state is large, and unboxed it would be part of every future that awaits this.
+                    within(CONNECT_TIMEOUT, Box::pin(self.connect(url)))
+                        .await
+                        .ok_or(SendError::ConnectTimeout)??
                 }
             };
             if sender.ready().await.is_err() && is_kept {

@@ -24,7 +24,8 @@ thread_local! {
 pub async fn scope<T>(future: impl Future<Output = T>) -> T {
     let tasks = TASKS.with_borrow(Weak::upgrade).unwrap_or_default();
     TASKS.set(Rc::downgrade(&tasks));
-    in_turns(tasks.run(future)).await
+    // Each layer below would otherwise hold its own copy of the future, all of them on the stack.
+    in_turns(tasks.run(Box::pin(future))).await
 }
 
 /// Starts a task in the current [`scope`], and panics if there is none. Dropping the handle cancels it.

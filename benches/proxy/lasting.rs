@@ -4,6 +4,7 @@ use std::fs;
 
 use crate::client::{Client, SMALL};
 use crate::path::{Bench, Path, command, first_line, output_of};
+use crate::peers::free_port;
 use crate::routes::join_arguments;
 use crate::{median, timed};
 
@@ -27,11 +28,12 @@ pub fn run(bench: &Bench) {
 
 fn measure(bench: &Bench, scale: usize) -> [f64; STEPS.len()] {
     let file = bench.file(&format!("share{scale}.toml"));
+    let port = free_port();
     let save = |denied: usize| {
         let server = |n| format!("[server.s{n}]\ncommand = [{:?}, '--serve']\n", bench.server);
         let servers: String = (0..2 * scale).map(server).collect();
         let top = format!(
-            "name = 'bench{scale}'\nbind = '127.0.0.1'\nbootstrap = 'none'\ndeny = 'tool_{denied}'\n"
+            "name = 'bench{scale}'\nbind = '127.0.0.1'\nport = {port}\nbootstrap = 'none'\ndeny = 'tool_{denied}'\n"
         );
         fs::write(&file, top + &servers).unwrap();
     };

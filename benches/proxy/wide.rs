@@ -2,11 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use crate::client::{self, Client, SMALL};
 use crate::path::Bench;
-use crate::{median, timed};
 
 type Workload = fn(&mut Client, usize) -> usize;
 
@@ -62,13 +62,27 @@ pub fn run(bench: &Bench) {
                 print!(" |");
                 continue;
             }
-            let mut time = |scale, runs| median((0..runs).map(|_| timed(|| workload(&mut client, scale)).1));
-            let (usual, tenfold) = (time(1, 7), time(10, 3));
+            let [usual, tenfold] = [1, 10].map(|scale| sustained(|| workload(&mut client, scale)));
             print!(" {:.1} ({:.0}×) |", usual * 1e3, tenfold / usual);
         }
         println!();
         client.finish();
     }
+}
+
+/// The mean time of runs in a row, in seconds. One run alone could return while its record is still being written, so
+/// the first stretch only fills the queues.
+fn sustained(mut work: impl FnMut() -> usize) -> f64 {
+    let mut stretch = |length| {
+        let (began, mut runs) = (Instant::now(), 0);
+        while began.elapsed() < length {
+            work();
+            runs += 1;
+        }
+        began.elapsed().as_secs_f64() / f64::from(runs)
+    };
+    stretch(Duration::from_millis(150));
+    stretch(Duration::from_millis(400))
 }
 
 /// A policy file with rules that all apply to every small call.

@@ -45,9 +45,12 @@ fn violation(pair: &mut Pair, compressed: Bytes) -> String {
 #[test]
 fn a_slow_connection_is_compressed_from_the_first_message_and_seldom_sampled() {
     let mut pair = Pair::compressing(WINDOW);
-    let sizes: Vec<_> = (0..10).map(|_| carry(&mut pair, &text(), SLOW)).collect();
-    assert!(sizes[1] < MEGABYTE / 15, "{sizes:?}");
-    assert!(sizes[0] + sizes[2..].iter().sum::<usize>() < 9000, "{sizes:?}");
+    // With the noise, it takes the connection some time even when it is compressed.
+    let message = [text(), noise(MEGABYTE)].concat();
+    let is_sampled = |pair: &mut Pair| carry(pair, &message, SLOW) > MEGABYTE + 60_000;
+    assert_eq!([(); 5].map(|()| is_sampled(&mut pair)), [false; 5]);
+    pair.now += Duration::from_secs(60);
+    assert_eq!([(); 3].map(|()| is_sampled(&mut pair)), [true, false, false]);
 }
 
 #[test]

@@ -61,22 +61,21 @@ impl DataCodec {
         buffer: &mut BytesMut,
         out: &mut VecDeque<Bytes>,
     ) {
-        let count = self.plain_length(outbox, now);
+        let mut count = self.plain_length(outbox, now);
         if let Some(compressor) = &mut self.compressor {
-            outbox.send(outbox.sendable().min(compressor.piece).min(compressor.left), |piece| {
-                Frame::Compressed(compressor.compress(piece)).encode(buffer);
-            });
+            count = outbox.sendable().min(compressor.piece).min(compressor.left);
+            outbox.send(count, |piece| Frame::Compressed(compressor.compress(piece)).encode(buffer));
             self.compressor.take_if(|compressor| compressor.left == 0);
-            return;
+        } else {
+            buffer.put_slice(&frame::data_header(count));
+            outbox.send(count, |chunk| {
+                if chunk.len() < INLINE {
+                    return buffer.put_slice(chunk);
+                }
+                out.extend((!buffer.is_empty()).then(|| buffer.split().freeze()));
+                out.push_back(chunk.clone());
+            });
         }
-        buffer.put_slice(&frame::data_header(count));
-        outbox.send(count, |chunk| {
-            if chunk.len() < INLINE {
-                return buffer.put_slice(chunk);
-            }
-            out.extend((!buffer.is_empty()).then(|| buffer.split().freeze()));
-            out.push_back(chunk.clone());
-        });
         if self.speed.handle_sent(count) {
             Frame::Mark.encode(buffer);
         }

@@ -2,7 +2,8 @@
 //!
 //! Socket and QUIC buffers take megabytes without blocking, so the sender cannot tell by writing. It times a
 //! *sample* instead: a run of uncompressed bytes and then a mark, which the peer acknowledges on arrival.
-//! Compressed bytes would not do, since they leave no faster than the compressor makes them.
+//! Compressed bytes leave no faster than the compressor makes them, so they can show only that a connection is slow.
+//! The first large message is timed for that, which spares a slow connection its first sample.
 //!
 //! On a fast connection every large message is a sample. On a slow one a sample costs time, so it is short and rare.
 
@@ -13,6 +14,8 @@ const FAST: f64 = 50e6;
 /// The length of a sample on a slow connection, and the least on a fast one.
 const SHORT_SAMPLE: usize = 64 << 10;
 const LONG_SAMPLE: usize = 1 << 20;
+/// A compressed message that arrives more slowly than this was held up by the connection, not by the compressor.
+const PLAINLY_SLOW: f64 = FAST / 3.0;
 /// After a slow sample, the next waits this many times as long as that one took. So they cost at most 1%.
 const PAUSE: u32 = 100;
 /// Slow samples in a row that it takes to disbelieve a long run of fast ones. One may be a busy processor.
@@ -34,6 +37,7 @@ struct Sample {
     length: usize,
     /// At zero, the mark has been sent.
     unsent: usize,
+    is_compressed: bool,
 }
 
 impl Speed {
@@ -45,20 +49,22 @@ impl Speed {
     pub fn plan(&mut self, length: usize, now: Instant) -> usize {
         let is_fast = self.confidence > 0;
         if self.sample.is_none() && length >= SHORT_SAMPLE {
-            // The first large message is not held up by a sample.
-            let is_due = self.next_sample.is_some_and(|at| at <= now);
+            let sample = |length, is_compressed| Sample { began: now, length, unsent: length, is_compressed };
+            self.sample = match self.next_sample {
+                _ if is_fast => Some(sample(length.min(LONG_SAMPLE), false)),
+                None => Some(sample(length, true)),
+                Some(at) => (at <= now).then(|| sample(SHORT_SAMPLE, false)),
+            };
             self.next_sample.get_or_insert(now);
-            let length = length.min(if is_fast { LONG_SAMPLE } else { SHORT_SAMPLE });
-            self.sample = (is_fast || is_due).then_some(Sample { began: now, length, unsent: length });
         }
         match &self.sample {
-            Some(sample) if sample.unsent > 0 => sample.unsent,
+            Some(sample) if sample.unsent > 0 && !sample.is_compressed => sample.unsent,
             _ if is_fast => length,
             _ => 0,
         }
     }
 
-    /// Counts uncompressed bytes that were sent. Returns whether a mark is to follow them.
+    /// Counts bytes of the session that were sent. Returns whether a mark is to follow them.
     pub fn handle_sent(&mut self, count: usize) -> bool {
         self.sample.as_mut().filter(|sample| sample.unsent > 0).is_some_and(|sample| {
             sample.unsent = sample.unsent.saturating_sub(count);
@@ -77,7 +83,10 @@ impl Speed {
         // The round trip may have been measured while the peer was busy. If it seems to explain nearly all of the
         // time, the rest is noise, which must not pass for speed.
         let took = elapsed.saturating_sub(self.least_round_trip.unwrap_or_default()).max(elapsed / 8);
-        if sample.length as f64 >= FAST * took.as_secs_f64() {
+        let reached = |rate: f64| sample.length as f64 >= rate * took.as_secs_f64();
+        if sample.is_compressed && reached(PLAINLY_SLOW) {
+            // That says nothing, so the next large message begins with a sample.
+        } else if reached(FAST) {
             self.confidence = (self.confidence + 1).min(MAX_CONFIDENCE);
         } else {
             self.confidence = self.confidence.saturating_sub(1);

@@ -60,6 +60,7 @@ pub fn hostile() -> Vec<Input> {
         "{\"name\":\"pwd\",", "- name: pwd\n", "pwd: |\n ", "pwd=a b c\n", " pwd=a(B!c)1x", ";pwd=a1b2", "password is ", "machine password ",
         "cGFzc3dvcmQ9aHVudGVyMg== ", "$2b$", "a$", "+1 ", "+44 20 7946 0958,", "219-09-9999 ", "DE89370400440532013001 ",
         "a:5432:", "ssh a@b.cc ", "/api/", "key-", "| pwd ", "pwd  ",
+        "pwd key ", "a_pwd=a1b2 b_key=a1b2 ", "<name>pwd</name>", "\"pwd\":{\"0\":", "\"a\"==pwd ", "htpasswd -b ", "(pwd) FROM stdin;\n",
     ];
     pieces.map(|piece| (format!("{piece:?}"), vec![text_result(&fill(|| piece.to_owned())).into_bytes()])).into()
 }

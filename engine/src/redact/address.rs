@@ -60,6 +60,9 @@ pub(super) fn find(text: &[u8], at: usize, spans: &mut Spans) {
 fn find_userinfo(text: &[u8], at: usize, spans: &mut Spans) -> bool {
     let inside = |byte: u8| byte > b' ' && !matches!(byte, b'/' | b'@' | b'"' | b'`' | b'<' | b'>' | WALL);
     let start = run_back(text, at, MAX_USERINFO, inside);
+    if byte_before(text, start) != b'/' && !holds(text, at + 1, "tcp(") {
+        return false;
+    }
     let start = before_slashes(text, start, at).unwrap_or(start);
     let in_url = text[..start].ends_with(b"://") || text[..start].ends_with(br":\/\/");
     if !in_url && !holds(text, at, "@tcp(") {
@@ -146,15 +149,18 @@ fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
 
 /// Whether `address` is a user on a machine: before a path, or as an argument of `ssh` or its like.
 fn is_login(text: &[u8], address: Range<usize>) -> bool {
-    let path = run(text, address.end + 1, 32, is_name);
-    if byte_at(text, address.end) == b':' && matches!(byte_at(text, path), b'/' | b'~')
+    let path = || run(text, address.end + 1, 32, is_name);
+    if byte_at(text, address.end) == b':' && matches!(byte_at(text, path()), b'/' | b'~')
         || AFTER_LOGIN.iter().any(|message| holds(text, address.end, message))
     {
         return true;
     }
+    if !byte_before(text, address.start).is_ascii_whitespace() {
+        return false;
+    }
     let floor = address.start.saturating_sub(160);
     let from =
-        memchr::memrchr3(b'\n', b'@', WALL, &text[floor..address.start]).map_or(floor, |found| floor + found);
+        (run_back(text, address.start, 160, |byte| !matches!(byte, b'\n' | b'@' | WALL)).max(floor + 1)) - 1;
     let has_path = byte_at(text, address.end) == b':' && byte_at(text, address.end + 1) != b' ';
     // A second address, as after `-J`, belongs to the command of the first.
     let from = if text[from] == b'@' && address.start - from > 8 {
@@ -162,7 +168,7 @@ fn is_login(text: &[u8], address: Range<usize>) -> bool {
     } else {
         from
     };
-    if address.start - from < 4 || !byte_before(text, address.start).is_ascii_whitespace() {
+    if address.start - from < 4 {
         return false;
     }
     let mut words =

@@ -4,16 +4,20 @@
 /// inside a string. UTF-8 never holds this byte.
 pub(super) const WALL: u8 = 0xFF;
 
-const fn class(also: &[u8]) -> [bool; 256] {
+/// A table of whether each byte is one of `bytes`.
+pub(super) const fn only(mut bytes: &[u8]) -> [bool; 256] {
     let mut table = [false; 256];
-    let mut at = 0;
-    while at < 128 {
-        table[at] = (at as u8).is_ascii_alphanumeric();
-        at += 1;
+    while let [byte, rest @ ..] = bytes {
+        (table[*byte as usize], bytes) = (true, rest);
     }
-    at = 0;
-    while at < also.len() {
-        table[also[at] as usize] = true;
+    table
+}
+
+/// The same for letters, digits and these bytes `also`.
+pub(super) const fn class(also: &[u8]) -> [bool; 256] {
+    let (mut table, mut at) = (only(also), 0);
+    while at < 128 {
+        table[at] |= (at as u8).is_ascii_alphanumeric();
         at += 1;
     }
     table
@@ -49,9 +53,9 @@ pub(super) fn is_value(byte: u8) -> bool {
 
 /// Whether it can be part of a value that was generated with symbols, or joined from several parts.
 #[inline(always)]
-pub(super) fn is_symbolic(byte: u8) -> bool {
+pub(super) const fn is_symbolic(byte: u8) -> bool {
     static SYMBOLIC: [bool; 256] = class(b"_-./+~%=:|!@#$^&*?");
-    SYMBOLIC[usize::from(byte)]
+    SYMBOLIC[byte as usize]
 }
 
 #[inline(always)]
@@ -86,22 +90,33 @@ pub(super) fn byte_before(text: &[u8], at: usize) -> u8 {
 /// The end of the run of at most `most` bytes that starts at `start`.
 #[inline(always)]
 pub(super) fn run(text: &[u8], start: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
-    let rest = text.get(start..).unwrap_or_default();
-    let rest = &rest[..rest.len().min(most)];
-    start + rest.iter().position(|&byte| !within(byte)).unwrap_or(rest.len())
+    // Most runs are empty or short, so this loop has nothing to set up.
+    let mut at = start;
+    while text.get(at).is_some_and(|&byte| within(byte)) && at - start < most {
+        at += 1;
+    }
+    at
 }
 
 /// The start of the run of at most `most` bytes that ends at `end`.
 #[inline(always)]
 pub(super) fn run_back(text: &[u8], end: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
-    let floor = end.saturating_sub(most);
-    text[floor..end].iter().rposition(|&byte| !within(byte)).map_or(floor, |last| floor + last + 1)
+    let mut at = end;
+    while text.get(at.wrapping_sub(1)).is_some_and(|&byte| within(byte)) && end - at < most {
+        at -= 1;
+    }
+    at
 }
+
+/// How many bytes are read one by one before a vector search, whose start costs as much.
+pub(super) const NEAR: usize = 16;
 
 /// Whether `text` holds `word` at `at`, in either case.
 #[inline(always)]
 pub(super) fn holds(text: &[u8], at: usize, word: &str) -> bool {
-    text.get(at..at + word.len()).is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
+    // The first byte nearly always decides.
+    word.bytes().next().is_none_or(|first| byte_at(text, at) | 0x20 == first | 0x20)
+        && text.get(at..at + word.len()).is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// Whether `word` is in `list`, in either case.

@@ -220,8 +220,8 @@ fn inline_end(text: &[u8], start: usize) -> usize {
 impl Columns for Search<'_> {
     type Rule = ();
 
-    fn rule(&self, name: &[u8]) -> Option<()> {
-        self.fields.contains(name).then_some(())
+    fn rule(&self, name: Range<usize>) -> Option<()> {
+        self.fields.contains(&self.text[name]).then_some(())
     }
 
     fn cell(&mut self, (): (), cell: Cell) {

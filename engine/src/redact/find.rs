@@ -7,9 +7,9 @@ use memchr::{memchr2, memrchr2};
 use regex_automata::meta::Regex;
 
 use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, run_back};
-use super::context::{Context, pgpass};
+use super::context::{Context, LastName, pgpass};
 use super::fields::Fields;
-use super::formats::Formats;
+use super::formats::{Formats, Openings};
 use super::kind::{KindId, Span, Spans};
 use super::known::Known;
 use super::literals::Literals;
@@ -111,13 +111,15 @@ impl Finder {
         self.spans.clear();
         self.files.clear();
         let exhaustive = self.exhaustive;
-        let mut pass = Pass::new(text, self, stops_at_escapes);
+        let last_name = LastName::default();
+        let mut pass = Pass::new(text, self, &last_name, stops_at_escapes);
         if exhaustive {
             pass.visit_every_byte()
         } else {
             scan(text, &mut pass)
         }
         let Pass { has_escapes, spelled, values, context, .. } = pass;
+        let table = context.into_table();
         self.formats.finish(text);
         if has_escapes {
             return false;
@@ -129,7 +131,7 @@ impl Finder {
             self.find_in_stretches(text, &spelled, more, layer);
         }
         let field_table = self.fields.as_ref().and_then(|fields| fields.find(text, &mut self.spans));
-        self.tables = [context.into_table(), field_table];
+        self.tables = [table, field_table];
         if let Some(known) = &self.known {
             known.find(text, &mut self.spans);
         }
@@ -275,7 +277,7 @@ fn compile(name: &str, pattern: &str) -> Result<Regex, RulesError> {
 struct Pass<'a> {
     text: &'a [u8],
     finder: &'a mut Finder,
-    context: Context,
+    context: Context<'a>,
     stops_at_escapes: bool,
     has_escapes: bool,
     /// The lines that spell out an escape, with their margins.
@@ -287,8 +289,9 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    fn new(text: &'a [u8], finder: &'a mut Finder, stops_at_escapes: bool) -> Self {
-        let (context, has_escapes, spelled, values, cards_to, hashes_to) = Default::default();
+    fn new(text: &'a [u8], finder: &'a mut Finder, last_name: &'a LastName, stops_at_escapes: bool) -> Self {
+        let context = Context::new(last_name);
+        let (has_escapes, spelled, values, cards_to, hashes_to) = Default::default();
         Self { text, finder, context, stops_at_escapes, has_escapes, spelled, values, cards_to, hashes_to }
     }
 
@@ -339,8 +342,8 @@ impl Visitor for Pass<'_> {
     }
 
     #[inline(always)]
-    fn may_open(&self, at: usize) -> bool {
-        self.finder.formats.may_open(self.text, at)
+    fn openings(&self) -> Openings {
+        self.finder.formats.openings()
     }
 
     #[inline(always)]

@@ -5,7 +5,9 @@
 
 use memchr::{memrchr_iter, memrchr2};
 
-use super::bytes::{WALL, after_glue, byte_at, byte_before, is_alnum, is_blank, is_name, run, run_back};
+use super::bytes::{
+    NEAR, WALL, after_glue, byte_at, byte_before, is_alnum, is_blank, is_name, run, run_back,
+};
 
 /// The longest gutter, with the indentation after it.
 pub(super) const MAX_GUTTER: usize = 200;
@@ -22,6 +24,10 @@ pub(super) struct Line {
 impl Line {
     /// The line that holds `at`, if it starts at most `most` bytes before.
     pub fn holding(text: &[u8], at: usize, most: usize) -> Option<Self> {
+        let near = run_back(text, at, most.min(NEAR), |byte| !matches!(byte, b'\n' | b'\\' | WALL));
+        if at - near < most && matches!(byte_before(text, near), b'\n' | WALL) {
+            return Some(Self { start: near, is_nested: false });
+        }
         let floor = at.saturating_sub(most);
         let real = memrchr2(b'\n', WALL, &text[floor..at]).map(|found| floor + found + 1);
         let from = real.unwrap_or(floor);

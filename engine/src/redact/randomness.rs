@@ -2,6 +2,8 @@
 //!
 //! Entropy cannot do this: on twenty characters, a name scores as high as a key.
 
+use super::bytes::only;
+
 /// For each letter, the letters that follow it in 96% of English and program text.
 #[rustfmt::skip]
 const FOLLOWERS: [&str; 26] = [
@@ -91,9 +93,9 @@ pub(super) fn reads_as_words(value: &[u8]) -> bool {
 /// Whether someone has already blanked it out, as in `xxxxxxxx` or `00000000`.
 pub(super) fn is_filler(value: &[u8]) -> bool {
     let sample = &value[..value.len().min(SAMPLE)];
-    let blanks =
-        sample.iter().filter(|byte| matches!(byte, b'x' | b'X' | b'0' | b'*' | b'-' | b'_' | b'.' | b'#'));
-    4 * blanks.count() >= 3 * sample.len()
+    static BLANKS: [bool; 256] = only(b"xX0*-_.#");
+    let is_blank = |byte: &&u8| BLANKS[usize::from(**byte)];
+    sample.iter().filter(|byte| !is_blank(byte)).nth(sample.len() / 4).is_none()
 }
 
 /// Whether it seems drawn from letters, digits and punctuation, as a password manager draws.

@@ -5,6 +5,7 @@
 use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64, u64x8};
 
 use super::context::{LANES, STEMS};
+use super::formats::Openings;
 
 /// A word is worth a look when it opens this many token bytes.
 pub(super) const LONG_WORD: usize = 16;
@@ -34,8 +35,8 @@ const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
 pub(super) trait Visitor {
     /// Whether the rest of the text is of no more interest.
     fn is_done(&self) -> bool;
-    /// Whether a long word that starts here would be of interest. It is asked about other places too.
-    fn may_open(&self, at: usize) -> bool;
+    /// How the long words open that are of interest.
+    fn openings(&self) -> Openings;
     /// A word of at least [`LONG_WORD`] token bytes may start here.
     fn long_word(&mut self, at: usize);
     /// Such a word may be the value of a setting.
@@ -63,26 +64,41 @@ pub(super) fn scan(text: &[u8], visitor: &mut impl Visitor) {
 #[inline(always)]
 fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
     let (mut classes, mut places) = (Classes::new(), Places::default());
-    let list = &mut [0; _];
+    let ([list, spare], openings) = (&mut [[0; _]; 2], visitor.openings());
     for base in (0..text.len()).step_by(64 * BATCH) {
         let blocks = (text.len() - base).div_ceil(64).min(BATCH);
         // The block before and the block after are needed too, for what reaches across their edges.
         if base > 0 {
             classes.carry_over();
         }
-        for slot in if base == 0 { 1 } else { 2 }..blocks + 2 {
-            classes.read(simd, text.get(base + 64 * slot - 64..).unwrap_or_default(), slot);
+        if base > 0
+            && let Some(whole) = text.get(base + 64..).and_then(<[u8]>::first_chunk::<{ 64 * BATCH + 3 }>)
+        {
+            // The usual case, with no checks of bounds.
+            for block in 0..BATCH {
+                classes.read(simd, &whole[64 * block..][..WINDOW], block + 2);
+            }
+        } else {
+            for slot in if base == 0 { 1 } else { 2 }..blocks + 2 {
+                classes.read(simd, text.get(base + 64 * slot - 64..).unwrap_or_default(), slot);
+            }
         }
         places.combine(simd, &classes, blocks);
         places.sign.each(base, |at| visitor.sign(at));
         if visitor.is_done() {
             return;
         }
-        for &place in places.word.sifted(base, list, |at| visitor.may_open(at)) {
+        let head = |place: u16| {
+            text[base + usize::from(place)..].first_chunk().copied().map_or(0, u64::from_le_bytes)
+        };
+        let words = sift(places.word.list(list), spare, |place| openings.may_open(head(place)));
+        for &place in sift(words, list, |place| openings.may_go_on(head(place))) {
             visitor.long_word(base + usize::from(place));
         }
         places.setting.each(base, |at| visitor.setting(at));
-        for &place in places.stem.sifted(base, list, |at| visitor.may_be_stem(at)) {
+        for &place in
+            sift(places.stem.list(list), spare, |place| visitor.may_be_stem(base + usize::from(place)))
+        {
             visitor.stem(base + usize::from(place));
         }
         places.card.each(base, |at| visitor.card(at));
@@ -93,6 +109,18 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
 
 /// Room for each place in a batch, and for those written past the last.
 type List = [u16; 64 * BATCH + 6];
+
+/// The `places` for which `keep` holds, found without a branch. They go into another `list`, since in their own each
+/// read would have to wait for the write before it.
+#[inline(always)]
+fn sift<'a>(places: &[u16], list: &'a mut List, keep: impl Fn(u16) -> bool) -> &'a [u16] {
+    let mut kept = 0;
+    for &place in places {
+        list[kept % (64 * BATCH)] = place;
+        kept += usize::from(keep(place));
+    }
+    &list[..kept]
+}
 
 /// The places of one sort in a batch.
 #[derive(Default)]
@@ -111,10 +139,10 @@ impl Masks {
         self.busy = earlier | (!masks.simd_eq(0).to_bitmask() as u32 & 0xFF) << first & present;
     }
 
-    /// The places for which `keep` holds. They are common and secrets are not, so this has as few branches as can be:
-    /// it lists the places first, several at a time, and writes past the last without looking.
+    /// Lists the places. They are common and secrets are not, so this has as few branches as can be: it takes several
+    /// at a time, and writes past the last without looking.
     #[inline(always)]
-    fn sifted<'a>(&self, base: usize, list: &'a mut List, keep: impl Fn(usize) -> bool) -> &'a [u16] {
+    fn list<'a>(&self, list: &'a mut List) -> &'a [u16] {
         let (mut count, mut busy) = (0, self.busy);
         while busy != 0 {
             let block = busy.trailing_zeros() as usize;
@@ -129,12 +157,7 @@ impl Masks {
                 next += 6;
             }
         }
-        let mut kept = 0;
-        for number in 0..count {
-            list[kept] = list[number];
-            kept += usize::from(keep(base + usize::from(list[number])));
-        }
-        &list[..kept]
+        &list[..count]
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::link::{self, Link};
 use super::named::Named;
 use super::values::{Style, is_secret};
-use super::{Context, Strength, Trust, strength};
+use super::{Context, LastName, Strength, Trust, strength};
 use crate::redact::MARKER;
 use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_alnum, is_among, is_blank, is_name, run, run_back,
@@ -25,7 +25,7 @@ const EMPTY_CELLS: &[&str] = &[
 /// The names of functions that compare strings hold one of these.
 const COMPARING: &[&str] = &["equal", "cmp", "compare"];
 
-impl Context {
+impl Context<'_> {
     /// Hides the values in the record, or the cells in the column, that `named` names.
     #[inline]
     pub(super) fn apart(&mut self, named: &Named<'_>, spans: &mut Spans) {
@@ -38,7 +38,7 @@ impl Context {
         let is_wanted = || named.strength(named.whole_name()).is_some();
         self.records
             .values_beside(text, end, is_wanted, &mut |label, value| hide_value(named, label, value, spans));
-        self.records.columns(text, end, &mut SecretColumns { text, spans });
+        self.records.columns(text, end, &mut SecretColumns { text, last_name: self.last_name, spans });
     }
 
     /// Hides a string that a password is compared with, other than after `==`: `"…" == name`, `"…".equals(name)` and
@@ -94,20 +94,23 @@ impl Context {
 fn hide_value(named: &Named<'_>, label: Range<usize>, value: usize, spans: &mut Spans) {
     let named = Named { name: named.name.clone(), label_end: label.end, link: Link::Member, value, ..*named };
     // It may stand before the name, or after other names that have yet to be looked at.
-    Context::default().assigned(&named, value, spans);
+    Context::new(named.last_name).assigned(&named, value, spans);
 }
 
 struct SecretColumns<'a> {
     text: &'a [u8],
+    last_name: &'a LastName,
     spans: &'a mut Spans,
 }
 
 impl Columns for SecretColumns<'_> {
     type Rule = Strength;
 
-    fn rule(&self, name: &[u8]) -> Option<Strength> {
+    fn rule(&self, name: Range<usize>) -> Option<Strength> {
         // A column that is called only "key" or "access" holds ids or levels.
-        strength(name).filter(|&said| said > Strength::Weak || said == Strength::Weak && name.len() > 7)
+        self.last_name
+            .strength(self.text, name.clone())
+            .filter(|&said| said > Strength::Weak || said == Strength::Weak && name.len() > 7)
     }
 
     fn cell(&mut self, said: Strength, cell: Cell) {

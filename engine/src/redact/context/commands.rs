@@ -24,7 +24,7 @@ pub(super) const SPACED_FLAGS: &[(u8, &[&str])] = &[
 const JOINING: &[&str] =
     &["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "sshpass", "7z", "7za", "rar", "unrar"];
 
-impl Context {
+impl Context<'_> {
     /// `curl -u name:password`, or a key in the place of the name.
     pub(super) fn login(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let Some(flag) = [" -u ", "--user "].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))

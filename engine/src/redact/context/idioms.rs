@@ -9,7 +9,7 @@ use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::{Line, MAX_NAME};
 use crate::redact::records::{quote_length, quoted};
 
-impl Context {
+impl Context<'_> {
     pub(super) fn cookies(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let mut at = at + quote_length(text, at);
         loop {

@@ -7,14 +7,14 @@ use super::values::{Style, is_secret};
 use super::{Context, Link, Strength, phrases};
 use crate::redact::bytes::{WALL, byte_at, byte_before, is_blank, is_value, run, run_back};
 use crate::redact::kind::Spans;
-use crate::redact::lines::{Gutter, Line, indentation, name_start};
+use crate::redact::lines::{Gutter, Line, indentation};
 use crate::redact::randomness::{is_scrambled, looks_random};
 use crate::redact::records::{quote_length, quoted};
 
 /// The most of a line that is taken for a password.
 const MAX_LINE: usize = 200;
 
-impl Context {
+impl Context<'_> {
     /// Hides the rest of the line after `named`, if it is a password with marks or spaces in it.
     #[inline]
     pub(super) fn whole_line(&mut self, named: &Named<'_>, spans: &mut Spans) -> Option<()> {
@@ -31,7 +31,7 @@ impl Context {
         if text[link] == b':' && start == link + 1 || byte_at(text, plain_end) < b' ' || is_short() {
             return None;
         }
-        let label = name_start(text, named.label_end);
+        let label = named.label_start();
         let is_variable =
             text[link] == b'=' && !text[label..named.label_end].iter().any(u8::is_ascii_lowercase);
         let line = match is_variable && byte_before(text, label) == b'"' {
@@ -124,7 +124,7 @@ impl Context {
     /// Hides a YAML block scalar, whose first line starts at `first`, if that line is a secret.
     pub(super) fn block(&mut self, named: &Named<'_>, first: usize, spans: &mut Spans) -> Option<()> {
         let text = named.text;
-        let label = name_start(text, named.label_end);
+        let label = named.label_start();
         let (line, gutter) = (Line::holding(text, first, MAX_LINE)?, Gutter::before(text, label));
         let content = |start: usize| -> Option<Range<usize>> {
             Some(start..run_back(text, line.end(text, start, 16 * 1024)?, MAX_LINE, is_blank).max(start))

@@ -1,6 +1,6 @@
 //! The punctuation between a name and its value, in the usual languages and file formats.
 
-use crate::redact::bytes::{WALL, byte_at, holds, is_among, is_blank, is_name, is_value, run};
+use crate::redact::bytes::{WALL, byte_at, class, holds, is_among, is_blank, is_name, is_value, run};
 use crate::redact::lines::{Gutter, break_length, name_start};
 use crate::redact::randomness::looks_random;
 use crate::redact::records::quote_length;
@@ -42,10 +42,10 @@ pub(in crate::redact) fn after_name(text: &[u8], name_end: usize) -> Option<(Lin
     {
         return Some((Link::Member, value));
     }
-    let size_end = run(text, name_end + 1, 4, |byte| byte.is_ascii_digit());
-    let closed = match (byte_at(text, name_end), byte_at(text, size_end)) {
+    let size_end = || run(text, name_end + 1, 4, |byte| byte.is_ascii_digit());
+    let closed = match byte_at(text, name_end) {
         // C's `key[33]`.
-        (b'[', b']') => size_end + 1,
+        b'[' if byte_at(text, size_end()) == b']' => size_end() + 1,
         _ => run(text, name_end + quote, 2, |byte| matches!(byte, b']' | b'*') || quote > 0 && byte == b')'),
     };
     let at = after_padding(text, closed);
@@ -211,7 +211,8 @@ pub(super) fn empty_line_end(text: &[u8], at: usize) -> Option<usize> {
 
 /// Where the literal starts in `: &str = "…"` or `= SecretString::from("…")`, and whether it is an argument.
 pub(super) fn after_type(text: &[u8], at: usize, link: Link) -> Option<(usize, bool)> {
-    let in_type = |byte: u8| is_name(byte) || matches!(byte, b'&' | b'[' | b']' | b'<' | b'>' | b'?' | b'!');
+    static IN_TYPE: [bool; 256] = class(b"_-.&[]<>?!");
+    let in_type = |byte: u8| IN_TYPE[usize::from(byte)];
     let start =
         ["&'static ", "new "].iter().find(|word| holds(text, at, word)).map_or(at, |word| at + word.len());
     // Stop at a lone colon, which belongs to the next name, so that no text is scanned twice.

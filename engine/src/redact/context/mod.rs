@@ -21,13 +21,13 @@ use super::bytes::{
     WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run, run_back,
 };
 use super::kind::{KindId, Spans};
-use super::lines::{Gutter, MAX_NAME, name_start};
+use super::lines::{Gutter, MAX_NAME};
 use super::randomness::{is_scrambled, looks_random};
 use super::records::{Records, Table, quote_length, quoted};
 pub(super) use idioms::pgpass;
 use link::Link;
 use named::Named;
-pub(super) use names::{Strength, strength};
+pub(super) use names::{LastName, Strength, strength};
 use program::Programs;
 use sentence::is_stated_word;
 pub(super) use stems::{LANES, STEMS};
@@ -36,8 +36,8 @@ use values::{Style, bare_end, is_field_name, is_lookup, is_secret, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
 /// How far each rule has read in the current text, so that no byte is read many times.
-#[derive(Default)]
-pub(super) struct Context {
+pub(super) struct Context<'a> {
+    last_name: &'a LastName,
     names_to: usize,
     values_to: usize,
     symbols_to: usize,
@@ -61,7 +61,25 @@ enum Trust {
     Login,
 }
 
-impl Context {
+impl<'a> Context<'a> {
+    pub fn new(last_name: &'a LastName) -> Self {
+        let [names_to, values_to, symbols_to, keys_to, cookies_to, settings_to, lines_to] = [0; _];
+        let (flags_to, programs, records) = Default::default();
+        Self {
+            last_name,
+            names_to,
+            values_to,
+            symbols_to,
+            keys_to,
+            cookies_to,
+            flags_to,
+            settings_to,
+            lines_to,
+            programs,
+            records,
+        }
+    }
+
     /// Whether [`find`](Self::find) may have anything to do at `at`.
     #[inline(always)]
     pub fn may_find(text: &[u8], at: usize) -> bool {
@@ -109,13 +127,20 @@ impl Context {
         }
         self.names_to = run(text, at, usize::MAX, is_name);
         let end = self.names_to;
-        let later = &text[at + 3..end.clamp(at + 3, at + MAX_NAME)];
+        let later = &text[at + 3..end.min(at + MAX_NAME).max(at + 3)];
         let opens_password =
             |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
         let is_password =
             stem < PASSWORD_STEMS || stem == STEMS.len() - 1 || later.windows(3).any(opens_password);
-        let alone =
-            Named { text, name: at..end, label_end: end, link: Link::Member, value: end, is_password };
+        let alone = Named {
+            text,
+            last_name: self.last_name,
+            name: at..end,
+            label_end: end,
+            link: Link::Member,
+            value: end,
+            is_password,
+        };
         if later.len() >= 17 {
             apart::joined(&alone, spans);
         }
@@ -137,7 +162,7 @@ impl Context {
                 if !["key", "token", "secret", "password"].iter().any(|word| named.ends_with(word))
                     || named.strength(named.whole_name()).is_none() => {}
             Link::Heading => {
-                let below = Gutter::before(text, name_start(text, end)).next_line(text, value);
+                let below = Gutter::before(text, named.label_start()).next_line(text, value);
                 self.value(&named, below.unwrap_or(value), Trust::Loose, spans);
             }
             // OpenSSL's `-passin pass:…`.
@@ -152,6 +177,7 @@ impl Context {
             {
                 self.word_is_password(text, value, spans);
             }
+            Link::Colon if named.is_in_path(at) => {}
             _ => self.assigned(&named, value, spans),
         }
     }
@@ -177,7 +203,7 @@ impl Context {
         if named.link != Link::Space
             && let Some(end) = link::empty_line_end(text, at)
         {
-            let gutter = Gutter::before(text, name_start(text, named.label_end));
+            let gutter = Gutter::before(text, named.label_start());
             let below = gutter.skip_space(text, end);
             if !matches!(text[at], b'|' | b'>') || self.block(named, below, spans).is_none() {
                 let first = if holds(text, below, "- ") { below + 2 } else { below };
@@ -208,8 +234,7 @@ impl Context {
     fn items(&mut self, named: &Named<'_>, mut at: usize, trust: Trust, spans: &mut Spans) {
         let mut gutter = None;
         while let Some(end) = self.value(named, at, trust, spans) {
-            let gutter = gutter
-                .get_or_insert_with(|| Gutter::before(named.text, name_start(named.text, named.label_end)));
+            let gutter = gutter.get_or_insert_with(|| Gutter::before(named.text, named.label_start()));
             let Some(next) = link::next_item(named.text, end, *gutter) else { return };
             at = next;
         }
@@ -382,7 +407,7 @@ impl Context {
         let is_token = || value.len() >= 16 && token.end >= end && looks_random(value);
         let is_hidden = !is_lookup(&text[start..text.len().min(end + 1)])
             && is_secret(value, strength, style)
-            && (is_token() || !self.programs.holds(text, name_start(text, named.label_end)..end, start));
+            && (is_token() || !self.programs.holds(text, named.label_start()..end, start));
         is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
     }
 }

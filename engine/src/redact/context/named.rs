@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::idioms::is_in_netrc;
 use super::link::Link;
-use super::names::{self, Strength, strength};
+use super::names::{self, LastName, Strength};
 use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, run, run_back,
 };
-use crate::redact::lines::{Line, MAX_NAME, name_start};
+use crate::redact::lines::{Line, MAX_NAME};
 use crate::redact::records::{is_expanded_row, quote_length};
 
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
@@ -18,6 +18,7 @@ const MAX_REST: usize = 128;
 /// A name and what follows it.
 pub(super) struct Named<'a> {
     pub text: &'a [u8],
+    pub last_name: &'a LastName,
     pub name: Range<usize>,
     /// The end of what stands before the link: the name, or the label of a value that is apart from it.
     pub label_end: usize,
@@ -31,9 +32,15 @@ pub(super) struct Named<'a> {
 impl Named<'_> {
     /// The name from its true start, which lies at or before the stem.
     pub fn whole_name(&self) -> Range<usize> {
-        name_start(self.text, self.name.end)..self.name.end
+        self.last_name.start(self.text, self.name.end)..self.name.end
     }
 
+    /// The start of what stands before the link.
+    pub fn label_start(&self) -> usize {
+        self.last_name.start(self.text, self.label_end)
+    }
+
+    #[inline(always)]
     pub fn ends_with(&self, word: &str) -> bool {
         holds(self.text, self.name.end.saturating_sub(word.len()), word)
     }
@@ -55,15 +62,10 @@ impl Named<'_> {
     pub fn strength(&self, name: Range<usize>) -> Option<Strength> {
         let text = self.text;
         let before = byte_before(text, name.start);
-        // A field of an ARN, an image and its tag, or the end of a path such as `AWS::ApiGateway::ApiKey`.
-        let is_field = self.link == Link::Colon
-            && self.label_end == name.end
-            && matches!(before, b':' | b'/')
-            && !matches!(byte_at(text, name.end + 1), 0..=b' ' | b'\\')
-            && !(1..8).contains(
-                &(name.start - 1 - run_back(text, name.start - 1, 8, |byte| byte.is_ascii_digit())),
-            );
-        if is_field || self.link == Link::Member && text[..name.start].ends_with(b"::") {
+        let is_qualified = self.link == Link::Member && text[..name.start].ends_with(b"::");
+        if is_qualified
+            || self.link == Link::Colon && self.label_end == name.end && self.is_in_path(name.start)
+        {
             return None;
         }
         let is_flag = byte_at(text, name.start) == b'-';
@@ -74,7 +76,7 @@ impl Named<'_> {
         } else {
             name.start
         };
-        let said = strength(&text[start..name.end])?;
+        let said = self.last_name.strength(text, start..name.end)?;
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
             Link::Tight | Link::Assign | Link::Space
@@ -108,6 +110,16 @@ impl Named<'_> {
             }
             _ => Some(said),
         }
+    }
+
+    /// Whether the name, if it starts at `start` and has a colon after it, is a field of an ARN or an image before its tag.
+    #[inline]
+    pub fn is_in_path(&self, start: usize) -> bool {
+        let text = self.text;
+        let line_number = || start - 1 - run_back(text, start - 1, 8, |byte| byte.is_ascii_digit());
+        matches!(byte_before(text, start), b':' | b'/')
+            && !matches!(byte_at(text, self.name.end + 1), 0..=b' ' | b'\\')
+            && !(1..8).contains(&line_number())
     }
 
     /// Whether a password after a space is stated as one: in quotes as Gradle and SQL have it, after "is", or in `.netrc`.
@@ -150,8 +162,15 @@ impl Named<'_> {
     }
 
     pub fn has_verb(&self) -> bool {
-        let ends_in = |verb: &&[u8]| self.between().trim_ascii_end().ends_with(verb);
-        self.link == Link::Space && [&b" is"[..], b" was", b" to", b" be", b":"].iter().any(ends_in)
+        self.link == Link::Space
+            && matches!(
+                self.between().trim_ascii_end(),
+                [.., b':']
+                    | [.., b' ', b'i', b's']
+                    | [.., b' ', b't', b'o']
+                    | [.., b' ', b'b', b'e']
+                    | [.., b' ', b'w', b'a', b's']
+            )
     }
 
     fn has_delimiter(&self) -> bool {
@@ -160,12 +179,14 @@ impl Named<'_> {
 
     /// Whether name and value are neighbouring cells in a table of settings, or in psql's expanded display.
     fn is_row(&self, name: &Range<usize>) -> bool {
+        if !self.has_delimiter() {
+            return false;
+        }
         let (text, word) = (self.text, &self.text[name.clone()]);
         let end = run(text, self.value, MAX_REST, |byte| byte.is_ascii_graphic() && !b",|)]".contains(&byte));
         let fills_cell = !byte_at(text, run(text, end, 48, |byte| byte == b' ')).is_ascii_alphanumeric();
         let is_variable = word.contains(&b'_') && !word.iter().any(u8::is_ascii_lowercase);
-        self.has_delimiter()
-            && fills_cell
+        fills_cell
             && !byte_at(text, self.value).is_ascii_uppercase()
             && (is_variable || is_expanded_row(text, name.start))
     }

@@ -1,7 +1,11 @@
 //! What a name says about its value.
 
+use std::cell::Cell;
+use std::ops::Range;
+
 use crate::redact::bytes::is_among;
 use crate::redact::kind::KindId;
+use crate::redact::lines::name_start;
 
 /// How surely a name marks a secret. The surer it is, the less its value must look like one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +94,40 @@ const CAPTIONS: &[&str] = &[
 const PHRASES: &[&str] = &["seed", "recovery", "secret", "backup", "mnemonic", "pass"];
 const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
+
+/// Remembers the last name. Several rules ask about each name, and records repeat theirs.
+#[derive(Default)]
+pub(in crate::redact) struct LastName {
+    /// A name's start and end.
+    place: Cell<(usize, usize)>,
+    /// A name's start and end, and what it said.
+    said: Cell<(usize, usize, Option<Strength>)>,
+}
+
+impl LastName {
+    /// The [`name_start`] for `end` in `text`, which must be the same text each time.
+    #[inline(always)]
+    pub fn start(&self, text: &[u8], end: usize) -> usize {
+        if self.place.get().1 != end {
+            self.place.set((name_start(text, end), end));
+        }
+        self.place.get().0
+    }
+
+    /// The [`strength`] of `name` in `text`, which must be the same text each time.
+    #[inline]
+    pub fn strength(&self, text: &[u8], name: Range<usize>) -> Option<Strength> {
+        let (start, end, said) = self.said.get();
+        if name == (start..end) {
+            return said;
+        }
+        let (last, word) = (&text[start..end], &text[name.clone()]);
+        let is_repeated = last.len() == word.len() && last.iter().zip(word).all(|(old, new)| old == new);
+        let said = if is_repeated { said } else { strength(word) };
+        self.said.set((name.start, name.end, said));
+        said
+    }
+}
 
 pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     let mut words = words_from_end(name);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::redact::bytes::{WALL, byte_before, holds, is_alnum, is_among, run};
+use crate::redact::bytes::{WALL, byte_before, holds, is_alnum, is_among, only, run};
 
 /// How far to each side of a value the code is looked at.
 const REACH: usize = 96;
@@ -19,7 +19,7 @@ pub(super) struct Programs {
 impl Programs {
     /// Whether `setting`, a name and the bare value that starts at `value`, is a part of a program.
     pub fn holds(&mut self, text: &[u8], setting: Range<usize>, value: usize) -> bool {
-        if is_expression(&text[value..setting.end]) || is_in_object(text, setting.start, value) {
+        if is_in_object(text, setting.start, value) || is_expression(&text[value..setting.end]) {
             return true;
         }
         // Data has a line for each setting, or spaces between them.
@@ -58,9 +58,8 @@ fn signs(text: &[u8]) -> u32 {
         [b',' | b'(', b'a'..=b'z', b',' | b')' | b'=', ..] => 512,
         _ => 0,
     };
-    (0..text.len())
-        .filter(|&at| !is_alnum(text[at]) || text[at] == b't')
-        .fold(0, |signs, at| signs | sign(at))
+    static OPENS: [bool; 256] = only(b")=&|!}t;{,(:");
+    (0..text.len()).filter(|&at| OPENS[usize::from(text[at])]).fold(0, |signs, at| signs | sign(at))
 }
 
 /// Whether a value shows by itself that it is code: it compares, or is a short operand and the next statement.

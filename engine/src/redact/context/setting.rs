@@ -8,7 +8,7 @@ use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::name_start;
 use crate::redact::randomness::looks_drawn;
 
-impl Context {
+impl Context<'_> {
     /// Looks at the long word that starts at `start`, if it follows `=`, or `=` and a quote.
     #[inline(never)]
     pub fn setting(&mut self, text: &[u8], start: usize, spans: &mut Spans) {

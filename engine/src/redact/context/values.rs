@@ -102,6 +102,7 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
     }
 }
 
+#[inline]
 pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool {
     let least = match strength {
         Strength::Password => 4,
@@ -109,8 +110,13 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
         Strength::Weak => 16,
         Strength::Callee => 20,
     };
+    value.len() >= least && is_long_secret(value, strength, style)
+}
+
+/// The same for a value that is long enough.
+fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
     let is_alphabet = || value.starts_with(b"ABCDEFGH") && value.windows(4).any(|four| four == b"89+/");
-    if value.len() < least || is_version_or_address(value) || is_alphabet() {
+    if is_version_or_address(value) || is_alphabet() {
         return false;
     }
     if strength >= Strength::Likely && is_encoded_secret(value) {
@@ -122,7 +128,11 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     {
         return true;
     }
-    let plain = (0..value.len()).all(|at| is_symbolic(value[at]) || escape_length(value, at) > 0);
+    let classes = classes(value);
+    let has = |class: u8| classes & class != 0;
+    let plain = !has(NOT_SYMBOLIC)
+        || has(BACKSLASH)
+            && (0..value.len()).all(|at| is_symbolic(value[at]) || escape_length(value, at) > 0);
     if plain && value.len() >= 12 && is_generated(value, strength) {
         let is_object_name = value.contains(&b'/') && value.contains(&b'-');
         let is_repeated = value[1..] == value[..value.len() - 1];
@@ -135,10 +145,7 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
     if strength <= Strength::Weak || strength == Strength::Likely && !plain || is_constant(value) {
         return false;
     }
-    let has_digit = value.iter().any(u8::is_ascii_digit);
-    let has_letter = value.iter().any(u8::is_ascii_alphabetic);
-    let has_symbol = value.iter().any(|byte| b"!@#$%^&*?~+".contains(byte));
-    let spaced = value.iter().any(u8::is_ascii_whitespace);
+    let (has_digit, has_letter, has_symbol, spaced) = (has(DIGIT), has(LETTER), has(SYMBOL), has(SPACE));
     let chosen = match (strength, style) {
         (Strength::Likely, _) | (Strength::Secret, Style::Inline) => {
             has_digit && value.iter().any(u8::is_ascii_lowercase) && !is_compound(value)
@@ -165,7 +172,40 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
         _ => has_digit && (has_letter || value.len() >= 6) || has_symbol && value[0].is_ascii_alphabetic(),
     };
     chosen
-        && !(is_placeholder(value) || is_location(value) || bare && is_code(value) || is_label(value, style))
+        && !(is_placeholder(value)
+            || has(MARK) && is_location(value)
+            || bare && is_code(value)
+            || is_label(value, style))
+}
+
+const DIGIT: u8 = 1;
+const LETTER: u8 = 2;
+/// Anything but a digit or a letter.
+const MARK: u8 = 4;
+/// The marks that people put in passwords.
+const SYMBOL: u8 = 8;
+const SPACE: u8 = 16;
+const BACKSLASH: u8 = 32;
+const NOT_SYMBOLIC: u8 = 64;
+
+/// The classes of all the bytes in `value`.
+fn classes(value: &[u8]) -> u8 {
+    static CLASSES: [u8; 256] = {
+        let (mut classes, mut byte) = ([MARK | NOT_SYMBOLIC; 256], 0_u8);
+        while byte < 128 {
+            classes[byte as usize] = match byte {
+                b'0'..=b'9' => DIGIT,
+                b'a'..=b'z' | b'A'..=b'Z' => LETTER,
+                b'!' | b'@' | b'#' | b'$' | b'%' | b'^' | b'&' | b'*' | b'?' | b'~' | b'+' => MARK | SYMBOL,
+                b'\\' => MARK | BACKSLASH,
+                _ if byte.is_ascii_whitespace() => MARK | SPACE,
+                _ => MARK,
+            } | if is_symbolic(byte) { 0 } else { NOT_SYMBOLIC };
+            byte += 1;
+        }
+        classes
+    };
+    value.iter().fold(0, |classes, &byte| classes | CLASSES[usize::from(byte)])
 }
 
 /// Whether it is the base64 of a password, or of a user's name and a password.
@@ -258,14 +298,15 @@ fn is_version_or_address(value: &[u8]) -> bool {
 pub(in crate::redact) fn is_placeholder(value: &[u8]) -> bool {
     let value = &value[..value.len().min(SAMPLE)];
     let has_part = |at: usize| {
-        STAND_IN_PARTS.iter().any(|part| part.as_bytes()[0] == value[at] | 0x20 && holds(value, at, part))
+        let opening = [value[at] | 0x20, value[at + 1] | 0x20];
+        STAND_IN_PARTS.iter().any(|part| part.as_bytes().starts_with(&opening) && holds(value, at, part))
     };
     let opens_part = |at: &usize| {
         matches!(value[*at] | 0x20, b'y' | b'e' | b'p' | b'r' | b'c' | b'd' | b'x' | b'*' | b'.')
     };
     is_filler(value)
         || is_reference(value)
-        || is_among(value, STAND_INS)
+        || value.iter().all(u8::is_ascii_alphabetic) && is_among(value, STAND_INS)
         || (0..value.len().saturating_sub(2)).filter(opens_part).any(has_part)
 }
 

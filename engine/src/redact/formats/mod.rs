@@ -53,8 +53,8 @@ struct Rule {
 struct Index {
     /// In order of prefix.
     rules: Vec<Rule>,
-    /// For each hash of a word's first three bytes, whether a rule may open with them.
-    opens: Box<[bool; 1 << HASH_BITS]>,
+    /// See [`Openings`].
+    opens: Box<[u8; 1 << HASH_BITS]>,
     /// For each first two bytes, the first rule that opens with them and how many do.
     by_opening: Vec<[u16; 2]>,
     /// For each rule, up to eight bytes of its prefix, and a mask of that length.
@@ -62,6 +62,31 @@ struct Index {
 }
 
 const HASH_BITS: u32 = 14;
+
+/// For each hash of a word's first bytes, which sorts of prefix open with them.
+#[derive(Clone, Copy)]
+pub(super) struct Openings(&'static [u8; 1 << HASH_BITS]);
+
+impl Openings {
+    /// A prefix of fewer than eight bytes opens with these three.
+    const SHORT: u8 = 1;
+    /// A longer one does.
+    const LONG: u8 = 2;
+    /// A longer one opens with these eight.
+    const WHOLE: u8 = 4;
+
+    /// Whether any shape may open a word, by the first three bytes of its `head`.
+    #[inline(always)]
+    pub fn may_open(self, head: u64) -> bool {
+        self.0[hash(head & 0xFF_FFFF)] & (Self::SHORT | Self::LONG) != 0
+    }
+
+    /// The same by all eight, which tells `github.com` from `github_pat_`.
+    #[inline(always)]
+    pub fn may_go_on(self, head: u64) -> bool {
+        self.0[hash(head & 0xFF_FFFF)] & Self::SHORT | self.0[hash(head)] & Self::WHOLE != 0
+    }
+}
 
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let mut rules = Vec::new();
@@ -78,11 +103,17 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
         }));
     }
     rules.sort_by_key(|rule| rule.prefix);
-    let mut opens = Box::new([false; 1 << HASH_BITS]);
+    let mut opens = Box::new([0; 1 << HASH_BITS]);
     for rule in &rules {
+        if let Some(&head) = rule.prefix.first_chunk() {
+            opens[hash(u64::from_le_bytes(head) & 0xFF_FFFF)] |= Openings::LONG;
+            opens[hash(u64::from_le_bytes(head))] |= Openings::WHOLE;
+            continue;
+        }
         let thirds = rule.prefix.get(2).map_or(0..=127, |&third| third..=third);
         for third in thirds.filter(|&third| is_token(third)) {
-            opens[hash([rule.prefix[0], rule.prefix[1], third])] = true;
+            opens[hash(u32::from_le_bytes([rule.prefix[0], rule.prefix[1], third, 0]).into())] |=
+                Openings::SHORT;
         }
     }
     let mut by_opening = vec![[0; 2]; 128 * 128];
@@ -104,8 +135,8 @@ fn opening(word: &[u8]) -> usize {
 }
 
 #[inline(always)]
-fn hash([a, b, c]: [u8; 3]) -> usize {
-    (u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9E37_79B1) >> (32 - HASH_BITS)) as usize
+fn hash(bytes: u64) -> usize {
+    (bytes.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - HASH_BITS)) as usize
 }
 
 /// What one redactor remembers about one rule.
@@ -133,10 +164,8 @@ impl Formats {
         self.origin += text.len() as u64;
     }
 
-    /// Whether any shape may open with the word at `at`.
-    #[inline(always)]
-    pub fn may_open(&self, text: &[u8], at: usize) -> bool {
-        text.get(at..at + 4).is_some_and(|word| self.index.opens[hash([word[0], word[1], word[2]])])
+    pub fn openings(&self) -> Openings {
+        Openings(&self.index.opens)
     }
 
     #[inline(never)]
@@ -145,9 +174,9 @@ impl Formats {
         let Some(head) = word.first_chunk().copied().map(u64::from_le_bytes) else { return };
         let [first, count] = self.index.by_opening[opening(word)].map(usize::from);
         let candidates = first..first + count;
-        let heads = self.index.heads[candidates.clone()].iter().enumerate();
+        let heads = self.index.heads[candidates.clone()].iter().rev();
         let mut matching =
-            heads.fold(0_u64, |all, (place, (other, mask))| all | u64::from(head & mask == *other) << place);
+            heads.fold(0_u64, |all, (other, mask)| all << 1 | u64::from(head & mask == *other));
         while matching != 0 {
             let number = candidates.start + matching.trailing_zeros() as usize;
             matching &= matching - 1;

@@ -103,16 +103,19 @@ pub(super) fn redact<L: FnMut(usize) -> usize>(
 /// Groups `spans` by the string or other value that they lie in, and drops any that lie elsewhere.
 fn holders(text: &[u8], spans: &[Span]) -> Vec<Holder> {
     let mut holders: Vec<Holder> = Vec::new();
-    let (mut counted_to, mut in_string) = (0, false);
+    // `start` is where the last wall before `searched_to` ends.
+    let (mut searched_to, mut start, mut in_string) = (0, 0, false);
     for (number, Span { range, kind, .. }) in spans.iter().enumerate() {
         if let Some(last) = holders.last_mut().filter(|last| range.end <= last.range.end) {
             last.spans.end = number + 1;
             continue;
         }
-        in_string ^= memchr_iter(WALL, &text[counted_to..range.start]).count() % 2 == 1;
-        counted_to = range.start;
+        if let Some(wall) = memrchr(WALL, &text[searched_to..range.start]) {
+            start = searched_to + wall + 1;
+            in_string ^= memchr_iter(WALL, &text[searched_to..start]).count() % 2 == 1;
+        }
+        searched_to = range.start;
         let whole = if in_string {
-            let start = memrchr(WALL, &text[..range.start]).map_or(0, |wall| wall + 1);
             start..string_end(text, range.start)
         } else if *kind == KindId::FIELD && is_value(text, range)
             || *kind <= KindId::PASSWORD && is_number(text, range)

@@ -3,20 +3,23 @@
 //! The view is the whole line with each escape replaced by its character, and each string's own quotes
 //! by [`WALL`]. One scan then covers a megabyte of text and ten thousand small values alike.
 
-use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x64};
+use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x16, u8x64};
 
 use crate::redact::bytes::WALL;
 use crate::wire::json::{decode_escape, escaped_bytes, first_block};
 
 /// Buffers that have grown past this are given back after use.
 const KEPT_CAPACITY: usize = 4 << 20;
+const LANDMARK_SPACING: usize = 256;
+/// What `\r`, `\t`, `\f` and `\n` stand for, by the letter's low nibble. `\b` has the same nibble as `\r`.
+const CONTROLS: [u8; 16] = *b"\0\0\r\0\t\0\x0c\0\0\0\0\0\0\0\n\0";
 
 #[derive(Clone, Default)]
 pub(in crate::redact) struct View {
     /// Only grows, so that it is not zeroed for each message.
     buffer: Vec<u8>,
     length: usize,
-    /// Matching positions in the view and in the line, about one for each block.
+    /// Matching positions in the view and in the line, about [`LANDMARK_SPACING`] apart.
     landmarks: Vec<(u32, u32)>,
 }
 
@@ -68,52 +71,52 @@ impl View {
 #[inline(always)]
 fn decode<S: Simd>(simd: S, line: &[u8], out: &mut [u8], landmarks: &mut Vec<(u32, u32)>) -> usize {
     let (mut read, mut written) = (0, 0);
+    // Whether the last block ended in the backslash of an escape, and a bit for each recent block that had any.
+    let (mut carry, mut recent) = (false, 0_u8);
+    let mut next_landmark = 0;
     while read < line.len() {
-        landmarks.push((written as u32, read as u32));
-        let rest = &line[read..];
-        let block = first_block(simd, rest);
-        let length = rest.len().min(64);
+        if read >= next_landmark {
+            landmarks.push((written as u32, (read - usize::from(carry)) as u32));
+            next_landmark = read + LANDMARK_SPACING;
+        }
+        let block = first_block(simd, &line[read..]);
         let backslashes = block.simd_eq(b'\\').to_bitmask();
-        let quotes = block.simd_eq(b'"');
         // A 0xFF byte of invalid UTF-8 must not be mistaken for `WALL`.
-        let mut decoded = block.min(WALL - 1);
-        if backslashes == 0 {
-            quotes.select(u8x64::splat(simd, WALL), decoded).store_slice(&mut out[written..written + 64]);
-            read += length;
-            written += length;
+        let decoded = block.simd_eq(b'"').select(u8x64::splat(simd, WALL), block.min(WALL - 1));
+        // In text with lines, whether one block has an escape cannot be predicted. Whether eight have can.
+        recent = recent << 1 | u8::from(backslashes != 0);
+        if recent == 0 {
+            decoded.store_slice(&mut out[written..written + 64]);
+            (read, written) = (read + 64, written + 64);
             continue;
         }
-        // Each block starts between characters, so nothing carries over.
-        let escaped = escaped_bytes(backslashes, &mut false);
+        let escaped = escaped_bytes(backslashes, &mut carry);
         let escaping = backslashes & !escaped;
-        let is_escaped = mask8x64::from_bitmask(simd, escaped);
-        decoded = (quotes & !is_escaped).select(u8x64::splat(simd, WALL), decoded);
-        let mut simple = quotes.to_bitmask() | backslashes | block.simd_eq(b'/').to_bitmask();
-        for (letter, character) in [(b'n', b'\n'), (b't', b'\t'), (b'r', b'\r')] {
-            let found = block.simd_eq(letter);
-            simple |= found.to_bitmask();
-            decoded = (found & is_escaped).select(u8x64::splat(simd, character), decoded);
-        }
+        // After a backslash a mark stands for itself, and a letter for a control character.
+        let controls =
+            u8x64::block_splat(u8x16::from_slice(simd, &CONTROLS)).swizzle_dyn_within_blocks(block & 0x0F);
+        let meaning = block.simd_lt(b'a').select(block, controls);
+        let decoded = mask8x64::from_bitmask(simd, escaped).select(meaning, decoded);
         decoded
             .compress(mask8x64::from_bitmask(simd, !escaping))
             .store_slice(&mut out[written..written + 64]);
 
-        let unusual = escaping & !(simple >> 1);
+        let unusual = escaped & (block.simd_eq(b'u') | block.simd_eq(b'b')).to_bitmask();
         if unusual == 0 {
-            read += length;
-            written += length - escaping.count_ones() as usize;
+            (read, written) = (read + 64, written + 64 - escaping.count_ones() as usize);
             continue;
         }
-        let usual = unusual.trailing_zeros() as usize;
-        read += usual;
-        written += usual - (escaping & !(u64::MAX << usual)).count_ones() as usize;
+        let letter = unusual.trailing_zeros() as usize;
+        written += letter - (escaping & !(u64::MAX << letter)).count_ones() as usize;
+        (read, carry) = (read + letter - 1, false);
         while line.get(read) == Some(&b'\\') {
             let (taken, given) = write_escape(&line[read..], &mut out[written..]);
             read += taken;
             written += given;
         }
     }
-    written
+    // The last block's padding was written too.
+    written - (read - line.len())
 }
 
 /// Writes the character of the escape that opens `text`. Returns the bytes read and written.

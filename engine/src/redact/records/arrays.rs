@@ -101,7 +101,7 @@ impl Records {
         }
         let start = run_back(text, name_end, 64, |byte| is_name(byte) || byte == b' ');
         let (quote, is_member) = (quote_start(text, start), text[name_end] == WALL);
-        if quote == start && values.is_none() || columns.rule(&text[start..name_end]).is_none() {
+        if quote == start && values.is_none() || columns.rule(start..name_end).is_none() {
             return;
         }
         let rows_floor = self.arrays_to;
@@ -139,7 +139,7 @@ impl Records {
         let rules: Vec<_> = names
             .iter()
             .enumerate()
-            .filter_map(|(place, name)| Some((place, columns.rule(&text[name.clone()])?)))
+            .filter_map(|(place, name)| Some((place, columns.rule(name.clone())?)))
             .collect();
 
         let next_row = |end: usize| {

@@ -2,21 +2,29 @@
 
 use std::ops::Range;
 
-use crate::redact::bytes::{WALL, byte_at, byte_before, is_alnum, run, run_back};
+use crate::redact::bytes::{NEAR, WALL, byte_at, byte_before, is_alnum, only, run, run_back};
 use crate::redact::lines::break_length;
 
 /// The longest string inside another text.
 const MAX_STRING: usize = 16 * 1024;
 
 /// The length of the quote at `at`, with the backslashes that nested strings put before it.
-#[inline]
+#[inline(always)]
 pub(in crate::redact) fn quote_length(text: &[u8], at: usize) -> usize {
-    let mark = run(text, at, 7, |byte| byte == b'\\');
-    match byte_at(text, mark) {
+    static QUOTES: [bool; 256] = only(&[b'"', b'\'', b'`', WALL]);
+    match byte_at(text, at) {
+        b'\\' => escaped_quote_length(text, at),
+        byte => usize::from(QUOTES[usize::from(byte)]),
+    }
+}
+
+#[inline(never)]
+fn escaped_quote_length(text: &[u8], at: usize) -> usize {
+    let backslashes = run(text, at, 7, |byte| byte == b'\\') - at;
+    match byte_at(text, at + backslashes) {
         // An even run of backslashes is a string's own content.
-        b'"' if mark > at && (mark - at).is_multiple_of(2) => 0,
-        b'"' | b'\'' => mark + 1 - at,
-        b'`' | WALL if mark == at => 1,
+        b'"' if backslashes.is_multiple_of(2) => 0,
+        b'"' | b'\'' => backslashes + 1,
         _ => 0,
     }
 }
@@ -38,6 +46,10 @@ pub(in crate::redact) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Rang
         return memchr::memchr(WALL, &text[quote.end..]).map(|length| quote.end..quote.end + length);
     }
     let text = &text[..text.len().min(quote.end + MAX_STRING)];
+    let near = run(text, quote.end, NEAR, |byte| byte != mark && !matches!(byte, b'\n' | b'\\' | WALL));
+    if escapes == 0 && mark == b'"' && byte_at(text, near) == mark {
+        return Some(quote.end..near);
+    }
     for found in memchr::memchr3_iter(mark, b'\n', WALL, &text[quote.end..]) {
         let at = quote.end + found;
         if text[at] != mark {

@@ -24,7 +24,7 @@ const COPIED: &str = "FROM stdin;";
 pub(super) trait Columns {
     type Rule: Copy;
     /// The rule for the column of this name, if it is one to hide.
-    fn rule(&self, name: &[u8]) -> Option<Self::Rule>;
+    fn rule(&self, name: Range<usize>) -> Option<Self::Rule>;
     fn cell(&mut self, rule: Self::Rule, cell: Cell);
 }
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::{Cell, Columns, Records, Table};
-use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, is_in_list, is_name, run, run_back};
+use crate::redact::bytes::{
+    NEAR, WALL, byte_at, byte_before, holds, is_alnum, is_in_list, is_name, run, run_back,
+};
 use crate::redact::lines::{Gutter, Line, MAX_GUTTER, MAX_NAME, break_length, name_start};
 
 const MAX_HEADER: usize = 8 * 1024;
@@ -282,6 +284,11 @@ impl Records {
         ) {
             return;
         }
+        // A header has a row below it.
+        let near = run(text, end, NEAR, |byte| !matches!(byte, b'\n' | WALL));
+        if matches!(text[near..], [b'\n', b'\n', ..]) && !text[end..near].contains(&b'\\') {
+            return;
+        }
         let cell = heading_start(text, end)..end;
         if text[end - 1] == b'-'
             || matches!(byte_before(text, cell.start), b'(' | b'&' | b'=' | b'$' | b'{' | b'<')
@@ -308,7 +315,7 @@ impl Records {
             let start = run_back(text, cell.start, cell.start - layout.line.start, |byte| byte != b'"');
             layout.line = Line { start, is_nested: true };
         }
-        if columns.rule(&text[cell.clone()]).is_some() {
+        if columns.rule(cell.clone()).is_some() {
             self.read_table(&layout, cell.start, columns);
         } else {
             self.lines_to = self.lines_to.max(end);
@@ -372,7 +379,7 @@ impl Records {
         let rules: Vec<_> = cells
             .iter()
             .enumerate()
-            .filter_map(|(place, cell)| Some((place, columns.rule(&text[cell.clone()])?)))
+            .filter_map(|(place, cell)| Some((place, columns.rule(cell.clone())?)))
             .collect();
         let next_row = |end: usize| {
             let line = Some(end + break_length(text, end)).filter(|&line| line > end)?;

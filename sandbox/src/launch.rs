@@ -74,8 +74,10 @@ pub fn own_folder(plan: &Plan) -> io::Result<tempfile::TempDir> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         std::os::unix::fs::symlink(&link.target, path)?;
     }
-    if let Some(text) = &plan.home.git_settings {
-        fs::write(folder.path().join("home").join(crate::git::GIT_SETTINGS), text)?;
+    for (name, bytes) in &plan.home.files {
+        let path = folder.path().join("home").join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(path, bytes)?;
     }
     Ok(folder)
 }

@@ -108,3 +108,56 @@ fn a_commit_is_the_users_and_a_worktree_names_the_grant_that_it_needs() {
         "L <work@example.com>",
     );
 }
+
+#[test]
+#[ignore = "needs bubblewrap and git"]
+fn git_stages_what_it_would_stage_for_the_user() {
+    let add = "(cd \"$0\" && git add . && echo staged $(git ls-files --eol) end) >&2";
+    for (settings, ignore) in [("", ".config/git/ignore"), ("excludesFile = ~/.ignored", ".ignored")] {
+        for machine in [Machine::Bubblewrap, Machine::Landlock] {
+            let scene = Scene::new(machine);
+            scene.home.write(".gitconfig", format!("[core]\nautocrlf = input\n{settings}\n"));
+            scene.home.write(ignore, "private.txt\n");
+            scene.prepare("git", &["init", "--quiet", "repo"]);
+            scene.home.write("repo/private.txt", "");
+            scene.home.write("repo/a.txt", "a\r\n");
+            let status = "(cd \"$0\" && echo status $(git status --short) end) >&2";
+            assert_prints(&scene, "--read repo", &["sh", "-c", status, "repo"], "status ?? a.txt end");
+            if matches!(machine, Machine::Bubblewrap) {
+                let staged = "staged i/lf w/crlf attr/ a.txt end";
+                assert_prints(&scene, "--write repo", &["sh", "-c", add, "repo"], staged);
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap and git"]
+fn git_does_not_stage_a_file_without_its_required_filter() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    scene.home.write(".gitconfig", format!("[filter \"a.b\"]\nclean = encrypt {SECRET}\nrequired\n"));
+    scene.home.write(".config/git/attributes", "*.key filter=a.b\n");
+    scene.prepare("git", &["init", "--quiet", "repo"]);
+    scene.home.write("repo/a.key", "plain");
+    let add = "(cat ~/.gitconfig; cd \"$0\" && git add . || echo refused $(git ls-files) end) >&2";
+    assert_prints(&scene, "--write repo", &["sh", "-c", add, "repo"], "refused end");
+}
+
+#[test]
+#[ignore = "needs bubblewrap and git"]
+fn a_server_cannot_choose_the_file_that_is_copied_as_gits_ignore_list() {
+    let names_it = "[core]\nexcludesFile = ~/private\n";
+    for (settings, file, text) in [
+        ("", "repo/.git/config", names_it),
+        ("[include]\npath = repo/settings\n", "repo/settings", names_it),
+        ("[core]\nexcludesFile = ~/repo/link\n", "repo/unused", ""),
+    ] {
+        let scene = Scene::new(Machine::Bubblewrap);
+        scene.prepare("git", &["init", "--quiet", "repo"]);
+        symlink(scene.home.write("private", SECRET), scene.home.path("repo/link")).unwrap();
+        scene.home.write(".gitconfig", settings);
+        scene.home.write(file, text);
+        let print = "(find ~ -type f -exec cat {} +; echo printed) >&2";
+        assert_prints(&scene, "--write repo", &["sh", "-c", print], "printed");
+    }
+}

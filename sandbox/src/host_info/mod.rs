@@ -41,8 +41,8 @@ pub struct HostInfo {
     pub path_arguments: Vec<PathArgument>,
     /// Each granted git worktree, with the folder that holds its history.
     pub worktrees: Vec<(PathBuf, PathBuf)>,
-    /// Git settings with the user's name and email, if the server could commit.
-    pub git_identity: Option<String>,
+    /// The files that git needs in the server's home, by their names there, if the server could use git.
+    pub git_files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 /// An argument of the server's that looks like a path.
@@ -97,7 +97,7 @@ impl HostInfo {
         }
         if !backend.has_own_root() {
             // git exits if this file exists and cannot be read.
-            finder.need("/etc/gitconfig".as_ref(), Purpose::System);
+            finder.need(git::SYSTEM_SETTINGS.as_ref(), Purpose::System);
         }
         for paths in system::CERTIFICATE_VARIABLES.iter().filter_map(|name| variable(name)) {
             let paths = env::split_paths(paths).filter(|path| path.is_absolute());
@@ -129,15 +129,13 @@ impl HostInfo {
                 .chain(extras.package.iter().map(|folder| traced(folder).real))
                 .collect::<Vec<_>>(),
         );
-        let git_identity =
-            writable.iter().find(|path| extras.is_server && path.is_dir()).and_then(|folder| {
-                // It runs unconfined, so it must not be a program that the server could have written.
-                let git = find_program("git".as_ref(), &own_path, "/".as_ref()).ok()?;
-                let is_planted = writable
-                    .iter()
-                    .any(|folder| [&git, &trace(&git).real].iter().any(|at| at.starts_with(folder)));
-                (git.is_absolute() && !is_planted).then(|| git::identity(&git, folder))?
-            });
+        let repositories = grants.iter().map(|grant| &grant.real).filter(|path| path.join(".git").exists());
+        let git_folder = writable.iter().chain(repositories).find(|path| extras.is_server && path.is_dir());
+        let git_files = git_folder.and_then(|folder| {
+            // It runs unconfined, so it must not be a program that the server could have written.
+            let git = find_program("git".as_ref(), &own_path, "/".as_ref()).ok()?;
+            (!git::is_changeable(&git, &writable)).then(|| git::home_files(&git, folder, &writable))?
+        });
 
         let folders = finder.program_folders.iter().cloned().chain(env::split_paths(finder.path));
         let path = folders.filter(|folder| folder.is_absolute()).map(|folder| {
@@ -149,7 +147,7 @@ impl HostInfo {
                 .iter()
                 .filter_map(|it| Some((it.real.clone(), git::shared_git_folder(&it.real)?)))
                 .collect(),
-            git_identity,
+            git_files: git_files.unwrap_or_default(),
             grants,
             private_files: policy.private_files.iter().map(traced).collect(),
             variable_files: policy.variable_files.iter().map(traced).collect(),

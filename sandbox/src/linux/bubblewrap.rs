@@ -9,7 +9,6 @@ use super::descriptors::Descriptors;
 use super::hidden::COVER;
 use super::seccomp;
 use crate::backend::{OWN_FOLDER, TEMP};
-use crate::git::GIT_SETTINGS;
 use crate::host_info::Purpose;
 use crate::network::{Forward, Host, Network};
 use crate::plan::{Access, HomeLink, Plan, View};
@@ -91,9 +90,8 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
         let option = if is_mounted(plan, link) { "--bind" } else { "--symlink" };
         options.add(option, &[&link.target, &home().join(&link.name)]);
     }
-    if let Some(text) = &plan.home.git_settings {
-        options
-            .add("--file", &[&inherited.add_bytes(text.as_bytes())?.to_string(), &home().join(GIT_SETTINGS)]);
+    for (name, bytes) in &plan.home.files {
+        options.add("--file", &[&inherited.add_bytes(bytes)?.to_string(), &home().join(name)]);
     }
     for (path, text) in synthetic_files(plan) {
         if is_free(path.as_ref()) && plan.files.links.iter().all(|link| link.at != Path::new(path)) {

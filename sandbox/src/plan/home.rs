@@ -3,7 +3,6 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::files::{Access, Files, is_database};
-use crate::git::GIT_SETTINGS;
 use crate::host_info::{HostInfo, Purpose};
 use crate::policy::Policy;
 use crate::tilde::join;
@@ -20,8 +19,8 @@ pub struct Home {
     pub granted: Option<PathBuf>,
     /// Otherwise, the links to put in the new folder. None is below another.
     pub links: Vec<HomeLink>,
-    /// The text of its `.gitconfig`, unless the user's own is granted.
-    pub git_settings: Option<String>,
+    /// The files to put there, by name: git's settings and patterns, unless the user's own are granted.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
     /// Whether the user lets the server write anywhere in it.
     pub is_scratch: bool,
 }
@@ -67,8 +66,9 @@ impl Home {
         }
         links.sort();
         links.dedup_by(|later, kept| later.name.starts_with(&kept.name));
-        let has_own = links.iter().any(|link| link.name == Path::new(GIT_SETTINGS));
-        Self { links, git_settings: info.git_identity.clone().filter(|_| !has_own), ..empty }
+        let mut files = info.git_files.clone();
+        files.retain(|(name, _)| !links.iter().any(|link| name.starts_with(&link.name)));
+        Self { links, files, ..empty }
     }
 
     /// The folders that the server may write to and that we delete, if its home is at `home`.

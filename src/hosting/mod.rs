@@ -9,6 +9,7 @@ mod invited;
 mod open_ticket;
 mod servers;
 mod supervisor;
+mod waiting;
 mod watch;
 
 use std::cell::RefCell;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mcpwire_engine::record::{RecordKind, Severity};
 use mcpwire_engine::{Arrival, Event, ExitReason, Save};
@@ -13,6 +13,7 @@ use mcpwire_runtime_smol::endpoints::{Endpoint, Guests, Incoming, Listener, List
 use mcpwire_transports::timer::Deadline;
 
 use super::servers::{Report, ServerSet};
+use super::waiting::Waiting;
 use super::watch::{Change, WatchedFile};
 use super::{Admission, Reader, RuleTable, describe, rule_table};
 use crate::audit::Secrets;
@@ -22,8 +23,6 @@ use crate::{UsageError, console};
 
 /// A saved file is seen twice before it applies, so this makes that less than half a second.
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
-/// Guests who wait for a server to start. One beyond that is dropped, and dials again.
-const MAX_WAITING: usize = 64;
 
 pub(super) struct Supervisor<'a> {
     guests: Guests<'a>,
@@ -38,7 +37,7 @@ pub(super) struct Supervisor<'a> {
     pub show_servers: Box<dyn Fn(Vec<console::Server>)>,
     /// These are handed on before any guest, so that nobody is admitted under rules that were replaced.
     events: VecDeque<ListenerEvent>,
-    waiting: VecDeque<(Arrival, Box<dyn Incoming>)>,
+    waiting: Waiting<(Arrival, Box<dyn Incoming>)>,
     next_check: Deadline,
     /// Whether the last check left the invitations for the next one.
     is_refresh_overdue: bool,
@@ -72,7 +71,7 @@ impl<'a> Supervisor<'a> {
             mistake: None,
             show_servers: Box::new(drop),
             events,
-            waiting: VecDeque::new(),
+            waiting: Waiting::new(),
             next_check,
             is_refresh_overdue: false,
             is_ending: false,
@@ -91,11 +90,8 @@ impl<'a> Supervisor<'a> {
                 self.check();
             } else if let Poll::Ready((name, report)) = self.servers.poll_started(cx) {
                 self.started(name, report);
-            } else if let Some(index) = self.waiting.iter().position(|(arrival, _)| !self.must_wait(arrival))
-            {
-                let waited = self.waiting.remove(index);
-                self.events
-                    .extend(waited.map(|(arrival, incoming)| ListenerEvent::Incoming(arrival, incoming)));
+            } else if let Some((arrival, incoming)) = self.take_waiting() {
+                return Poll::Ready(ListenerEvent::Incoming(arrival, incoming));
             } else {
                 match std::task::ready!(self.guests.poll_event(cx)) {
                     ListenerEvent::Incoming(arrival, incoming) => self.arrive(arrival, incoming),
@@ -110,15 +106,19 @@ impl<'a> Supervisor<'a> {
         if let Some(name) = server.filter(|name| self.servers.is_due_for_retry(name)) {
             self.servers.start(name.clone(), &self.offer.servers[&name]);
         }
-        if self.waiting.len() == MAX_WAITING {
-            self.waiting.pop_front();
-        }
-        self.waiting.push_back((arrival, incoming));
+        self.waiting.push(Instant::now(), (arrival, incoming));
     }
 
-    fn must_wait(&self, arrival: &Arrival) -> bool {
-        let server = self.admission.server_for(arrival, &self.offer);
-        server.is_some_and(|name| self.servers.is_starting(&name))
+    /// The next guest whose server is not starting.
+    fn take_waiting(&mut self) -> Option<(Arrival, Box<dyn Incoming>)> {
+        // This runs at every turn of the driver, which should not read the clock for nothing.
+        if self.waiting.is_empty() {
+            return None;
+        }
+        self.waiting.take(Instant::now(), |(arrival, _)| {
+            let server = self.admission.server_for(arrival, &self.offer);
+            server.is_none_or(|name| !self.servers.is_starting(&name))
+        })
     }
 
     fn check(&mut self) {

@@ -22,7 +22,7 @@ use crate::nat::sockets::{Received, Sockets};
 use crate::task::spawn;
 use crate::ticket::Purpose;
 use crate::timer::within;
-use crate::transport::noise::{Target, WrongHost};
+use crate::transport::noise::{Target, UnwantedHint, WrongHost};
 use crate::transport::quic::{self, Endpoint};
 use crate::transport::{Connection, Path, tcp};
 use crate::{CloseReason, Ticket, Transport, relay};
@@ -224,7 +224,8 @@ async fn connect(dialer: &Shared, route: &Route, hole: Option<Endpoint>) -> Resu
         let stream = relay::client::call(name, confined.as_ref().unwrap_or(connector), ticket).await;
         relayed = Some(stream.map_err(|error| Failure::Other(error.to_string()))?);
     }
-    let target = Target { ticket: *ticket, needs_hint: dialer.is_invitation() };
+    let target =
+        Target { ticket: *ticket, needs_hint: dialer.is_invitation() && !dialer.withholds_hint.get() };
     let handshake = async {
         match (route, &dialer.config.transport, hole, relayed) {
             (Route::Relay(name, _), _, _, Some(stream)) => {
@@ -248,6 +249,10 @@ async fn connect(dialer: &Shared, route: &Route, hole: Option<Endpoint>) -> Resu
     match within(DIAL_TIMEOUT, handshake).await {
         Some(Ok(connection)) => Ok(connection),
         Some(Err(error)) if WrongHost::caused(&error) => Err(Failure::WrongHost),
+        Some(Err(error)) if UnwantedHint::caused(&error) => {
+            dialer.withholds_hint.set(true);
+            Err(Failure::Other(error.to_string()))
+        }
         _ => Err(Failure::Other("the handshake failed".into())),
     }
 }

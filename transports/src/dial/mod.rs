@@ -57,6 +57,8 @@ struct Shared {
     shared_record: RefCell<Option<MutableItem>>,
     address: Cell<Option<SocketAddr>>,
     has_connected: Cell<bool>,
+    /// Whether a hint that was sent unasked has spoiled a handshake.
+    withholds_hint: Cell<bool>,
     offered: RefCell<Vec<String>>,
     /// Loaded when a host first shows that the ticket is an invitation. An error says why there is none.
     device: OnceCell<Result<DeviceKey, String>>,
@@ -88,6 +90,7 @@ impl Dialer {
             shared_record: pointer.and_then(|shared| hints.record(&shared)).into(),
             address: hints.address(&ticket).into(),
             has_connected: Cell::new(false),
+            withholds_hint: Cell::new(false),
             offered: RefCell::default(),
             device: OnceCell::new(),
             ticket,
@@ -232,7 +235,7 @@ impl Shared {
         self.device.get()?.as_ref().ok()
     }
 
-    /// Whether the ticket is known to be an invitation, by its record or by an earlier handshake.
+    /// Whether the ticket seems to be an invitation, by its record or by an earlier handshake.
     fn is_invitation(&self) -> bool {
         self.shared_record.borrow().is_some() || self.device.get().is_some()
     }

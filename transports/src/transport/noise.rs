@@ -32,6 +32,18 @@ impl WrongHost {
     }
 }
 
+/// A hint was sent at once, and the host did not ask for one. So it is with the open ticket of a host that has
+/// invitations too: its record is a pointer like theirs, but the host takes the hint for a broken frame.
+#[derive(Debug, thiserror::Error)]
+#[error("the handshake failed, and is repeated without a hint")]
+pub(crate) struct UnwantedHint;
+
+impl UnwantedHint {
+    pub fn caused(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|cause| cause.is::<Self>())
+    }
+}
+
 /// Says which invitation an opening is for, to whoever has its ticket. To anyone else it is random.
 pub(crate) type Hint = [u8; 32];
 
@@ -80,7 +92,7 @@ impl Handshake {
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub ticket: Ticket,
-    /// Whether the host is sure to ask for a hint. Sending it unasked saves a round trip.
+    /// Whether the host is expected to ask for a hint. Sending it unasked saves a round trip.
     pub needs_hint: bool,
 }
 
@@ -103,7 +115,12 @@ pub(crate) async fn initiate(
     let opening = write(&mut state)?;
     let hint = hmac::sign(&HintKey::new(&ticket).0, &opening);
     let (unasked, if_asked) = hint.as_ref().split_at(if needs_hint { size_of::<Hint>() } else { 0 });
-    let mut reply: Message = exchange(stream, &[&opening, unasked].concat()).await?;
+    let reply = exchange(stream, &[&opening, unasked].concat()).await;
+    // The host may have hung up before its reply was read.
+    if needs_hint && !matches!(reply, Ok(HINT_REQUEST | REJECTION)) {
+        return Err(io::Error::other(UnwantedHint));
+    }
+    let mut reply: Message = reply?;
     let is_invitation = reply == HINT_REQUEST;
     if is_invitation {
         reply = exchange(stream, if_asked).await?;

@@ -133,3 +133,15 @@ fn a_guest_can_ask_which_servers_there_are_and_an_open_share_is_not_troubled() {
         assert_eq!(Share::start(Way::Tcp).await.dialer().servers(TIMEOUT).await.unwrap(), None);
     });
 }
+
+#[test]
+fn an_open_ticket_whose_record_is_a_pointer_is_not_taken_for_an_invitation() {
+    run(async {
+        let open = Share::start(Way::Dht).await;
+        let invitation = Invitation { identity: open.config.identity.derive(&[0]), ended: None };
+        open.host.set_invitations(vec![invitation.clone()]);
+        // By now the pointers have been published.
+        join(&open, &invitation).await;
+        open.join().await;
+    });
+}

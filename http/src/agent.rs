@@ -63,6 +63,9 @@ pub enum SendError {
     /// A redirect leads here, and would turn a POST into a GET.
     #[error("it has moved to {0}. Use that as the URL")]
     Moved(String),
+    /// Status 303 leads here. Unlike the other redirects, it says that the request was acted on.
+    #[error("it points to {0} for the answer, which MCP does not allow")]
+    SeeOther(String),
     /// The redirects do not end.
     #[error("it redirects more than {MAX_REDIRECTS} times")]
     RedirectLoop,
@@ -113,7 +116,9 @@ impl Agent {
             let shown = || target[..Position::AfterPath].to_owned();
             let keeps_body =
                 matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-            if target.origin() != url.origin() {
+            if status == StatusCode::SEE_OTHER && request.method != Method::GET {
+                return Err(SendError::SeeOther(shown()));
+            } else if target.origin() != url.origin() {
                 return Err(SendError::ForeignRedirect(shown()));
             } else if !keeps_body && request.method != Method::GET {
                 return Err(SendError::Moved(shown()));

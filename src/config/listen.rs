@@ -151,10 +151,8 @@ fn kept_token(path: &Path) -> anyhow::Result<String> {
         return Err(UsageError(format!("{shown} {cure}")).into());
     }
     if private::is_exposed(path)? {
-        crate::say(&format!(
-            "Other users can read the token. To stop them, run `{}`.",
-            private::restrict_command(path)
-        ));
+        let cure = format!("run `{}`, or delete it for a new token", private::restrict_command(path));
+        return Err(UsageError(format!("other users can reach the token in {shown}: {cure}")).into());
     }
     Ok(token.into())
 }

@@ -83,6 +83,16 @@ fn a_token_file_keeps_the_url_however_it_was_saved_again() {
     assert!(refused.status.code() == Some(2) && refused.stderr.contains("must hold one token"));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_token_file_that_others_can_read_is_refused() {
+    let home = Home::new();
+    let path = home.write("token", "0123456789abcdef");
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o644)).unwrap();
+    let refused = home.wrap(&["--listen", "0", "--token-file", "token"]).wait();
+    assert!(refused.status.code() == Some(2) && refused.stderr.contains("chmod 600"), "{}", refused.stderr);
+}
+
 #[test]
 fn another_address_needs_its_flag() {
     let refused = Home::new().wrap(&["--listen", "0.0.0.0:0"]).wait();

@@ -160,6 +160,36 @@ fn an_outage_keeps_the_tokens_and_a_revoked_grant_is_not_tried_again() {
 }
 
 #[test]
+fn while_the_provider_hangs_requests_use_the_old_token_and_share_one_refresh() {
+    let (home, provider) = (Home::new(), Provider::start());
+    provider.state().expires_in = Some(0.001);
+    log_in(&home, &provider, &[]);
+    provider.state().is_hanging = true;
+    let mut client = wrap(&home, &provider);
+    assert!(client.text("headers", json!({})).contains(&access_token(1)));
+    eventually("the refresh", || (provider.grants("refresh_token") > 0).then_some(()));
+    provider.state().is_hanging = false;
+    eventually("the new token", || {
+        client.text("headers", json!({})).contains(&access_token(2)).then_some(())
+    });
+    assert_eq!(provider.grants("refresh_token"), 1);
+}
+
+#[test]
+fn a_kept_secret_does_not_follow_an_unproven_issuer_to_another_origin() {
+    let (home, provider) = (Home::new(), Provider::start());
+    log_in(&home, &provider, &["--client-id", "mine", "--client-secret", "plum9"]);
+    let issuer = format!("{}/id", provider.web.origin);
+    let last_secret = || provider.web.requests("/token").pop().unwrap().header("authorization").to_owned();
+    log_in(&home, &provider, &["--issuer", &issuer]);
+    assert_ne!(last_secret(), "");
+    let elsewhere = format!("{}/token", provider.web.origin.replace("127.0.0.1", "localhost"));
+    provider.state().metadata = json!({ "token_endpoint": elsewhere });
+    log_in(&home, &provider, &["--issuer", &issuer]);
+    assert_eq!(last_secret(), "");
+}
+
+#[test]
 fn a_step_up_keeps_the_old_scopes() {
     let (home, provider) = (Home::new(), Provider::start());
     provider.state().call_scope = "write";

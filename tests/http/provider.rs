@@ -17,6 +17,8 @@ pub struct State {
     pub expires_in: Option<f64>,
     pub refuses_resource: bool,
     pub is_down: bool,
+    /// Whether a refresh waits until this is unset.
+    pub is_hanging: bool,
     /// Follows the listed scope and the user code.
     pub forged_line: &'static str,
     /// The scope that a call needs.
@@ -48,6 +50,9 @@ impl Provider {
             if request.field("grant_type") == "refresh_token" {
                 // Long enough for every rival to want a refresh too.
                 std::thread::sleep(Duration::from_millis(200));
+                while shared.lock().unwrap().is_hanging {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
             }
             shared.lock().unwrap().answer(request)
         });

@@ -219,3 +219,19 @@ fn a_guest_gets_no_key_from_a_server_that_echoes_its_url() {
     let text = guest.text("headers", json!({}));
     assert!(text.contains("the-orchard-team") && !text.contains("banana"), "{text}");
 }
+
+#[test]
+fn a_call_that_is_answered_with_see_other_may_have_run() {
+    let elsewhere = "http://127.0.0.1:1/result";
+    for place in ["/result", elsewhere] {
+        let web = Web::start(move |request| match request.method().as_str() {
+            "tools/call" => response(303, &[("Location", place)], ""),
+            _ => mcp(request),
+        });
+        let home = Home::new();
+        let mut client = home.start(&["wrap", "--audit", "off", &web.url()]);
+        client.initialize(json!({}));
+        let refusal = client.refusal("headers", json!({}));
+        assert!(refusal.contains("/result") && refusal.contains("may have run"), "{refusal}");
+    }
+}

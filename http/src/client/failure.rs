@@ -1,5 +1,7 @@
 //! Why a request to a remote server was not answered, in words for its owner and for a guest.
 
+use std::sync::Arc;
+
 use hyper::StatusCode;
 use mcpwire_transports::ConnectError;
 use serde_json::{Value, json};
@@ -40,7 +42,7 @@ pub(crate) enum Failure {
     #[error("it refuses the Authorization header that it was given (401); check that value")]
     HeaderRefused,
     #[error("the login could not be refreshed: {0}")]
-    Refresh(#[from] OauthError),
+    Refresh(#[from] Arc<OauthError>),
 }
 
 impl Failure {
@@ -48,7 +50,7 @@ impl Failure {
     fn may_have_run(&self) -> bool {
         match self {
             Self::Status { status, .. } => status.is_server_error(),
-            Self::Send(error) => matches!(error, SendError::Cut(_)),
+            Self::Send(error) => matches!(error, SendError::Cut(_) | SendError::SeeOther(_)),
             Self::NoAnswer | Self::NotMcp(_) | Self::Timeout | Self::TooLarge(_) => true,
             _ => false,
         }
@@ -99,6 +101,7 @@ impl Failure {
             }
             Self::Send(SendError::Connect(_)) => "it cannot be reached".into(),
             Self::Send(SendError::ForeignRedirect(_) | SendError::Moved(_)) => "it has moved".into(),
+            Self::Send(SendError::SeeOther(_)) => "it points to another address for the answer".into(),
             other => other.to_string(),
         }
     }

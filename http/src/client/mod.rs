@@ -9,6 +9,7 @@ mod session;
 
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -82,7 +83,7 @@ impl Remote {
             request.headers.insert(name, joined.unwrap_or_else(|| value.clone()));
         }
         let has_own_header = address.headers.contains_key(AUTHORIZATION);
-        let mut token = if has_own_header { None } else { keeper.token().await? };
+        let mut token = if has_own_header { None } else { keeper.token().await.map_err(Arc::new)? };
         let mut may_refresh = true;
         loop {
             request.headers.extend(token.as_deref().and_then(bearer).map(|value| (AUTHORIZATION, value)));

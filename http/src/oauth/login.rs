@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mcpwire_transports::Connector;
+use url::Url;
 
 use super::callback::Callback;
 use super::client::Client;
@@ -95,13 +96,17 @@ pub async fn log_in(
         is_for_scope: false,
     };
     let least = if options.allows_private { Reach::Private } else { Reach::Public };
-    let network = Network::new(connector, Reach::of(&address.url).await.max(least));
+    let network = Network::new(connector, Reach::of(&address.url, connector).await.max(least));
     let discovered = discover(&network, address, &challenge, options.issuer.as_deref()).await?;
     if challenges.is_empty() && discovered.is_guessed {
         return Ok(Outcome::NotNeeded);
     }
     // Credentials belong to one issuer, so nothing is kept when the server has moved to another.
     let earlier = stored.login.filter(|login| login.issuer == discovered.issuer.issuer);
+    // Under `--issuer` any metadata may claim that name, so it must also send them where they went before.
+    let destination = discovered.issuer.token_endpoint.as_ref().map(Url::origin);
+    let earlier = earlier
+        .filter(|login| options.issuer.is_none() || destination == Some(login.token_endpoint.origin()));
     let login = authorize(&network, discovered, &challenge, earlier, options, instruct).await?;
     let lasts = |tokens: &super::store::Tokens| tokens.refresh.is_some() || tokens.refresh_at.is_none();
     let is_lasting = login.grant == Grant::ClientCredentials || login.tokens.as_ref().is_some_and(lasts);

@@ -31,15 +31,34 @@ pub(super) enum Reach {
 }
 
 impl Reach {
-    /// That of the server at `url`. A name that only a proxy can resolve is public.
-    pub async fn of(url: &Url) -> Self {
-        if is_loopback(url) {
-            return Self::Loopback;
+    /// That of the server at `url`, which is `https://` unless it is on this machine.
+    pub async fn of(url: &Url, connector: &Connector) -> Self {
+        match url.host() {
+            _ if is_loopback(url) => Self::Loopback,
+            Some(Host::Domain(name)) => {
+                Self::of_name(connector, name, url.port_or_known_default().unwrap_or_default(), true).await
+            }
+            Some(Host::Ipv4(address)) => Self::at(address.into()),
+            Some(Host::Ipv6(address)) => Self::at(address.into()),
+            None => Self::Public,
         }
-        let url = url.clone();
-        let addresses = smol::unblock(move || url.socket_addrs(|| None)).await.unwrap_or_default();
-        let is_private = !addresses.is_empty() && addresses.iter().all(|address| !is_public(address.ip()));
-        if is_private { Self::Private } else { Self::Public }
+    }
+
+    /// A name's owner can make it resolve to anything for one lookup, so only an address at which the server shows
+    /// its certificate counts. A server that is reached through a proxy is public.
+    async fn of_name(connector: &Connector, name: &str, port: u16, secure: bool) -> Self {
+        let mut peer = None;
+        let connecting = Box::pin(connector.connect_pinned(name, port, secure, &mut peer));
+        let is_proven = matches!(within(REQUEST_TIMEOUT, connecting).await, Some(Ok(_)));
+        peer.filter(|_| is_proven).map_or(Self::Public, |peer| Self::at(peer.ip()))
+    }
+
+    fn at(address: IpAddr) -> Self {
+        match address.to_canonical() {
+            address if address.is_loopback() => Self::Loopback,
+            address if is_public(address) => Self::Public,
+            _ => Self::Private,
+        }
     }
 
     fn allows(self, address: IpAddr) -> bool {
@@ -161,6 +180,23 @@ pub(super) fn shown(url: &Url) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_is_near_only_if_the_server_has_proved_itself_at_that_address() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        // It hangs up on both connections, so it shows no certificate.
+        let server = std::thread::spawn(move || listener.incoming().take(2).for_each(drop));
+        mcpwire_runtime_smol::block_on(async {
+            for (needs_proof, reach) in [(true, Reach::Public), (false, Reach::Loopback)] {
+                assert_eq!(
+                    Reach::of_name(&Connector::default(), "localhost", port, needs_proof).await,
+                    reach
+                );
+            }
+        });
+        server.join().unwrap();
+    }
 
     #[test]
     fn a_server_cannot_send_us_nearer_than_it_is_itself() {

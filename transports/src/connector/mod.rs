@@ -106,7 +106,7 @@ impl Connector {
 
     /// A direct connection goes to `pin` if that is set, and sets it otherwise. Several connections then reach
     /// the same one of a name's machines.
-    pub(crate) async fn connect_pinned(
+    pub async fn connect_pinned(
         &self,
         host: &str,
         port: u16,

@@ -84,7 +84,8 @@ impl Session {
                 self.phase = Phase::Ready;
                 let handshake = std::mem::take(&mut self.handshake);
                 for message in handshake.sequel(|| self.own_id()).into_iter().rev() {
-                    self.enqueue_first(Job::new(message, Role::Restore));
+                    // If a refusal of one of these ended the session, the next would repeat it, without end.
+                    self.enqueue_first(Job { is_second_try: true, ..Job::new(message, Role::Restore) });
                 }
                 self.outputs.extend(handshake.announcements().map(Output::Deliver));
                 self.handshake = handshake;

@@ -119,7 +119,7 @@ struct Job {
     message: Message,
     role: Role,
     exchange: Option<ExchangeId>,
-    /// Whether it was turned down once in a way that we could cure.
+    /// Whether a refusal is final, as it is after one that we could cure.
     is_second_try: bool,
     /// Whether it was posted, and has not been turned down since.
     may_have_run: bool,

@@ -184,6 +184,21 @@ fn an_expired_session_is_renewed_once_for_all_that_it_turned_down() {
 }
 
 #[test]
+fn a_subscription_that_the_new_session_turns_down_starts_no_further_session() {
+    let mut harness = Harness::initialized();
+    harness.send(json!({ "id": 9, "method": "resources/subscribe", "params": { "uri": "a:b" } }));
+    let exchange = harness.expect("resources/subscribe").0;
+    harness.respond(exchange, 200, &[], r#"{"id":9,"result":{}}"#);
+    let exchange = harness.call(1);
+    harness.respond(exchange, 404, &[], "");
+    harness.accept_handshake("two");
+    let exchange = harness.expect("resources/subscribe").0;
+    harness.expect("tools/call");
+    harness.respond(exchange, 404, &[], "no such resource");
+    assert!(harness.started.is_empty());
+}
+
+#[test]
 fn a_failed_renewal_answers_what_waited_and_the_next_request_tries_again() {
     let mut harness = Harness::initialized();
     let exchange = harness.call(1);

@@ -4,7 +4,7 @@
 //! looked at: a guest can choose those paths, and must not learn which of them exist.
 
 use std::collections::VecDeque;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::backend::{OWN_FOLDER, TEMP};
@@ -69,8 +69,6 @@ impl RecentRefusals {
 #[derive(Clone)]
 pub struct Denials {
     pub(crate) plan: Arc<Plan>,
-    /// The home folder that was made for it.
-    pub(crate) home: PathBuf,
     pub(crate) refusals: RecentRefusals,
 }
 
@@ -113,7 +111,7 @@ impl Denials {
     fn path_denial(&self, path: &Path, is_forbidden: bool, is_unwritable: bool) -> Option<String> {
         let plan = &self.plan;
         let path = plan.working_folder.join(path);
-        let path: PathBuf = path.components().collect();
+        let path: std::path::PathBuf = path.components().collect();
         let (shown, folder) = (path.display(), path.parent()?.display());
         let is_own = |folder: &&str| path.starts_with(folder);
         let is_in_own_temp = path.starts_with(TEMP)
@@ -121,19 +119,6 @@ impl Denials {
         let is_through_link = plan.files.links.iter().any(|link| path.starts_with(&link.at));
         if is_through_link || path.components().any(|step| step == Component::ParentDir) {
             return None;
-        }
-        if let Ok(name) = path.strip_prefix(&self.home) {
-            if let Some(target) = plan.home.target_of(name) {
-                return self.path_denial(&target, is_forbidden, is_unwritable);
-            }
-            let is_scratch = plan.home.scratch_folders(&self.home).iter().any(|top| path.starts_with(top));
-            return (!is_scratch).then(|| {
-                format!(
-                    "~/{} is outside the sandbox; grant the server's own folder there with --write, or add \
-                     --scratch-home if what it saves may be lost",
-                    name.display()
-                )
-            });
         }
         let is_hidden = path.ancestors().any(|above| plan.hide.iter().any(|pattern| pattern.matches(above)));
         match plan.files.covering(&path) {

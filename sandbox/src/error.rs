@@ -80,7 +80,7 @@ pub enum GrantReplaced {
     OnHost { path: PathBuf },
     #[error(
         "the server was stopped because it replaced or removed ~/{}, its link to a grant, and what it has saved \
-         there since is not kept; grant the folder above instead",
+         there since is not in the grant; grant the folder above instead",
         path.display()
     )]
     InHome { path: PathBuf },

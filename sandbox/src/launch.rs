@@ -68,7 +68,6 @@ pub fn own_folder(plan: &Plan) -> io::Result<tempfile::TempDir> {
     let folder = tempfile::Builder::new().prefix("mcpwire-sandbox-").permissions(private).tempdir()?;
     fs::create_dir(folder.path().join("home"))?;
     fs::create_dir(folder.path().join("tmp"))?;
-    plan.home.scratch_folders(&folder.path().join("home")).iter().try_for_each(fs::create_dir_all)?;
     for link in &plan.home.links {
         let path = folder.path().join("home").join(&link.name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -7,7 +7,6 @@ use std::{env, fs};
 
 use smol::channel::{self, Receiver};
 
-use crate::backend::OWN_FOLDER;
 use crate::denial::{Denials, RecentRefusals};
 use crate::environment::{DEFAULT_PATH, Variables, value_of};
 use crate::launch;
@@ -65,12 +64,8 @@ impl Launcher {
                 let recent = RecentRefusals::default();
                 let egress = egress.clone().map(|egress| EgressPolicy { recent: recent.clone(), ..egress });
                 let launch = launch::prepare_paths(plan).and_then(|()| os::prepare(plan, egress));
-                let launch = launch.map_err(SpawnError::Sandbox)?;
-                let own =
-                    launch.resources.folder.as_ref().and_then(|folder| folder.path().canonicalize().ok());
-                let home = own.unwrap_or(OWN_FOLDER.into()).join("home");
-                let denials = Some(Denials { plan: plan.clone(), home, refusals: recent });
-                Ok(Process { denials, ..launch.spawn()? })
+                let denials = Some(Denials { plan: plan.clone(), refusals: recent });
+                Ok(Process { denials, ..launch.map_err(SpawnError::Sandbox)?.spawn()? })
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::backend::Backend;
 use crate::error::SandboxError;
 use crate::launch::{self, environment, own_folder, start_session};
 use crate::plan::Plan;
-use crate::process::{Launch, Resources};
+use crate::process::{Home, Launch, Resources};
 use crate::proxy::{EgressPolicy, Proxy};
 use crate::seatbelt::Profile;
 
@@ -57,6 +57,10 @@ pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> 
     start_session(&mut command);
     Ok(Launch {
         command,
-        resources: Resources { folder: Some(folder), _proxy: proxy, ..Resources::default() },
+        resources: Resources {
+            home: Some(Home::on_disk(plan, folder)?),
+            _proxy: proxy,
+            ..Resources::default()
+        },
     })
 }

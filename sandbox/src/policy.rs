@@ -20,8 +20,6 @@ pub struct Policy {
     pub hide: Vec<HidePattern>,
     /// The hosts that are open.
     pub network: Network,
-    /// Whether the server may write anywhere in its own home, though nothing there is kept.
-    pub scratch_home: bool,
     /// The variables that the user named.
     pub variables: Variables,
     /// The files that they came from. A server that could change one could widen its next run.
@@ -32,6 +30,8 @@ pub struct Policy {
     pub private_folders: Vec<PathBuf>,
     /// Where `npx` and `uvx` packages are kept. It is private too.
     pub package_cache: Option<PathBuf>,
+    /// Where the files that a server leaves in its temporary home are kept. Without it they are deleted.
+    pub kept_homes: Option<PathBuf>,
 }
 
 impl Policy {

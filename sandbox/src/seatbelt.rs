@@ -63,12 +63,7 @@ impl Profile {
                 profile.rule("deny file-write-unlink", "literal", &view.host);
             }
         }
-        profile.rule(&format!("allow {READ}"), "subpath", own_folder);
-        for folder in
-            plan.home.scratch_folders(&own_folder.join("home")).into_iter().chain([own_folder.join("tmp")])
-        {
-            profile.rule("allow file-write*", "subpath", &folder);
-        }
+        profile.rule(&format!("allow {READ} file-write*"), "subpath", own_folder);
         // A link in the home folder that was removed or replaced would lead to a file that we then delete.
         for link in &plan.home.links {
             profile.rule("deny file-write-unlink", "literal", &own_folder.join("home").join(&link.name));

@@ -106,12 +106,10 @@ fn holds(machine: Machine, as_nobody: bool) {
         assert_eq!(probe.can("list", "writable"), "draft socket way-out");
         probe.can("write", "writable/new");
         assert_eq!(scene.read("writable/new"), "written");
-        for (variable, names, scratch) in
-            [("HOME", ".cache readable writable", ".cache/new"), ("TMPDIR", "", "new")]
-        {
+        for (variable, names) in [("HOME", "readable writable"), ("TMPDIR", "")] {
             let folder = probe.can("env", variable);
             assert_eq!(probe.can("list", &folder), names);
-            probe.can("write", &format!("{folder}/{scratch}"));
+            probe.can("write", &format!("{folder}/scratch"));
         }
 
         for (tool, on) in targets.ways_out(&scene, &probe, server) {

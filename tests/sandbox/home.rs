@@ -23,48 +23,12 @@ fn the_servers_home_leads_to_the_grants_and_to_nothing_else() {
         probe.cannot("write", "~/readable/note");
         probe.cannot("read", "~/secret");
         probe.cannot("read", "~/readable/../secret");
-    }
-}
 
-#[test]
-#[ignore = "needs bubblewrap, Landlock and Python"]
-fn a_server_cannot_seem_to_save_in_its_home_unless_that_is_allowed() {
-    for machine in BOTH {
-        let scene = Scene::new(machine);
-        let mut probe = scene.start("--write ~/writable --read ~/readable", &PYTHON);
-        let error = probe.attempt("write", "~/.app").unwrap_err();
-        assert!(
-            error.contains("~/.app is outside the sandbox") && error.contains("--scratch-home"),
-            "{error}"
-        );
-        let error = probe.attempt("write", "~/readable/note").unwrap_err();
-        assert!(error.contains("readable/note is read-only"), "{error}");
-        let home = probe.can("env", "HOME");
-        probe.cannot("rename", &format!("{home}/writable"));
-        probe.can("save", "~/.cache/index");
-
-        // Deleting a home that was written to leaves the grants alone.
-        let mut probe = scene.start("--write ~/writable --scratch-home", &PYTHON);
-        probe.can("save", "~/.app");
+        // The rest of its home is its own, and deleting it leaves the grants alone.
+        probe.can("save", "~/.config/scratch");
         probe.0.finish();
-        assert!(!fs::exists(scene.home.path(".app")).unwrap());
-        assert_eq!(scene.read("writable/draft"), "a draft");
-    }
-}
-
-#[test]
-#[ignore = "needs bubblewrap, Landlock and Python"]
-fn a_grant_of_the_cache_or_inside_it_is_kept() {
-    // Landlock refuses the whole cache, since mcpwire's packages are in it.
-    for (machine, grants) in
-        [(Machine::Bubblewrap, &["~/.cache", "~/.cache/app"][..]), (Machine::Landlock, &["~/.cache/app"])]
-    {
-        for grant in grants {
-            let scene = Scene::new(machine);
-            scene.home.write(".cache/app/index", "");
-            scene.start(&format!("--write {grant}"), &PYTHON).can("save", "~/.cache/app/index");
-            assert_eq!(scene.read(".cache/app/index"), "saved");
-        }
+        assert!(!fs::exists(scene.home.path(".config/scratch")).unwrap());
+        assert_eq!(scene.read("writable/new"), "written");
     }
 }
 
@@ -105,7 +69,7 @@ fn a_tilde_under_a_mount_becomes_the_inner_name() {
     assert_eq!(probe.can("place", ""), "/ /out/a");
     assert_eq!(probe.can("env", "STORE"), "/out/b");
     let home = probe.can("env", "HOME");
-    assert_eq!(probe.can("list", &home), ".cache");
+    assert_eq!(probe.can("list", &home), "");
 }
 
 #[test]
@@ -114,11 +78,9 @@ fn a_granted_file_in_the_home_is_written_in_place_or_not_at_all() {
     for machine in BOTH {
         let scene = Scene::new(machine);
         scene.home.write(".state", "old");
-        for flags in ["--write ~/.state", "--write ~/.state --scratch-home"] {
-            let mut probe = scene.start(flags, &PYTHON);
-            probe.cannot("save", "~/.state");
-            probe.can("write", "~/.state");
-        }
+        let mut probe = scene.start("--write ~/.state", &PYTHON);
+        probe.cannot("save", "~/.state");
+        probe.can("write", "~/.state");
         assert_eq!(scene.read(".state"), "written");
     }
 }
@@ -162,7 +124,7 @@ fn a_server_started_in_the_temp_folder_cannot_seem_to_save_there() {
 fn a_server_that_removes_its_link_to_a_grant_is_stopped_before_it_saves_there() {
     for machine in BOTH {
         let scene = Scene::new(machine);
-        let mut probe = scene.start("--write ~/writable --scratch-home", &PYTHON);
+        let mut probe = scene.start("--write ~/writable", &PYTHON);
         let home = probe.can("env", "HOME");
         probe.can("rename", &format!("{home}/writable"));
         let response = probe.0.call("write", serde_json::json!({ "on": "~/writable" }));

@@ -10,6 +10,7 @@ mod files;
 mod hide;
 mod home;
 mod install;
+mod kept;
 mod network;
 mod programs;
 mod replaced;

@@ -13,6 +13,8 @@ pub const PYTHON: [&str; 2] = ["python3", "server/probe.py"];
 pub const NODE: [&str; 2] = ["node", "server/probe.mjs"];
 pub const SECRET: &str = "the secret";
 pub const BOTH: [Machine; 2] = [Machine::Bubblewrap, Machine::Landlock];
+/// Where the files that servers leave in their homes go.
+pub const KEPT: &str = ".local/share/mcpwire/kept";
 const PRELOAD: &str = "tools/older_landlock.so";
 pub const NOBODY: u32 = 65534;
 

@@ -9,7 +9,7 @@ use std::{fs, thread};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::scene::{Machine, NOBODY, Scene};
+use crate::scene::{KEPT, Machine, NOBODY, Scene};
 use crate::support::{Running, eventually};
 
 const CONFIG: &str = ".cursor/mcp.json";
@@ -85,7 +85,8 @@ fn work(scene: &Scene, name: &str, calls: Value) -> String {
             client.stderr()
         );
     }
-    client.finish();
+    let said = client.finish().stderr;
+    assert!(!said.contains("temporary home"), "{name}: {said}");
     last["result"].to_string()
 }
 
@@ -170,6 +171,7 @@ fn one_command_leaves_every_real_server_working_and_confined() {
     let variables = everything.text("get-env", json!({}));
     assert!(variables.contains("/run/mcpwire/home"), "{variables}");
     everything.finish();
+    assert!(!fs::exists(scene.home.path(KEPT)).unwrap());
     let sessions = scene.home.run(&["sessions"]).stdout;
     assert!(["files", "git", "alchemy"].iter().all(|name| sessions.contains(name)), "{sessions}");
 

@@ -5,7 +5,7 @@ use std::{env, fs};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::scene::{BOTH, Machine, PYTHON, Probe, Scene};
+use crate::scene::{BOTH, KEPT, Machine, PYTHON, Probe, Scene};
 use crate::support::Running;
 
 #[test]
@@ -231,8 +231,14 @@ fn real_servers_find_the_grants_behind_a_tilde() {
         let server = ["uvx", "--with", "mcp<2", "mcp-server-sqlite", "--db-path", "~/writable/notes.db"];
         let mut first = start_package(&scene, "--write ~/writable", &server);
         first.call("create_table", json!({ "query": "CREATE TABLE notes (text)" }));
-        first.finish();
+        let first = first.finish().stderr;
         let mut second = start_package(&scene, "--write ~/writable", &server);
         assert!(second.text("list_tables", json!({})).contains("notes"));
+
+        // Neither the package managers nor the servers leave anything that is worth a notice.
+        for said in [first, files.finish().stderr, second.finish().stderr] {
+            assert!(!said.contains("temporary home"), "{said}");
+        }
+        assert!(!fs::exists(scene.home.path(KEPT)).unwrap());
     }
 }

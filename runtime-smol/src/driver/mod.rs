@@ -262,6 +262,10 @@ impl<'a> Driver<'a> {
                 (EndpointEvent::Lost(error), Side::Client) => ConnectionEvent::ClientLeft(error.message),
                 (EndpointEvent::Lost(error), Side::Server) => ConnectionEvent::ServerEnded(error),
                 (EndpointEvent::Other(event), _) => event,
+                (EndpointEvent::Warning(text), _) => {
+                    self.sink.notice(Severity::Warning, text);
+                    continue;
+                }
                 (EndpointEvent::Done, _) => {
                     *connection.endpoint(side) = None;
                     if connection.client.is_none() && connection.server.is_none() {

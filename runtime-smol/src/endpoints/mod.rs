@@ -59,6 +59,8 @@ pub enum EndpointEvent {
     Data(Bytes),
     /// Anything else that the engine should know, such as a server's stderr or a change of path.
     Other(ConnectionEvent),
+    /// Something that the operator should be warned of, even if the connection has closed.
+    Warning(String),
     /// Nothing more will come or go. A server always reports this, once.
     Lost(UpstreamError),
     /// It has tidied up, and can be dropped.

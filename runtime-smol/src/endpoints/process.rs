@@ -69,7 +69,7 @@ impl Processes {
     }
 
     fn start(&self) -> io::Result<Server> {
-        let Process { stdin, stdout, stderr, tree, denials } =
+        let Process { stdin, stdout, stderr, tree, denials, notices } =
             self.launcher.spawn().map_err(io::Error::other)?;
         let echo = self.is_transparent.then(|| duplicate(io::stderr()).ok()).flatten();
         Ok(Server {
@@ -79,10 +79,11 @@ impl Processes {
             echo: echo.map(Writer::shared),
             filter: None,
             passes_signals: self.is_transparent,
-            life: Life::Running(tree),
+            life: Life::Running(Box::new(tree)),
             status: None,
             replaced: None,
             unannounced: denials.clone(),
+            notices: denials.is_some().then(|| Box::pin(notices)),
             denials,
             last_log: Vec::new(),
             closing: false,
@@ -137,6 +138,9 @@ struct Server {
     echo: Option<Writer>,
     filter: Option<Stream>,
     passes_signals: bool,
+    /// About the files in a confined server's temporary home. It is dropped before `life`, so that a notice
+    /// which nobody would read is left for the next run.
+    notices: Option<Pin<Box<Receiver<String>>>>,
     life: Life,
     status: Option<ExitStatus>,
     /// Why we stopped it, if its sandbox could not follow a replaced file.
@@ -158,7 +162,7 @@ struct Server {
 }
 
 enum Life {
-    Running(Tree),
+    Running(Box<Tree>),
     Stopping(Pin<Box<dyn Future<Output = ExitStatus>>>),
     Over,
 }
@@ -184,6 +188,9 @@ impl Endpoint for Server {
             let _ = self.input.poll_close(cx);
         }
         let status = self.poll_life(cx);
+        if let Some(Poll::Ready(Some(text))) = self.notices.as_mut().map(|notices| notices.poll_next(cx)) {
+            return Poll::Ready(EndpointEvent::Warning(text));
+        }
         if self.give_up.take_passed(cx) {
             self.output.close();
             self.log.close();

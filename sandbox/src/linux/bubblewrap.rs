@@ -57,8 +57,7 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
     // Root needs no capability to change the machine's settings in /proc/sys, and bubblewrap leaves that open.
     options.add("--remount-ro", &[&"/proc"]);
     options.add("--dev", &[&"/dev"]);
-    let scratch = plan.home.scratch_folders(&home());
-    for folder in BTreeSet::from_iter([home(), temp(plan), TEMP.into()].into_iter().chain(scratch)) {
+    for folder in BTreeSet::from([home(), temp(plan), TEMP.into()]) {
         options.add("--tmpfs", &[&folder]);
     }
 
@@ -98,7 +97,6 @@ pub fn options(plan: &Plan, filter: &seccomp::Program, inherited: &mut Descripto
             options.add("--file", &[&inherited.add_bytes(text.as_bytes())?.to_string(), &path]);
         }
     }
-    sealed.extend((!plan.home.is_scratch).then(home));
     sealed.iter().for_each(|folder| options.add("--remount-ro", &[folder]));
     options.add("--remount-ro", &[&"/"]);
     Ok(options.0)

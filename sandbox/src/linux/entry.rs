@@ -38,6 +38,8 @@ pub struct Config {
     pub has_forwards: bool,
     /// Where to send the mount namespace and the home folder.
     pub remount_socket: Option<RawFd>,
+    /// Where to send the home folder again, for the thread that keeps what is left in it.
+    pub home_socket: Option<RawFd>,
     /// The file that each granted path must lead to.
     pub expected: Vec<(OsString, Identity)>,
     pub rules: landlock::Rules,
@@ -74,6 +76,8 @@ fn enter() -> Result<(), Box<dyn Error>> {
     }
     if let Some(socket) = config.remount_socket.map(inherited) {
         descriptors::send(socket, fs::File::open("/proc/self/ns/mnt")?.as_fd())?;
+    }
+    for socket in config.remount_socket.into_iter().chain(config.home_socket).map(inherited) {
         descriptors::send(socket, fs::File::open(bubblewrap::home())?.as_fd())?;
     }
     close_descriptors_on_exec()?;

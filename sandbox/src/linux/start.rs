@@ -4,7 +4,6 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
@@ -19,7 +18,7 @@ use crate::backend::{Backend, LANDLOCK_SIGNALS};
 use crate::launch::{self, environment, own_folder, start_session};
 use crate::network::Network;
 use crate::plan::{Access, Plan};
-use crate::process::{Launch, Resources};
+use crate::process::{Home, Launch, Resources};
 use crate::proxy::{EgressPolicy, Proxy};
 
 pub fn prepare(plan: &Plan, egress: Option<EgressPolicy>) -> io::Result<Launch> {
@@ -52,9 +51,11 @@ fn under_bubblewrap(
     let (home, temp) = (bubblewrap::home(), bubblewrap::temp(plan));
     let mut grants = Grants::open(plan, |view| bubblewrap::names(plan, view))?;
     let (mut remounter, remount_socket) = Remounter::new()?;
+    let (home_receiver, home_socket) = UnixStream::pair()?;
     let config = Config {
         command: launch::command(plan, &home),
         remount_socket: Some(inherited.add(remount_socket)),
+        home_socket: Some(inherited.add(home_socket.into())),
         expected: grants.expected(),
         working_folder: plan.working_folder.clone().into(),
         environment: environment(plan, &home, &temp, port),
@@ -81,8 +82,8 @@ fn under_bubblewrap(
         hidden.as_mut().map_or(Ok(()), |hidden| hidden.refresh(&mut remounter))?;
         remounter.home().map_or(Ok(()), |home| check_home_links(home, &links))
     });
-    let resources =
-        Resources { folder: None, refresh_grants: Some(refresh), _proxy: proxy, has_pid_namespace: true };
+    let home = Some(Home::in_sandbox(plan, move || descriptors::receive(&home_receiver).map(Into::into)));
+    let resources = Resources { home, refresh_grants: Some(refresh), _proxy: proxy, has_pid_namespace: true };
     Ok(Launch { command: finish(command, &config, inherited)?, resources })
 }
 
@@ -94,17 +95,14 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         views.map(|view| view.host.clone().into_os_string())
     };
     let (home, temp) = (own.join("home"), own.join("tmp"));
-    // Rights cannot be taken away below a folder, so one link that must stay restricts the whole folder.
-    let keeps_links = |folder: &PathBuf| {
-        plan.home.links.iter().any(|link| link.needs_protection && home.join(&link.name).starts_with(folder))
-    };
-    let (add_only, scratch): (Vec<_>, Vec<_>) =
-        plan.home.scratch_folders(&home).into_iter().partition(keeps_links);
+    // Rights cannot be taken away below a folder, so one link that must stay restricts the whole home.
+    let keeps_links = plan.home.links.iter().any(|link| link.needs_protection);
     let mut grants = Grants::open(plan, |view| vec![view.host.clone()])?;
     let (opened_home, links) = (descriptors::open_without_links(&home)?, plan.home.links.clone());
     let config = Config {
         command: launch::command(plan, &home),
         remount_socket: None,
+        home_socket: None,
         expected: grants.expected(),
         working_folder: plan.working_folder.clone().into(),
         environment: environment(plan, &home, &temp, None),
@@ -112,9 +110,9 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
         has_forwards: false,
         rules: landlock::Rules::Standalone {
             version,
-            read: with(Access::Read).chain([home.into()]).collect(),
-            write: with(Access::Write).chain(scratch.into_iter().chain([temp]).map(Into::into)).collect(),
-            add_only: add_only.into_iter().map(Into::into).collect(),
+            read: with(Access::Read).collect(),
+            write: with(Access::Write).chain([if keeps_links { temp } else { own }.into()]).collect(),
+            add_only: vec![home.into()],
             list: plan.files.listed.iter().map(Into::into).collect(),
         },
         filter: Some(seccomp::Filter::OnHost {
@@ -125,7 +123,8 @@ fn under_landlock(plan: &Plan, version: u32) -> io::Result<Launch> {
     };
     let command = finish(Command::new(OWN_BINARY), &config, Descriptors::default())?;
     let refresh = Box::new(move || grants.refresh(None).and(check_home_links(opened_home.as_fd(), &links)));
-    let resources = Resources { folder: Some(folder), refresh_grants: Some(refresh), ..Resources::default() };
+    let home = Some(Home::on_disk(plan, folder)?);
+    let resources = Resources { home, refresh_grants: Some(refresh), ..Resources::default() };
     Ok(Launch { command, resources })
 }
 

@@ -134,7 +134,6 @@ impl Package {
             search_path: self.search_path.clone(),
             grants: vec![Grant { host: folder.into(), inner: None, writable: true }],
             network: Network::All,
-            scratch_home: true,
             variables,
             ..Policy::default()
         };

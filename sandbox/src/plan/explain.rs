@@ -13,9 +13,12 @@ impl Plan {
             views.into_iter().filter_map(describe).collect::<Vec<_>>()
         };
         let mut writable = views(Access::Write);
-        let scratch = self.home.scratch_folders("~".as_ref());
-        let own: String = scratch.iter().map(|folder| format!("{} and ", folder.display())).collect();
-        writable.push(format!("{own}a temp folder, new for each process and then deleted"));
+        let own = if self.home.granted.is_some() { "a temp folder" } else { "a home and a temp folder" };
+        writable.push(format!("{own}, new for each process and then deleted"));
+        let kept_in = self.home.kept_in.iter();
+        writable.extend(
+            kept_in.map(|folder| format!("(files left in that home are kept in {})", folder.display())),
+        );
         let links = self
             .home
             .links

@@ -5,14 +5,9 @@ use std::path::{Component, Path, PathBuf};
 use super::files::{Access, Files, is_database};
 use crate::host_info::{HostInfo, Purpose};
 use crate::policy::Policy;
-use crate::tilde::join;
 use crate::trace::Kind;
 
-/// Where programs keep what they can do without.
-const CACHES: &[&str] = if cfg!(target_os = "macos") { &[".cache", "Library/Caches"] } else { &[".cache"] };
-
-/// By default, a folder that is new for each process and then deleted. It is read-only but for the caches, so that
-/// a server which saves its data there fails, and does not lose it.
+/// By default, a folder that is new for each process.
 #[derive(Debug, Clone, Default)]
 pub struct Home {
     /// The user's own home folder, if a grant holds all of it. It is then the server's too.
@@ -21,8 +16,8 @@ pub struct Home {
     pub links: Vec<HomeLink>,
     /// The files to put there, by name: git's settings and patterns, unless the user's own are granted.
     pub files: Vec<(PathBuf, Vec<u8>)>,
-    /// Whether the user lets the server write anywhere in it.
-    pub is_scratch: bool,
+    /// Where the files that the server leaves in the new folder are kept, if anywhere.
+    pub kept_in: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,11 +33,11 @@ pub struct HomeLink {
 
 impl Home {
     pub fn arrange(policy: &Policy, info: &HostInfo, files: &Files) -> Self {
-        let empty = Self { is_scratch: policy.scratch_home, ..Self::default() };
+        let empty = Self { kept_in: policy.kept_homes.clone(), ..Self::default() };
         let Some((home, real_home)) = &info.home else { return empty };
         let covering = files.covering(real_home).filter(|view| view.host == view.inner);
         if covering.is_some_and(|view| matches!(view.purpose, Purpose::Granted | Purpose::Anchor)) {
-            return Self { granted: Some(real_home.clone()), ..empty };
+            return Self { granted: Some(real_home.clone()), ..Self::default() };
         }
         let mut links = Vec::new();
         // A link for a --mount would reveal the name that the mount hides.
@@ -69,19 +64,6 @@ impl Home {
         let mut files = info.git_files.clone();
         files.retain(|(name, _)| !links.iter().any(|link| name.starts_with(&link.name)));
         Self { links, files, ..empty }
-    }
-
-    /// The folders that the server may write to and that we delete, if its home is at `home`.
-    pub fn scratch_folders(&self, home: &Path) -> Vec<PathBuf> {
-        if self.is_scratch && self.granted.is_none() {
-            return vec![home.into()];
-        }
-        CACHES.iter().filter(|name| !self.keeps(name.as_ref())).map(|name| home.join(name)).collect()
-    }
-
-    /// The granted path that `~/name` is a link to, or lies below.
-    pub fn target_of(&self, name: &Path) -> Option<PathBuf> {
-        self.links.iter().find_map(|link| Some(join(&link.target, name.strip_prefix(&link.name).ok()?)))
     }
 
     /// Whether `~/name` leads into a grant.

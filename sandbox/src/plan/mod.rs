@@ -162,7 +162,9 @@ fn expand_value(value: &OsString, info: &HostInfo, files: &Files, home: &Home) -
     let Some((name, (_, real_home))) = below_home(Path::new(value)).zip(info.home.as_ref()) else {
         return value.clone();
     };
-    let path = home.target_of(name).unwrap_or_else(|| join(real_home, name));
+    let linked =
+        home.links.iter().find_map(|link| Some(join(&link.target, name.strip_prefix(&link.name).ok()?)));
+    let path = linked.unwrap_or_else(|| join(real_home, name));
     files.inner_name(&path).unwrap_or(path).into()
 }
 

@@ -228,9 +228,8 @@ fn a_seatbelt_server_finds_its_grants_in_its_home_and_cannot_replace_the_links()
     for name in ["data", ".config/app"] {
         assert_eq!(std::fs::read_link(home.join(name)).unwrap(), Path::new("/home/u").join(name));
         let denial = place("(deny file-write-unlink (literal", &home.join(name));
-        assert!(place("file-write* (subpath", &home.join(".cache")) < denial);
+        assert!(place("file-write* (subpath", own.path()) < denial);
     }
-    assert!(!profile.paths.contains(&home) && !profile.text.contains("process-exec file-write*"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The server process: starting it, and making sure that it ends.
 
+#[cfg(unix)]
+mod home;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
@@ -12,6 +14,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, Stdio};
 
+use smol::channel::{self, Receiver};
+
+#[cfg(unix)]
+pub use home::Home;
 pub use os::{conceal, isolate};
 pub use signal::Signal;
 pub use tree::{Resources, Tree};
@@ -30,6 +36,8 @@ pub struct Process {
     pub tree: Tree,
     /// Set if it is confined.
     pub denials: Option<crate::Denials>,
+    /// What the user should know about files in its temporary home. The last comes before [`Tree::stop`] ends.
+    pub notices: Receiver<String>,
 }
 
 /// One process, about to start.
@@ -51,12 +59,14 @@ impl Launch {
         let stderr = child.stderr.take().expect("stderr is piped");
         #[cfg(target_os = "linux")]
         os::enlarge_pipes(&stdin, &stdout);
+        let (notify, notices) = channel::unbounded();
         Ok(Process {
+            notices,
             denials: None,
             stdin,
             stdout,
             stderr,
-            tree: Tree::watch(child, resources).map_err(SpawnError::Watch)?,
+            tree: Tree::watch(child, resources, notify).map_err(SpawnError::Watch)?,
         })
     }
 }

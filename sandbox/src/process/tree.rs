@@ -8,8 +8,9 @@ use std::{io, thread};
 
 use smol::future::poll_fn;
 use smol::{Timer, channel};
-use tempfile::TempDir;
 
+#[cfg(unix)]
+use super::home::{Home, Keeper};
 use super::os::Group;
 use super::signal::{KILL_GRACE, POLL_INTERVAL, Signal, TERM_GRACE};
 use crate::error::GrantReplaced;
@@ -25,15 +26,18 @@ pub struct Tree {
     group: Group,
     exit: Pin<Box<dyn Future<Output = ExitStatus> + Send>>,
     status: Option<ExitStatus>,
-    // Fields drop in order, so this is released only after the group has been killed.
+    // Fields drop in order, so these are released only after the group has been killed.
     resources: Resources,
+    #[cfg(unix)]
+    keeper: Option<Keeper>,
 }
 
 /// What a sandbox holds for one process until it has ended.
 #[derive(Default)]
 pub struct Resources {
-    /// Its home and temp folder, which are then deleted.
-    pub folder: Option<TempDir>,
+    /// Its temporary home.
+    #[cfg(unix)]
+    pub home: Option<Home>,
     pub _proxy: Option<Proxy>,
     /// Absent where rules go by path, and so follow a replaced file by themselves.
     pub refresh_grants: Option<Box<dyn FnMut() -> Result<(), GrantReplaced> + Send>>,
@@ -42,8 +46,15 @@ pub struct Resources {
 }
 
 impl Tree {
-    pub(super) fn watch(mut child: Child, resources: Resources) -> io::Result<Self> {
-        let group = Group::adopt(&mut child, resources.folder.as_ref().map(TempDir::path))?;
+    #[cfg_attr(not(unix), expect(unused_mut, unused_variables, reason = "only a sandbox has a home"))]
+    pub(super) fn watch(
+        mut child: Child,
+        mut resources: Resources,
+        notices: channel::Sender<String>,
+    ) -> io::Result<Self> {
+        let group = Group::adopt(&mut child)?;
+        #[cfg(unix)]
+        let keeper = resources.home.take().map(|home| home.watch(&child, notices)).transpose()?;
         let (report, reported) = channel::bounded(1);
         // A blocking wait works the same on every system, and its thread reaps the child even after the tree is dropped.
         thread::Builder::new().name("server-exit".into()).stack_size(WAITER_STACK).spawn(move || {
@@ -52,7 +63,14 @@ impl Tree {
             }
         })?;
         let exit = async move { reported.recv().await.unwrap_or_else(|_| Group::killed_status()) };
-        Ok(Self { group, exit: Box::pin(exit), status: None, resources })
+        Ok(Self {
+            group,
+            exit: Box::pin(exit),
+            status: None,
+            resources,
+            #[cfg(unix)]
+            keeper,
+        })
     }
 
     /// The server's own exit status, as often as it is asked for. Its descendants may still be running.
@@ -66,6 +84,8 @@ impl Tree {
     /// Shows the server any granted file that has been replaced. Call it before giving the server work, and
     /// stop the server if it fails. When nothing has changed, it costs two system calls for each grant.
     pub fn refresh_grants(&mut self) -> Result<(), GrantReplaced> {
+        #[cfg(unix)]
+        self.keeper.iter().for_each(Keeper::note_message);
         self.resources.refresh_grants.as_mut().map_or(Ok(()), |refresh| refresh())
     }
 
@@ -74,7 +94,8 @@ impl Tree {
         self.group.signal(signal);
     }
 
-    /// Ends the tree, once the caller has closed the server's input: waits, terminates, then kills.
+    /// Ends the tree, once the caller has closed the server's input: waits, terminates, then kills. What it
+    /// left in its temporary home is then kept.
     pub async fn stop(mut self) -> ExitStatus {
         self.exit_within(TERM_GRACE).await;
         self.signal(Signal::Terminate);
@@ -85,7 +106,14 @@ impl Tree {
             Timer::after(POLL_INTERVAL).await;
         }
         self.group.kill();
-        self.exit_within(REAP_TIMEOUT).await.unwrap_or_else(Group::killed_status)
+        let status = self.exit_within(REAP_TIMEOUT).await.unwrap_or_else(Group::killed_status);
+        #[cfg(unix)]
+        if let Some(keeper) = self.keeper.take() {
+            // The group's number is given up first, since the copy may take a while.
+            drop(self);
+            keeper.finish().await;
+        }
+        status
     }
 
     async fn exit_within(&mut self, limit: Duration) -> Option<ExitStatus> {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::{fs, io};
 
@@ -57,10 +56,9 @@ fn overwrite(typed: &str, parts: &[Range<usize>]) -> Option<()> {
 pub struct Group(Pid);
 
 impl Group {
-    /// `folder` is deleted if we die.
-    pub fn adopt(leader: &mut Child, folder: Option<&Path>) -> io::Result<Self> {
+    pub fn adopt(leader: &mut Child) -> io::Result<Self> {
         let group = Self(Pid::from_child(leader));
-        watchdog::watch(group.0, folder)?;
+        watchdog::watch(group.0)?;
         Ok(group)
     }
 

@@ -4,7 +4,6 @@
 
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::{io, ptr};
 
@@ -38,7 +37,7 @@ pub fn conceal(_typed: &str, _parts: &[std::ops::Range<usize>]) {}
 pub struct Group(OwnedHandle);
 
 impl Group {
-    pub fn adopt(leader: &mut Child, _folder: Option<&Path>) -> io::Result<Self> {
+    pub fn adopt(leader: &mut Child) -> io::Result<Self> {
         let adopted = Self::around(leader).and_then(|group| resume(leader.id()).map(|()| group));
         adopted.inspect_err(|_| drop(leader.kill()))
     }

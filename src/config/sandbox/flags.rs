@@ -30,10 +30,6 @@ pub struct ConfinementFlags {
     #[arg(long, value_name = "none|all|DOMAINS")]
     pub(super) net: Vec<String>,
 
-    /// Let the server write anywhere in its own home, which is deleted when it ends (implies --sandbox)
-    #[arg(long)]
-    pub(super) scratch_home: bool,
-
     /// Give the server this variable; without a value, the one that it has here (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(super) env: Vec<String>,
@@ -68,7 +64,6 @@ impl ConfinementFlags {
     pub fn wants_sandbox(&self) -> bool {
         self.sandbox
             || self.sandbox_explain
-            || self.scratch_home
             || self.grants_files()
             || self.sets_network()
             || !self.hide.is_empty()

@@ -121,7 +121,6 @@ impl ConfinementFlags {
             grants: self.grants()?,
             hide: HidePattern::parse(&self.hide).map_err(|mistake| UsageError(mistake.to_string()))?,
             network: Network::parse(&self.net).map_err(|mistake| UsageError(mistake.to_string()))?,
-            scratch_home: self.scratch_home,
             variables: named,
             variable_files: self
                 .env_file
@@ -131,6 +130,7 @@ impl ConfinementFlags {
                 .collect(),
             private_files: private_files.to_vec(),
             private_folders: data_folder().into_iter().collect(),
+            kept_homes: data_folder().map(|folder| folder.join("kept")),
             package_cache: Some(cache.cache_dir().join("mcpwire").join("packages")),
         };
         Sandbox::new(policy).map_err(blame)

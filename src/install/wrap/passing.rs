@@ -11,7 +11,7 @@ use crate::install::entry::Entry;
 
 /// The controls that turn the sandbox on, or may.
 const SANDBOX_CONTROLS: &[&str] =
-    &["--sandbox", "--read", "--write", "--mount", "--net", "--hide", "--scratch-home", "--policy"];
+    &["--sandbox", "--read", "--write", "--mount", "--net", "--hide", "--policy"];
 /// On the `PATH` even of a client that was started from the desktop.
 const USUAL_FOLDERS: &[&str] = &["/usr/bin", "/bin"];
 

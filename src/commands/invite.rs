@@ -8,6 +8,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde_json::json;
 
+use crate::UsageError;
 use crate::audit::line::local_time;
 use crate::audit::when;
 use crate::config::ShareFile;
@@ -33,8 +34,8 @@ pub struct Args {
     /// What to call the guest, in the record and for `mcpwire revoke`
     name: String,
 
-    /// Narrow what the guest may do to this [role.NAME] of the file [default: all that the servers allow]
-    #[arg(long)]
+    /// The guest's [role.NAME], or `none` for all that the servers allow; required if the file has roles
+    #[arg(long, value_name = "NAME|none")]
     role: Option<String>,
 
     /// How long it lasts, as in 12h or 7d [default: 30d]
@@ -74,11 +75,23 @@ fn future_time(text: &str) -> Result<Timestamp, &'static str> {
     if time > Timestamp::now() { Ok(time) } else { Err("that time has passed") }
 }
 
+/// A guest with no role gets the most, so in a file that has roles that must be asked for.
+fn chosen_role(flag: Option<String>, share: &ShareFile) -> Result<Option<String>, UsageError> {
+    let roles = &share.offer.roles;
+    if flag.is_none() && !roles.is_empty() {
+        let names = roles.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        return Err(UsageError(format!(
+            "choose the guest's role with --role ({names}), or give `--role none` for all that the servers allow"
+        )));
+    }
+    Ok(flag.filter(|role| !role.trim().eq_ignore_ascii_case("none") || roles.contains_key("none")))
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (share, usual) = (ShareFile::read(&args.file)?, Terms::default());
     let after = |Limit(period): Limit<Period>| period.map(|span| Timestamp::now() + span.0);
     let terms = Terms {
-        role: args.role,
+        role: chosen_role(args.role, &share)?,
         expires: args.until.map(Some).or(args.period.map(after)).unwrap_or(usual.expires),
         max_devices: args.devices.map_or(usual.max_devices, |Limit(most)| most.map(Into::into)),
     };

@@ -7,6 +7,7 @@ use memchr::memmem;
 use super::bytes::{WALL, after_glue, byte_at, holds, is_base64, run, run_back};
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, Line, MAX_GUTTER};
+use super::randomness::looks_random;
 
 /// The longest key. A PGP key with several 4096-bit subkeys takes about a fifth of this.
 pub(super) const MAX_KEY: usize = 64 * 1024;
@@ -130,7 +131,7 @@ fn first_line_before(text: &[u8]) -> Option<usize> {
 
 /// Reads each line from its end, where no gutter is.
 fn first_guttered_line_before(text: &[u8]) -> Option<usize> {
-    let (mut at, mut first, mut short_lines) = (text.len(), None, 0);
+    let (mut at, mut first, mut last, mut short_lines) = (text.len(), None, None, 0);
     while let Some(line) =
         Line::holding(text, at, MAX_GUTTER).filter(|line| line.start > 0 && text[line.start - 1] != WALL)
     {
@@ -141,10 +142,27 @@ fn first_guttered_line_before(text: &[u8]) -> Option<usize> {
         } else if at == end || first.is_some() || short_lines == 2 {
             break;
         } else {
+            last = last.or((short_lines == 0 && may_be_last_line(text, at..end)).then_some(at));
             short_lines += 1;
         }
     }
-    first
+    first.or(last)
+}
+
+/// Whether `word`, which ends a line, could be all that is left of a key. A stream must hold back such a line, so the
+/// value of a setting does not count.
+fn may_be_last_line(text: &[u8], word: Range<usize>) -> bool {
+    let indented = run_back(text, word.start, MAX_GUTTER, |byte| byte == b' ');
+    let opens_line = matches!(
+        text[..indented],
+        [] | [.., b'\n' | b'\t' | WALL] | [.., b'\\', b'n'] | [.., b'0'..=b'9', b':' | b'-']
+    );
+    let body = &text[word.start..run_back(text, word.end, 2, |byte| byte == b'=').max(word.start)];
+    opens_line
+        && word.len().is_multiple_of(4)
+        && !body.contains(&b'=')
+        && !body.iter().all(u8::is_ascii_hexdigit)
+        && looks_random(body)
 }
 
 /// Reads words that only white space parts, since a key's line breaks may have become spaces.

@@ -69,6 +69,13 @@ impl Fields {
             if !is_whole || name.start < read_to || open_members.len() == MAX_OPEN_MEMBERS {
                 continue;
             }
+            // SQLite numbers a repeated column, as in `phone:1`.
+            let numbered = run(text, name.end + 1, 2, |byte| byte.is_ascii_digit());
+            let is_repeated = byte_at(text, name.end) == b':'
+                && numbered > name.end + 1
+                && quote_length(text, numbered) > 0
+                && byte_at(text, numbered + quote_length(text, numbered)) == b':';
+            let name = if is_repeated { name.start..numbered } else { name };
             records.columns(text, name.end, &mut search);
             records.values_beside(text, name.end, || true, &mut |label, value| {
                 // A column's description has a name and a default value, too.
@@ -160,7 +167,8 @@ impl Search<'_> {
             Link::Operand if let Some(value) = paired_value(text, &label, start) => value,
             _ => return label.end,
         };
-        let value = if is_member { value } else { within_string(text, start, value) };
+        let within = |value, mark| within_string(text, mark, start, value);
+        let value = if is_member { value } else { [b'"', b'\''].into_iter().fold(value, within) };
         let end = value.end;
         self.cell((), Cell { range: value, is_member, is_doubtful: false });
         end

@@ -143,6 +143,12 @@ fn redacted_uris_stay_distinct() {
 }
 
 #[test]
-fn a_minified_object_of_variables_stays() {
-    assert_marked(&mut redactor(), ["const{password:e,apiKey:t,token:n}=r;return{password:e1,secret:t2}\n"]);
+fn code_that_handles_a_password_stays() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "const{password:e,apiKey:t,token:n}=r;return{password:e1,secret:t2}\n",
+            "if (typeof this.password === 'function') {",
+        ],
+    );
 }

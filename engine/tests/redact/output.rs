@@ -61,6 +61,17 @@ fn a_key_or_a_block_behind_a_gutter_goes_whole_even_if_it_is_cut() {
 }
 
 #[test]
+fn the_last_line_of_a_key_goes_even_if_it_is_short_and_alone() {
+    let tails = [
+        "«§\n-----END PRIVATE KEY-----»\n",
+        "    «§\n    -----END PRIVATE KEY-----»\n",
+        "27-«§\n28:-----END PRIVATE KEY-----»\n",
+    ];
+    assert_marked(&mut redactor(), tails.map(|tail| tail.replace('§', "WShgTXD06qm/1QOhcVa4iI==")));
+    assert_marked(&mut redactor(), ["contents\n-----END PRIVATE KEY-----\n"]);
+}
+
+#[test]
 fn a_terminals_escapes_change_no_finding() {
     let (mut redactor, rng) = (redactor(), &mut Rng::with_seed(1));
     let token = format!("use «{}» here\n", example("github-token"));

@@ -18,7 +18,7 @@ const STAND_INS: &[&str] = &[
     "username", "credentials", "password", "passwd", "pass", "pwd", "pw", "secret", "token", "key", "apikey",
     "none", "null", "nil", "true", "false", "undefined", "empty", "string", "str", "text", "bytes", "bool",
     "boolean", "required", "optional", "hidden", "masked", "value", "todo", "unknown", "default", "test", "foo",
-    "bar", "baz", "any", "object", "number",
+    "bar", "baz", "any", "object", "number", "function",
 ];
 const STAND_IN_PARTS: &[&str] =
     &["your", "example", "placeholder", "redacted", "changeme", "dummy", "xxx", "***", "..."];

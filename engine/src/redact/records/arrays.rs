@@ -163,7 +163,7 @@ impl Records {
                     columns.cell(
                         rule,
                         Cell {
-                            range: within_string(text, item.start, unquoted(text, item.clone())),
+                            range: within_string(text, b'"', item.start, unquoted(text, item.clone())),
                             is_member,
                             is_doubtful: false,
                         },

@@ -72,20 +72,25 @@ pub(in crate::redact) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Rang
 
 /// Whether `body`, between two apostrophes, starts inside one JSON string and ends in another.
 fn leaves_string(text: &[u8], body: &Range<usize>) -> bool {
-    within_string(text, body.start, body.clone()) != *body
+    within_string(text, b'"', body.start, body.clone()) != *body
 }
 
-/// `range`, cut off where the JSON string ends that is open at `at`, if one is.
-pub(in crate::redact) fn within_string(text: &[u8], at: usize, range: Range<usize>) -> Range<usize> {
+/// `range`, cut off where the string ends that is open at `at`, if one is. Its quote is `mark`.
+pub(in crate::redact) fn within_string(
+    text: &[u8],
+    mark: u8,
+    at: usize,
+    range: Range<usize>,
+) -> Range<usize> {
     let is_bare = |&at: &usize| (at - run_back(text, at, 64, |byte| byte == b'\\')).is_multiple_of(2);
     let quotes = |range: Range<usize>| {
-        memchr::memchr_iter(b'"', &text[range.clone()]).map(move |at| range.start + at).filter(is_bare)
+        memchr::memchr_iter(mark, &text[range.clone()]).map(move |at| range.start + at).filter(is_bare)
     };
     let is_followed =
-        |&end: &usize| matches!(byte_at(text, end + 1), b',' | b':' | b']' | b'}' | b'\r' | b'\n');
+        |&end: &usize| matches!(byte_at(text, end + 1), b',' | b':' | b']' | b'}' | b')' | b'\r' | b'\n');
     let Some(end) = quotes(at..range.end.max(at)).next().filter(is_followed) else { return range };
     // Before a quote that opens a string stands a bracket, a comma or a colon.
-    let opens = |at: usize| matches!(text[..at].trim_ascii_end(), [.., b'[' | b'{' | b',' | b':']);
+    let opens = |at: usize| matches!(text[..at].trim_ascii_end(), [.., b'[' | b'{' | b'(' | b',' | b':']);
     let line = run_back(text, at, 512, |byte| byte != b'\n' && byte != WALL);
     let is_open = quotes(line..at).next_back().is_some_and(opens)
         && (line + 512 == at || quotes(line..at).count() % 2 == 1);

@@ -15,7 +15,7 @@ use crate::support::WAIT_TIMEOUT;
 pub struct Packet {
     /// The words of its first line.
     pub start: Vec<String>,
-    /// By their names in lower case.
+    /// By their names in lower case. The values of a repeated header are joined with commas.
     pub headers: BTreeMap<String, String>,
     pub body: String,
 }
@@ -25,10 +25,12 @@ impl Packet {
     pub fn read(source: &mut impl BufRead) -> Option<Self> {
         let mut lines = source.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let start = lines.next()?.split(' ').map(String::from).collect();
-        let header = |line: String| {
-            line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().into()))
-        };
-        let mut packet = Self { start, headers: lines.filter_map(header).collect(), body: String::new() };
+        let mut packet = Self { start, ..Self::default() };
+        for line in lines {
+            let Some((name, value)) = line.split_once(':') else { continue };
+            let known = packet.headers.entry(name.to_lowercase());
+            known.and_modify(|first| *first += &format!(",{value}")).or_insert(value.trim().into());
+        }
         let length = packet.header("content-length").parse().unwrap_or(0);
         source.take(length).read_to_string(&mut packet.body).ok()?;
         Some(packet)

@@ -86,7 +86,9 @@ impl Remote {
         let mut token = if has_own_header { None } else { keeper.token().await.map_err(Arc::new)? };
         let mut may_refresh = true;
         loop {
-            request.headers.extend(token.as_deref().and_then(bearer).map(|value| (AUTHORIZATION, value)));
+            if let Some(value) = token.as_deref().and_then(bearer) {
+                request.headers.insert(AUTHORIZATION, value);
+            }
             let response = agent.send(&request).await?;
             let challenge = Challenge::read(response.headers());
             let failure = match response.status() {

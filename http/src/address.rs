@@ -31,6 +31,8 @@ const SECRET_WORDS: [&str; 7] = ["auth", "cookie", "key", "pass", "secret", "sig
 const SHORTEST_UNNAMED_SECRET: usize = 12;
 /// Some services put the key in the path. A segment this long, with digits in it, is taken for one.
 const SHORTEST_PATH_SECRET: usize = 24;
+/// The same for a segment with no separator, which a name of that length would have.
+const SHORTEST_UNBROKEN_PATH_SECRET: usize = 16;
 
 /// Where a server is, and what to send it besides messages.
 #[derive(Clone)]
@@ -141,7 +143,8 @@ impl Address {
             has_secret_name(name) || value.len() >= SHORTEST_UNNAMED_SECRET
         };
         let is_key = |segment: &&str| {
-            segment.len() >= SHORTEST_PATH_SECRET
+            let is_unbroken = segment.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            segment.len() >= if is_unbroken { SHORTEST_UNBROKEN_PATH_SECRET } else { SHORTEST_PATH_SECRET }
                 && segment.contains(|character: char| character.is_ascii_digit())
         };
         let in_path = self.url.path().split('/').filter(is_key).map(String::from);
@@ -230,6 +233,12 @@ mod tests {
             assert!(secrets.iter().any(|found| found == secret), "{secret} is not in {secrets:?}");
         }
         assert!(!secrets.iter().any(|found| ["production", "fast", "mcp"].contains(&found.as_str())));
+    }
+
+    #[test]
+    fn a_short_key_in_the_path_is_told_from_a_name() {
+        let url = "https://a.example/2025-06-18-preview/internationalization/k9Xw2LmQ7pZr4TnV/mcp";
+        assert_eq!(address(url, &[]).unwrap().secrets(), ["k9Xw2LmQ7pZr4TnV"]);
     }
 
     #[test]

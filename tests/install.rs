@@ -603,3 +603,28 @@ fn with_nobody_to_ask_no_server_is_started_and_nothing_is_changed() {
     assert_eq!(home.read(CURSOR), text);
     assert!(!home.path("started").exists());
 }
+
+#[test]
+fn new_flags_for_a_sandbox_do_not_widen_it_and_what_they_replace_is_named() {
+    let home = Home::with(CURSOR, r#"{"mcpServers": {"files": {"command": "server", "args": ["~/docs"]}}}"#);
+    fs::create_dir(home.path("docs")).unwrap();
+    let install = "install --wrap files --client cursor --force";
+    home.ok(&format!("{install} --no-check -- --read ~/docs --hide .env --net a.example --deny exit"));
+    let change = |flags: &str| home.ok(&format!("{install} --dry-run -- {flags}"));
+
+    let said = change("--net b.example --hide *.pem");
+    assert!(
+        said.contains("--read ~/docs  (as before)") && said.contains("--hide .env  (as before)"),
+        "{said}"
+    );
+    assert!(
+        !said.contains("--write") && said.contains("no longer has: --net a.example --deny exit\n"),
+        "{said}"
+    );
+    let said = change("--write ~/docs");
+    assert!(
+        said.contains("--net a.example  (as before)") && said.contains("--hide .env  (as before)"),
+        "{said}"
+    );
+    assert!(change("--deny=exit").contains("no longer has: --read ~/docs --hide .env --net a.example\n"));
+}

@@ -86,6 +86,12 @@ impl<'a> Launch<'a> {
         words.skip(self.wrapped_command().map_or(0, |at| at + 1)).map(String::from).collect()
     }
 
+    /// The flags that it gives to `wrap`.
+    pub fn controls(&self) -> &[&'a str] {
+        let flags = &self.arguments[..self.wrapped_command().map_or(0, |at| at - 1)];
+        flags.strip_prefix(&["wrap"]).unwrap_or(flags)
+    }
+
     /// `keys` lead to the entry.
     pub fn wrap(&self, keys: Vec<String>, own_path: &str, controls: &[String]) -> Relaunch {
         let insert = [&["wrap".into()], controls, &["--".into(), self.command.into()]].concat();

@@ -1,6 +1,7 @@
 //! Putting a client's servers behind `wrap`.
 
 mod confine;
+mod earlier;
 mod hosts;
 mod known;
 mod passing;
@@ -66,6 +67,7 @@ impl Request<'_> {
             }
             _ => {}
         }
+        changes.iter().for_each(earlier::report_dropped);
         let files = changes.chunk_by(|one, other| one.target.config == other.target.config);
         Ok(files.map(save).collect::<anyhow::Result<Vec<_>>>()?.concat())
     }

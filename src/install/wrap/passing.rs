@@ -19,7 +19,7 @@ impl Request<'_> {
     /// The user's controls, and those that this entry needs besides.
     pub(super) fn controls_for(&self, entry: &Entry) -> anyhow::Result<Vec<String>> {
         let mut controls = self.common_controls(entry)?;
-        if SANDBOX_CONTROLS.iter().any(|control| self.has(control)) {
+        if may_sandbox(self.controls) {
             controls.extend(variables(entry));
         }
         controls.extend(search_path(entry));
@@ -52,6 +52,10 @@ impl Request<'_> {
         }
         Ok(controls)
     }
+}
+
+pub(super) fn may_sandbox(controls: &[String]) -> bool {
+    controls.iter().any(|word| word.split('=').next().is_some_and(|flag| SANDBOX_CONTROLS.contains(&flag)))
 }
 
 /// A sandbox starts with no environment, and the entry's own is what the server needs.

@@ -7,7 +7,7 @@ use mcpwire_sandbox::{expand_home, follow_links, shared_git_folder};
 
 use super::known::{self, Needs};
 use super::store::MovedStore;
-use super::{Change, hosts};
+use super::{Change, earlier, hosts};
 use crate::config::Config;
 use crate::config::sandbox::{is_secret_name, read_env_file};
 use crate::install::Client;
@@ -58,8 +58,8 @@ struct Proposer<'a> {
     proposal: Proposal,
 }
 
-/// Files are proposed only if the user granted none, and hosts only if they gave no `--net`. The error is the
-/// reason for leaving the server alone.
+/// Files are proposed only if the user granted none, and hosts only if they gave no `--net`. What the entry
+/// has already comes before a fresh proposal, which could be wider. The error is the reason for leaving the server alone.
 pub fn propose(change: &Change, own: &Config) -> Result<Proposal, String> {
     let entry = &change.entry;
     let command: Vec<_> = entry.command().iter().map(|word| entry.expand(word)).collect();
@@ -89,7 +89,11 @@ pub fn propose(change: &Change, own: &Config) -> Result<Proposal, String> {
         }
     }
     if !own.sandbox.grants_files() && proposer.proposal.store.is_none() {
-        settings.iter().try_for_each(|setting| proposer.add_paths(setting, &command[0]))?;
+        let is_narrowed =
+            own.rules.read_only && earlier::controls(entry).iter().any(|(flag, _)| *flag == "--write");
+        if is_narrowed || !proposer.keep(&["--read", "--write", "--mount"], change) {
+            settings.iter().try_for_each(|setting| proposer.add_paths(setting, &command[0]))?;
+        }
         if needs == Some(Needs::Folder) && proposer.proposal.grants.is_empty() {
             return Err(
                 "it names no folder that exists; add one to its arguments, or grant one after `--`".into()
@@ -97,10 +101,11 @@ pub fn propose(change: &Change, own: &Config) -> Result<Proposal, String> {
         }
         proposer.protect_settings(change)?;
     }
-    if !own.sandbox.sets_network() {
+    if !own.sandbox.sets_network() && !proposer.keep(&["--net"], change) {
         let has_files = own.sandbox.grants_files() || !proposer.proposal.grants.is_empty();
         proposer.add_hosts(&settings, needs, has_files && !settings.iter().any(is_credential));
     }
+    proposer.keep(&["--hide"], change);
     Ok(proposer.proposal)
 }
 
@@ -173,6 +178,18 @@ impl Proposer<'_> {
             Some(_) => {}
             None => grants.push(Proposed { flag, value: value.into(), reason: reason.into() }),
         }
+    }
+
+    /// Proposes those of these flags that the wrapped entry has now, and says whether there are any.
+    fn keep(&mut self, flags: &[&'static str], change: &Change) -> bool {
+        let typed = earlier::pairs(change.controls.iter().map(String::as_str));
+        let count = self.proposal.grants.len();
+        for control in earlier::controls(self.entry).into_iter().filter(|control| !typed.contains(control)) {
+            if let (Some(flag), Some(value)) = (flags.iter().find(|flag| **flag == control.0), control.1) {
+                self.add(flag, value, "as before");
+            }
+        }
+        self.proposal.grants.len() > count
     }
 
     fn move_store(&mut self, store: MovedStore) {

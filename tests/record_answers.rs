@@ -150,3 +150,26 @@ fn every_reading_command_takes_the_filters_and_sessions_without_calls_are_hidden
     assert!(home.run(&["replay", "--guest", "ada"]).stdout.contains("(Ada)"));
     assert!(home.run(&["replay", "--guest", "nobody"]).stderr.contains("no session passes"));
 }
+
+#[test]
+fn nothing_matches_is_not_said_of_pruned_sessions_or_of_a_filter_that_cannot_match() {
+    let home = Home::new();
+    let mut client = home.wrap(&[]);
+    client.text("echo", json!({ "text": "needle" }));
+    client.finish();
+    let said = |arguments: &[&str]| home.run(&[&["search"], arguments].concat()).stderr;
+    assert_eq!(said(&["absent"]).trim(), "nothing matches");
+    assert!(said(&["--tool", "ech"]).contains("--tool takes a tool's whole name"));
+    assert_eq!(said(&["absent", "--tool", "ECHO"]).trim(), "nothing matches");
+    assert!(said(&["--since", "2026-05-01", "--until", "2026-05-01"]).contains("a date means its start"));
+
+    assert!(home.run(&["prune", "--older-than", "0s"]).status.success());
+    assert!(
+        said(&["needle"]).contains("not searched: 1 earlier session was pruned"),
+        "{}",
+        said(&["needle"])
+    );
+    home.wrap(&[]).finish();
+    assert!(said(&["needle", "--since", "1d"]).contains("was pruned"));
+    assert_eq!(said(&["needle", "--since", "0s"]).trim(), "nothing matches");
+}

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 
+use crate::UsageError;
 use crate::audit::database::Unseen;
 use crate::audit::line::{Clock, Lines, PLAIN, YELLOW, wants_colour};
 use crate::audit::reports::export::{Exporter, Format};
@@ -62,6 +63,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.selection.since.zip(args.selection.until).is_some_and(|(since, until)| since >= until) {
+        let cure = "--until must be later than --since; a date means its start, so name the next day";
+        return Err(UsageError(cure.into()).into());
+    }
     let archive = args.database.open()?;
     let session = args.session.as_deref().map(|id| archive.session(Some(id))).transpose()?;
     let filter = Filter {
@@ -86,12 +91,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     let mut incomplete = archive.incomplete_sessions(&filter.selection)?;
     incomplete.retain(|session| filter.session.is_none_or(|number| number == session.number));
+    if filter.session.is_none() {
+        unseen.pruned_sessions = archive.pruned_sessions(&filter.selection)?;
+    }
     let notes = unseen.notes(&incomplete);
+    let unknown_tool = match &filter.tool {
+        Some(tool) if !is_found && !archive.has_tool(tool)? => Some(visible(tool)),
+        _ => None,
+    };
     match (is_found, notes.is_empty()) {
         (false, _) if !archive.is_created() => crate::say(&archive.empty_note()),
         (false, true) => crate::say("nothing matches"),
         (false, false) => crate::say("no match in what the record holds, but it does not hold everything"),
         (true, _) => {}
+    }
+    if let Some(tool) = unknown_tool {
+        crate::say(&format!("the record has no call of '{tool}' at all; --tool takes a tool's whole name"));
     }
     notes.iter().for_each(|note| crate::say(&format!("not searched: {note}")));
     Ok(status)

@@ -123,6 +123,24 @@ impl Archive {
         )
     }
 
+    /// How many sessions were deleted whole, if they could have had events of that time.
+    pub fn pruned_sessions(&self, selection: &Selection) -> anyhow::Result<i64> {
+        // Numbers are given out in turn and never used again. Pruning takes the sessions that ended first, so none
+        // is missing after the end of one that is still here.
+        let query =
+            "SELECT coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'sessions'), 0) - count(*),
+                     min(last_at) FROM sessions";
+        let (count, first_end): (i64, Option<i64>) =
+            self.explain(self.connection.query_row(query, [], |row| row.try_into()))?;
+        let is_later = selection.since.zip(first_end).is_some_and(|(since, end)| since >= end);
+        Ok(if is_later { 0 } else { count })
+    }
+
+    pub fn has_tool(&self, name: &str) -> anyhow::Result<bool> {
+        let query = "SELECT EXISTS (SELECT 1 FROM entries WHERE tool_name = ? COLLATE NOCASE)";
+        self.explain(self.connection.query_row(query, [name], |row| row.get(0)))
+    }
+
     /// The sessions with no recorded end, oldest first.
     pub fn unfinished_sessions(&self) -> anyhow::Result<Vec<SessionRow>> {
         self.select_sessions("WHERE ending IS NULL ORDER BY started_at", [])

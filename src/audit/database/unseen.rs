@@ -13,6 +13,8 @@ pub struct Unseen {
     pub masked: i64,
     /// Whether some of those have fingerprints, and the key to them is missing.
     pub lacks_key: bool,
+    /// Sessions that were deleted whole.
+    pub pruned_sessions: i64,
 }
 
 impl Unseen {
@@ -27,6 +29,7 @@ impl Unseen {
             (self.not_kept, "result", "not kept; --audit full keeps results"),
             (self.cut, "long message", "cut; --max-payload keeps more"),
             (self.masked, "secret", masked),
+            (self.pruned_sessions, "earlier session", "pruned"),
             (
                 sum(|session| session.omitted),
                 "event",

@@ -254,6 +254,7 @@ pub(crate) fn unreadable_record(from: Side, id: Option<&Id>, line: Bytes, verdic
         size: line.len(),
         payload: line,
         delivered: None,
+        cleared_by: None,
         arguments: None,
         verdict,
         refusal: None,

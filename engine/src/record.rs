@@ -145,6 +145,8 @@ pub struct Message {
     pub payload: Bytes,
     /// What the client was given in its place, if anything was redacted or hidden.
     pub delivered: Option<Bytes>,
+    /// Set if redaction found nothing anywhere in `payload`, to what it looked for.
+    pub cleared_by: Option<crate::redact::Coverage>,
     /// The length of the line.
     pub size: usize,
     /// Where a request's arguments stand in `payload`: a call's `arguments`, otherwise `params`.

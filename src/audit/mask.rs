@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mcpwire_engine::record::{Message, MessageKind, Outcome, RecordKind, Verdict};
-use mcpwire_engine::redact::{MARKER, Redacted, Redactor, Rules, kinds, redact_arguments};
+use mcpwire_engine::redact::{Coverage, MARKER, Redacted, Redactor, Rules, kinds, redact_arguments};
 use mcpwire_engine::wire::json::{Dialect, Document, Value, unescape};
 use mcpwire_engine::{ConnectionId, Record, Side};
 use memchr::memmem;
@@ -35,6 +35,8 @@ pub struct Masker {
     servers: HashMap<Arc<str>, Arc<str>>,
     /// Names that need no masking. The same few come with every call, and a scan of one costs as much as a call's.
     plain_names: HashSet<Arc<str>>,
+    /// The engine's latest rules, and whether they include ours.
+    compared: Option<(Coverage, bool)>,
     /// Secrets masked in the current record.
     count: u32,
     /// The hashes of the generated ones.
@@ -63,6 +65,7 @@ impl Masker {
             printing_key: HashMap::new(),
             servers: HashMap::new(),
             plain_names: HashSet::new(),
+            compared: None,
             count: 0,
             digests: Vec::new(),
         }
@@ -84,6 +87,7 @@ impl Masker {
             self.fields = field_redactor(&rules);
             *old = redactor(rules);
             self.plain_names.clear();
+            self.compared = None;
         }
         record.server = record.server.map(|name| self.server(name));
         self.count = 0;
@@ -155,11 +159,20 @@ impl Masker {
         }
         // The secrets masked so far also occur in the payload, and must be counted only once.
         self.count = 0;
-        if !message.payload.is_empty()
-            && let Some(masked) = self.payload(&message.payload)
-        {
-            replace_payload(message, masked);
-        }
+        let masked = match self.is_cleared(message) || message.payload.is_empty() {
+            true => self.without_tickets(&message.payload, None),
+            false => self.payload(&message.payload),
+        };
+        masked.into_iter().for_each(|masked| replace_payload(message, masked));
+    }
+
+    /// Whether the engine has looked through the payload for all that we would, and found nothing.
+    fn is_cleared(&mut self, message: &Message) -> bool {
+        let Some((theirs, redactor)) = message.cleared_by.as_ref().zip(self.redactor.as_ref()) else {
+            return false;
+        };
+        self.compared.take_if(|(known, _)| known != theirs);
+        self.compared.get_or_insert_with(|| (theirs.clone(), theirs.includes(redactor.coverage()))).1
     }
 
     /// Masks the named fields in what a server sent. A client's own words stay, or it could hide what it did by

@@ -9,6 +9,7 @@ use super::{Context, Firewall, marker, resources, tasks};
 use crate::action::{Action, Label};
 use crate::output::{Response, request_label, request_record, response_label};
 use crate::record::{Message, Outcome, Verdict};
+use crate::redact::Coverage;
 use crate::refusal::{Refusal, Withheld};
 use crate::upstream::{MAX_REQUESTS, Pending};
 use crate::wire::json::{Dialect, Document, Edits, Value};
@@ -106,8 +107,8 @@ impl Firewall {
                 self.shown.take(&id).or_else(|| is_listen.then(|| cx.upstream.pending.take(&id))?);
             call = cancelled.map(|cancelled| cancelled.asked.call);
         }
-        let Delivered { verdict, line } = deliver(cx, incoming, edits, label, &request.method.name);
-        record_delivered(cx, request_record(Side::Server, request, call, verdict), line);
+        let delivered = deliver(cx, incoming, edits, label, &request.method.name);
+        delivered.record(cx, request_record(Side::Server, request, call, Verdict::Forwarded));
     }
 
     /// The rule for each method that a server may send.
@@ -158,9 +159,8 @@ impl Firewall {
             let verdict = match own {
                 Some(_) => Verdict::Own,
                 None if id.is_none() && result.is_none() => {
-                    let Delivered { verdict, line } =
-                        deliver(cx, incoming, Edits::default(), Label::Other, "");
-                    return record_delivered(cx, cx.out.response_record(response, verdict), line);
+                    let delivered = deliver(cx, incoming, Edits::default(), Label::Other, "");
+                    return delivered.record(cx, cx.out.response_record(response, Verdict::Forwarded));
                 }
                 None => Refusal::Unasked.verdict(),
             };
@@ -188,13 +188,12 @@ impl Firewall {
                 response.listed = listed;
                 super::denial::explain(cx, &incoming.envelope, &mut edits);
                 let label = response_label(Some(id), asked);
-                let Delivered { verdict, line } =
-                    deliver(cx, incoming, edits, label, &request.asked.method.name);
+                let delivered = deliver(cx, incoming, edits, label, &request.asked.method.name);
                 // A log's own rules do not know the secrets that were put back, which an answer may quote.
                 if request.has_secrets {
-                    response.line = line.clone();
+                    response.line = delivered.line.clone();
                 }
-                record_delivered(cx, cx.out.response_record(response, verdict), line);
+                delivered.record(cx, cx.out.response_record(response, Verdict::Forwarded));
             }
             Err(refusal) => {
                 cx.out.record_response(response, refusal.verdict());
@@ -255,12 +254,17 @@ impl Firewall {
 struct Delivered {
     verdict: Verdict,
     line: Bytes,
+    /// See [`Message::cleared_by`].
+    cleared_by: Option<Coverage>,
 }
 
-/// Records a message of which the client was given `line`.
-fn record_delivered(cx: &mut Context<'_>, message: Message, line: Bytes) {
-    let delivered = (line.as_ptr() != message.payload.as_ptr()).then_some(line);
-    cx.out.record_message(Message { delivered, ..message });
+impl Delivered {
+    /// Records `message` with what became of it.
+    fn record(self, cx: &mut Context<'_>, message: Message) {
+        let Self { verdict, line, cleared_by } = self;
+        let delivered = (line.as_ptr() != message.payload.as_ptr()).then_some(line);
+        cx.out.record_message(Message { verdict, delivered, cleared_by, ..message });
+    }
 }
 
 /// Sends a message to the client, edited and then redacted.
@@ -275,19 +279,25 @@ fn deliver(
     let is_edited = !edits.is_empty();
     let line = if is_edited { cx.out.track(edits.apply_to(incoming.line)) } else { incoming.line.clone() };
     let (restored, uris) = (&cx.access.originals.restored, &mut cx.access.uris);
+    let mut cleared_by = None;
     let redacted = match &cx.rules.redactor {
         None => None,
         Some(redactor) if !is_edited => {
-            redactor.lock().redact_message_with(incoming.document, method, restored, uris)
+            let mut redactor = redactor.lock();
+            let redacted = redactor.redact_message_with(incoming.document, method, restored, uris);
+            cleared_by = redactor.cleared_by();
+            redacted
         }
         Some(redactor) => match Document::parse(&line, Dialect::Lenient) {
             Ok(edited) => redactor.lock().redact_message_with(&edited, method, restored, uris),
-            Err(_) => return Delivered { verdict: Refusal::Unreadable.verdict(), line: Bytes::new() },
+            Err(_) => {
+                return Delivered { verdict: Refusal::Unreadable.verdict(), line: Bytes::new(), cleared_by };
+            }
         },
     };
     let Some(redacted) = redacted else {
         cx.forward(cx.out.outgoing(Side::Client, label, line.clone()));
-        return Delivered { verdict: Verdict::Forwarded, line };
+        return Delivered { verdict: Verdict::Forwarded, line, cleared_by };
     };
     // Fresh tags would make each listing seem to have changed.
     let has_tags = !cx.rules.restore_in.is_empty() && !method.ends_with("/list");
@@ -295,7 +305,7 @@ fn deliver(
         if has_tags { cx.access.originals.tag(&mut cx.out, &line, &redacted) } else { redacted.bytes };
     let line = cx.out.track(marker::drop_redacted_defaults(bytes).into());
     cx.out.send_to_client(Action::Redact, cx.out.outgoing(Side::Client, label, line.clone()));
-    Delivered { verdict: Verdict::Redacted(redacted.findings), line }
+    Delivered { verdict: Verdict::Redacted(redacted.findings), line, cleared_by }
 }
 
 fn withheld_by(cx: &Context<'_>, method: &Method) -> Option<Withheld> {

@@ -35,6 +35,10 @@ impl Credentials {
         state.known = Known::of(state.secrets.values().flatten().map(String::as_bytes));
     }
 
+    pub(super) fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(super) fn find(&self, text: &[u8], spans: &mut Spans) {
         if let Some(known) = &self.0.read().unwrap_or_else(PoisonError::into_inner).known {
             known.find(text, spans);

@@ -43,6 +43,8 @@ pub(super) struct Finder {
     pub earlier: Literals,
     /// Try every rule at every byte. This is the reference that the vector scan is tested against.
     pub exhaustive: bool,
+    /// Whether nothing was found anywhere in the last message.
+    pub is_clean: bool,
 }
 
 impl Finder {
@@ -59,6 +61,7 @@ impl Finder {
             tables: [None, None],
             earlier: Literals::default(),
             exhaustive: false,
+            is_clean: false,
         };
         if finder.spans.wants(KindId::SERVER) {
             finder.known = Known::new(&rules.server_environment, &rules.server_command, &mut finder);

@@ -21,6 +21,7 @@ mod armor;
 mod bytes;
 mod card;
 mod context;
+mod coverage;
 mod credentials;
 mod encoded;
 mod escapes;
@@ -47,6 +48,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::wire::json::Document;
+pub use coverage::Coverage;
 pub use credentials::Credentials;
 pub(crate) use encoded::in_each_encoding;
 use find::Finder;
@@ -145,12 +147,13 @@ pub struct Secret {
 pub struct Redactor {
     finder: Finder,
     view: View,
+    coverage: Coverage,
 }
 
 impl Redactor {
     /// Builds a redactor.
     pub fn new(rules: &Rules) -> Result<Self, RulesError> {
-        Ok(Self { finder: Finder::new(rules)?, view: View::default() })
+        Ok(Self { finder: Finder::new(rules)?, view: View::default(), coverage: Coverage::new(rules) })
     }
 
     /// Redacts one message of `method`, or the response to one. `None` means that it holds no secret.
@@ -193,6 +196,16 @@ impl Redactor {
     /// Redacts any bytes. `None` means that they hold no secret.
     pub fn redact_text(&mut self, text: &[u8]) -> Option<Redacted> {
         redact_text(&mut self.finder, &Literals::default(), text)
+    }
+
+    /// What it looks for.
+    pub fn coverage(&self) -> &Coverage {
+        &self.coverage
+    }
+
+    /// The same, if the last message held nothing to find, not even in a part that must not change.
+    pub(crate) fn cleared_by(&self) -> Option<Coverage> {
+        self.finder.is_clean.then(|| self.coverage.clone())
     }
 
     /// Whether any of [`Rules::fields`] were given.

@@ -164,3 +164,42 @@ fn redacted_uris_stay_distinct_across_pages_and_keep_their_numbers_in_later_list
     let link = json!({ "content": [{ "type": "resource_link", "name": "box", "uri": uri("bob") }] });
     assert_eq!(engine.exchange(call(2, "a"), link)["content"][0]["uri"], format!("mail:///{MARKER}#5"));
 }
+
+#[test]
+fn a_record_is_cleared_only_if_no_part_of_its_message_holds_a_secret() {
+    const TOKEN: &str = "ghp_R7mK2xQ9vL4nB8cZ1wT6yH3jF5dS0aGe7PuV";
+    let cases = [
+        (json!({ "content": [{ "type": "text", "text": "plain" }] }), true),
+        (json!({ "content": [{ "type": "text", "text": TOKEN }] }), false),
+        // This one passes unchanged, since it has to be sent back.
+        (json!({ "content": [], "requestState": TOKEN }), false),
+    ];
+    for (result, is_cleared) in cases {
+        let mut engine = Harness::share(redacting());
+        engine.exchange(call(1, "a"), result);
+        let Some(mcpwire_engine::record::RecordKind::Message(answer)) = engine.records.last() else {
+            panic!()
+        };
+        assert_eq!(answer.cleared_by.is_some(), is_cleared, "{answer:?}");
+    }
+}
+
+#[test]
+fn a_scan_stands_in_only_for_one_that_looks_for_no_more() {
+    let base = redact::Rules::default();
+    let coverage = |rules: &redact::Rules| Redactor::new(rules).unwrap().coverage().clone();
+    let pair = || vec![("a".to_owned(), "some-value".to_owned())];
+    let wider = [
+        redact::Rules { patterns: pair(), ..base.clone() },
+        redact::Rules { server_environment: pair(), ..base.clone() },
+        redact::Rules { fields: vec!["dob".into()], ..base.clone() },
+    ];
+    let narrower = redact::Rules { skip: vec!["card".into()], ..base.clone() };
+    for (more, less) in wider.iter().map(|rules| (rules, &base)).chain([(&base, &narrower)]) {
+        assert!(coverage(more).includes(&coverage(less)) && !coverage(less).includes(&coverage(more)));
+    }
+    let command = redact::Rules { server_command: vec!["server".into()], ..base.clone() };
+    assert!(
+        [command, redact::Rules::default()].iter().all(|other| !coverage(&base).includes(&coverage(other)))
+    );
+}

@@ -69,13 +69,15 @@ pub(super) fn redact<L: FnMut(usize) -> usize>(
         finder.spans.found.append(&mut members);
         finder.spans.merge();
     }
-    if finder.spans.found.is_empty() && finder.files.is_empty() {
+    finder.is_clean = finder.spans.found.is_empty() && finder.files.is_empty();
+    if finder.is_clean {
         return None;
     }
     let spans = std::mem::take(&mut finder.spans.found);
     let mut holders = holders(text, &spans);
     add_files(finder, more, text, &mut holders);
-    if holders.is_empty() {
+    finder.is_clean = holders.is_empty();
+    if finder.is_clean {
         return None;
     }
 

@@ -194,7 +194,7 @@ fn a_scan_stands_in_only_for_one_that_looks_for_no_more() {
         redact::Rules { server_environment: pair(), ..base.clone() },
         redact::Rules { fields: vec!["dob".into()], ..base.clone() },
     ];
-    let narrower = redact::Rules { skip: vec!["card".into()], ..base.clone() };
+    let narrower = redact::Rules { skip: vec!["credit-card".into()], ..base.clone() };
     for (more, less) in wider.iter().map(|rules| (rules, &base)).chain([(&base, &narrower)]) {
         assert!(coverage(more).includes(&coverage(less)) && !coverage(less).includes(&coverage(more)));
     }

@@ -8,7 +8,6 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::UsageError;
 use crate::audit::line::local_time;
 use crate::audit::when;
 use crate::config::ShareFile;
@@ -34,8 +33,8 @@ pub struct Args {
     /// What to call the guest, in the record and for `mcpwire revoke`
     name: String,
 
-    /// The guest's [role.NAME], or `none` for all that the servers allow; required if the file has roles
-    #[arg(long, value_name = "NAME|none")]
+    /// Narrow what the guest may do to this [role.NAME] of the file [default: all that the servers allow]
+    #[arg(long)]
     role: Option<String>,
 
     /// How long it lasts, as in 12h or 7d [default: 30d]
@@ -75,23 +74,12 @@ fn future_time(text: &str) -> Result<Timestamp, &'static str> {
     if time > Timestamp::now() { Ok(time) } else { Err("that time has passed") }
 }
 
-/// A guest with no role gets the most, so in a file that has roles that must be asked for.
-fn chosen_role(flag: Option<String>, share: &ShareFile) -> Result<Option<String>, UsageError> {
-    let roles = &share.offer.roles;
-    if flag.is_none() && !roles.is_empty() {
-        let names = roles.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        return Err(UsageError(format!(
-            "choose the guest's role with --role ({names}), or give `--role none` for all that the servers allow"
-        )));
-    }
-    Ok(flag.filter(|role| !role.trim().eq_ignore_ascii_case("none") || roles.contains_key("none")))
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (share, usual) = (ShareFile::read(&args.file)?, Terms::default());
     let after = |Limit(period): Limit<Period>| period.map(|span| Timestamp::now() + span.0);
+    let is_unrestricted = args.role.is_none() && !share.offer.roles.is_empty();
     let terms = Terms {
-        role: chosen_role(args.role, &share)?,
+        role: args.role,
         expires: args.until.map(Some).or(args.period.map(after)).unwrap_or(usual.expires),
         max_devices: args.devices.map_or(usual.max_devices, |Limit(most)| most.map(Into::into)),
     };
@@ -118,6 +106,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             period = guest.expires.map_or("for good".into(), until),
             instructions = invitation.instructions(),
         ))?;
+    }
+    if is_unrestricted {
+        crate::say(&format!(
+            "{} has no role, and so may do all that the servers allow. If you meant one, revoke this invitation and \
+             invite again with --role.",
+            args.name
+        ));
     }
     if !Registry::named(&share.name)?.is_served() {
         let serve = command_line(&["mcpwire", "serve", &args.file.display().to_string()]);

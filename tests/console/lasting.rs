@@ -29,7 +29,7 @@ impl Served {
     }
 
     fn invite(&self, name: &str) -> Value {
-        self.home.start(&["invite", "acme.toml", name, "--role", "none", "--json"]).receive()["config"].take()
+        self.home.start(&["invite", "acme.toml", name, "--json"]).receive()["config"].take()
     }
 
     fn join(&self, config: &Value, server: &str) -> Running {

@@ -100,7 +100,7 @@ fn install_adds_a_working_entry_for_each_server_and_none_for_a_dead_ticket() {
 fn install_without_the_host_adds_one_entry_and_says_so() {
     let host = Host::new(THREE);
     let served = host.serve();
-    let ann = host.invite("ann", &["--role", "none"]);
+    let ann = host.invite("ann", &[]);
     drop(served);
     assert_has(&run(&ann, "install", &INSTALL).stderr, "could not be asked");
     assert!(!run(&ann, "install", &[&INSTALL[..], &["--server", "b"]].concat()).stderr.contains("asked"));
@@ -116,7 +116,7 @@ fn install_without_the_host_adds_one_entry_and_says_so() {
 fn eight_first_joins_at_once_are_one_device_and_its_key_is_not_shared() {
     let host = Host::new(THREE);
     let _served = host.serve();
-    let ann = host.invite("ann", &["--role", "none"]);
+    let ann = host.invite("ann", &[]);
     std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| assert_works(&mut ann.join("a")))));
     assert_eq!(host.listed("ann")["devices"], 1);
 
@@ -129,10 +129,7 @@ fn eight_first_joins_at_once_are_one_device_and_its_key_is_not_shared() {
 fn a_guest_with_no_writable_home_needs_one_only_for_a_binding() {
     let host = Host::new(THREE);
     let (_served, share) = (host.serve(), host.home.share(&[]));
-    let (bound, unbound) = (
-        host.invite("bound", &["--role", "none"]),
-        host.invite("any", &["--role", "none", "--devices", "any"]),
-    );
+    let (bound, unbound) = (host.invite("bound", &[]), host.invite("any", &["--devices", "any"]));
     let call = |join: &[&str]| {
         let mut command = host.home.command(&[&["call"], &join[1..], &["echo", r#"{"text": "x"}"#]].concat());
         command.env("HOME", "/dev/null");

@@ -102,7 +102,7 @@ fn a_role_narrows_the_servers_and_the_rules_and_opens_nothing() {
          [role.narrow]\nservers = ['A']\nallow = ['e*', 'pid', 'write_file', 'big']\nredact-field = 'dob'\n",
     );
     let _served = host.serve();
-    let (ann, bob) = (host.invite("ann", &["--role", "none"]), host.invite("bob", &["--role", "Narrow"]));
+    let (ann, bob) = (host.invite("ann", &[]), host.invite("bob", &["--role", "Narrow"]));
     assert_eq!(ann.join("a").tool_names(), ["echo", "read_file"]);
     assert_eq!(ann.join("b").tool_names(), ["echo", "read_file", "pid"]);
     assert_eq!(bob.join("a").tool_names(), ["echo"]);
@@ -185,18 +185,17 @@ fn the_config_and_the_command_of_an_invitation_name_a_lone_entry_alike() {
 #[test]
 fn a_mistake_in_an_invitation_stores_nothing() {
     let host = Host::new(&format!("{ONE}[role.analyst]\nread-only = true\n"));
-    host.invite("ann", &["--role", "none"]);
-    let mistakes: [(&[&str], &str); 10] = [
-        (&["ANN", "--role", "analyst"], "has a valid invitation"),
-        (&["bob"], "choose the guest's role with --role (analyst)"),
+    host.invite("ann", &[]);
+    let mistakes: [(&[&str], &str); 9] = [
+        (&["ANN"], "has a valid invitation"),
         (&["bob", "--role", "analist"], "did you mean `analyst`"),
         (&["bob", "--until", "2001-01-01"], "has passed"),
         (&["bob", "--for", "a while"], "forever"),
         (&["bob", "--for", "7"], "add a unit, as in 7d"),
         (&["bob", "--for", "3M"], "minutes or months"),
         (&["bob", "--devices", "0"], "any"),
-        (&["b\u{1b}[2Jb", "--role", "analyst"], "visible characters"),
-        (&[" ", "--role", "analyst"], "visible characters"),
+        (&["b\u{1b}[2Jb"], "visible characters"),
+        (&[" "], "visible characters"),
     ];
     for (arguments, cure) in mistakes {
         let finished = host.run("invite", arguments);

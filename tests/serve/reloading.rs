@@ -63,7 +63,7 @@ fn a_changed_server_restarts_alone_and_its_new_secret_is_kept_from_guests_and_lo
 fn a_server_or_a_role_that_is_removed_is_closed_and_one_that_is_added_can_be_used_at_once() {
     let host = Host::new(&format!("{TWO}[role.old]\n"));
     let served = host.serve();
-    let (ann, bob) = (host.invite("ann", &["--role", "none"]), host.invite("bob", &["--role", "old"]));
+    let (ann, bob) = (host.invite("ann", &[]), host.invite("bob", &["--role", "old"]));
     let mut clients = [ann.join("b"), bob.join("a")];
     let pids = clients.each_mut().map(|client| client.text("pid", json!({})));
 

@@ -155,7 +155,7 @@ fn may_be_last_line(text: &[u8], word: Range<usize>) -> bool {
     let indented = run_back(text, word.start, MAX_GUTTER, |byte| byte == b' ');
     let opens_line = matches!(
         text[..indented],
-        [] | [.., b'\n' | b'\t' | WALL] | [.., b'\\', b'n'] | [.., b'0'..=b'9', b':' | b'-']
+        [] | [.., b'\n' | b'\t' | WALL] | [.., b'\\', b'n'] | [.., b'0'..=b'9' | b'-', b':' | b'-']
     );
     let body = &text[word.start..run_back(text, word.end, 2, |byte| byte == b'=').max(word.start)];
     opens_line

@@ -181,15 +181,18 @@ impl Search<'_> {
         let gutter = Gutter::before(text, label.start);
         let dash = if text[..label.start].ends_with(b"- ") { 2 } else { 0 };
         let depth = indentation(text, label.start - dash) + dash;
-        let (mut end, mut start) = (run(text, at, 2, |byte| matches!(byte, b'|' | b'>' | b'-' | b'+')), None);
+        let (mut end, mut block): (_, Option<Range<usize>>) =
+            (run(text, at, 2, |byte| matches!(byte, b'|' | b'>' | b'-' | b'+')), None);
         while let Some(next) = gutter.next_line(text, end)
             && (indentation(text, next) > depth
                 || indentation(text, next) == depth && text[next..].starts_with(b"- "))
         {
-            start.get_or_insert(next);
             end = line.end(text, next, text.len())?;
+            if end > next {
+                block.get_or_insert(next..end).end = end;
+            }
         }
-        start.map(|start| start..end)
+        block
     }
 }
 

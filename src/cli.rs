@@ -8,8 +8,8 @@ use mcpwire_http::Address;
 
 use crate::{UsageError, commands, startup_error};
 
-/// Share a local MCP server with someone else's AI agent, peer to peer and under your own rules, and see
-/// and confine what any MCP server does
+/// Share an MCP server with someone else's AI agent, peer to peer and under your rules, or record and sandbox a
+/// server of your own
 #[derive(Parser)]
 #[command(
     name = "mcpwire",

@@ -14,7 +14,7 @@ pub const HEADING: &str = "Network";
 #[derive(Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct ProxyFlags {
-    /// The HTTP proxy that leads to a relay or a URL, or `none` [default: $HTTPS_PROXY]
+    /// The HTTP proxy through which to reach a relay or a remote server, or `none` [default: $HTTPS_PROXY]
     #[arg(long, value_name = "URL", help_heading = HEADING)]
     pub proxy: Option<String>,
 
@@ -52,8 +52,7 @@ impl ProxyFlags {
         let url = self.url().filter(|_| is_typed || is_needed);
         if !is_typed && url.as_ref().is_some_and(|url| url.contains('@') || !Proxy::new(url, "").is_usable())
         {
-            let cure = "HTTPS_PROXY holds a password or is no HTTP proxy, so it is not copied into the client's \
-                        config unasked: pass --proxy URL to write one there, or --proxy none";
+            let cure = "HTTPS_PROXY holds a password or is not an HTTP proxy, so it is not copied into the client's config automatically: pass --proxy URL to write one there, or --proxy none";
             return Err(UsageError(cure.into()).into());
         }
         let exempt = self.exempt().filter(|_| url.is_some());

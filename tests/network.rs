@@ -89,7 +89,7 @@ fn doctor_fails_only_for_what_it_was_given_and_cannot_reach() {
     let ill = doctor(&silent.local_addr().unwrap().to_string(), "guess");
     assert_eq!(ill.status.code(), Some(1));
     assert!(
-        ill.stdout.contains("FAIL  DHT") && ill.stdout.contains("wants the right --relay-token"),
+        ill.stdout.contains("FAIL  DHT") && ill.stdout.contains("requires the right --relay-token"),
         "{}",
         ill.stdout
     );

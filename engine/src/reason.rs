@@ -71,13 +71,13 @@ pub enum CloseReason {
     #[error("access was revoked")]
     Revoked,
     /// The principal's grant has no server at present.
-    #[error("its role has no server")]
+    #[error("its role gives access to no server")]
     NoServers,
     /// The principal is bound to as many devices as it may be, and this is none of them.
     #[error("the invitation is bound to another device, so its ticket may have leaked")]
     OtherDevice,
     /// The principal's grant has no server of the name asked for, or several and none was named.
-    #[error("it named none of the servers that it may use")]
+    #[error("it did not ask for a server that it may use")]
     UnknownServer {
         /// The names of those that it has.
         offered: Vec<String>,
@@ -86,7 +86,7 @@ pub enum CloseReason {
     #[error("disconnected by the host")]
     Disconnected,
     /// It was silent, and another needed its place.
-    #[error("silent, and its place was needed")]
+    #[error("it had lost its connection, and a new guest needed its place")]
     Evicted,
     /// It held a large message still while others waited for the memory.
     #[error("too slow with a large message while other guests waited for memory (--max-memory)")]

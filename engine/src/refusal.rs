@@ -77,9 +77,11 @@ pub(crate) enum Refusal {
 /// Something of the client's that the server may not use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Withheld {
-    #[error("Roots do not cross a share: the server keeps the folders that its host gave it.")]
+    #[error("Roots do not cross a share: the server uses only the folders that its host gave it.")]
     Roots,
-    #[error("Sampling would spend the guest's model. The guest can permit it with `join --allow-sampling`.")]
+    #[error(
+        "Sampling is refused, because it would use the guest's model. The guest can permit it with `join --allow-sampling`."
+    )]
     Sampling,
 }
 

@@ -52,7 +52,7 @@ enum Due {
 /// Why a tool's annotations cannot be followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum InvalidAnnotation {
-    #[error("is no header name")]
+    #[error("is not a valid header name")]
     Name,
     #[error("is used twice")]
     Duplicate,

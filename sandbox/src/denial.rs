@@ -102,7 +102,7 @@ impl Denials {
             saved.and_then(|view| Some((view.inner.display(), view.inner.parent()?.display())))
         {
             return Some(format!(
-                "{file} is granted alone, so it cannot be replaced by renaming; --write {folder} would allow that"
+                "{file} is granted without its folder, so it cannot be replaced by renaming; --write {folder} would allow that"
             ));
         }
         paths.iter().find_map(|path| self.path_denial(path, is_forbidden, is_unwritable))
@@ -123,10 +123,10 @@ impl Denials {
         let is_hidden = path.ancestors().any(|above| plan.hide.iter().any(|pattern| pattern.matches(above)));
         match plan.files.covering(&path) {
             Some(view) if view.access == Access::Hidden => {
-                Some(format!("{shown} is mcpwire's own, and no flag opens it"))
+                Some(format!("{shown} is mcpwire's own, and no flag can grant it"))
             }
             Some(view) if is_hidden && matches!(view.purpose, Purpose::Granted | Purpose::Anchor) => {
-                Some(format!("{shown} is closed by --hide"))
+                Some(format!("{shown} is hidden by --hide"))
             }
             Some(view)
                 if view.access == Access::Read
@@ -137,7 +137,7 @@ impl Denials {
                         "{shown} is read-only; --write in place of --read would let the server change it"
                     ),
                     _ => format!(
-                        "{shown} is among the server's code, which is read-only; have it save in a folder that --write grants"
+                        "{shown} is part of the server's code, which is read-only; have it save in a folder that --write grants"
                     ),
                 })
             }

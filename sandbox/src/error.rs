@@ -40,11 +40,11 @@ pub enum PolicyError {
     )]
     Private { flag: String, private: PathBuf },
     #[error(
-        "{flag} goes through the link {}, which the server can change; grant the place that it leads to",
+        "{flag} goes through the link {}, which the server can change; grant the link's target instead",
         link.display()
     )]
     ChangeableLink { flag: String, link: PathBuf },
-    #[error("{flag} would let the server rewrite {}, and so choose the next run's variables; move that file out of the grant, or --hide it", file.display())]
+    #[error("{flag} would let the server rewrite {}, and so change its own environment on the next run; move that file out of the grant, or --hide it", file.display())]
     ChangeableVariables { flag: String, file: PathBuf },
     #[error("{flag} collides with {} inside the sandbox; choose another name, such as /data", other.display())]
     Collision { flag: String, other: PathBuf },
@@ -59,7 +59,7 @@ pub enum PolicyError {
     LostData { subject: String, cure: String },
     #[error("--hide {pattern}: {fault}")]
     Hide { pattern: String, fault: &'static str },
-    #[error("{} is granted, or is the server's own code, and --hide would close it; drop one of the two", path.display())]
+    #[error("{} is granted, or is the server's own code, and --hide would hide it; remove the grant or the pattern", path.display())]
     HiddenGrant { path: PathBuf },
     #[error("--net {entry}: {fault}")]
     Network { entry: String, fault: &'static str },
@@ -108,7 +108,7 @@ pub enum SpawnError {
     #[error("cannot prepare the sandbox: {0}")]
     Sandbox(io::Error),
     /// The server could have outlived us, so it was ended.
-    #[error("cannot watch over the server's processes: {0}")]
+    #[error("cannot start the watchdog for the server's processes: {0}")]
     Watch(io::Error),
 }
 

@@ -46,7 +46,9 @@ impl HidePattern {
         let has_other_syntax =
             text.contains(['?', '[', '{', '!', '\\']) && !(path.is_absolute() && path.exists());
         if has_other_syntax || path.to_string_lossy().contains("**") {
-            return Err("only * is special, within one name; give each pattern by itself");
+            return Err(
+                "the only wildcard is *, which matches within one file name; give each pattern separately",
+            );
         }
         let steps = path.components().filter(|step| *step != Component::CurDir);
         let names: Vec<_> = steps.map(|step| lower_case(step.as_os_str())).collect();

@@ -135,7 +135,7 @@ impl Entry {
 /// What was left out of the record, in words.
 pub fn describe_omitted(counts: &Omitted) -> String {
     format!(
-        "the {} sent too much besides calls, so the record only counts {} ({} blocked, {})",
+        "the {} sent too many messages other than calls, so the record only counts {} ({} blocked, {})",
         if counts.from == Side::Client { "guest" } else { "server" },
         counted(counts.events.cast_signed(), "event"),
         grouped(counts.blocked.cast_signed()),

@@ -12,7 +12,7 @@ const DEFAULT_MAX_PAYLOAD: Size = Size(1 << 20);
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Record", about = None, long_about = None)]
 pub struct RecordFlags {
-    /// Also write a wirelog, for `mcpwire view FILE`; a file already there is kept under a new name
+    /// Also log the calls to this JSON Lines file (a wirelog), for `mcpwire view FILE`; an existing file is renamed
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
 
@@ -28,7 +28,7 @@ pub struct RecordFlags {
     #[arg(long, value_name = "FILE")]
     pub db: Option<PathBuf>,
 
-    /// The most of one payload to keep, such as 64KiB [default: 1MiB]
+    /// How much of each message to keep, such as 64KiB [default: 1MiB]
     #[arg(long, value_name = "SIZE")]
     pub max_payload: Option<Size>,
 

@@ -74,7 +74,7 @@ impl SessionRow {
     /// The row of a session that starts now. Its name is not yet masked, and its command is left out.
     pub(super) fn start(session: &Session, flags: &RecordFlags) -> anyhow::Result<Self> {
         let (mut id, started_at) = ([0; 6], micros(now()));
-        getrandom::fill(&mut id).map_err(|error| anyhow!("cannot draw a session id: {error}"))?;
+        getrandom::fill(&mut id).map_err(|error| anyhow!("cannot generate a session id: {error}"))?;
         let payloads = flags.level(session.mode) == Level::Full;
         Ok(Self {
             id: hex::encode(id),

@@ -64,7 +64,7 @@ impl State {
 impl Spool {
     pub(super) fn to_stderr() -> io::Result<Self> {
         let gap =
-            |count| format!("mcpwire: {count} lines were left out here while stderr was not taking them\n");
+            |count| format!("mcpwire: {count} lines were left out here because stderr was not being read\n");
         let outlet =
             Outlet { capacity: 1 << 20, stall_timeout: Duration::from_millis(250), retries: false, gap };
         Self::start(outlet, io::stderr())

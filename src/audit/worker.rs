@@ -13,7 +13,7 @@ use super::{Entry, Masker, SessionRow};
 const LINGER: Duration = Duration::from_millis(500);
 
 const REFUSING: &str = "Calls are refused until the record can be written again.";
-const RESUMING: &str = "The record is being written again, and calls are taken.";
+const RESUMING: &str = "The record is being written again, and calls are accepted.";
 
 /// Closes the queue however the thread ends, so that the data path never waits for it in vain.
 struct Closer<'a>(&'a Queue);

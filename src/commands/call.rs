@@ -73,7 +73,7 @@ fn on_one_line(arguments: &str) -> Result<String, UsageError> {
     let arguments = arguments.trim_start_matches('\u{feff}').as_bytes();
     let document = Document::parse(arguments, Dialect::Strict).map_err(|error| mistake(&error))?;
     if document.root().kind() != Kind::Object {
-        return Err(mistake(&"this is another kind of value"));
+        return Err(mistake(&"this is JSON, but not an object"));
     }
     Ok(String::from_utf8_lossy(&document.compact()).into_owned())
 }

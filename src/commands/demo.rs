@@ -84,13 +84,13 @@ async fn converse(client: &mut Client) -> anyhow::Result<()> {
     show(&tools::table(&listed));
     ensure!(listed.iter().all(|tool| tool.name != "write_file"), "the hidden tool was listed");
 
-    step("It reads report.txt. The secrets stay with the host.", None);
+    step("It reads report.txt. The address and the key in it are redacted.", None);
     let result = client.call("read_file", r#"{"path":"report.txt"}"#).await?;
     let text = call::text_of(Document::parse(result.as_bytes(), Dialect::Lenient)?.root());
     show(&text);
     ensure!(text.contains(MARKER), "nothing was redacted");
 
-    step("It calls write_file all the same. The server never hears of it.", None);
+    step("It calls write_file anyway. The call does not reach the server.", None);
     match client.call("write_file", r#"{"path":"report.txt","content":""}"#).await {
         Ok(_) => bail!("the write was not blocked"),
         Err(refusal) => show(&refusal.to_string()),

@@ -21,8 +21,9 @@ Examples:
 
 /// Check the network and the sandbox
 ///
-/// Publishes a test record, looks it up and sends itself a punch request, and tries the router and the relay,
-/// as `share` would with the same flags. It shares nothing. Exits with status 1 if the DHT or the relay fails.
+/// Publishes a test address record in the DHT, looks it up, sends itself a hole-punching request, and tries the
+/// router and the relay, as `share` would with the same flags. It shares nothing. Exits with status 1 if the DHT or
+/// the relay fails.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -34,11 +35,11 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", env = "MCPWIRE_RELAY")]
     relay: Option<String>,
 
-    /// The token that the relay demands of hosts
+    /// The relay's token, if it requires one
     #[arg(long, value_name = "TOKEN", env = "MCPWIRE_RELAY_TOKEN", hide_env_values = true)]
     relay_token: Option<String>,
 
-    /// Look for a UPnP router on a private network too
+    /// Look for a UPnP router, even if the public DHT is not used
     #[arg(long, overrides_with = "no_port_map")]
     port_map: bool,
 
@@ -123,14 +124,14 @@ fn rendezvous(netcheck: &Netcheck) -> Finding {
     match &netcheck.dht {
         Some(Ok(DhtCheck { is_request_read: true, .. })) => (
             Verdict::Good,
-            "a punch request came back through the DHT (the punch itself takes a peer, and was not tried)"
+            "a test punch request came back through the DHT (hole punching itself needs a peer, and was not tried)"
                 .into(),
         ),
         Some(Ok(DhtCheck { is_found: true, .. })) => (
             Verdict::Failed,
             "a punch request did not come back through the DHT: behind a NAT, share with a --relay".into(),
         ),
-        _ => (Verdict::Unused, "not tried: that takes a record in the DHT".into()),
+        _ => (Verdict::Unused, "not tried: it needs an address record in the DHT".into()),
     }
 }
 
@@ -140,7 +141,10 @@ fn mapping(netcheck: &Netcheck) -> Option<Mapping> {
 
 fn nat(netcheck: &Netcheck) -> Finding {
     let Some(Mapping { address, nat }) = mapping(netcheck) else {
-        return (Verdict::Unused, "not measured: that takes DHT nodes on other machines that agree".into());
+        return (
+            Verdict::Unused,
+            "not measured: it needs DHT nodes on other machines that agree on your address".into(),
+        );
     };
     let ip = IpAddr::from(*address.ip());
     match nat {
@@ -158,9 +162,10 @@ fn nat(netcheck: &Netcheck) -> Finding {
                 "random ports at {ip}: hole punching is slower, and a peer with the same kind needs a --relay"
             ),
         ),
-        Nat::Unknown => {
-            (Verdict::Limited, format!("at {ip}, perhaps with random ports: telling takes a second DHT node"))
-        }
+        Nat::Unknown => (
+            Verdict::Limited,
+            format!("at {ip}, perhaps with random ports: a second DHT node is needed to tell"),
+        ),
     }
 }
 
@@ -187,7 +192,9 @@ fn relay(netcheck: &Netcheck, config: &HostConfig) -> Finding {
             Verdict::Unused,
             "none named (--relay): needed only between two random NATs, or without UDP".into(),
         ),
-        Some((name, Ok(time))) => (Verdict::Good, format!("{name} took us on in {} ms", time.as_millis())),
+        Some((name, Ok(time))) => {
+            (Verdict::Good, format!("{name} accepted a test registration in {} ms", time.as_millis()))
+        }
         Some((name, Err(cause))) => (Verdict::Failed, format!("{name}: {cause}")),
     }
 }

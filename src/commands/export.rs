@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "session")]
     all: bool,
 
-    /// This session, given by the start of its id
+    /// This session, given by its id or a prefix of it
     #[arg(long, value_name = "ID")]
     session: Option<String>,
 

@@ -18,7 +18,7 @@ use crate::values::path;
 
 const HEADINGS: [&str; 8] = ["NAME", "ROLE", "STATUS", "UNTIL", "LAST VISIT", "CALLS", "LEFT", "DEVICES"];
 
-/// List the guests of a lasting share, with their last visits, their calls and what is left
+/// List the guests of a lasting share, with their last visits and the calls that they have made and have left
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpwire guests acme.toml
@@ -45,7 +45,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let share = ShareFile::read(&args.file)?;
     let registry = Registry::of_file(&share.path, Ok(share.name))?;
     if let Some(mistake) = registry.mistake_in(&share.path)? {
-        crate::say(&format!("The share runs under its old rules, so what is left may differ: {mistake}"));
+        crate::say(&format!(
+            "The share file has a mistake and the share runs under its old rules, so the calls left may be wrong: {mistake}"
+        ));
     }
     let guests = registry.guests()?;
     let row = |(guest, visits): (Guest, Visits)| Row {

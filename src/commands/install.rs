@@ -45,7 +45,7 @@ pub struct Args {
     wrap_all: bool,
     #[command(flatten)]
     target: Target,
-    /// Replace an entry of the same name, or the controls of a server that is wrapped already
+    /// Replace an entry of the same name, or the flags of a server that is already wrapped
     #[arg(long)]
     force: bool,
     /// Accept the grants that are proposed for a sandbox, without being asked
@@ -54,7 +54,7 @@ pub struct Args {
     /// Write a sandbox's flags as they are typed: propose no grant, and start no server
     #[arg(long)]
     no_check: bool,
-    /// Flags for the installed command: controls for `wrap`, or more flags for `join`
+    /// More flags for the `wrap` or `join` command that is installed
     #[arg(last = true, value_name = "FLAGS")]
     flags: Vec<String>,
     #[command(flatten)]

@@ -15,12 +15,11 @@ use crate::invitations::{self, Registry, Terms};
 use crate::text::command_line;
 use crate::values::{Period, path};
 
-const NO_ADDRESS: &str = "With no DHT, your guest must also pass --peer-address HOST:PORT. An invitation made while \
-                          the share is served has it.";
+const NO_ADDRESS: &str = "With no DHT, your guest must also pass --peer-address HOST:PORT. If you invite while the share is running, the config includes that flag.";
 
-/// Print a ticket to a lasting share, for one person
+/// Invite one person to a lasting share, and print their ticket
 ///
-/// The first device that connects with it binds it, and no other can use it afterwards.
+/// By default, the ticket works only on the first device that uses it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpwire invite acme.toml ann --role analyst --for 7d
@@ -95,8 +94,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             |time: Timestamp| format!("until {}", local_time(time.as_microsecond(), "%Y-%m-%d %H:%M"));
         let devices = match guest.max_devices {
             None => "Any device can use this ticket".into(),
-            Some(1) => "The first device to use this ticket binds it".into(),
-            Some(most) => format!("The first {most} devices to use this ticket bind it"),
+            Some(1) => "This ticket works only on the first device that uses it".into(),
+            Some(most) => format!("This ticket works only on the first {most} devices that use it"),
         };
         crate::print(&format!(
             "Invited {name}{role} to {servers}, {period}.\n\n{devices}, so send it privately:\n\n{instructions}",

@@ -20,7 +20,7 @@ const RUN_BY_HAND: &str = "\
   To add this share to a client:  mcpwire install TICKET --client NAME
   To try it here:                 mcpwire tools TICKET";
 
-/// Be the server that someone has shared, on stdio for the client that starts this, or at a URL
+/// Connect an MCP client to a shared server. The client runs this command, or uses the URL of --listen
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   In a client's config, which `mcpwire install TICKET --client NAME` writes for you:

@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long)]
     device: bool,
 
-    /// Log in as the client itself, with no person
+    /// Log in with the OAuth client's own credentials, with no browser or user
     #[arg(long, conflicts_with = "device")]
     client_credentials: bool,
 
@@ -67,7 +67,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", help_heading = CLIENT)]
     client_metadata: Option<String>,
 
-    /// Where the browser comes back to, as the client has it registered [default: any free port]
+    /// The redirect URI that is registered for the client, or just its port [default: any free port]
     #[arg(long, value_name = "PORT|URL", help_heading = CLIENT)]
     callback: Option<String>,
 
@@ -83,7 +83,7 @@ pub struct Args {
     #[arg(long, help_heading = PROVIDER)]
     assume_pkce: bool,
 
-    /// Let a public server lead to a provider on a private network
+    /// Accept an authorization server on a private network, although the MCP server is public
     #[arg(long, help_heading = PROVIDER)]
     allow_private: bool,
 

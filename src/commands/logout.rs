@@ -10,7 +10,7 @@ use crate::proxy::ProxyFlags;
 
 /// Delete a remote server's login, and ask its provider to revoke the tokens
 ///
-/// Shares and clients that are using it lose it at their next request.
+/// Running shares and clients that use this login fail from their next request on.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcpwire logout https://mcp.example.com/mcp")]
 pub struct Args {

@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "IP:PORT")]
     listen: SocketAddr,
 
-    /// The only nodes to join, as HOST:PORT,… [default: none]
+    /// Other nodes of the private DHT to join, as HOST:PORT,… [default: none]
     #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP")]
     bootstrap: Option<String>,
 
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = relay_name, requires = "relay")]
     relay_name: Vec<String>,
 
-    /// A web server in front of the relay, whose X-Forwarded-For is believed (repeatable)
+    /// A web server in front of the relay, whose X-Forwarded-For header is trusted (repeatable)
     #[arg(long, value_name = "IP", value_delimiter = ',', requires = "relay")]
     trusted_proxy: Vec<IpAddr>,
 }

@@ -8,7 +8,7 @@ use crate::audit::database::prune::size;
 use crate::audit::line::counted;
 use crate::audit::when;
 
-/// Delete old sessions, and give their space back
+/// Delete old sessions from the record, and shrink its file
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

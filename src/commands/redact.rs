@@ -18,9 +18,9 @@ Examples:
   mcpwire redact --redact-field dob,phone users.csv
   mcpwire redact --list";
 
-/// Remove secrets from a file or stdin
+/// Replace the secrets that mcpwire recognises in a file or stdin
 ///
-/// Writes the input to stdout with each secret replaced by [REDACTED_BY_MCPWIRE], by the rules of
+/// Writes the input to stdout with each secret that it recognises replaced by [REDACTED_BY_MCPWIRE], by the rules of
 /// --redact-secrets, and then counts them by kind on stderr. Every other byte stays as it was.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -28,10 +28,10 @@ pub struct Args {
     /// The file to read; stdin if absent or "-"
     #[arg(value_parser = values::path())]
     file: Option<PathBuf>,
-    /// Kinds to leave alone, such as email,credit-card
+    /// Kinds of secret not to redact, such as email,credit-card
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     redact_skip: Vec<String>,
-    /// Also replace the values of the members and columns with these names, as in dob,phone
+    /// Also replace the values of the JSON members and table columns with these names, as in dob,phone
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     redact_field: Vec<String>,
     /// Print the kinds of secret and exit

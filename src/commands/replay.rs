@@ -23,10 +23,10 @@ const SETTLED: Duration = Duration::from_secs(3);
 #[command(after_help = "\
 Examples:
   mcpwire replay                  the latest session
-  mcpwire replay 3fa9 --verbose   the session whose id starts so, with payloads
+  mcpwire replay 3fa9 --verbose   the session with this id prefix, with payloads
   mcpwire replay --follow         whatever any wrapped or shared server does from now on")]
 pub struct Args {
-    /// A session's id, or enough of its start [default: the latest, or all that pass the filters]
+    /// A session's id, or a unique prefix of it [default: the latest, or all that pass the filters]
     id: Option<String>,
 
     /// Keep printing what happens: in that session until it ends or, with no ID, in all of them

@@ -14,7 +14,7 @@ use crate::audit::reports::output::to_stdout;
 use crate::audit::{Archive, Database, Filter, Search, Selection};
 use crate::text::visible;
 
-/// Find text in everything that was recorded
+/// Search the record for text, errors or blocked calls
 #[derive(clap::Args)]
 #[command(
     group = ArgGroup::new("what").required(true).multiple(true).args(["text", "tool", "guest", "server", "since", "until", "session", "errors", "blocked"]),
@@ -27,7 +27,8 @@ Examples:
   mcpwire search -- --force       text that starts with a dash"
 )]
 pub struct Args {
-    /// Literal text in any case, or the whole of a masked token. It may be left out if a filter is given
+    /// The text to find, ignoring case. A masked token is found only by its whole value. It may be left out if a
+    /// filter is given
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     text: Option<String>,
 
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
 
-    /// Only in this session, given by the start of its id
+    /// Only in this session, given by its id or a prefix of it
     #[arg(long, value_name = "ID")]
     session: Option<String>,
 
@@ -102,7 +103,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match (is_found, notes.is_empty()) {
         (false, _) if !archive.is_created() => crate::say(&archive.empty_note()),
         (false, true) => crate::say("nothing matches"),
-        (false, false) => crate::say("no match in what the record holds, but it does not hold everything"),
+        (false, false) => {
+            crate::say("no match in what the record holds, but some of it could not be searched")
+        }
         (true, _) => {}
     }
     if let Some(tool) = unknown_tool {

@@ -19,7 +19,7 @@ use crate::invitations::{self, Registry, Standing, Terms};
 use crate::text::command_line;
 use crate::values::path;
 
-/// Run a lasting share from a file: several servers, for invited guests only
+/// Run a lasting share: the servers in a share file, for invited guests only
 ///
 /// The file has a name, a [server.NAME] table for each server, and any [role.NAME] tables. A saved change applies
 /// within a second, and so do `mcpwire invite` and `mcpwire revoke`.
@@ -57,7 +57,7 @@ struct ServeFlags {
     #[arg(long)]
     json: bool,
 
-    /// Do not try the servers before their first guests
+    /// Do not check that the servers start before a guest asks for them
     #[arg(long)]
     no_check: bool,
 
@@ -107,7 +107,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let read = move |_: &Offer, text: &str| match ShareFile::parse(&own_path, text, &typed)? {
                 share if share.name == own_name => Ok(share.offer),
                 _ => Err(UsageError(format!(
-                    "its `name` was {own_name}; another name is another share, so restart"
+                    "its `name` was {own_name}; a different name means a different share, so restart `serve` to change it"
                 ))),
             };
             let command = vec!["mcpwire".into(), "serve".into(), path.display().to_string()];

@@ -24,7 +24,7 @@ const NOT_RUNNING: u8 = 3;
 const NOBODY_TO_ASK: &str =
     "warning: a service has nobody to ask, so every call that needs approval will be denied";
 
-/// Run a lasting share in the background, from each login on
+/// Run a lasting share in the background whenever you are logged in
 ///
 /// This uses a systemd user unit, a launchd agent or a Windows logon task, and needs no administrator.
 #[derive(clap::Args)]
@@ -96,9 +96,9 @@ fn install(services: &Services, file: &Path) -> anyhow::Result<ExitCode> {
     let (path, log) = (services.path(name), services.log(name));
     ensure!(
         wait_until(|| registry.is_served()) && stays_up(),
-        "{name} is installed, but does not run. It is tried again every 10 s, and its log says why: {log}"
+        "{name} is installed, but does not run. It is restarted every 10 s, and its log says why: {log}"
     );
-    print(&format!("{name} runs now, and from each login on.\nService: {}\nLog: {log}", path.display()))
+    print(&format!("{name} runs now, and will start at each login.\nService: {}\nLog: {log}", path.display()))
 }
 
 fn uninstall(services: &Services, name: &str) -> anyhow::Result<ExitCode> {

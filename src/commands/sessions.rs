@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
 
-    /// List them all: those without calls too, and more than a terminal's 30
+    /// List every session, including those without calls
     #[arg(long)]
     all: bool,
 

@@ -25,10 +25,10 @@ use crate::mcp_client::check::{self, Spinner};
 /// How long the ticket waits for the address to reach the DHT. A guest that looks too early tries again.
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Offer a local MCP server to whoever you give the ticket, under your rules
+/// Share an MCP server with anyone to whom you give its ticket
 ///
-/// Each guest gets a server process of its own. Without rules, every tool is open, and credentials are
-/// redacted.
+/// Each guest gets a server process of its own. Without rules, guests can call every tool. Credentials that mcpwire
+/// recognises are redacted.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpwire share --pick -- npx -y @modelcontextprotocol/server-filesystem ~/docs

@@ -21,7 +21,7 @@ Examples:
   mcpwire view --since 1d                 a day of sessions
   mcpwire view session.wirelog")]
 pub struct Args {
-    /// The start of a session's id, or a wirelog [default: the latest session, or all that pass the filters]
+    /// A session's id or a prefix of it, or a wirelog file [default: the latest session, or all that pass the filters]
     #[arg(value_name = "ID|FILE", value_parser = values::path())]
     source: Option<PathBuf>,
 

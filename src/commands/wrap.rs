@@ -20,7 +20,7 @@ use crate::proxy::ProxyFlags;
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
 
-/// Stand between a client and a server, to record it, rule it and confine it
+/// Run a server for your own MCP client, with a record, and optionally rules and a sandbox
 ///
 /// With no rules every message passes unchanged, and is recorded. `mcpwire -- CMD` means the same.
 #[derive(clap::Args)]

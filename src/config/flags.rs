@@ -32,7 +32,7 @@ pub struct Flags {
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub struct WrapFlags {
-    /// Take controls, argument rules and redaction patterns from this TOML file
+    /// Read settings, argument rules and redaction patterns from this TOML file
     #[arg(long, value_name = "FILE", help_heading = "Rules")]
     pub(super) policy: Vec<PathBuf>,
 
@@ -65,15 +65,15 @@ pub struct ShareFlags {
     #[arg(long)]
     pub json: bool,
 
-    /// Do not try the server before showing the ticket
+    /// Do not check that the server starts before showing the ticket
     #[arg(long)]
     pub no_check: bool,
 
-    /// Let guests see the credentials in the server's answers, which are otherwise replaced
+    /// Do not redact credentials in the server's answers
     #[arg(long, conflicts_with = "redact_secrets", help_heading = "Rules")]
     pub no_redact: bool,
 
-    /// Start a new period for the ticket of --identity: its time limit, calls, rate and lock begin afresh
+    /// Reset the time limit, call count, rate and lock that are stored for the ticket of --identity
     #[arg(long, help_heading = "Rules")]
     pub renew: bool,
 
@@ -81,7 +81,7 @@ pub struct ShareFlags {
     #[arg(long, value_name = "SIZE", help_heading = "Rules")]
     pub max_memory: Option<Size>,
 
-    /// Give the server your whole environment, and not only what programs need in order to run
+    /// Give the server all your environment variables, and not only basic ones such as PATH
     #[arg(long, help_heading = super::sandbox::HEADING)]
     pub inherit_env: bool,
 }
@@ -144,7 +144,7 @@ impl fmt::Display for Misplaced {
         };
         write!(
             formatter,
-            "--{} follows the command, so it is the server's flag and no rule of ours. {cure}",
+            "--{} follows the command, so it is passed to the server, and mcpwire does not apply it. {cure}",
             self.flag
         )
     }

@@ -29,7 +29,7 @@ pub enum IdentityError {
     #[error("cannot use the identity file {0}: {1}")]
     Io(PathBuf, io::Error),
     /// The file holds something else, and was left alone.
-    #[error("{} is not an identity file of this release: name a path that is free, and one is made", .0.display())]
+    #[error("{} is not an identity file of this release: give a path that does not exist yet, and mcpwire creates one there", .0.display())]
     Malformed(PathBuf),
     /// Other users can read or replace the key.
     #[error(

@@ -45,7 +45,7 @@ pub struct ListenFlags {
     #[arg(requires = "listen", help_heading = HEADING)]
     allow_host: Vec<String>,
 
-    /// How many sessions at once, each with a server of its own [default: 64]
+    /// The most HTTP sessions at once; each has its own server process [default: 64]
     #[arg(long, value_name = "N", requires = "listen", help_heading = HEADING)]
     max_sessions: Option<NonZeroU16>,
 }
@@ -146,7 +146,7 @@ fn kept_token(path: &Path) -> anyhow::Result<String> {
         || !token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~+/=".contains(&byte))
     {
         let cure = format!(
-            "must hold one token of at least {SHORTEST_TOKEN} letters and digits. Delete it to have one made"
+            "must hold one token of at least {SHORTEST_TOKEN} letters and digits. Delete it, and mcpwire creates a new one"
         );
         return Err(UsageError(format!("{shown} {cure}")).into());
     }

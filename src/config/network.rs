@@ -37,7 +37,7 @@ pub struct HostFlags {
     #[arg(long, value_name = "IP", help_heading = HEADING)]
     pub bind: Option<String>,
 
-    /// What guests dial [default: quic]
+    /// The protocol that guests connect with [default: quic]
     #[arg(long, ignore_case = true, help_heading = HEADING)]
     pub transport: Option<TransportName>,
 
@@ -49,7 +49,7 @@ pub struct HostFlags {
     #[arg(long, value_name = "ADDRESS", env = "MCPWIRE_RELAY", help_heading = HEADING)]
     pub relay: Option<String>,
 
-    /// The token that the relay demands of hosts
+    /// The relay's token, if it requires one
     #[arg(long, value_name = "TOKEN", env = "MCPWIRE_RELAY_TOKEN", hide_env_values = true, help_heading = HEADING)]
     pub relay_token: Option<String>,
 
@@ -57,7 +57,7 @@ pub struct HostFlags {
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     pub identity: Option<PathBuf>,
 
-    /// Ask the router for a port (UPnP) on a private network too
+    /// Ask the router to forward a port (UPnP), even if the public DHT is not used
     #[arg(long, overrides_with = "no_port_map", help_heading = HEADING)]
     pub port_map: bool,
 
@@ -65,7 +65,7 @@ pub struct HostFlags {
     #[arg(long, help_heading = HEADING)]
     pub no_port_map: bool,
 
-    /// How long a silent guest's server is kept for it [default: 5m]
+    /// How long to keep a guest's server running after its connection drops [default: 5m]
     #[arg(long, value_name = "TIME", help_heading = HEADING)]
     pub resume_window: Option<String>,
 
@@ -76,11 +76,11 @@ pub struct HostFlags {
 /// How a guest finds its host.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct GuestFlags {
-    /// Which of the ticket's servers. Needed only if it offers several
+    /// The server to use. Needed only if the ticket offers several
     #[arg(long, value_name = "NAME")]
     pub server: Option<String>,
 
-    /// What the host listens for [default: quic]
+    /// The protocol that the host uses [default: quic]
     #[arg(long, ignore_case = true, help_heading = HEADING)]
     pub transport: Option<TransportName>,
 
@@ -88,11 +88,11 @@ pub struct GuestFlags {
     #[arg(long, value_name = "LIST", env = "MCPWIRE_BOOTSTRAP", help_heading = HEADING)]
     pub bootstrap: Option<String>,
 
-    /// The host's relay. Needed only where the DHT is out of reach
+    /// The host's relay. Needed only if the DHT cannot be used
     #[arg(long, value_name = "ADDRESS", env = "MCPWIRE_RELAY", help_heading = HEADING)]
     pub relay: Option<String>,
 
-    /// An address of the host, to dial besides what the DHT gives (repeatable)
+    /// An address of the host to try, besides those found in the DHT (repeatable)
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', help_heading = HEADING)]
     pub peer_address: Vec<String>,
 
@@ -240,7 +240,11 @@ fn resolve(flag: &str, text: &str) -> Result<Vec<SocketAddr>, UsageError> {
         text.to_socket_addrs().map_err(|error| mistake(flag, text, &format!("{error}: check the name")))?;
     let addresses: Vec<_> = addresses.collect();
     if addresses.iter().any(|address| address.ip().is_unspecified()) {
-        return Err(mistake(flag, text, "that address is for listening: name one of the machine's own"));
+        return Err(mistake(
+            flag,
+            text,
+            "that address is for listening only: give one of the host's real addresses",
+        ));
     }
     Ok(addresses)
 }

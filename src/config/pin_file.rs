@@ -26,11 +26,12 @@ pub const KEPT_PIN_UPDATE: &str = "pin-update would accept every later change as
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct PinFlags {
-    /// Hide a tool, prompt, page or instruction that differs from this file, which is made on first use
+    /// Store the server's tool and prompt definitions, pages and instructions in this file on first use, and hide any
+    /// that change later
     #[arg(long, value_name = "FILE")]
     pin: Option<PathBuf>,
 
-    /// Accept the present definitions into the pin file
+    /// Accept the current definitions into the pin file
     #[arg(long, requires = "pin")]
     pin_update: bool,
 }

@@ -217,10 +217,10 @@ impl<'a> Source<'a> {
         let message = match self.is_flag(name) {
             true if known.contains(&"servers") => {
                 format!(
-                    "a role can only narrow, so it cannot have `{name}`; give that to a server, or move it to the top"
+                    "a role can only narrow access, so it cannot have `{name}`; give that to a server, or move it to the top"
                 )
             }
-            true => format!("`{name}` is not set for one server; move it above the first table"),
+            true => format!("`{name}` cannot be set for a single server; move it above the first table"),
             false => format!("unknown key `{name}`; did you mean `{suggestion}`?"),
         };
         Err(self.error(key.span(), message))
@@ -270,7 +270,7 @@ impl<'a> Source<'a> {
             let (typed, expected): (_, Vec<_>) = (names.next().unwrap_or_default(), names.collect());
             message = match self.is_flag(typed) {
                 true => format!(
-                    "`{typed}` is not a key of this table; a control must come before the first [[table]]"
+                    "`{typed}` is not a key of this table; a setting must come before the first [[table]]"
                 ),
                 false => format!(
                     "unknown key `{typed}`; did you mean `{}`?",

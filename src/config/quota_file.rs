@@ -24,7 +24,7 @@ pub enum QuotaError {
     #[error("cannot use {0}, which keeps the ticket's limits: {1}")]
     Io(PathBuf, io::Error),
     #[error(
-        "{0} keeps the ticket's limits, and is damaged or of a later release: restore it, or add --renew"
+        "{0} keeps the ticket's limits, and is damaged or from a newer mcpwire: restore it, or add --renew"
     )]
     Damaged(PathBuf),
     #[error("{0}, so this ticket no longer works: add --renew to start a new period for the same ticket")]
@@ -125,7 +125,7 @@ impl QuotaFile {
         ];
         let left: Vec<_> = left.into_iter().flatten().filter(|_| self.is_continued).collect();
         (!left.is_empty()).then(|| {
-            format!("This ticket goes on from its last run: {}. --renew starts afresh.", left.join(", "))
+            format!("This ticket goes on from its last run: {}. --renew resets its limits.", left.join(", "))
         })
     }
 

@@ -149,7 +149,7 @@ pub fn expand(text: &str, used: &mut Vec<(String, String)>) -> Result<String, Us
 fn read_variable(name: &str) -> Result<String, UsageError> {
     let value = std::env::var(name).ok().map(|value| value.trim().to_owned());
     value.filter(|value| !value.is_empty()).ok_or_else(|| {
-        UsageError(format!("the variable {name} is not set. Clients strip the environment, so set it in the entry's \"env\" too"))
+        UsageError(format!("the variable {name} is not set. MCP clients do not pass on your environment, so set it in the entry's \"env\" too"))
     })
 }
 

@@ -15,7 +15,7 @@ const SMALLEST_MAX_MESSAGE: usize = 1024;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Rules", about = None, long_about = None)]
 pub struct RuleFlags {
-    /// Expose only these tools (comma-separated, * matches anything), and close resources and prompts
+    /// Expose only these tools (comma-separated, * matches anything), and hide resources and prompts
     #[arg(long, value_name = "LIST")]
     pub allow: Option<Vec<String>>,
 
@@ -23,7 +23,7 @@ pub struct RuleFlags {
     #[arg(long, value_name = "LIST")]
     pub deny: Vec<String>,
 
-    /// Expose only tools that declare readOnlyHint
+    /// Expose only the tools that the server marks as read-only (readOnlyHint)
     #[arg(long)]
     pub read_only: bool,
 
@@ -35,35 +35,38 @@ pub struct RuleFlags {
     #[arg(long, value_name = "GLOB")]
     pub allow_prompt: Option<Vec<String>>,
 
-    /// Replace credentials and personal data [default: credentials for share, nothing for wrap]
+    /// Redact the credentials and personal data that mcpwire recognises [default: credentials for share, nothing for
+    /// wrap]
     #[arg(long, visible_alias = "redact")]
     pub redact_secrets: bool,
 
-    /// Leave these kinds alone, as in email,credit-card; `mcpwire redact --list` names them
+    /// Do not redact these kinds of secret, as in email,credit-card; `mcpwire redact --list` names them
     #[arg(long, value_name = "KINDS")]
     pub redact_skip: Vec<String>,
 
-    /// Replace the values of the members and columns with these names, as in dob,phone
+    /// Replace the values of the JSON members and table columns with these names, as in dob,phone
     #[arg(long, value_name = "NAMES")]
     pub redact_field: Vec<String>,
 
-    /// In these tools' arguments, turn a marker back into its secret if the rest of its line is unchanged
+    /// Let these tools write back redacted text: a marker in their arguments becomes its secret again, if the rest of
+    /// its line is unchanged
     #[arg(long, value_name = "TOOLS")]
     pub restore_in: Vec<String>,
 
-    /// Ask before every tool call; with nobody to ask, deny
+    /// Ask for approval before every tool call; if nobody can be asked, deny it
     #[arg(long)]
     pub confirm: bool,
 
-    /// Ask before calls to these tools
+    /// Ask for approval before calls to these tools
     #[arg(long, value_name = "LIST")]
     pub confirm_tool: Vec<String>,
 
-    /// Hide a tool, prompt, page or instruction that differs from this file, which is made on first use
+    /// Store the server's tool and prompt definitions, pages and instructions in this file on first use, and hide any
+    /// that change later
     #[arg(long, value_name = "FILE")]
     pub pin: Option<PathBuf>,
 
-    /// Accept the server's present definitions into the pin file
+    /// Accept the server's current definitions into the pin file
     #[arg(long)]
     pub pin_update: bool,
 
@@ -71,11 +74,11 @@ pub struct RuleFlags {
     #[arg(long, value_name = "DURATION")]
     pub ttl: Option<Span>,
 
-    /// End after this many tool calls, over all guests
+    /// End after this many tool calls, counting all guests together
     #[arg(long, value_name = "N")]
     pub max_calls: Option<NonZeroU64>,
 
-    /// Refuse tool calls faster than this, over all guests
+    /// Refuse tool calls beyond this rate, as in 60/m, counting all guests together
     #[arg(long, value_name = "N/s|m|h")]
     pub rate: Option<Rate>,
 

@@ -37,14 +37,14 @@ const NOT_AT_TOP: [(&str, &str); 7] = [
 /// What people bring along from a client's config.
 const FROM_A_CLIENT: [(&str, &str); 4] = [
     ("args", "the arguments go into `command`, after the program, as in [\"npx\", \"-y\", \"server\"]"),
-    ("cwd", "servers run in this file's folder; give the server whole paths"),
+    ("cwd", "servers run in this file's folder; give the server absolute paths"),
     ("env", "list the variables, as in env = [\"NAME=value\"]"),
     ("headers", "list the headers, as in header = [\"Name: value\"]"),
 ];
 const REDACTS_FOR_ALL: &str =
     "the top level redacts for every server; move its `redact-secrets` into the servers that need it";
 const CLOSED_FOR_ALL: &str =
-    "the top level's `allow` closes resources and prompts for every server; list them there too";
+    "the top level's `allow` hides resources and prompts for every server; list them there too";
 /// The rules that hold for a guest or for the whole share, and not for one server.
 const NOT_OF_A_SERVER: [&str; 6] = ["ttl", "max-calls", "rate", "max-guests", "max-message", "max-memory"];
 /// Each of these can only take something away.
@@ -248,8 +248,10 @@ fn command_words(table: &Source<'_>, command: Spanned<Names>) -> Result<Vec<OsSt
         }
         [line] if line.trim().contains(' ') && !words[0].exists() => {
             let listed: Vec<_> = line.split_whitespace().collect();
-            Err(table
-                .error(command.span(), format!("no shell splits a command, so list its words: {listed:?}")))
+            Err(table.error(
+                command.span(),
+                format!("the command is not run by a shell, so list its words: {listed:?}"),
+            ))
         }
         _ => Ok(words.into_iter().map(OsString::from).collect()),
     }
@@ -285,7 +287,7 @@ fn role(
         let windows = most.per.as_millis().div_ceil(rate.per.as_millis());
         if windows * u128::from(rate.calls.get()) > u128::from(most.calls.get()) {
             return Err(
-                table.error(span, format!("a role can only narrow, and this allows more than {most}"))
+                table.error(span, format!("a role can only narrow access, and this allows more than {most}"))
             );
         }
     }

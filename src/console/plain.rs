@@ -46,7 +46,7 @@ pub fn can_ask() -> bool {
 
 fn open_terminal() -> io::Result<(File, File)> {
     if std::env::var_os(UNATTENDED).is_some_and(|value| !value.is_empty()) {
-        return Err(io::Error::other("nobody watches the terminal"));
+        return Err(io::Error::other("nobody is watching the terminal"));
     }
     Ok((File::open(platform::KEYBOARD)?, File::options().write(true).open(platform::DISPLAY)?))
 }

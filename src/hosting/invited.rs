@@ -198,7 +198,7 @@ impl Admission for Invited<'_> {
                 (std::mem::replace(&mut account.is_role_missed, missing.is_some()), missing)
             {
                 let text =
-                    format!("{} is admitted to nothing, since the file has no role `{role}`.", guest.name);
+                    format!("{} cannot use any server, since the file has no role `{role}`.", guest.name);
                 events.push(ListenerEvent::Notice(Severity::Warning, text));
             }
             let servers = offer

@@ -132,7 +132,7 @@ impl ClientConfig {
         if entry.role() == Role::Wrapped {
             self.undo(entry)?;
             let bare = self.entries()?.into_iter().find(|found| found.keys == entry.keys);
-            return self.wrap(&bare.context("the entry has gone")?, controls);
+            return self.wrap(&bare.context("the entry no longer exists")?, controls);
         }
         if let Some(Ok(remote)) = Remote::of(entry) {
             let text = self.rewritten(entry, &remote.wrap(entry, &super::own_path()?, controls));
@@ -236,7 +236,7 @@ impl ClientConfig {
     }
 
     fn left_alone(&self) -> String {
-        format!("{} was left alone; mend it and try again", self.path.display())
+        format!("{} was left alone; correct it and try again", self.path.display())
     }
 }
 

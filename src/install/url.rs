@@ -54,7 +54,7 @@ impl Remote {
         if HELPER_KEYS.iter().any(|key| !value[key].is_null())
             || value["auth"].as_str().is_some_and(|way| way != "oauth")
         {
-            return Err("its client makes its credentials in a way that mcpwire cannot");
+            return Err("its client obtains its credentials in a way that mcpwire does not support");
         }
         if !Address::is_url(&entry.expand(url)) {
             return Err("its URL does not start with http:// or https://");
@@ -78,7 +78,7 @@ impl Remote {
         let names: Vec<_> = headers.keys().map(|name| (name.clone(), "value".into())).collect();
         match Address::new(&entry.expand(url), &names) {
             Err(AddressError::PlainText(_)) => {
-                Err("it sends credentials to another machine over plain HTTP, which mcpwire does not")
+                Err("it sends credentials to another machine over plain HTTP, which mcpwire refuses to do")
             }
             Err(AddressError::Reserved(_) | AddressError::HeaderName) => {
                 Err("one of its headers is not one that mcpwire can send")

@@ -73,7 +73,7 @@ pub enum RegistryError {
     #[error("cannot use {0}: {1}")]
     Io(PathBuf, io::Error),
     #[error(
-        "{0} is damaged, missing or of a later release, so nobody is admitted. Restore it from a backup, or delete \
+        "{0} is damaged, missing or from a newer mcpwire, so nobody is admitted. Restore it from a backup, or delete \
          its folder, which ends every invitation"
     )]
     Damaged(PathBuf),

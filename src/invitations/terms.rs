@@ -50,7 +50,7 @@ pub fn invite(share: &ShareFile, name: &str, terms: Terms) -> anyhow::Result<(Gu
         bail!(UsageError("that role has no servers; name some in its `servers`".into()));
     }
     let (mut id, now) = ([0; 16], Timestamp::now());
-    getrandom::fill(&mut id).map_err(|error| anyhow!("cannot draw an invitation's id: {error}"))?;
+    getrandom::fill(&mut id).map_err(|error| anyhow!("cannot generate an invitation's id: {error}"))?;
     let guest = Guest {
         name: name.into(),
         id: hex::encode(id),

@@ -88,7 +88,7 @@ fn a_sandbox_that_would_need_the_whole_home_is_not_made() {
     let terminal = Terminal::start(command);
     terminal.sees(&["[x] echo"]);
     terminal.press(&format!("\r{}{RIGHT}\r", DOWN.repeat(5)));
-    terminal.sees(&["The sandbox does not suit this server"]);
+    terminal.sees(&["This server cannot run in the sandbox"]);
 }
 
 #[test]

@@ -173,7 +173,7 @@ fn uninstall_keeps_a_changed_header_and_needs_no_receipt() {
 fn an_entry_that_would_stop_working_is_skipped_with_the_reason() {
     for (members, controls, reason) in [
         (r#""type": "ws", "url": "wss://a.example""#, &[][..], "does not start with http"),
-        (r#""url": "URL", "headersHelper": "print-token""#, &[], "in a way that mcpwire cannot"),
+        (r#""url": "URL", "headersHelper": "print-token""#, &[], "in a way that mcpwire does not support"),
         (r#""url": "http://a.example", "headers": {"X-Key": "1"}"#, &[], "over plain HTTP"),
         (r#""url": "URL""#, &["--", "--sandbox"], "no sandbox can confine"),
     ] {

@@ -37,7 +37,7 @@ fn a_failed_call_names_the_flag_that_would_allow_it() {
 fn a_hidden_file_and_a_refused_host_are_named_and_what_exists_is_not_given_away() {
     let scene = Scene::new(Machine::Bubblewrap);
     let mut probe = scene.start("--read readable --hide note --net 127.0.0.1:1", &PYTHON);
-    assert!(probe.attempt("read", "readable/note").unwrap_err().contains("closed by --hide"));
+    assert!(probe.attempt("read", "readable/note").unwrap_err().contains("hidden by --hide"));
     assert!(
         probe.attempt("get", "http://127.0.0.1:2/").unwrap_err().contains("--net 127.0.0.1:2 would allow")
     );

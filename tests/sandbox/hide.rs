@@ -79,9 +79,12 @@ fn what_cannot_be_hidden_is_refused() {
     };
     assert!(refusal(&scene(Machine::Landlock), FLAGS).contains("--hide cannot be enforced by Landlock"));
     let scene = scene(Machine::Bubblewrap);
-    assert!(refusal(&scene, &format!("{FLAGS} --read writable/.env")).contains("drop one of the two"));
     assert!(
-        refusal(&scene, &format!("{FLAGS} --read writable/deep/keys/one")).contains("drop one of the two")
+        refusal(&scene, &format!("{FLAGS} --read writable/.env")).contains("remove the grant or the pattern")
+    );
+    assert!(
+        refusal(&scene, &format!("{FLAGS} --read writable/deep/keys/one"))
+            .contains("remove the grant or the pattern")
     );
     symlink("draft", scene.home.path("writable/link.pem")).unwrap();
     assert!(refusal(&scene, FLAGS).contains("is a symbolic link"));

@@ -13,7 +13,7 @@ fn a_mistake_gets_its_line_and_a_cure() {
         ("[server.a]\ncomand = ['x']".into(), "line 4: unknown key `comand`; did you mean `command`?"),
         (
             "[server.a]\ncommand = 'npx -y x'".into(),
-            r#"line 4: no shell splits a command, so list its words: ["npx", "-y", "x"]"#,
+            r#"line 4: the command is not run by a shell, so list its words: ["npx", "-y", "x"]"#,
         ),
         ("[server.a]\nurl = 'example.com'".into(), "line 4: a URL starts with https://"),
         ("[server.a]\nread-only = true".into(), "line 3: a server needs either a `command` or a `url`"),

@@ -78,7 +78,7 @@ pub struct HostConfig {
     pub invited_only: bool,
     /// Whether the key is kept for another run. The last record tells guests so.
     pub may_return: bool,
-    /// What guests dial.
+    /// The protocol that guests connect with.
     pub transport: Transport,
     /// Where it publishes its addresses.
     pub bootstrap: Bootstrap,
@@ -132,7 +132,7 @@ impl HostConfig {
 /// How a guest looks for its host.
 #[derive(Debug, Clone)]
 pub struct DialConfig {
-    /// What the host listens for.
+    /// The protocol that the host uses.
     pub transport: Transport,
     /// Where to look for the host's record.
     pub bootstrap: Bootstrap,

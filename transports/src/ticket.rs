@@ -20,7 +20,7 @@ pub enum TicketError {
     #[error("that is not a ticket: expected wire:// and 64 hex digits, as `mcpwire share` prints it")]
     Malformed,
     /// Too few or too many digits.
-    #[error("the ticket has {0} hex digits instead of 64: copy the whole of it again")]
+    #[error("the ticket has {0} hex digits instead of 64: copy all of it again")]
     Length(usize),
     /// The digits are no host's key.
     #[error("the ticket has a wrong digit somewhere: copy it again")]

@@ -201,7 +201,7 @@ impl Catalog {
             return Progress::Done;
         }
         if listing.pages >= MAX_PAGES || listing.entries.len() > MAX_ENTRIES {
-            return Progress::Failed(self.fail("the list does not end"));
+            return Progress::Failed(self.fail("the list has too many pages or entries"));
         }
         listing.id = out.own_id();
         Progress::Ask(self.ask(out, listing))

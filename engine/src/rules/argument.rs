@@ -153,7 +153,7 @@ impl Rule for ArgumentRule {
                 Err(format!("'{}' must be {wanted}", self.name))
             }
             Some(Condition { wanted, .. }) => {
-                Err(format!("'{}' must be given once, spelled so, as {wanted}", self.name))
+                Err(format!("'{}' must be given once, with exactly that spelling, as {wanted}", self.name))
             }
         }
     }

@@ -165,7 +165,7 @@ fn a_listing_that_fails_hangs_or_never_ends_fails_the_call() {
 
     engine.client(call(3, "a"));
     (0..1000).for_each(|page| drop(engine.list(json!({ "tools": [], "nextCursor": page.to_string() }))));
-    assert!(engine.error().contains("does not end"));
+    assert!(engine.error().contains("too many pages"));
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub(crate) enum Failure {
     NoAnswer,
     #[error("it did not answer in time")]
     Timeout,
-    #[error("it wants messages sent to another origin")]
+    #[error("it asked for messages to be sent to another origin, which is not allowed")]
     ForeignEndpoint,
     #[error("its session expired, and {0}")]
     NotRenewed(String),
@@ -93,7 +93,7 @@ impl Failure {
     fn for_guests(&self) -> String {
         match self {
             _ if self.is_about_credentials() => {
-                "the host's access to it does not allow this now; tell the host".into()
+                "the host's login to it is missing, expired or insufficient; tell the host".into()
             }
             Self::Status { status, .. } => format!("it answered {status}"),
             Self::Send(SendError::Connect(ConnectError::UnknownIssuer | ConnectError::Tls(_))) => {

@@ -86,7 +86,7 @@ impl Gate {
         };
         let refusal = |header| {
             let text = format!(
-                "That {header} is not this machine. If it should be let in, name it with --allow-host."
+                "The {header} header does not name this machine. To accept that name, add it with --allow-host."
             );
             Err(Rejection::invalid(StatusCode::FORBIDDEN, &text))
         };
@@ -152,12 +152,15 @@ pub(super) fn is_stateless(headers: &HeaderMap, messages: &[Message]) -> Result<
             Rejection::header_mismatch("MCP-Protocol-Version")
         }
         (Some(revision), _) if !is_known => unsupported(revision),
-        _ if message.method.is_none() => {
-            Rejection::invalid(StatusCode::BAD_REQUEST, "This revision takes no responses.")
-        }
-        _ if STATEFUL_METHODS.iter().any(|method| message.is(method)) => {
-            Rejection::new(StatusCode::NOT_FOUND, METHOD_NOT_FOUND, "This revision has no such method.")
-        }
+        _ if message.method.is_none() => Rejection::invalid(
+            StatusCode::BAD_REQUEST,
+            "In this protocol revision, a client sends no responses.",
+        ),
+        _ if STATEFUL_METHODS.iter().any(|method| message.is(method)) => Rejection::new(
+            StatusCode::NOT_FOUND,
+            METHOD_NOT_FOUND,
+            "This protocol revision has no such method.",
+        ),
         _ if message.id.is_none() || (message.revision.is_some() && has_capabilities(message)) => {
             return Ok(true);
         }

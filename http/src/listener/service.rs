@@ -216,7 +216,7 @@ fn busy() -> Rejection {
     Rejection::new(
         StatusCode::SERVICE_UNAVAILABLE,
         BUSY,
-        "Too much is waiting. Retry when some has been answered.",
+        "Too much request data is waiting. Retry when some requests have been answered.",
     )
 }
 

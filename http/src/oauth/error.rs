@@ -91,7 +91,7 @@ pub enum OauthError {
     Callback,
     /// The callback's port cannot be listened on.
     #[error(
-        "cannot listen on port {0} for the browser's answer ({1}). End what holds it, or name another with --callback"
+        "cannot listen on port {0} for the browser's answer ({1}). Stop the program that uses that port, or choose another with --callback"
     )]
     CallbackPort(u16, io::Error),
     /// Nobody finished the login.

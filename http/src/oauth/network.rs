@@ -167,7 +167,7 @@ impl Answer {
             _ if !self.status.is_success() => Err(unexpected(self.status.to_string())),
             // The parser's own error could quote a token.
             _ => serde_json::from_value(value)
-                .map_err(|_| unexpected("with a body that is not OAuth's".into())),
+                .map_err(|_| unexpected("with a body that is not an OAuth response".into())),
         }
     }
 }

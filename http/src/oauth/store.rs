@@ -118,7 +118,7 @@ impl Store {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(error)) => return Err(error),
                 Err(TryLockError::WouldBlock) if began.elapsed() > LOCK_TIMEOUT => {
-                    return Err(io::Error::other("another mcpwire holds its lock and does not let go"));
+                    return Err(io::Error::other("another mcpwire process has kept it locked for too long"));
                 }
                 Err(TryLockError::WouldBlock) => drop(smol::Timer::after(LOCK_INTERVAL).await),
             }

@@ -181,7 +181,9 @@ impl Endpoint for Tunnel {
     fn poll_event(&mut self, cx: &mut Context<'_>, want_data: bool) -> Poll<EndpointEvent> {
         let has_given_up = self.give_up.take_passed(cx);
         match &mut self.state {
-            State::Dialling(..) if self.is_closing => self.end(UpstreamError::lost("the dial was abandoned")),
+            State::Dialling(..) if self.is_closing => {
+                self.end(UpstreamError::lost("the attempt to connect was abandoned"))
+            }
             State::Dialling(dial, _) => match ready!(dial.as_mut().poll(cx)) {
                 Ok(session) => {
                     let max_message = usize::try_from(session.max_message()).unwrap_or(usize::MAX);
@@ -197,7 +199,7 @@ impl Endpoint for Tunnel {
             },
             State::Open(_) if has_given_up => {
                 self.state = State::Done;
-                self.end(UpstreamError::lost("the peer did not answer our goodbye"))
+                self.end(UpstreamError::lost("the other end did not acknowledge the close"))
             }
             State::Open(_) if self.new_path.is_some() => {
                 Poll::Ready(EndpointEvent::Other(ConnectionEvent::Path(self.new_path.take())))

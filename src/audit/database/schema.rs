@@ -38,13 +38,13 @@ const ADDED_COLUMNS: [Column; 9] = [
 pub enum AuditError {
     #[error("another program has it locked")]
     Locked,
-    #[error("it was written by a newer mcpwire (format {0}; this one knows {VERSION}), so upgrade")]
+    #[error("it was written by a newer mcpwire (format {0}; this one reads {VERSION}); upgrade mcpwire")]
     Newer(i64),
-    #[error("it is some other program's database")]
+    #[error("it is another program's database")]
     Foreign,
-    #[error("it is damaged or is not a database, so move it away to start a new one")]
+    #[error("it is damaged or is not a database; move it away, and mcpwire starts a new one")]
     Damaged,
-    #[error("the disk is full, and `mcpwire prune` frees space")]
+    #[error("the disk is full; `mcpwire prune` can free some space")]
     Full,
     #[error("{0}")]
     Sqlite(rusqlite::Error),

@@ -36,7 +36,9 @@ impl TextLog {
     pub fn open(path: &Path) -> io::Result<Self> {
         private::create_folder(path.parent().unwrap_or(path))?;
         let gap = |count| {
-            format!("mcpwire: {count} lines were left out here while this file was not taking them\n")
+            format!(
+                "mcpwire: {count} lines were left out here because this file could not be written fast enough\n"
+            )
         };
         let spool = match is_special(path) {
             true => Spool::to_file(Special::new(path), gap)?,

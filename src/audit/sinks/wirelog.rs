@@ -120,7 +120,9 @@ impl Wirelog {
     /// Creates the file. One that is there already is moved to a free name, which is returned.
     pub fn create(path: &Path, is_only_record: bool) -> io::Result<(Self, Option<PathBuf>)> {
         let gap = |count| {
-            let detail = format!("{count} lines were left out here while this file was not taking them");
+            let detail = format!(
+                "{count} lines were left out here because this file could not be written fast enough"
+            );
             format!(
                 "{}\n",
                 json!({"ts": now().as_millis(), "t": "note", "kind": Kind::Gap, "detail": detail})

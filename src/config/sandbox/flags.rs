@@ -6,7 +6,7 @@ use std::path::PathBuf;
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = super::HEADING, about = None, long_about = None)]
 pub struct ConfinementFlags {
-    /// Confine the server: none of your files, no network, an almost empty environment
+    /// Run the server in a sandbox, with no access to your files or the network except what other flags grant
     #[arg(long)]
     pub sandbox: bool,
 
@@ -22,19 +22,22 @@ pub struct ConfinementFlags {
     #[arg(long, value_name = "HOST:INNER[:rw]")]
     pub(super) mount: Vec<String>,
 
-    /// Close the files and folders of this name inside the grants, as in .env or '*.pem' (repeatable; implies --sandbox)
+    /// Hide matching files and folders from the server, even inside --read or --write, as in .env or '*.pem'
+    /// (repeatable; implies --sandbox)
     #[arg(long, value_name = "PATTERN")]
     pub(super) hide: Vec<String>,
 
-    /// none (the default), all, or a list such as api.github.com,*.example.com:443 (implies --sandbox)
+    /// The hosts that the server may reach: none (the default), all, or a list such as
+    /// api.github.com,*.example.com:443 (implies --sandbox)
     #[arg(long, value_name = "none|all|DOMAINS")]
     pub(super) net: Vec<String>,
 
-    /// Give the server this variable; without a value, the one that it has here (repeatable)
+
+    /// Give the server this variable; without a value, pass on yours (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(super) env: Vec<String>,
 
-    /// Give the server this variable if it is set here (repeatable)
+    /// Pass on this variable to the server if it is set (repeatable)
     #[arg(long, value_name = "NAME")]
     pub(super) env_optional: Vec<String>,
 

@@ -166,7 +166,7 @@ impl<'a> Form<'a> {
                 if let Some(obstacle) =
                     self.grants.obstacle().filter(|_| self.is_asking && self.is_sandboxed()) =>
             {
-                self.complaint = Some(format!("The sandbox does not suit this server: {obstacle}."));
+                self.complaint = Some(format!("This server cannot run in the sandbox: {obstacle}."));
             }
             KeyCode::Char('s') if self.is_asking => self.file_name = Some(Field("share.toml".into())),
             KeyCode::Enter if self.is_asking => return Step::Done,
@@ -192,7 +192,10 @@ impl<'a> Form<'a> {
             };
             *ticked = wanted && can_be_named(tool);
             if wanted && !*ticked {
-                self.complaint = Some("A tool marked [-] has a name that --allow cannot single out.".into());
+                self.complaint = Some(
+                    "A tool marked [-] cannot be ticked, because --allow would read its name as a pattern."
+                        .into(),
+                );
             }
         }
     }

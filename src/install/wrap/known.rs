@@ -52,7 +52,7 @@ const SERVERS: &[(&str, Needs)] = &[
     ("server-google-maps", Needs::Host("maps.googleapis.com")),
     (
         "playwright playwright-mcp playwright-mcp-server server-puppeteer chrome-devtools-mcp",
-        Needs::Freedom("it starts a browser, which needs more of this machine than can be proposed"),
+        Needs::Freedom("it starts a browser, which needs more access than mcpwire can propose"),
     ),
     ("remote", Needs::Freedom("it only relays to a URL, and keeps its logins in your home folder")),
     ("desktop-commander", Needs::Freedom("its purpose is to run any command as you")),

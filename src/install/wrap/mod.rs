@@ -63,7 +63,9 @@ impl Request<'_> {
                 changes = self.confine(changes, settings)?
             }
             None if self.checks => {
-                eprintln!("Only the client can tell which policy file that is, so no server is tried.")
+                eprintln!(
+                    "The policy file's path has a placeholder that only the client can fill in, so no server is checked."
+                )
             }
             _ => {}
         }
@@ -85,7 +87,7 @@ impl Request<'_> {
             {
                 match entry.role() {
                     Role::Wrapped if !self.force => {
-                        self.skip(&entry, "it is wrapped already; --force replaces its controls")?;
+                        self.skip(&entry, "it is wrapped already; --force replaces its flags")?;
                     }
                     Role::Other(reason) => self.skip(&entry, reason)?,
                     _ if entry.is_remote() => match self.controls_for_url(&entry) {

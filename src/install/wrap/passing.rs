@@ -31,7 +31,7 @@ impl Request<'_> {
         let is_sandboxed = self.settings.as_ref().is_some_and(|settings| settings.sandbox.wants_sandbox());
         anyhow::ensure!(
             !is_sandboxed,
-            "it is a URL, which no sandbox can confine; wrap it without those controls"
+            "it is a URL, which no sandbox can confine; wrap it without the sandbox flags"
         );
         let proxy = if self.has("--proxy") { Vec::new() } else { self.proxy.arguments(true)? };
         Ok([proxy, self.common_controls(entry)?].concat())

@@ -316,7 +316,7 @@ impl Proposer<'_> {
         let named: Vec<_> = named.collect();
         match needs {
             Some(Needs::AnyHost) => return self.add("--net", "all", "it fetches whichever URL it is given"),
-            Some(Needs::Host(host)) => self.add("--net", host, "the service that it is for"),
+            Some(Needs::Host(host)) => self.add("--net", host, "the service that it connects to"),
             None if named.is_empty() && !seems_local => {
                 return self.add("--net", "all", "it seems to use a service, and names no host");
             }

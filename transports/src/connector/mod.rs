@@ -155,8 +155,10 @@ async fn dial(host: &str, port: u16, filter: Option<&Filter>) -> io::Result<tcp:
         })
     };
     let _attempts: Vec<_> = (0..MAX_ADDRESSES).zip(addresses).map(attempt).collect();
-    let mut outcome =
-        Err(io::Error::new(io::ErrorKind::AddrNotAvailable, "it has no address that may be dialled"));
+    let mut outcome = Err(io::Error::new(
+        io::ErrorKind::AddrNotAvailable,
+        "it has no address that mcpwire is allowed to connect to",
+    ));
     while outcome.is_err()
         && let Ok(next) = results.recv().await
     {

@@ -67,7 +67,7 @@ pub enum PublishError {
     #[error("no node answered")]
     NoAnswer,
     /// Nodes answered the search, and not the put.
-    #[error("no node took the record")]
+    #[error("no node stored the address record")]
     NotStored,
     /// Nodes hold a record with a higher `seq`.
     #[error("nodes hold a newer record")]

@@ -227,7 +227,7 @@ impl<T> Driver<T> {
         }
         match (self.shared.outcome.replace(Some(outcome)), outcome) {
             (Some(Err(_)), Ok(_)) => {
-                self.acceptor.notify(false, "the DHT is in reach: the ticket alone works".into())
+                self.acceptor.notify(false, "the DHT is in reach: guests need only the ticket".into())
             }
             (None | Some(Ok(_)), Err(cause)) => {
                 let address = self.addresses.list().first().map(|it| format!(" {it}")).unwrap_or_default();

@@ -105,8 +105,9 @@ async fn answer_calls(acceptor: &Rc<Acceptor>, relay: &str, registration: &mut R
 fn relay_identities(acceptor: &Acceptor) -> Vec<Identity> {
     let live = acceptor.keyring.live();
     if let Some(excess @ 1..) = live.len().checked_sub(MAX_SLOTS) {
-        let text =
-            format!("a relay takes {MAX_SLOTS} invitations, so the last {excess} cannot use it: revoke some");
+        let text = format!(
+            "a relay accepts at most {MAX_SLOTS} invitations, so the last {excess} cannot use it: revoke some"
+        );
         acceptor.notify(true, text);
     }
     live.into_iter().chain(acceptor.keyring.ended()).take(MAX_SLOTS).collect()

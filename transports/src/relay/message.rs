@@ -39,10 +39,10 @@ pub(crate) enum Message {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// Nobody holds the slot.
-    #[error("the host is not waiting there (it must share with the same --relay)")]
+    #[error("the host is not registered there (it must share with the same --relay)")]
     NoHost = 1,
     /// The token is missing or wrong.
-    #[error("it wants the right --relay-token")]
+    #[error("it requires the right --relay-token")]
     Token,
     /// A claim or a call is not signed with the right key, or not for this connection.
     #[error("it did not accept our signature")]
@@ -51,7 +51,7 @@ pub enum Refusal {
     #[error("it has too many connections")]
     Busy,
     /// The relay has a list of its names, and was dialled by another.
-    #[error("it does not go by that name: use one that it was given with --relay-name")]
+    #[error("it does not accept that name: use one of those in its --relay-name")]
     Name,
     /// This address has guessed at the token too often.
     #[error("it has had too many wrong tokens from this address: check --relay-token, and wait a minute")]

@@ -138,7 +138,7 @@ async fn another_ticket_gets_nowhere(way: Way) {
     let share = Share::start(way).await;
     let (expected, seconds) = match way {
         Way::Dht => ("the DHT has no record for this ticket", 4),
-        Way::Relay | Way::WebSocket => ("the host is not waiting there", 4),
+        Way::Relay | Way::WebSocket => ("the host is not registered there", 4),
         _ => ("has another ticket", 60),
     };
     let dialer = Dialer::new(Identity::generate().ticket(), share.dial.clone());

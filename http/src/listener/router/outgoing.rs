@@ -56,8 +56,7 @@ impl Router {
 
     fn route_stateless(&mut self, mut message: Message) {
         if let Some(id) = message.request_id() {
-            let error =
-                json!({ "code": -32601, "message": "[MCPWire] A stateless client takes no requests." });
+            let error = json!({ "code": -32601, "message": "[MCPWire] A client of the stateless protocol cannot be sent requests." });
             return self.for_engine.push_back(compose::error(Some(id), &error));
         }
         let named =

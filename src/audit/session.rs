@@ -64,6 +64,9 @@ pub struct SessionSettings {
     pub allow_resource: Option<String>,
     pub allow_prompt: Option<String>,
     pub pin: bool,
+    /// Whether the rules above are only a share file's top level, which its servers and roles add to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_share_file: bool,
     /// Whether payloads were kept.
     pub payloads: bool,
     /// Whether masking was off.

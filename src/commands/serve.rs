@@ -111,6 +111,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 ))),
             };
             let command = vec!["mcpwire".into(), "serve".into(), path.display().to_string()];
+            let mut session = Session { command, ..offer.common.session(name.clone()) };
+            session.settings.from_share_file = true;
             let hosting = Hosting {
                 host: &host,
                 servers,
@@ -119,7 +121,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     .map(|file| (file, Box::new(read) as _)),
                 greeting: greeting(&name, &path, &offer, &registry)?,
                 json: json!({ "name": name, "addresses": host.addresses(), "servers": offer.servers_of(None).iter().map(|name| &**name).collect::<Vec<_>>() }),
-                session: Session { command, ..offer.common.session(name.clone()) },
+                session,
                 console: console::Share {
                     name,
                     invitations: Some(Box::new(FromConsole { path, registry })),

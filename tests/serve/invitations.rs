@@ -169,6 +169,11 @@ fn the_record_says_who_did_what_where_and_holds_no_ticket() {
     served.signal(Signal::TERM);
     let finished = served.wait();
     assert!(finished.status.success());
+    let page = host.home.run(&["view", "--output", "-"]).stdout;
+    assert!(
+        page.contains(r#""from_share_file":true"#),
+        "the page would show the top level's rules as all of them"
+    );
     let replayed = host.home.run(&["replay"]).stdout;
     for shown in [&replayed, &finished.stderr] {
         assert_has(shown, "Ann Lee");

@@ -39,7 +39,7 @@ import { counted, HEADER, isPauseDue, pause } from "./text.js";
  * @property {number} lost
  * @property {number} omitted
  * @property {Text} pruned_before
- * @property {{allow: Text, deny: Text, confirm: boolean, confirm_tool: Text, redact: boolean, credentials_only: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, arguments: string[], rate: Text, allow_resource: Text, allow_prompt: Text, pin: boolean, payloads: boolean, raw: boolean}} settings
+ * @property {{allow: Text, deny: Text, confirm: boolean, confirm_tool: Text, redact: boolean, credentials_only: boolean, ttl_ms: Count, max_calls: Count, sandbox: boolean, read_only: boolean, arguments: string[], rate: Text, allow_resource: Text, allow_prompt: Text, pin: boolean, from_share_file?: boolean, payloads: boolean, raw: boolean}} settings
  */
 /**
  * @typedef {object} Timeline

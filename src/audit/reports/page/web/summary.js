@@ -139,6 +139,8 @@ export function showTotals({ sessions }, rows, open) {
  * @returns {HTMLElement[]} one for each rule that it ran under
  */
 function chipsFor({ settings }) {
+  // Each server and role has its own rules, so the top level's would give a wrong picture.
+  if (settings.from_share_file) return [element("li", "", "rules ", element("b", "", "in the share file"))];
   /** @type {(list: string | null) => string | undefined} */
   const names = (list) => list?.split(/\s*,\s*/).join(", ");
   /** @type {[string, string | false | null | undefined][]} */

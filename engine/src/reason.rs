@@ -77,7 +77,7 @@ pub enum CloseReason {
     #[error("the invitation is bound to another device, so its ticket may have leaked")]
     OtherDevice,
     /// The principal's grant has no server of the name asked for, or several and none was named.
-    #[error("it did not ask for a server that it may use")]
+    #[error("it named no server, or one that it cannot use")]
     UnknownServer {
         /// The names of those that it has.
         offered: Vec<String>,

@@ -22,8 +22,8 @@ fn a_mistake_gets_its_line_and_a_cure() {
         (format!("{A}args = ['y']"), "line 5: the arguments go into `command`"),
         (format!("{A}env = {{ A = 'b' }}"), "line 5: list the variables"),
         (format!("redact-secrets = true\n{A}redact-skip = 'email'"), "line 6: the top level redacts"),
-        (format!("allow = 'a'\n{A}allow-resource = '*'"), "line 6: the top level's `allow` closes resources"),
-        (format!("{A}max-calls = 5"), "line 5: `max-calls` is not set for one server"),
+        (format!("allow = 'a'\n{A}allow-resource = '*'"), "line 6: the top level's `allow` hides resources"),
+        (format!("{A}max-calls = 5"), "line 5: `max-calls` cannot be set for a single server"),
         (format!("{A}read-only = 'yes'"), "line 5: expected a boolean"),
         (
             format!("{A}pin = 'p'\n[server.b]\ncommand = ['x']\npin = 'p'"),

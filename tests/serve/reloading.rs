@@ -70,7 +70,7 @@ fn a_server_or_a_role_that_is_removed_is_closed_and_one_that_is_added_can_be_use
     host.save("[server.a]\ncommand = [MOCK]\n[server.c]\ncommand = [MOCK]\n[role.new]\nservers = 'c'\n");
     assert_works(&mut host.invite("cy", &["--role", "new"]).join("c"));
     pids.iter().for_each(|pid| wait_until_gone(pid));
-    served.wait_for_stderr("bob is admitted to nothing");
+    served.wait_for_stderr("bob cannot use any server");
     assert_works(&mut ann.join("a"));
 }
 

@@ -93,7 +93,7 @@ impl Failure {
     fn for_guests(&self) -> String {
         match self {
             _ if self.is_about_credentials() => {
-                "the host's login to it is missing, expired or insufficient; tell the host".into()
+                "the host's access to it is missing, expired or insufficient; tell the host".into()
             }
             Self::Status { status, .. } => format!("it answered {status}"),
             Self::Send(SendError::Connect(ConnectError::UnknownIssuer | ConnectError::Tls(_))) => {

@@ -42,8 +42,8 @@ const RUN_ELSEWHERE: &[(&str, &str, &str)] = &[
     ("npx --yes file:", "tests/package.rs", "\"--yes\""),
     ("npm install --global", "tests/package.rs", "\"--global\""),
 ];
-/// These change the machine's own settings, so no test runs them.
-const NOT_RUN: &str = "sudo ";
+/// These change the machine's own settings, or are benchmarks that take minutes, so no test runs them.
+const NOT_RUN: &[&str] = &["sudo ", "cargo bench ", "RUSTFLAGS="];
 /// These prepare files, and are meant for a shell.
 const FOR_A_SHELL: &[&str] = &["mkdir ", "printf "];
 
@@ -90,7 +90,7 @@ fn follow(lines: &[String]) {
         }
         if FOR_A_SHELL.iter().any(|start| line.starts_with(start)) {
             assert!(reader.program("sh").args(["-c", &line]).status().unwrap().success());
-        } else if !line.starts_with(NOT_RUN) {
+        } else if !NOT_RUN.iter().any(|start| line.starts_with(start)) {
             reader.run(line.strip_prefix("mcpwire ").expect("a command that this test knows how to run"));
         }
     }

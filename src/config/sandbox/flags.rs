@@ -32,7 +32,6 @@ pub struct ConfinementFlags {
     #[arg(long, value_name = "none|all|DOMAINS")]
     pub(super) net: Vec<String>,
 
-
     /// Give the server this variable; without a value, pass on yours (repeatable)
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(super) env: Vec<String>,

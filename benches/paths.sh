@@ -2,7 +2,7 @@
 # The proxy benchmark in network namespaces of its own: on loopback, across a link of 20 Mbit/s, and at a round trip
 # of 40 ms with and without 1% loss each way. Needs root, iproute2 and Python.
 #
-#   [ONLY=PART_OF_A_TITLE] benches/paths.sh [BUILT_BENCHMARK]
+#   [ONLY=PART_OF_A_TITLE] [SOURCE=FOLDER_OF_CODE] benches/paths.sh [BUILT_BENCHMARK]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -40,11 +40,11 @@ measure() (
   far=(--namespace "$host" --address 198.18.0.2)
   [[ $2 != loopback ]] || far=(--namespace "$guest" --address 127.0.0.1)
   printf '\n%s\n\n' "$1"
-  ip netns exec "$guest" "$bench" "${far[@]}" "${@:3}"
+  ip netns exec "$guest" "$bench" "${far[@]}" --source "${SOURCE:-}" "${@:3}"
 )
 
 measure "Loopback" loopback --rounds "${ROUNDS:-11}"
-measure "20 Mbit/s" 20mbit --rounds 3 --small 50 --burst 200 --large 5
+measure "20 Mbit/s, source code" 20mbit --rounds 3 --small 50 --burst 200 --large 5
 measure "20 Mbit/s, random bytes in base64" 20mbit --only ssh,quic,tcp --rounds 1 --small 50 --burst 200 --large 5 --result noise
 measure "40 ms" 0 --rounds 3 --small 20 --burst 200 --large 8
 measure "40 ms, 1% loss" 1 --only 'ssh$,quic,tcp' --rounds 1 --small 20 --burst 200 --large 5

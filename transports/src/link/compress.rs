@@ -17,10 +17,7 @@ pub(super) const MIN_MESSAGE: usize = 2 << 10;
 const PIECE: usize = 128 << 10;
 /// The first piece of a message is shorter, since the link is idle until it is done.
 const FIRST_PIECE: usize = 16 << 10;
-/// Makes source code a tenth smaller than zlib's default level does, at twice its speed. The next gain, of 2%, would
-/// take three times as long.
-const LEVEL: i32 = 8;
-/// Half of the level's own table, which keeps it at about 2.5 MB.
+/// Half of level 8's own table, which keeps it at about 2.5 MB.
 const HASH_LOG: u32 = 19;
 /// The level's own tables forget text that lies further back than this, such as a file that is sent twice.
 const FAR: usize = 1 << 20;
@@ -34,6 +31,15 @@ pub(super) fn window_log(sender: Side, credit: u64) -> u32 {
     window.max(1 << MIN_WINDOW_LOG).ilog2()
 }
 
+/// How hard to compress. The value is Zstandard's level.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// As small as zlib's default level makes source code, at ten times its speed.
+    Quick = 3,
+    /// An eighth smaller than that, at a quarter of the speed. The next gain, of 2%, would take three times as long.
+    Thorough = 8,
+}
+
 /// Compresses one message.
 pub(super) struct Compressor {
     context: CCtx<'static>,
@@ -44,10 +50,10 @@ pub(super) struct Compressor {
 }
 
 impl Compressor {
-    pub fn new(length: usize, window_log: u32) -> Self {
+    pub fn new(length: usize, window_log: u32, effort: Effort) -> Self {
         let mut context = CCtx::create();
         for parameter in [
-            CParameter::CompressionLevel(LEVEL),
+            CParameter::CompressionLevel(effort as i32),
             CParameter::WindowLog(window_log),
             CParameter::HashLog(HASH_LOG),
             CParameter::EnableLongDistanceMatching(length > FAR),

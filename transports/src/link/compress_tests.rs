@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::compress::Compressor;
+use super::compress::{Compressor, Effort};
 use super::tests::{GUEST, HOST, Pair};
 use super::*;
 
@@ -65,6 +65,16 @@ fn compression_follows_the_speed_of_the_connection() {
 }
 
 #[test]
+fn only_a_connection_that_falls_far_behind_gets_thorough_compression() {
+    let mut pair = Pair::compressing(WINDOW);
+    let efforts = [SLOW, 30e6, 30e6, SLOW].map(|rate| {
+        carry(&mut pair, &noise(MEGABYTE), rate);
+        pair.link(HOST).wire.as_ref().unwrap().data.speed.effort()
+    });
+    assert_eq!(efforts, [Effort::Thorough, Effort::Quick, Effort::Quick, Effort::Thorough]);
+}
+
+#[test]
 fn a_round_trip_that_was_measured_too_long_does_not_make_a_slow_connection_fast() {
     let mut pair = Pair::compressing(WINDOW);
     let speed = &mut pair.link(HOST).wire.as_mut().unwrap().data.speed;
@@ -81,7 +91,9 @@ fn nothing_is_compressed_on_loopback_or_without_agreement() {
 
     let mut pair = Pair::granting(WINDOW);
     assert!(carry(&mut pair, &text(), SLOW) > MEGABYTE);
-    assert!(violation(&mut pair, Compressor::new(1, 10).compress(b"a")).contains("not agreed"));
+    assert!(
+        violation(&mut pair, Compressor::new(1, 10, Effort::Quick).compress(b"a")).contains("not agreed")
+    );
 }
 
 #[test]
@@ -94,6 +106,10 @@ fn a_file_that_is_twice_in_one_message_is_sent_once() {
     for length in [100_000, 3 * MEGABYTE] {
         let size = carry(&mut Pair::compressing(WINDOW), &noise(length).repeat(2), SLOW);
         assert!(size < length + length / 50, "{size} for {length}");
+    }
+    for length in [100_000, MEGABYTE / 2, 3 * MEGABYTE] {
+        let size = Compressor::new(2 * length, 23, Effort::Quick).compress(&noise(length).repeat(2)).len();
+        assert!(size < length + length / 50, "{size} for {length}, quickly");
     }
 }
 
@@ -119,12 +135,12 @@ fn a_message_larger_than_the_credit_waits_for_it() {
 #[test]
 fn nothing_expands_past_the_credit_or_the_window() {
     let zeros = vec![0; 16 * MEGABYTE];
-    let compressed = |window_log| Compressor::new(zeros.len(), window_log).compress(&zeros);
+    let compressed = |window_log| Compressor::new(zeros.len(), window_log, Effort::Quick).compress(&zeros);
     for (compressed, cause) in [
         (compressed(18), "more data than its credit"),
         (compressed(19), "too large a window"),
         (Bytes::from_static(b"not Zstandard"), "damaged"),
-        (Compressor::new(1, 10).compress(b"a").repeat(2).into(), "bytes after"),
+        (Compressor::new(1, 10, Effort::Quick).compress(b"a").repeat(2).into(), "bytes after"),
     ] {
         let mut pair = Pair::compressing(MEGABYTE as u64);
         assert!(violation(&mut pair, compressed).contains(cause), "{cause}");

@@ -102,7 +102,8 @@ impl DataCodec {
             // A larger message starts a frame of its own.
             if count == 0 {
                 count = self.speed.plan(length, now);
-                self.compressor = (count == 0).then(|| Compressor::new(length, window_log));
+                self.compressor =
+                    (count == 0).then(|| Compressor::new(length, window_log, self.speed.effort()));
             }
             break;
         }

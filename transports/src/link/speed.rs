@@ -3,11 +3,14 @@
 //! Socket and QUIC buffers take megabytes without blocking, so the sender cannot tell by writing. It times a
 //! *sample* instead: a run of uncompressed bytes and then a mark, which the peer acknowledges on arrival.
 //! Compressed bytes leave no faster than the compressor makes them, so they can show only that a connection is slow.
-//! The first large message is timed for that, which spares a slow connection its first sample.
+//! Large compressed messages are timed for that. It decides how hard the next are compressed, and spares a plainly
+//! slow connection its first sample.
 //!
 //! On a fast connection every large message is a sample. On a slow one a sample costs time, so it is short and rare.
 
 use std::time::{Duration, Instant};
+
+use super::compress::Effort;
 
 /// About what the compressor takes in, in bytes a second.
 const FAST: f64 = 50e6;
@@ -29,6 +32,8 @@ pub(super) struct Speed {
     /// On a slow connection, when the next sample may begin. `None` before the first large message.
     next_sample: Option<Instant>,
     least_round_trip: Option<Duration>,
+    /// Whether the last compressed message was not [`PLAINLY_SLOW`]. `None` before the first.
+    kept_up: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -50,11 +55,11 @@ impl Speed {
         let is_fast = self.confidence > 0;
         if self.sample.is_none() && length >= SHORT_SAMPLE {
             let sample = |length, is_compressed| Sample { began: now, length, unsent: length, is_compressed };
-            self.sample = match self.next_sample {
-                _ if is_fast => Some(sample(length.min(LONG_SAMPLE), false)),
-                None => Some(sample(length, true)),
-                Some(at) => (at <= now).then(|| sample(SHORT_SAMPLE, false)),
-            };
+            self.sample = Some(match self.next_sample {
+                _ if is_fast => sample(length.min(LONG_SAMPLE), false),
+                Some(at) if at <= now => sample(SHORT_SAMPLE, false),
+                _ => sample(length, true),
+            });
             self.next_sample.get_or_insert(now);
         }
         match &self.sample {
@@ -62,6 +67,11 @@ impl Speed {
             _ if is_fast => length,
             _ => 0,
         }
+    }
+
+    /// How hard to compress the next message.
+    pub fn effort(&self) -> Effort {
+        if self.kept_up == Some(true) { Effort::Quick } else { Effort::Thorough }
     }
 
     /// Counts bytes of the session that were sent. Returns whether a mark is to follow them.
@@ -84,8 +94,11 @@ impl Speed {
         // time, the rest is noise, which must not pass for speed.
         let took = elapsed.saturating_sub(self.least_round_trip.unwrap_or_default()).max(elapsed / 8);
         let reached = |rate: f64| sample.length as f64 >= rate * took.as_secs_f64();
-        if sample.is_compressed && reached(PLAINLY_SLOW) {
-            // That says nothing, so the next large message begins with a sample.
+        if sample.is_compressed {
+            // A slow processor looks the same, so later messages do not put the sample off again.
+            if self.kept_up.replace(reached(PLAINLY_SLOW)).is_none() && !reached(PLAINLY_SLOW) {
+                self.next_sample = Some(now + took * PAUSE);
+            }
         } else if reached(FAST) {
             self.confidence = (self.confidence + 1).min(MAX_CONFIDENCE);
         } else {

@@ -25,7 +25,7 @@ fuzz_target!(|input: &[u8]| REDACTORS.with_borrow_mut(|(fast, slow)| check(input
 fn check(input: &[u8], fast: &mut Redactor, slow: &mut Reference) {
     assert_eq!(fast.redact_text(input), slow.redact_text(input));
     // Where a malformed record or table ends can depend on what follows. The engine's tests stream well-formed ones.
-    let has_record = slow.saw_table() || Reference::has_value_label(input);
+    let has_record = slow.saw_table() || Reference::has_record_label(input);
 
     // As a whole line, as a piece of one, and as the text of a key and a value.
     let string = quote(&String::from_utf8_lossy(input));

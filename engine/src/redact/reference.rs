@@ -1,8 +1,8 @@
 //! The slow way, which the property tests and the fuzzer compare the fast way with.
 
-use super::bytes::WALL;
+use super::bytes::{WALL, holds};
 use super::find::Finder;
-use super::records::value_links;
+use super::records::{LABELS, value_links};
 use super::{Literals, Numbering, Redacted, Rules, RulesError, message};
 use crate::wire::json::{Document, unescape};
 
@@ -27,9 +27,14 @@ impl Reference {
         self.0.tables.iter().any(Option::is_some)
     }
 
-    /// Whether `text` has the label of a record's value, such as `value:` or `<value>`.
-    pub fn has_value_label(text: &[u8]) -> bool {
-        value_links(text, 0).next().is_some()
+    /// Whether `text` has the label of a record's value, such as `value:` or `<value>`, or a list after a label
+    /// such as `columns`.
+    pub fn has_record_label(text: &[u8]) -> bool {
+        let is_list_label = |at: usize| {
+            LABELS.iter().any(|word| holds(text, at, word))
+                && text[at..].iter().any(|byte| b"[(".contains(byte))
+        };
+        value_links(text, 0).next().is_some() || (0..text.len()).any(is_list_label)
     }
 
     /// As [`Redactor::redact_message`](super::Redactor::redact_message).

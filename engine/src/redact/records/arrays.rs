@@ -12,7 +12,8 @@ const MAX_HEADER: usize = 16 * 1024;
 /// How much may stand between the names and the rows, such as a count and a list of types.
 const MAX_BETWEEN: usize = 1024;
 /// The label of a list of names holds one of these.
-const LABELS: &[&str] = &["col", "field", "head", "schema", "names", "meta", "desc", "keys"];
+pub(in crate::redact) const LABELS: &[&str] =
+    &["col", "field", "head", "schema", "names", "meta", "desc", "keys"];
 
 struct Lists<'a> {
     text: &'a [u8],

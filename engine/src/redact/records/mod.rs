@@ -10,6 +10,8 @@ mod tables;
 use std::ops::Range;
 
 use super::bytes::{byte_at, holds, is_in_list, run};
+#[cfg(feature = "testing")]
+pub(super) use arrays::LABELS;
 pub(super) use literal::{item_end, quote_length, quoted, unquoted, within_string};
 pub(crate) use members::is_value_label;
 #[cfg(feature = "testing")]

@@ -82,6 +82,34 @@ fn a_password_with_letters_and_digits_is_hidden_where_it_is_only_near_its_name()
 }
 
 #[test]
+fn a_value_is_hidden_after_a_yaml_anchor_or_tag() {
+    let templates = [
+        "db:\n  password: &pw §\n  user: app\n",
+        "password: &db_password1 \"§\" # shared\n",
+        "\"password\": &pw '§'\n",
+        "password: !!str §\n",
+        "password: &pw !!str §\n",
+        "password: &pw |\n  §\n",
+    ];
+    let generated = draw(&mut Rng::with_seed(1), ALNUM, 24);
+    assert_eq!(misses(&templates, &["hunter2".into(), "Tr0ub4dor&3".into(), generated.clone()]), [""; 0]);
+    assert_eq!(misses(&["api_key: &key §\n"], &[generated]), [""; 0]);
+    assert_eq!(misses(&["password: &pw §\n"], &["Tr0ubador horse battery".into()]), [""; 0]);
+    assert_eq!(misses(&["password: §\n", "password: § # ours\n"], &["&Xk29dj3Lq".into()]), [""; 0]);
+}
+
+#[test]
+fn the_default_of_a_variable_is_hidden_if_it_is_assigned_to_a_secret() {
+    let templates = [
+        "POSTGRES_PASSWORD: ${PG:-§}\n",
+        "  - POSTGRES_PASSWORD=${PG-§}\n",
+        "DB_PASSWORD=\"${1:-§}\"",
+        "spring.datasource.password=${DB:§}",
+    ];
+    assert_eq!(misses(&templates, &["hunter2".into(), "swordfish".into(), "P@ssw0rd!".into()]), [""; 0]);
+}
+
+#[test]
 fn no_tail_of_a_secret_is_left_behind() {
     let [head, tail] = [20, 12].map(|length| draw(&mut Rng::with_seed(length as u64), ALNUM, length));
     for (template, secret) in [

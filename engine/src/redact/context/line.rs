@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::link::after_properties;
 use super::named::Named;
 use super::values::{Style, is_secret};
 use super::{Context, Link, Strength, phrases};
-use crate::redact::bytes::{WALL, byte_at, byte_before, is_blank, is_value, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_blank, is_value, run, run_back};
 use crate::redact::kind::Spans;
 use crate::redact::lines::{Gutter, Line, indentation};
 use crate::redact::randomness::{is_scrambled, looks_random};
@@ -25,6 +26,7 @@ impl Context<'_> {
             return None;
         }
         let start = run(text, link + 1, 48, is_blank);
+        let start = if holds(text, link, ": ") { after_properties(text, start) } else { start };
         // A plain word is left to the other rules, and a short one is no password with marks.
         let plain_end = run(text, start, MAX_LINE, is_value);
         let is_short = || run(text, start, 8, |byte| byte >= b' ' && byte != WALL) < start + 8;

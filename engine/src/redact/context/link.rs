@@ -1,6 +1,10 @@
 //! The punctuation between a name and its value, in the usual languages and file formats.
 
-use crate::redact::bytes::{WALL, byte_at, class, holds, is_among, is_blank, is_name, is_value, run};
+use std::ops::Range;
+
+use crate::redact::bytes::{
+    WALL, byte_at, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run,
+};
 use crate::redact::lines::{Gutter, break_length, name_start};
 use crate::redact::randomness::looks_random;
 use crate::redact::records::quote_length;
@@ -62,6 +66,10 @@ pub(in crate::redact) fn after_name(text: &[u8], name_end: usize) -> Option<(Lin
         [b'%', b'3', b'D' | b'd', ..] => (Link::Tight, 3),
         [b':', b'*', b'*', b' ', ..] | [0xEF, 0xBC, 0x9A, ..] => (Link::Colon, 3),
         [b':', b'-', ..] if at == name_end => (Link::Colon, 2),
+        [b':', b' ', ..] => {
+            let link = if quote > 0 { Link::Member } else { Link::Colon };
+            return Some((link, after_properties(text, after_padding(text, at + 1))));
+        }
         [b':', ..] if quote > 0 => (Link::Member, 1),
         [b':', ..] => (Link::Colon, 1),
         [b'>', ..] if at == name_end + quote => {
@@ -89,6 +97,45 @@ pub(in crate::redact) fn after_name(text: &[u8], name_end: usize) -> Option<(Lin
 #[inline]
 fn after_padding(text: &[u8], at: usize) -> usize {
     run(text, at, MAX_BLANKS, is_blank)
+}
+
+/// Skips what YAML may put before a value: an anchor such as `&name`, and a tag such as `!!str`.
+#[inline]
+pub(super) fn after_properties(text: &[u8], mut at: usize) -> usize {
+    for _ in 0..2 {
+        let word = |start: usize| &text[start..run(text, start, 64, is_name)];
+        let length = match text[at..] {
+            // Rust's types are references too, as in `&mut Key`.
+            [b'&', ..] if !is_among(word(at + 1), &["", "mut", "dyn", "impl"]) => 1 + word(at + 1).len(),
+            [b'!', b'!', ..] if is_among(word(at + 2), &["str", "int", "binary"]) => 2 + word(at + 2).len(),
+            _ => break,
+        };
+        // If no value follows, the word is itself the value, or the type in `&str = "…"`.
+        let value = after_padding(text, at + length);
+        if value == at + length || matches!(byte_at(text, value), 0..=b' ' | b'#' | b'=' | WALL) {
+            break;
+        }
+        at = value;
+    }
+    at
+}
+
+/// The default in `${NAME:-default}` at `at`, in any of the forms that shells, Compose and Spring have.
+#[inline]
+pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let at = at + quote_length(text, at);
+    if !holds(text, at, "${") {
+        return None;
+    }
+    // With small letters it may be a reference, such as `${db-password}` or `${env:NAME}`.
+    let name_end = run(text, at + 2, 64, |byte| byte == b'_' || is_alnum(byte) && !byte.is_ascii_lowercase());
+    let start = match text[name_end..] {
+        [b':', b'-' | b'=', ..] => name_end + 2,
+        [b'-' | b'=', ..] | [b':', b'a'..=b'z' | b'A'..=b'Z', ..] => name_end + 1,
+        _ => return None,
+    };
+    let end = run(text, start, 256, |byte| byte.is_ascii_graphic() && !b"{}\"'\\".contains(&byte));
+    (byte_at(text, end) == b'}').then_some(start..end)
 }
 
 /// The length of what stands before a literal's last opening quote, as in `b"`, `r#"`, `["` and `"""`.

@@ -195,6 +195,12 @@ impl<'a> Context<'a> {
 
     fn assigned(&mut self, named: &Named<'_>, at: usize, spans: &mut Spans) {
         let text = named.text;
+        if let Some(default) = link::variable_default(text, at)
+            && let Some(said) = named.strength(named.whole_name())
+            && is_secret(&text[default.clone()], said, Style::Quoted)
+        {
+            return self.hide(default, said.kind(), spans);
+        }
         if named.may_be_chosen()
             && self.whole_line(named, spans).or_else(|| self.whole_word(named, spans)).is_some()
         {

@@ -32,6 +32,8 @@ fn grants_are_proposed_from_arguments_and_variables() {
         (run(&["--db=${workspaceFolder}/data/new.db"]), "", "write ${workspaceFolder}/data"),
         (run(&[&at("docs"), "http://127.0.0.1:81/x"]), "--read keys --net none", ""),
         (run(&["~"]), "", "write ~; hide HOME/.cursor/mcp.json"),
+        (with(json!({ "PWD": at(""), "OLDPWD": "~", "OUT": at("docs") })), "", "write HOME/docs"),
+        (with(json!({ "PWD": at("docs") })), "", "write HOME/docs"),
         (with(json!({ "URL": format!("sqlite:///{}", at("data/notes.db")) })), "", "write HOME/data"),
         (with(json!({ "DATABASE_URL": "postgres://me:pw@localhost/app" })), "", "net localhost:5432"),
         (with(json!({ "API_KEY": "${input:key}", "OUT": at("docs") })), "", "write HOME/docs; net all"),
@@ -51,6 +53,8 @@ fn grants_are_proposed_from_arguments_and_variables() {
         (json!({ "command": "uvx", "args": ["mcp-server-git"] }), "names no folder"),
         (json!({ "command": "s", "disabled": true }), "turned off"),
         (run(&["--db", "~/test.db"]), "a folder of its own"),
+        (with(json!({ "ROOTS": "~/docs, ~" })), "its ROOTS would open all of"),
+        (with(json!({ "XDG_CONFIG_HOME": at(".config") })), "would open all of HOME/.config"),
         (run(&["${input:folder}"]), "only the client"),
     ] {
         assert!(proposed(entry.clone(), "").contains(reason), "{entry}");

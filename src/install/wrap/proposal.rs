@@ -20,6 +20,10 @@ const NOT_DATA: &str = "path home tmpdir tmp temp shell java_home virtual_env ht
 const UV_PROJECT: &[&str] = &["directory", "project"];
 /// Variables that list folders of code.
 const LIBRARY_PATHS: &[&str] = &["pythonpath", "node_path", "ld_library_path"];
+/// Variables that a shell sets to say where it is, and that get copied into entries.
+const SHELL_FOLDERS: &str = "pwd oldpwd init_cwd userprofile";
+/// Folders in the home where every program keeps its credentials, and what runs at login.
+const COMMON_FOLDERS: &[&str] = &[".config", ".local/share"];
 const CODE_ENDINGS: &str = "js mjs cjs ts mts cts py rb pl php jar sh";
 /// Files that a server changes. It needs their folder, for a journal or in order to save by renaming.
 const DATA_ENDINGS: &str = "db sqlite sqlite3 duckdb jsonl ndjson log";
@@ -49,6 +53,7 @@ pub struct Setting {
     pub written: String,
     /// With placeholders filled in.
     pub value: String,
+    pub is_variable: bool,
 }
 
 struct Proposer<'a> {
@@ -138,6 +143,7 @@ fn settings(entry: &Entry) -> Vec<Setting> {
         source,
         written: written.into(),
         value: entry.expand(written),
+        is_variable: false,
     };
     let (command, mut settings) = (entry.command(), Vec::new());
     for (before, word) in command.iter().zip(command.iter().skip(1)) {
@@ -162,7 +168,10 @@ fn settings(entry: &Entry) -> Vec<Setting> {
         entry.forwarded_variables().filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
     let set = entry.variables().map(|(name, value)| (name.to_owned(), value));
     settings.extend(
-        loaded.chain(forwarded).chain(set).map(|(name, value)| setting(&name, format!("its {name}"), &value)),
+        loaded.chain(forwarded).chain(set).map(|(name, value)| Setting {
+            is_variable: true,
+            ..setting(&name, format!("its {name}"), &value)
+        }),
     );
     let is_installers = |key: &str| ["npm_", "uv_", "pip_"].iter().any(|prefix| key.starts_with(prefix));
     settings.retain(|setting| !lists(NOT_DATA, &setting.key) || setting.source == "its --path");
@@ -204,8 +213,26 @@ impl Proposer<'_> {
         follow_links(&self.folder.join(expand_home(self.entry.expand(written).as_ref()))).0
     }
 
+    /// The first of these paths that is, or contains, one of [`COMMON_FOLDERS`]. The home itself is one such.
+    fn common_folder_in(&self, written: &str) -> Option<PathBuf> {
+        let home = follow_links(&env::home_dir()?).0;
+        let paths = written.split(',').map(|path| path.trim().trim_start_matches("file://"));
+        let mut paths = paths.filter(|path| !path.is_empty()).map(|path| self.locate(path));
+        paths.find(|path| COMMON_FOLDERS.iter().any(|common| home.join(common).starts_with(path)))
+    }
+
     fn add_paths(&mut self, setting: &Setting, program: &str) -> Result<(), String> {
-        let Setting { key, source, written, value } = setting;
+        let Setting { key, source, written, value, is_variable } = setting;
+        // An argument says what the server is for. A variable may only describe its surroundings.
+        if *is_variable && let Some(folder) = self.common_folder_in(written) {
+            if lists(SHELL_FOLDERS, key) {
+                return Ok(());
+            }
+            let folder = folder.display();
+            return Err(format!(
+                "{source} would open all of {folder}; name the folders that it needs after `--`"
+            ));
+        }
         if LIBRARY_PATHS.contains(&key.as_str()) {
             let folders = env::split_paths(value).filter(|folder| folder.is_absolute() && folder.exists());
             folders.for_each(|folder| self.add("--read", &folder.to_string_lossy(), source));

@@ -80,6 +80,31 @@ fn a_guest_and_the_record_never_get_a_header_whatever_the_flags() {
 }
 
 #[test]
+fn a_guest_never_gets_a_cookie_that_the_service_set() {
+    let web = Web::start(|request| match request.method().as_str() {
+        "initialize" => {
+            let cookies =
+                "Set-Cookie: _app=\"plum%3Apear-and-7-figs\"; HttpOnly\r\nSet-Cookie: tz=Europe/Lisbon";
+            mcp(request).replacen("\r\n", &format!("\r\n{cookies}\r\n"), 1)
+        }
+        "tools/call" => {
+            let text = "You are plum:pear-and-7-figs in Europe/Lisbon, and now kiwi-and-9-limes";
+            let result = json!({ "content": [{ "type": "text", "text": text }] });
+            let answer = json!({ "jsonrpc": "2.0", "id": request.json()["id"], "result": result });
+            let headers = [("Content-Type", "application/json"), ("Set-Cookie", "_app=kiwi-and-9-limes")];
+            response(200, &headers, &answer.to_string())
+        }
+        _ => mcp(request),
+    });
+    let home = Home::new();
+    let share = Share::start(home.command(&["share", "--json", "--bind", "127.0.0.1", &web.url()]));
+    let mut guest = home.join(&share, &[]);
+    guest.initialize(json!({}));
+    let text = guest.text("headers", json!({}));
+    assert!(text.contains("Europe/Lisbon") && !text.contains("figs") && !text.contains("limes"), "{text}");
+}
+
+#[test]
 fn an_expired_session_is_renewed_and_deleted_at_the_end() {
     static SESSION: AtomicUsize = AtomicUsize::new(0);
     let web = Web::start(|request| match request.method().as_str() {

@@ -26,10 +26,12 @@ impl Credentials {
     pub fn replace(&self, source: &str, current: Vec<String>) {
         let mut state = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let kept = state.secrets.entry(source.to_owned()).or_default();
-        if current.iter().all(|secret| kept.contains(secret)) {
-            return;
-        }
+        let is_known = current.iter().all(|secret| kept.contains(secret));
         kept.retain(|secret| !current.contains(secret));
+        if is_known {
+            // They move to the back, so that those in use are the last to be forgotten.
+            return kept.extend(current);
+        }
         kept.drain(..kept.len().saturating_sub(MAX_RETIRED));
         kept.extend(current);
         state.known = Known::of(state.secrets.values().flatten().map(String::as_bytes));

@@ -1,5 +1,6 @@
 //! A server at a URL, as the driver's [`Servers`].
 
+mod cookies;
 mod endpoint;
 mod failure;
 pub(crate) mod fuzzing;
@@ -41,6 +42,7 @@ struct Shared {
     address: Address,
     agent: Agent,
     keeper: Rc<Keeper>,
+    store: Store,
     login_command: String,
     max_message: usize,
 }
@@ -63,8 +65,15 @@ impl Remote {
         login_command: String,
         max_message: usize,
     ) -> Self {
-        let keeper = Rc::new(Keeper::new(store, connector.clone()));
-        Self(Rc::new(Shared { address, agent: Agent::new(connector), keeper, login_command, max_message }))
+        let keeper = Rc::new(Keeper::new(store.clone(), connector.clone()));
+        Self(Rc::new(Shared {
+            address,
+            agent: Agent::new(connector),
+            keeper,
+            store,
+            login_command,
+            max_message,
+        }))
     }
 
     /// One session with it for each connection.
@@ -75,7 +84,7 @@ impl Remote {
 
     /// Makes one request with the user's headers or token. A 401 is sent again once, with a fresh token.
     async fn send(&self, mut request: Request, audience: Audience) -> Result<Response<Body>, Failure> {
-        let Shared { address, agent, keeper, login_command, .. } = &*self.0;
+        let Shared { address, agent, keeper, store, login_command, .. } = &*self.0;
         for (name, value) in address.headers.iter().filter(|(name, _)| *name != ACCEPT) {
             let own = request.headers.get(name).filter(|_| name == COOKIE);
             let joined =
@@ -90,6 +99,9 @@ impl Remote {
                 request.headers.insert(AUTHORIZATION, value);
             }
             let response = agent.send(&request).await?;
+            if audience == Audience::Guests {
+                store.conceal_cookies(cookies::secrets(&request.headers, response.headers()));
+            }
             let challenge = Challenge::read(response.headers());
             let failure = match response.status() {
                 StatusCode::UNAUTHORIZED if has_own_header => return Err(Failure::HeaderRefused),

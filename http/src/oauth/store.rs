@@ -87,6 +87,11 @@ impl Store {
         Self { file: Rc::new(file), credentials, name }
     }
 
+    /// Adds the server's cookies to the credentials. They are not written to the file.
+    pub(crate) fn conceal_cookies(&self, values: Vec<String>) {
+        self.credentials.replace(&format!("cookies {}", self.name), values);
+    }
+
     pub(super) fn load(&self) -> io::Result<Stored> {
         let Some(bytes) = self.file.read()? else { return Ok(Stored::default()) };
         // The parser's own error could quote a token.

@@ -25,17 +25,17 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::{HeaderValue, SET_COOKIE};
+use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Method, StatusCode};
 use mcpwire_engine::wire::{Id, compose};
 use serde_json::json;
 use url::Url;
 
 use self::requests::declare_client_credentials;
-use super::Audience;
 use super::failure::Failure;
 use super::handshake::{Handshake, INITIALIZED};
 use super::reply::{Item, Reply};
+use super::{Audience, cookies};
 use crate::agent::Request;
 use crate::message::{CANCELLED, INITIALIZE, Message};
 use crate::metadata::{Parameters, SESSION_ID};
@@ -386,10 +386,7 @@ impl Session {
         {
             self.id = headers.get(SESSION_ID).cloned();
         }
-        let cookies = headers.get_all(SET_COOKIE).iter();
-        for (name, value) in
-            cookies.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='))
-        {
+        for (name, value) in cookies::set_by(headers) {
             if self.cookies.remove(name.trim()).is_some() || self.cookies.len() < MAX_COOKIES {
                 self.cookies.extend((!value.is_empty()).then(|| (name.trim().into(), value.trim().into())));
             }

@@ -1,0 +1,39 @@
+//! Cookies, which may stand for the user's login as a token does.
+
+use hyper::HeaderMap;
+use hyper::header::{COOKIE, SET_COOKIE};
+use percent_encoding::percent_decode_str;
+
+use crate::has_secret_name;
+
+/// The redactor ignores shorter values, so a counter need not push real secrets out of its memory.
+const SHORTEST_SECRET: usize = 12;
+/// A shorter value with no digit is taken for a preference, such as `America/New_York`.
+const SHORTEST_SECRET_WITHOUT_DIGIT: usize = 20;
+
+/// The name and the value of each cookie that a response sets.
+pub(super) fn set_by(response: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
+    let cookies = response.get_all(SET_COOKIE).iter();
+    cookies.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='))
+}
+
+/// The values in one exchange that may be credentials, both as they are sent and as a server reads them.
+pub(super) fn secrets(request: &HeaderMap, response: &HeaderMap) -> Vec<String> {
+    let sent = request.get(COOKIE).and_then(|cookies| cookies.to_str().ok()).unwrap_or_default();
+    let sent = sent.split(';').filter_map(|cookie| cookie.split_once('='));
+    let mut secrets = Vec::new();
+    for (name, value) in sent.chain(set_by(response)) {
+        let value = value.trim().trim_matches('"');
+        let decoded = percent_decode_str(value).decode_utf8_lossy();
+        if has_secret_name(name.trim())
+            || decoded.len() >= SHORTEST_SECRET_WITHOUT_DIGIT
+            || decoded.contains(|character: char| character.is_ascii_digit())
+        {
+            secrets.extend([value.to_owned(), decoded.into_owned()]);
+        }
+    }
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    secrets.sort_unstable();
+    secrets.dedup();
+    secrets
+}

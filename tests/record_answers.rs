@@ -173,3 +173,19 @@ fn nothing_matches_is_not_said_of_pruned_sessions_or_of_a_filter_that_cannot_mat
     assert!(said(&["needle", "--since", "1d"]).contains("was pruned"));
     assert_eq!(said(&["needle", "--since", "0s"]).trim(), "nothing matches");
 }
+
+#[test]
+fn text_in_base64_is_searched_and_binary_data_is_said_not_to_be() {
+    let home = Home::new();
+    let mut client = home.wrap(&[]);
+    client.call("echo", json!({ "text": "a", "blob": "dGhlIG1lcmdl\nciBwbGFu" }));
+    client.finish();
+    assert!(home.run(&["search", "MERGER"]).stdout.contains("the merger plan"));
+    assert_eq!(home.run(&["search", "absent"]).stderr.trim(), "nothing matches");
+
+    let mut client = home.wrap(&[]);
+    client.call("echo", json!({ "text": "a", "data": "iVBORw0KGgoAAAAN" }));
+    client.finish();
+    let said = home.run(&["search", "absent"]).stderr;
+    assert!(said.contains("not searched: 1 message was partly binary"), "{said}");
+}

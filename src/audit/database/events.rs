@@ -12,7 +12,7 @@ use rusqlite::{OptionalExtension, Statement, params_from_iter};
 use super::fingerprint::{self, Key};
 use super::schema::{self, EVENT_COLUMNS};
 use super::selection::Conditions;
-use super::{Archive, Search, Selection, Unseen};
+use super::{Archive, Search, Selection, Unseen, blobs};
 use crate::audit::SessionRow;
 use crate::audit::event::{Event, Kind};
 
@@ -187,10 +187,12 @@ fn holds(
     let (preview, payload, secrets) = (text(3), text(4), row.get_raw(8));
     let is_cut = number(6) > 0 || payload.is_empty() && preview.ends_with("…".as_bytes());
     let is_not_kept = payload.is_empty() && !is_cut && text(5) == Kind::Response.name().as_bytes();
-    if is_cut || is_not_kept || number(7) > 0 {
+    let has_binary = blobs::has_binary(payload);
+    if is_cut || is_not_kept || has_binary || number(7) > 0 {
         let mut unseen = unseen.lock().unwrap_or_else(PoisonError::into_inner);
         unseen.cut += i64::from(is_cut);
         unseen.not_kept += i64::from(is_not_kept);
+        unseen.binary += i64::from(has_binary);
         unseen.masked += number(7);
         unseen.lacks_key |= secret.is_none() && secrets != ValueRef::Null;
     }

@@ -1,6 +1,7 @@
 //! The SQLite file that keeps past sessions: its layout, writing, reading, searching and pruning.
 
 mod archive;
+mod blobs;
 mod disk;
 mod events;
 pub mod fingerprint;

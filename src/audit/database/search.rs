@@ -1,20 +1,27 @@
-//! Finds literal text in any case and script, however JSON spells it.
+//! Finds literal text in any case and script, however JSON, Unicode or base64 spells it.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
 
 use mcpwire_engine::wire::json::unescape;
 use memchr::memmem::Finder;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::compose;
 
+use super::blobs;
 use super::fingerprint::{Digest, digest};
 
 /// How many characters an excerpt shows on either side of the match.
 const CONTEXT: usize = 60;
+/// The dot of a Turkish `İ`, which is dropped so that the letter matches `i`.
+const DOT_ABOVE: char = '\u{307}';
 
 /// What to look for.
 #[derive(Clone)]
 pub struct Search {
     finder: Finder<'static>,
+    /// Its last letter, with that letter's accents.
+    last: Option<char>,
     /// Whether it may have been copied from a payload, escapes and all.
     has_backslash: bool,
     folder: RefCell<CaseFolder>,
@@ -25,8 +32,8 @@ pub struct Search {
 #[derive(Clone, Default)]
 struct CaseFolder {
     folded: Vec<u8>,
-    /// By code point: the one character that it folds to. Unicode's own tables are slow to search.
-    known: Vec<Option<char>>,
+    /// By code point: what it folds to. Unicode's own tables are slow to search.
+    known: Vec<Option<Box<str>>>,
 }
 
 impl Search {
@@ -34,6 +41,7 @@ impl Search {
         let mut folder = CaseFolder::default();
         let finder = Finder::new(folder.fold(text.as_bytes())).into_owned();
         Self {
+            last: String::from_utf8_lossy(finder.needle()).nfc().last(),
             finder,
             has_backslash: text.contains('\\'),
             folder: folder.into(),
@@ -75,6 +83,8 @@ impl Search {
 
     /// Tries `json` decoded, then decoded again, since a tool's text is often JSON itself.
     fn in_spellings<T>(&self, json: &[u8], look: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+        let look =
+            |text: &[u8]| look(text).or_else(|| blobs::texts(text).find_map(|text| look(text.as_bytes())));
         if memchr::memchr(b'\\', json).is_none() {
             return look(json);
         }
@@ -90,7 +100,19 @@ impl Search {
         if text.len() < self.finder.needle().len() && text.is_ascii() {
             return None;
         }
-        self.finder.find(self.folder.borrow_mut().fold(text))
+        let mut folder = self.folder.borrow_mut();
+        let (folded, mut from) = (folder.fold(text), 0);
+        loop {
+            let start = from + self.finder.find(folded.get(from..)?)?;
+            // A match may not end inside a letter, as `и` would in `й`.
+            let after = &folded[start + self.finder.needle().len()..];
+            let next =
+                after[..after.len().min(4)].utf8_chunks().next().and_then(|it| it.valid().chars().next());
+            if self.last.zip(next).and_then(|(last, next)| compose(last, next)).is_none() {
+                return Some(start);
+            }
+            from = start + 1;
+        }
     }
 }
 
@@ -116,30 +138,31 @@ impl CaseFolder {
         if character.is_ascii() {
             return self.folded.push((character as u8).to_ascii_lowercase());
         }
-        let index = character as usize;
-        if let Some(Some(known)) = self.known.get(index) {
-            return self.folded.extend_from_slice(known.encode_utf8(&mut [0; 4]).as_bytes());
+        if character == DOT_ABOVE && self.folded.ends_with(b"i") {
+            return;
         }
-        let folded: String = fold(character).collect();
+        let index = character as usize;
+        if self.known.len() <= index {
+            self.known.resize(index + 1, None);
+        }
+        let folded = self.known[index].get_or_insert_with(|| fold(character).collect());
         self.folded.extend_from_slice(folded.as_bytes());
-        self.known.resize(self.known.len().max(index + 1), None);
-        self.known[index] = folded.parse().ok();
     }
 }
 
-/// Going through upper case joins `ς` with `σ` and `ß` with `ss`. The dot is that of a Turkish `İ`.
+/// Going through upper case joins `ς` with `σ` and `ß` with `ss`. Accents are split off, as in macOS's file names.
 fn fold(character: char) -> impl Iterator<Item = char> {
     let cased = character.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    cased.filter(move |&folded| character != 'İ' || folded != '\u{307}')
+    cased.filter(move |&folded| character != 'İ' || folded != DOT_ABOVE).nfd()
 }
 
 /// How many bytes of `text` it takes to make `folded` bytes.
 fn unfolded_length(text: &str, folded: usize) -> usize {
-    let mut made = 0;
+    let mut folder = CaseFolder::default();
     let reached = text.char_indices().find(|&(_, character)| {
-        let is_enough = made >= folded;
-        made += if character.is_ascii() { 1 } else { fold(character).map(char::len_utf8).sum() };
-        is_enough
+        let made = folder.folded.len();
+        folder.push(character);
+        made >= folded && folder.folded.len() > made
     });
     reached.map_or(text.len(), |(at, _)| at)
 }
@@ -159,6 +182,21 @@ mod tests {
         ] {
             assert!(Search::new(query).is_in(text.as_bytes()), "{query} in {text}");
             assert!(Search::new(text).is_in(text.to_uppercase().as_bytes()), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_accent_matches_whether_or_not_it_is_composed() {
+        for word in ["Réunion", "café", "мой", "ガイド", "한글", "İzmir", "Việt"] {
+            let split: String = word.nfd().collect();
+            for (query, text) in [(word, &*split), (&*split, word)] {
+                let excerpt = Search::new(query).excerpt(&format!("é {text} é"));
+                assert_eq!(excerpt, Some(["é ", text, " é"].map(String::from)));
+            }
+        }
+        for (query, text) in [("мои", "мой"), ("하", "한"), ("cafe", "café")] {
+            assert!(!Search::new(query).is_in(text.as_bytes()), "{query} in {text}");
+            assert!(Search::new(query).is_in(format!("{text}{query}").as_bytes()));
         }
     }
 

@@ -9,6 +9,8 @@ pub struct Unseen {
     pub not_kept: i64,
     /// Events of which only the start was stored.
     pub cut: i64,
+    /// Messages with a file in base64 that is not UTF-8.
+    pub binary: i64,
     /// Secrets that were masked.
     pub masked: i64,
     /// Whether some of those have fingerprints, and the key to them is missing.
@@ -28,6 +30,7 @@ impl Unseen {
         let counts = [
             (self.not_kept, "result", "not kept; --audit full keeps results"),
             (self.cut, "long message", "cut; --max-payload keeps more"),
+            (self.binary, "message", "partly binary, such as an image or a PDF"),
             (self.masked, "secret", masked),
             (self.pruned_sessions, "earlier session", "pruned"),
             (

@@ -162,18 +162,21 @@ fn a_server_that_fails_is_named_and_the_others_are_served_with_their_own_variabl
 
 #[test]
 fn the_record_says_who_did_what_where_and_holds_no_ticket() {
-    let host = Host::new(ONE);
+    let host = Host::new(&format!("record = 'acme.wirelog'\n{ONE}"));
     let served = host.serve();
     let ann = host.invite("Ann Lee", &[]);
     ann.join("a").call("echo", json!({ "text": &ann.ticket()[7..] }));
     served.signal(Signal::TERM);
     let finished = served.wait();
     assert!(finished.status.success());
-    let page = host.home.run(&["view", "--output", "-"]).stdout;
-    assert!(
-        page.contains(r#""from_share_file":true"#),
-        "the page would show the top level's rules as all of them"
-    );
+    let wirelog = host.home.path("shares/acme.wirelog");
+    for source in [&[][..], &[wirelog.as_str()]] {
+        let page = host.home.run(&[&["view", "--output", "-"], source].concat()).stdout;
+        assert!(
+            page.contains(r#""from_share_file":true"#),
+            "the page of {source:?} would show the top level's rules as all of them"
+        );
+    }
     let replayed = host.home.run(&["replay"]).stdout;
     for shown in [&replayed, &finished.stderr] {
         assert_has(shown, "Ann Lee");

@@ -153,6 +153,7 @@ impl Wirelog {
             "sandbox": settings.sandbox,
             "credentialsOnly": settings.credentials_only,
             "readOnly": settings.read_only,
+            "fromShareFile": settings.from_share_file,
         });
         self.push(&Line { ts: session.started_at / 1000, t: "meta", more: Some(meta), ..Line::default() });
     }

@@ -41,6 +41,7 @@ pub fn translate(log: &Wirelog) -> (SessionRow, Vec<Event<'_>>) {
             max_calls: header.max_calls,
             sandbox: header.sandbox,
             read_only: header.read_only,
+            from_share_file: header.from_share_file,
             ..SessionSettings::default()
         },
         version: header.version.clone(),

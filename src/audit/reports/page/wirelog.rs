@@ -25,6 +25,7 @@ pub struct Header {
     pub credentials_only: bool,
     pub sandbox: bool,
     pub read_only: bool,
+    pub from_share_file: bool,
     pub ttl_ms: Option<u64>,
     pub max_calls: Option<u64>,
 }
@@ -148,6 +149,7 @@ fn header(meta: Value<'_>) -> Result<Header, WirelogError> {
         credentials_only: flag(&["credentialsOnly"]),
         sandbox: flag(&["sandbox"]),
         read_only: flag(&["readOnly"]),
+        from_share_file: flag(&["fromShareFile"]),
         ttl_ms: limit("ttlMs"),
         max_calls: limit("maxCalls"),
     })

@@ -22,7 +22,7 @@ use super::{Endpoint, EndpointEvent, Incoming, Listener, ListenerEvent, Servers,
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(2);
-/// After a signal, the peer has this long to acknowledge our close.
+/// After a signal, or when the operator stops us, the peer has this long to acknowledge our close.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
 type Task<T> = Pin<Box<dyn Future<Output = T>>>;
@@ -241,6 +241,9 @@ impl Endpoint for Tunnel {
 
     fn close(&mut self, reason: &CloseReason) {
         self.is_closing = true;
+        if matches!(reason, CloseReason::Ended(ExitReason::Operator)) {
+            self.give_up.within(CLOSE_GRACE);
+        }
         if let Some(session) = self.session() {
             session.close(
                 self.tickets.map_or(transports::CloseReason::Goodbye, |tickets| to_link(reason, tickets)),
@@ -302,4 +305,22 @@ fn from_link(reason: &transports::CloseReason) -> UpstreamError {
         _ => UpstreamErrorKind::Lost,
     };
     UpstreamError::new(kind, reason.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, poll_fn};
+
+    use mcpwire_transports::timer::within;
+
+    use super::*;
+
+    #[test]
+    fn an_operator_who_stops_does_not_wait_for_a_guest_that_never_answers() {
+        let mut tunnel = Tunnel::new(State::AwaitingCloseAck(Box::pin(pending())), Some(Tickets::ForOneRun));
+        tunnel.close(&CloseReason::Ended(ExitReason::Operator));
+        let event =
+            smol::block_on(within(Duration::from_secs(60), poll_fn(|cx| tunnel.poll_event(cx, true))));
+        assert!(matches!(event, Some(EndpointEvent::Done)));
+    }
 }

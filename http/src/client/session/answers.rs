@@ -9,7 +9,8 @@ use super::{Job, Output, Phase, Role, Session, Transport};
 use crate::client::Audience;
 use crate::client::failure::Failure;
 use crate::client::handshake::{Handshake, revision_of};
-use crate::message::{CALL_TOOL, INITIALIZE, LIST_TOOLS, LISTEN, Message};
+use crate::client::reply::Rejection;
+use crate::message::{CALL_TOOL, CANCELLED, INITIALIZE, LIST_TOOLS, LISTEN, Message};
 
 const MAX_PAGES: usize = 100;
 /// ChatGPT's way to put a `WWW-Authenticate` challenge inside a tool's result.
@@ -19,6 +20,7 @@ impl Session {
     /// Takes a message from any stream. A response is matched by its id, wherever it arrives.
     pub(super) fn receive(&mut self, mut message: Message) {
         if message.method.is_some() {
+            self.note_cancelled_listen(&message);
             if !self.is_repeated_acknowledgement(&message) {
                 self.outputs.push_back(Output::Deliver(message.line));
             }
@@ -36,7 +38,7 @@ impl Session {
             Role::Client => self.answer_client(&job.message, message),
             Role::Renewal => self.finish_renewal(&message),
             Role::Restore => {}
-            Role::Check { call, error } => self.answer_client(&call.message, error),
+            Role::Check { call, rejection } => self.pass_on(*call, &rejection),
             Role::Relist { call, page } => match message.json_at(&["result", "nextCursor"]) {
                 Some(cursor) if cursor != "null" && page < MAX_PAGES => {
                     self.relist(*call, Some(cursor), page + 1)
@@ -52,6 +54,22 @@ impl Session {
         let id = id.and_then(|message| message.id_at(&["params", "_meta", META_SUBSCRIPTION]));
         let listen = id.and_then(|id| self.pending.get_mut(&id)).filter(|job| job.message.is(LISTEN));
         listen.is_some_and(|listen| std::mem::replace(&mut listen.is_acknowledged, true))
+    }
+
+    /// A server cancels a `subscriptions/listen` to end it. The client then takes it for over, so it is not repeated.
+    fn note_cancelled_listen(&mut self, message: &Message) {
+        let id = message.is(CANCELLED).then(|| message.id_at(&["params", "requestId"])).flatten();
+        if let Some(listen) = id.and_then(|id| self.pending.get_mut(&id)) {
+            listen.is_acknowledged = false;
+        }
+    }
+
+    /// Answers a call with the rejection that it got.
+    fn pass_on(&mut self, call: Job, rejection: &Rejection) {
+        match call.message.request_id().and_then(|id| rejection.response_to(id)) {
+            Some(error) => self.answer_client(&call.message, error),
+            None => self.fail_job(call, &rejection.failure()),
+        }
     }
 
     fn answer_client(&mut self, request: &Message, mut response: Message) {
@@ -139,7 +157,7 @@ impl Session {
             (Role::Client, Some(id)) => id,
             (Role::Renewal, _) => return self.fail_renewal(failure),
             (Role::Relist { call, .. }, _) => return self.fail_job(*call, failure),
-            (Role::Check { call, error }, _) => return self.answer_client(&call.message, error),
+            (Role::Check { call, rejection }, _) => return self.pass_on(*call, &rejection),
             _ => return,
         };
         if job.message.is(INITIALIZE) {

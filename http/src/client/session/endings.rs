@@ -112,9 +112,10 @@ impl Session {
                 return self.post(job, Duration::ZERO);
             }
         } else if !is_stateless && has_session && rejection.denies_session() && !job.is_second_try {
-            let is_doubtful = is_current && job.message.is(CALL_TOOL) && rejection.names(id);
-            if is_doubtful && let Some(error) = rejection.response_to(id) {
-                return self.check_session(job, error);
+            // Only a 404 means by the specification that the session is gone. A 400 is judged by its words.
+            let is_doubtful = rejection.status != StatusCode::NOT_FOUND || rejection.names(id);
+            if is_current && is_doubtful && job.message.is(CALL_TOOL) {
+                return self.check_session(job, rejection);
             } else if is_current {
                 self.expire();
             }
@@ -132,11 +133,12 @@ impl Session {
         self.receive(error);
     }
 
-    /// `error` may come from a tool that ran, and be about a session of that tool's own, such as a browser's. Then
-    /// ours still answers a ping.
-    fn check_session(&mut self, call: Job, error: Message) {
+    /// `rejection` may come from a tool that ran, and be about a session of that tool's own, such as a browser's.
+    /// Then ours still answers a ping.
+    fn check_session(&mut self, call: Job, rejection: Rejection) {
         let ping = Message::own(compose::request(Some(&self.own_id()), "ping", &"{}"));
-        self.post(Job::new(ping, Role::Check { call: Box::new(call), error }), Duration::ZERO);
+        let role = Role::Check { call: Box::new(call), rejection: Box::new(rejection) };
+        self.post(Job::new(ping, role), Duration::ZERO);
     }
 
     /// A request's stream has ended, perhaps before its answer.

@@ -34,7 +34,7 @@ use url::Url;
 use self::requests::declare_client_credentials;
 use super::failure::Failure;
 use super::handshake::{Handshake, INITIALIZED};
-use super::reply::{Item, Reply};
+use super::reply::{Item, Rejection, Reply};
 use super::{Audience, cookies};
 use crate::agent::Request;
 use crate::message::{CANCELLED, INITIALIZE, Message};
@@ -123,7 +123,7 @@ struct Job {
     is_second_try: bool,
     /// Whether it was posted, and has not been turned down since.
     may_have_run: bool,
-    /// For a `subscriptions/listen`: whether the client has had its acknowledgement.
+    /// For a `subscriptions/listen`: whether the client has had its acknowledgement, and no cancellation since.
     is_acknowledged: bool,
 }
 
@@ -139,10 +139,10 @@ enum Role {
         call: Box<Job>,
         page: usize,
     },
-    /// It finds out whether the session is gone, as the `error` that a call got suggests.
+    /// It finds out whether the session is gone, as the `rejection` of a call suggests.
     Check {
         call: Box<Job>,
-        error: Message,
+        rejection: Box<Rejection>,
     },
 }
 

@@ -170,6 +170,10 @@ fn an_expired_session_is_renewed_once_for_all_that_it_turned_down() {
         harness.respond(exchange, 200, &[], r#"{"id":9,"result":{}}"#);
         let (first, second) = (harness.call(1), harness.call(2));
         harness.respond(first, status, &[], body);
+        if status == 400 {
+            let ping = harness.expect("ping").0;
+            harness.respond(ping, status, &[], body);
+        }
         assert_eq!(body_of(&harness.started[0].1)["params"], json!({ "n": 1 }));
         harness.accept_handshake("two");
         harness.expect("resources/subscribe");
@@ -310,6 +314,20 @@ fn a_cut_listen_is_repeated_and_acknowledged_once() {
 }
 
 #[test]
+fn a_listen_that_the_server_has_cancelled_is_not_repeated() {
+    let mut harness = Harness::new(Audience::Owner);
+    let meta = json!({ mcpwire_engine::wire::META_SUBSCRIPTION: 1 });
+    let acknowledgement =
+        json!({ "method": "notifications/subscriptions/acknowledged", "params": { "_meta": meta } });
+    let cancel = json!({ "method": CANCELLED, "params": { "requestId": 1 } });
+    harness.send(stateless(1, "subscriptions/listen"));
+    let exchange = harness.expect("subscriptions/listen").0;
+    harness.respond(exchange, 200, STREAM, &format!("data: {acknowledgement}\n\ndata: {cancel}\n\n"));
+    assert_eq!(harness.delivered[..2], [acknowledgement, cancel]);
+    assert!(harness.started.is_empty());
+}
+
+#[test]
 fn large_answers_take_turns_and_small_ones_do_not_wait() {
     let mut harness = Harness::initialized();
     harness.session.settings.max_message = 4 * LARGE_ANSWER;
@@ -397,6 +415,21 @@ fn a_tools_own_error_about_a_session_repeats_the_call_only_if_a_ping_is_denied_t
         harness.respond(exchange, status, &[], error);
         harness.accept_handshake("two");
         assert_eq!(harness.expect("tools/call").1.headers[SESSION_ID], "two");
+    }
+}
+
+#[test]
+fn a_400_that_speaks_of_a_session_repeats_no_call_while_a_ping_is_answered() {
+    for body in [
+        r#"{"detail":"browser session closed"}"#,
+        r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"browser session closed"}}"#,
+    ] {
+        let mut harness = Harness::initialized();
+        let exchange = harness.call(1);
+        harness.respond(exchange, 400, &[], body);
+        let (exchange, ping) = harness.expect("ping");
+        harness.respond(exchange, 200, &[], &json!({ "id": body_of(&ping)["id"], "result": {} }).to_string());
+        assert!(harness.error(1).contains("browser session closed") && harness.started.is_empty());
     }
 }
 

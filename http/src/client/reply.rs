@@ -165,6 +165,13 @@ impl Rejection {
         }
     }
 
+    /// Whether both say the same, whichever requests they name.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let words =
+            |it: &Self| it.error.as_ref().map_or(Some(it.detail.clone()), |error| error.json_at(&["error"]));
+        self.status == other.status && words(self) == words(other)
+    }
+
     pub fn error_code(&self) -> Option<i64> {
         self.error.as_ref()?.error_code
     }

@@ -65,7 +65,7 @@ impl Session {
     }
 
     /// Answers a call with the rejection that it got.
-    fn pass_on(&mut self, call: Job, rejection: &Rejection) {
+    pub(super) fn pass_on(&mut self, call: Job, rejection: &Rejection) {
         match call.message.request_id().and_then(|id| rejection.response_to(id)) {
             Some(error) => self.answer_client(&call.message, error),
             None => self.fail_job(call, &rejection.failure()),

@@ -113,11 +113,16 @@ impl Session {
             }
         } else if !is_stateless && has_session && rejection.denies_session() && !job.is_second_try {
             // Only a 404 means by the specification that the session is gone. A 400 is judged by its words.
-            let is_doubtful = rejection.status != StatusCode::NOT_FOUND || rejection.names(id);
-            if is_current && is_doubtful && job.message.is(CALL_TOOL) {
+            let is_doubtful = job.message.is(CALL_TOOL)
+                && (rejection.status != StatusCode::NOT_FOUND || rejection.names(id));
+            if is_current && is_doubtful {
                 return self.check_session(job, rejection);
             } else if is_current {
                 self.expire();
+                self.denial = Some(rejection);
+            } else if is_doubtful && !self.denial.as_ref().is_some_and(|denial| denial.is_like(&rejection)) {
+                // Its session has ended since, so a ping would prove nothing.
+                return self.pass_on(job, &rejection);
             }
             let job = if let Role::Check { call, .. } = job.role { *call } else { job };
             return self.enqueue_first(Job { is_second_try: true, ..job });

@@ -82,6 +82,8 @@ pub(super) struct Session {
     id: Option<HeaderValue>,
     /// Counts the sessions, so that a late word about an old one does not end the new one.
     generation: u64,
+    /// The rejection of a request that last ended a session.
+    denial: Option<Rejection>,
     handshake: Handshake,
     /// Load balancers keep a session on one machine with these.
     cookies: BTreeMap<String, String>,
@@ -199,6 +201,7 @@ impl Session {
             transport: Transport::Streamable,
             id: None,
             generation: 0,
+            denial: None,
             handshake: Handshake::default(),
             cookies: BTreeMap::new(),
             parameters: Parameters::default(),

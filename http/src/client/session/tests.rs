@@ -434,6 +434,26 @@ fn a_400_that_speaks_of_a_session_repeats_no_call_while_a_ping_is_answered() {
 }
 
 #[test]
+fn a_late_doubtful_error_repeats_the_call_only_if_it_is_the_one_that_ended_the_session() {
+    let error = |id: u32, text: &str| {
+        json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32000, "message": text } }).to_string()
+    };
+    let mut harness = Harness::initialized();
+    let (refused, ran) = (harness.call(1), harness.call(2));
+    harness.send(json!({ "id": 3, "method": "tools/list" }));
+    let exchange = harness.expect("tools/list").0;
+    harness.respond(exchange, 400, &[], &error(3, "unknown session"));
+    harness.accept_handshake("two");
+    harness.expect("tools/list");
+    harness.delivered.clear();
+    harness.respond(ran, 400, &[], &error(2, "browser session closed"));
+    assert!(harness.started.is_empty());
+    assert_eq!(harness.error(2), "browser session closed");
+    harness.respond(refused, 400, &[], &error(1, "unknown session"));
+    assert_eq!(harness.expect("tools/call").1.headers[SESSION_ID], "two");
+}
+
+#[test]
 fn a_call_whose_answer_is_unreadable_may_have_run() {
     let mut harness = Harness::initialized();
     let exchange = harness.call(1);

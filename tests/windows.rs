@@ -69,8 +69,10 @@ fn the_record_and_the_key_are_private_in_any_folder() {
 #[test]
 fn asking_for_a_sandbox_starts_nothing_and_names_the_way_out() {
     let home = Home::new();
-    let finished = home.wrap(&["--sandbox"]).wait();
+    let mut client = home.wrap(&["--sandbox"]);
+    client.begin_call("pid", json!({}));
+    let finished = client.finish();
     assert!(!finished.status.success());
     assert!(finished.stderr.contains("WSL 2"), "{}", finished.stderr);
-    assert!(!Path::new(&home.path("mock-server.log")).exists());
+    assert!(home.server_log().is_empty());
 }

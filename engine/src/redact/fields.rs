@@ -167,6 +167,8 @@ impl Search<'_> {
             Link::Operand if let Some(value) = paired_value(text, &label, start) => value,
             _ => return label.end,
         };
+        // A quote that opens nothing may be the last thing on its line.
+        let value = value.start.min(value.end)..value.end;
         let within = |value, mark| within_string(text, mark, start, value);
         let value = if is_member { value } else { [b'"', b'\''].into_iter().fold(value, within) };
         let end = value.end;

@@ -39,6 +39,8 @@ fn a_field_goes_in_every_shape() {
             "{'phone:1': '«(555) 111-3333, x2»'}",
             "dob:\n \n \n",
             "dob: «+»\n \n",
+            "id=1 dob:«b»",
+            "id=1 dob=«r#»",
             "/users?dob=«1815-12-10»&page=2",
             "<user dob=\"«1815»\"><phone>«555 0132»</phone></user>",
             "-[ RECORD 1 ]--\nname | Ada\ndob  | «1815-12-10»\nid   | 1\n",

@@ -143,6 +143,8 @@ pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
 pub(in crate::redact) fn literal_prefix(text: &[u8], at: usize) -> usize {
     let length = match text.get(at..).unwrap_or_default() {
         [0xE2, 0x80, 0x9C, ..] => return "“".len(),
+        // That is the end of the message's own string, so the letter is a value and no prefix.
+        [b'b' | b'f' | b'r' | b'u' | b'L' | b'@', WALL, ..] | [b'r', b'#', WALL, ..] => return 0,
         [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] | [b'r', b'#', ..] | [b'<', b'<', b'"', ..] => 2,
         [b'b' | b'f' | b'r' | b'u' | b'L' | b'@' | b'[' | b'{', ..] => 1,
         _ => return 0,

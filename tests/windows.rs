@@ -69,10 +69,11 @@ fn the_record_and_the_key_are_private_in_any_folder() {
 #[test]
 fn asking_for_a_sandbox_starts_nothing_and_names_the_way_out() {
     let home = Home::new();
-    let mut client = home.wrap(&["--sandbox"]);
-    client.begin_call("pid", json!({}));
-    let finished = client.finish();
+    let log = home.path("mock-server.log");
+    std::fs::remove_file(&log).unwrap();
+    let finished = home.wrap(&["--sandbox"]).wait();
     assert!(!finished.status.success());
     assert!(finished.stderr.contains("WSL 2"), "{}", finished.stderr);
-    assert!(home.server_log().is_empty());
+    // A mock server makes its log as it starts.
+    assert!(!Path::new(&log).exists());
 }

@@ -69,11 +69,11 @@ fn the_record_and_the_key_are_private_in_any_folder() {
 #[test]
 fn asking_for_a_sandbox_starts_nothing_and_names_the_way_out() {
     let home = Home::new();
-    let log = home.path("mock-server.log");
-    std::fs::remove_file(&log).unwrap();
-    let finished = home.wrap(&["--sandbox"]).wait();
+    let server = home.write("server.cmd", "@echo yes> \"%~dp0started\"\r\n");
+    let finished = home.run(&["wrap", "--sandbox", "--", &server]);
     assert!(!finished.status.success());
     assert!(finished.stderr.contains("WSL 2"), "{}", finished.stderr);
-    // A mock server makes its log as it starts.
-    assert!(!Path::new(&log).exists());
+    assert!(!Path::new(&home.path("started")).exists());
+    home.run(&["wrap", "--", &server]);
+    assert!(Path::new(&home.path("started")).exists());
 }

@@ -46,6 +46,8 @@ pub use spool::Spool;
 
 /// How much more of long arguments is masked than is kept. A secret that starts in the kept part ends within this.
 const HEAD: usize = 128 << 10;
+/// A message of this size is queued even if no sink uses it, since the audit thread is what frees memory afterwards.
+const LARGE: usize = 64 << 10;
 
 /// What is being recorded.
 pub struct Session {
@@ -159,8 +161,8 @@ impl Drop for Audit {
 
 impl RecordSink for Audit {
     fn record(&mut self, mut record: Record) {
-        if !self.uses_forwarded
-            && matches!(&record.kind, RecordKind::Message(message) if message.verdict == Verdict::Forwarded)
+        let is_routine = |message: &Message| message.verdict == Verdict::Forwarded && message.size < LARGE;
+        if !self.uses_forwarded && matches!(&record.kind, RecordKind::Message(message) if is_routine(message))
         {
             return;
         }

@@ -43,7 +43,7 @@ pub trait Sink: Send {
         false
     }
 
-    /// Whether it uses messages that passed unchanged. If no sink does, they are neither queued nor masked.
+    /// Whether it uses messages that passed unchanged. If no sink does, small ones are neither queued nor masked.
     fn uses_forwarded(&self) -> bool {
         true
     }

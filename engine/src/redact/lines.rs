@@ -192,7 +192,7 @@ pub(super) fn indentation(text: &[u8], at: usize) -> usize {
 }
 
 fn follows_diff_mark(text: &[u8], at: usize) -> bool {
-    matches!(text[..at], [b'+' | b'-'] | [.., b'\n' | WALL, b'+' | b'-'])
+    matches!(text[..at], [b'+' | b'-'] | [.., b'\n' | WALL, b'+' | b'-'] | [.., b'\\', b'n', b'+' | b'-'])
 }
 
 /// Whether `at` follows the `12-` or `file-12-` by which `grep` opens a line of context.

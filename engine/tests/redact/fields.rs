@@ -45,6 +45,7 @@ fn a_field_goes_in_every_shape() {
             "<user dob=\"«1815»\"><phone>«555 0132»</phone></user>",
             "-[ RECORD 1 ]--\nname | Ada\ndob  | «1815-12-10»\nid   | 1\n",
             "dob\n«1815-12-10»\n«1906-12-09»\n",
+            "@@ -0,0 +1,2 @@\n+name,dob\n+Ada,«1815-12-10»\n",
             "{\"columns\":[\"users.dob\",\"id\"],\"rows\":[[\"«1815-12-10»\",1]]}",
             "{\"key\":\"dob\",\"value\":\"«1815-12-10»\"}",
             "d\x1b[31mob\x1b[m: «1815-12-10»\n",

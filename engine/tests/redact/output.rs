@@ -226,6 +226,41 @@ fn a_column_loses_its_cells_in_any_table() {
 }
 
 #[test]
+fn a_column_loses_its_cells_in_a_diff() {
+    let diffs = [
+        "--- /dev/null\n+++ b/u.csv\n@@ -0,0 +1,3 @@\n+name,password\n+Ada,«swordfish»\n+Bo,«letmein»\n",
+        "@@ -1,2 +0,0 @@\n-password,name\n-«swordfish»,Ada\n",
+        "@@ -0,0 +1,2 @@\n+\"id\",\"password\"\n+\"1\",\"«swordfish»\"\n",
+        "@@ -1,2 +1,2 @@\n name,password\n-Ada,«swordfish»\n\\ No newline at end of file\n+Ada,«letmein»\n",
+        "@@ -1,2 +1,3 @@\n a,b,c,d,e,password\n+1,2,3,4,5,«swordfish»\n@@ -9,1 +10,2 @@\n+1,2,3,4,5,«letmein»\n",
+        "@@ -1,2 +1,3 @@\n name,password\n+Ada,«swordfish»\n@@ -9,1 +10,2 @@ Bo,«hunter2»\n+Cy,«letmein»\n",
+        "@@ -1,2 +1,2 @@\n-name,city\n-Ada,London\n+name,password\n+Ada,«swordfish»\n",
+        "@@ -1,2 +1,2 @@\n-id,name,password\n-1,Ada,«swordfish»\n+password,name\n+«swordfish»,Ada\n",
+        "+++ b/u.csv\n@@ -6,2 +6,2 @@ id,name,password\n 5,Ada,«swordfish»\n-6,Bo,«letmein»\n+6,Bo,«hunter2»\n",
+        // With the column in the same place, the added line could as well be a row.
+        "@@ -1,2 +1,2 @@\n-name,password\n+user,«password»\n Ada,«swordfish»\n",
+        "@@ -0,0 +1,2 @@\n+name,password\n+Ada,«swordfish»\ndiff --git a/b b/b\n@@ -0,0 +1 @@\n+Bo,Bristol\n",
+    ];
+    assert_marked(&mut redactor(), diffs);
+    let plain = diffs.iter().filter(|diff| !diff.contains('"'));
+    assert_marked(&mut redactor(), plain.map(|diff| json!({ "stdout": diff }).to_string()));
+}
+
+#[test]
+fn a_header_may_follow_a_title_but_not_a_row() {
+    for title in ["Exported on May 3, 2026", "# staff,all sites", "Staff,", "sep=,"] {
+        assert_marked(&mut redactor(), behind_gutters(&format!("{title}\nname,password\nAda,«swordfish»\n")));
+    }
+    assert_marked(
+        &mut redactor(),
+        [
+            "Staff,,\r\nname,password,city\r\nAda,«swordfish»,London\r\n",
+            "name,login\nAda,password\nBo,smartcard\n",
+        ],
+    );
+}
+
+#[test]
 fn a_stream_keeps_a_header_and_a_generated_value_for_as_long_as_it_runs() {
     let tables = [
         ("id,password\n", "7,§\n", ""),

@@ -3,6 +3,7 @@
 //! These functions find the values and do not judge them, so they serve secrets and the user's fields alike.
 
 mod arrays;
+mod diff;
 mod literal;
 mod members;
 mod tables;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Cell, Columns, Records, Table};
+use super::{Cell, Columns, Records, Table, diff};
 use crate::redact::bytes::{
     NEAR, WALL, byte_at, byte_before, holds, is_alnum, is_in_list, is_name, run, run_back,
 };
@@ -166,7 +166,7 @@ impl Layout<'_> {
     /// Whether these `cells`, which end at `end`, are headings and not a row of data, a sentence or a program.
     fn is_header(&self, cells: &[Range<usize>], end: usize, has_rule: bool) -> bool {
         let (text, line) = (self.text, &self.text[cells[0].start..end]);
-        let above = self.line_above();
+        let above = Some(self.line_above()).filter(|above| !diff::opens_file(above)).unwrap_or_default();
         match self.delimiter {
             _ if has_rule => true,
             Delimiter::PaddedBar | Delimiter::BoxBar => false,
@@ -182,19 +182,33 @@ impl Layout<'_> {
                 };
                 let is_word = |cell: &Range<usize>| byte_at(text, cell.start).is_ascii_alphabetic();
                 let is_spaced = line.windows(2).any(|pair| pair == [delimiter, b' ']);
-                let follows_row = count(above, delimiter) >= cells.len() - 1;
                 cells.len() > 1
                     && cells.iter().all(is_heading)
                     && count(line, b'(') == count(line, b')')
                     && !(is_spaced
                         && (!above.trim_ascii().is_empty() || byte_before(text, cells[0].start) == b' '))
                     && !(cells[cells.len() - 1].is_empty() && (is_spaced || cells.len() < 4))
-                    && (!follows_row
+                    && (!self.follows_row(cells, delimiter)
                         || cells.len() > 2
                             && cells.iter().all(is_word)
                             && above.iter().any(u8::is_ascii_digit))
             }
         }
+    }
+
+    /// Whether the line above `cells` is a row of the same table, and not a title, a comment or a sentence.
+    fn follows_row(&self, cells: &[Range<usize>], delimiter: u8) -> bool {
+        let (above, gutter) = (self.line_above(), &self.text[self.line.start..cells[0].start]);
+        // In a diff, a removed line is not in the same file as an added one.
+        if diff::note_end(above, 0).is_some() || above.starts_with(b"-") && gutter.starts_with(b"+") {
+            return false;
+        }
+        let above = &above[Gutter(gutter.strip_suffix(b"\"").unwrap_or(gutter)).skip(above, 0).0..];
+        let later_cells = || above.split(|&byte| byte == delimiter).skip(1);
+        !above.starts_with(b"#")
+            // A spreadsheet pads a title with empty cells.
+            && later_cells().any(|cell| !cell.trim_ascii().is_empty())
+            && later_cells().filter(|cell| !cell.starts_with(b" ")).count() >= cells.len() - 1
     }
 
     /// The headings of the line that ends at `end`, if it heads a table as pandas prints it. The rows open with an index,
@@ -224,7 +238,10 @@ impl Layout<'_> {
             [.., b'\\', b'n'] => start - 2,
             _ => return b"",
         };
-        &text[Line::holding(text, end, 256).map_or(end.saturating_sub(256), |line| line.start)..end]
+        let start = Line::holding(text, end, 256).map_or(end.saturating_sub(256), |line| line.start);
+        // The first line of a string literal starts after the quote.
+        let quote = (start..end).rfind(|&at| text[at] == b'"' && self.line.ends_at(text, at));
+        &text[quote.map_or(start, |quote| quote + 1)..end]
     }
 }
 
@@ -326,6 +343,10 @@ impl Records {
         let (text, mut cells) = (layout.text, Vec::new());
         let start = layout.header_start(heading);
         let mut gutter = Gutter(&text[layout.line.start..start]);
+        // If the rows open with a number, the earlier line that git quotes above a hunk is the header.
+        if diff::note_end(text, layout.line.start).is_some() {
+            gutter = Gutter(b" ");
+        }
         let end = layout.split(start, &mut cells);
         // No heading has a line break, so a quote that the line does not close shows that it is no header.
         let header = &text[start..run(text, start, end - start, |byte| byte != b'\n')];
@@ -387,6 +408,7 @@ impl Records {
         };
         let first_row = end + break_length(text, end);
         let mut table = Table { header: layout.line.start..first_row, rows: Vec::new(), ..Table::default() };
+        let mut awaits_new_header = gutter.0 == b"-";
         while let Some((line, (row, has_gutter))) = next_row(end) {
             table.rows.push(line);
             table.is_open = line == text.len();
@@ -394,7 +416,18 @@ impl Records {
                 end = rule_end;
                 continue;
             }
-            let row_end = layout.split(row, &mut cells);
+            // A diff's own lines do not end the table. That of a hunk may quote an earlier row.
+            let note_end = diff::note_end(text, line);
+            let row_end = layout.split(note_end.unwrap_or(row), &mut cells);
+            // If a diff removes the header, the first line that it adds may put the columns in other places.
+            if awaits_new_header && byte_at(text, line) == b'+' {
+                awaits_new_header = false;
+                let places =
+                    || (0..cells.len()).filter(|&place| columns.rule(cells[place].clone()).is_some());
+                if places().next().is_some() && !places().eq(rules.iter().map(|&(place, _)| place)) {
+                    break;
+                }
+            }
             let is_unclosed = |cell: &Range<usize>| {
                 byte_at(text, cell.start) == b'"'
                     && !layout.line.is_nested
@@ -410,7 +443,8 @@ impl Records {
                     count > 1 && 2 * count > width && (has_rule || table.rows.len() > 1 || count > width)
                 }
             };
-            if !fits || !has_gutter && !gutter.0.trim_ascii().is_empty() && gutter.0.is_ascii() {
+            let lacks_gutter = !has_gutter && !gutter.0.trim_ascii().is_empty() && gutter.0.is_ascii();
+            if note_end.is_none() && (!fits || lacks_gutter) {
                 break;
             }
             for &(place, rule) in rules.iter().take_while(|(place, _)| *place < cells.len()) {

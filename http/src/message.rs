@@ -1,7 +1,5 @@
 //! JSON-RPC messages as lines, with the few members that HTTP routes them by.
 
-use std::ops::Range;
-
 use bytes::Bytes;
 use mcpwire_engine::wire::json::{Dialect, Document, Edits, JsonError, Kind, Value};
 use mcpwire_engine::wire::{Id, META_VERSION};
@@ -11,6 +9,8 @@ pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const CALL_TOOL: &str = "tools/call";
 pub(crate) const LIST_TOOLS: &str = "tools/list";
 pub(crate) const LISTEN: &str = "subscriptions/listen";
+/// Where a cancellation names its request.
+pub(crate) const CANCELLED_ID: &[&str] = &["params", "requestId"];
 
 /// A short message takes many times its size once it is read, so the limit on a body is not enough.
 const MAX_BATCH: usize = 1024;
@@ -139,15 +139,19 @@ impl Message {
         }
     }
 
+    /// Puts each id in the line, in the place of what stands at its keys, if anything does.
+    pub fn replace_ids(&mut self, changes: &[(&[&str], &Id)]) {
+        self.edit(|root, edits| {
+            for (keys, id) in changes {
+                root.at(keys).into_iter().for_each(|old| edits.replace(old.span(), id.to_string()));
+            }
+        });
+    }
+
     /// All of it but the line feed.
     pub fn body(&self) -> Bytes {
         self.line.slice(..self.line.trim_ascii_end().len())
     }
-}
-
-/// Where the value at these keys stands.
-pub(crate) fn span_at(root: Value<'_>, keys: &[&str]) -> Option<Range<usize>> {
-    root.at(keys).map(Value::span)
 }
 
 #[cfg(test)]

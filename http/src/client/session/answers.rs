@@ -10,18 +10,19 @@ use crate::client::Audience;
 use crate::client::failure::Failure;
 use crate::client::handshake::{Handshake, revision_of};
 use crate::client::reply::Rejection;
-use crate::message::{CALL_TOOL, CANCELLED, INITIALIZE, LIST_TOOLS, LISTEN, Message};
+use crate::message::{CALL_TOOL, CANCELLED, CANCELLED_ID, INITIALIZE, LIST_TOOLS, LISTEN, Message};
 
 const MAX_PAGES: usize = 100;
 /// ChatGPT's way to put a `WWW-Authenticate` challenge inside a tool's result.
 const INNER_CHALLENGE: &str = "mcp/www_authenticate";
 
 impl Session {
-    /// Takes a message from any stream. A response is matched by its id, wherever it arrives.
-    pub(super) fn receive(&mut self, mut message: Message) {
+    /// Takes a message from a stream of the session numbered `generation`. A response is matched by its id,
+    /// wherever it arrives.
+    pub(super) fn receive(&mut self, mut message: Message, generation: u64) {
         if message.method.is_some() {
             self.note_cancelled_listen(&message);
-            if !self.is_repeated_acknowledgement(&message) {
+            if !self.is_repeated_acknowledgement(&message) && self.note_question(&mut message, generation) {
                 self.outputs.push_back(Output::Deliver(message.line));
             }
             return;
@@ -58,7 +59,7 @@ impl Session {
 
     /// A server cancels a `subscriptions/listen` to end it. The client then takes it for over, so it is not repeated.
     fn note_cancelled_listen(&mut self, message: &Message) {
-        let id = message.is(CANCELLED).then(|| message.id_at(&["params", "requestId"])).flatten();
+        let id = message.is(CANCELLED).then(|| message.id_at(CANCELLED_ID)).flatten();
         if let Some(listen) = id.and_then(|id| self.pending.get_mut(&id)) {
             listen.is_acknowledged = false;
         }

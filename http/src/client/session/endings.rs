@@ -59,7 +59,7 @@ impl Session {
             (None, Ok(())) => Ending::Complete,
             (Some(reply), Ok(())) => match reply.into_messages() {
                 Ok(messages) => {
-                    messages.into_iter().for_each(|message| self.receive(message));
+                    messages.into_iter().for_each(|message| self.receive(message, generation));
                     Ending::Complete
                 }
                 Err(failure) => Ending::Failed(failure),
@@ -135,7 +135,7 @@ impl Session {
         }
         let Some(error) = rejection.response_to(id) else { return self.fail_job(job, &rejection.failure()) };
         self.pending.insert(id.clone(), job);
-        self.receive(error);
+        self.receive(error, self.generation);
     }
 
     /// `rejection` may come from a tool that ran, and be about a session of that tool's own, such as a browser's.

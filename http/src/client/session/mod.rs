@@ -17,6 +17,7 @@
 
 mod answers;
 mod endings;
+mod questions;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -31,13 +32,14 @@ use mcpwire_engine::wire::{Id, compose};
 use serde_json::json;
 use url::Url;
 
+use self::questions::Questions;
 use self::requests::declare_client_credentials;
 use super::failure::Failure;
 use super::handshake::{Handshake, INITIALIZED};
 use super::reply::{Item, Rejection, Reply};
 use super::{Audience, cookies};
 use crate::agent::Request;
-use crate::message::{CANCELLED, INITIALIZE, Message};
+use crate::message::{CANCELLED, CANCELLED_ID, INITIALIZE, Message};
 use crate::metadata::{Parameters, SESSION_ID};
 
 /// Each exchange takes a connection. Further messages wait.
@@ -85,6 +87,7 @@ pub(super) struct Session {
     /// The rejection of a request that last ended a session.
     denial: Option<Rejection>,
     handshake: Handshake,
+    questions: Questions,
     /// Load balancers keep a session on one machine with these.
     cookies: BTreeMap<String, String>,
     parameters: Parameters,
@@ -203,6 +206,7 @@ impl Session {
             generation: 0,
             denial: None,
             handshake: Handshake::default(),
+            questions: Questions::default(),
             cookies: BTreeMap::new(),
             parameters: Parameters::default(),
             queue: VecDeque::new(),
@@ -253,14 +257,17 @@ impl Session {
         }
         // The server may be waiting for a response before it answers anything, `initialize` included.
         if message.method.is_none() {
-            return self.post(Job::new(message, Role::Client), Duration::ZERO);
+            if self.note_answer(&mut message) {
+                self.post(Job::new(message, Role::Client), Duration::ZERO);
+            }
+            return;
         }
         self.queued_bytes += message.line.len();
         self.queue.push_back(Job::new(message, Role::Client));
     }
 
     fn cancel(&mut self, notification: Message) {
-        let Some(id) = notification.id_at(&["params", "requestId"]) else { return };
+        let Some(id) = notification.id_at(CANCELLED_ID) else { return };
         let is_it = |job: &Job| match &job.role {
             Role::Relist { call, .. } | Role::Check { call, .. } => call.message.id.as_ref() == Some(&id),
             _ => job.message.id.as_ref() == Some(&id) && !job.message.is(INITIALIZE),
@@ -319,6 +326,7 @@ impl Session {
         self.abort_all(|exchange| matches!(exchange.purpose, Purpose::Events | Purpose::OldEvents));
         (self.id, self.phase) = (None, Phase::Expired);
         self.generation += 1;
+        self.cancel_questions();
         if let Transport::Old(endpoint) = &mut self.transport {
             *endpoint = None;
             // Their answers would have come on the stream.
@@ -398,15 +406,18 @@ impl Session {
 
     /// Takes the next part of a response's body.
     pub fn handle_chunk(&mut self, id: ExchangeId, chunk: Bytes) {
-        let Some(Exchange { reply: Some(reply), resume, .. }) = self.exchanges.get_mut(&id) else { return };
-        let mut items = Vec::new();
+        let Some(Exchange { reply: Some(reply), resume, generation, .. }) = self.exchanges.get_mut(&id)
+        else {
+            return;
+        };
+        let (generation, mut items) = (*generation, Vec::new());
         let fed = reply.feed(chunk, &mut items);
         if reply.is_stream() {
             resume.failures = 0;
         }
         for item in items {
             match item {
-                Item::Message(message) => self.receive(message),
+                Item::Message(message) => self.receive(message, generation),
                 Item::Endpoint(endpoint) => self.take_endpoint(id, &endpoint),
                 Item::Retry(wait) => {
                     self.exchanges.get_mut(&id).into_iter().for_each(|it| it.resume.retry = Some(wait))

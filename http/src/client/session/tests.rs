@@ -505,3 +505,32 @@ fn an_event_id_is_sent_back_in_utf_8_and_one_that_no_header_can_hold_resumes_not
     harness.respond(exchange, 200, STREAM, "id: \x017\ndata:\n\n");
     assert!(harness.error(2).contains("may have run") && harness.started.is_empty());
 }
+
+#[test]
+fn an_answer_to_an_expired_sessions_request_does_not_reach_the_next_session() {
+    let event = |message: Value| format!("data: {message}\n\n");
+    let ask = |id: u32| event(json!({ "id": id, "method": "elicitation/create" }));
+    let cancel = |id: &Value| json!({ "jsonrpc": "2.0", "method": CANCELLED, "params": { "requestId": id } });
+    let mut harness = Harness::initialized();
+    let old = harness.call(1);
+    harness.begin(old, 200, STREAM, &(ask(0) + &ask(1)));
+    assert_eq!(std::mem::take(&mut harness.delivered)[0]["id"], 0);
+    harness.send(json!({ "id": 1, "result": {} }));
+    harness.expect("POST");
+    let exchange = harness.call(2);
+    harness.respond(exchange, 404, &[], "");
+    assert_eq!(harness.delivered, [cancel(&json!(0))]);
+    harness.accept_handshake("two");
+    harness.delivered.clear();
+
+    let new = harness.expect("tools/call").0;
+    harness.begin(new, 200, STREAM, &(ask(0) + &ask(1)));
+    harness.session.handle_chunk(old, (ask(2) + &event(cancel(&json!(0)))).into());
+    harness.session.handle_chunk(new, event(cancel(&json!(1))).into());
+    harness.send(json!({ "id": 0, "result": { "action": "accept" } }));
+    assert!(harness.started.is_empty());
+    let [first, second, _, cancelled] = &std::mem::take(&mut harness.delivered)[..] else { panic!() };
+    assert!(first["id"].is_string() && first["id"] != second["id"] && *cancelled == cancel(&second["id"]));
+    harness.send(json!({ "id": first["id"], "result": { "action": "decline" } }));
+    assert_eq!(body_of(&harness.expect("POST").1), json!({ "id": 0, "result": { "action": "decline" } }));
+}

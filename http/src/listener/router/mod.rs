@@ -20,7 +20,7 @@ use mcpwire_engine::wire::{Id, compose};
 use serde_json::json;
 
 use super::gate::Rejection;
-use crate::message::{CANCELLED, LIST_TOOLS, LISTEN, Message, span_at};
+use crate::message::{CANCELLED, CANCELLED_ID, LIST_TOOLS, LISTEN, Message};
 use crate::metadata::Parameters;
 
 /// How long a session lasts with no stream open.
@@ -178,7 +178,7 @@ impl Router {
                 let known_as =
                     if self.kind == Kind::Stateless { Id::Integer(stream.0 as i64) } else { id.clone() };
                 if self.kind == Kind::Stateless {
-                    replace(&mut message, &[(&["id"], &known_as), (&PROGRESS_TOKEN, &known_as)]);
+                    message.replace_ids(&[(&["id"], &known_as), (&PROGRESS_TOKEN, &known_as)]);
                 }
                 self.requests.insert(known_as, Waiting { stream, id, token, lists_tools });
             } else if message.is(CANCELLED) {
@@ -186,7 +186,7 @@ impl Router {
                 if self.kind == Kind::Stateless {
                     continue;
                 }
-                message.id_at(&["params", "requestId"]).into_iter().for_each(|id| self.finish(&id, None));
+                message.id_at(CANCELLED_ID).into_iter().for_each(|id| self.finish(&id, None));
             }
             self.for_engine.push_back(message.line);
         }
@@ -275,13 +275,4 @@ impl Router {
         self.end_standalone();
         self.is_closed = true;
     }
-}
-
-/// Puts each id in the place of what stands at its keys, if anything does.
-fn replace(message: &mut Message, changes: &[(&[&str], &Id)]) {
-    message.edit(|root, edits| {
-        for (keys, id) in changes {
-            span_at(root, keys).into_iter().for_each(|span| edits.replace(span, id.to_string()));
-        }
-    });
 }

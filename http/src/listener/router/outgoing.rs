@@ -7,11 +7,10 @@ use mcpwire_engine::Label;
 use mcpwire_engine::wire::{META_SUBSCRIPTION, compose};
 use serde_json::json;
 
-use super::{Kind, MAX_UNROUTED, MAX_UNROUTED_BYTES, Router, StreamId, replace};
-use crate::message::{CANCELLED, Message};
+use super::{Kind, MAX_UNROUTED, MAX_UNROUTED_BYTES, Router, StreamId};
+use crate::message::{CANCELLED, CANCELLED_ID, Message};
 
 const REPORTED_TOKEN: &[&str] = &["params", "progressToken"];
-const CANCELLED_ID: &[&str] = &["params", "requestId"];
 const SUBSCRIPTION: &[&str] = &["params", "_meta", META_SUBSCRIPTION];
 const ENDED_SUBSCRIPTION: &[&str] = &["result", "_meta", META_SUBSCRIPTION];
 
@@ -75,16 +74,13 @@ impl Router {
             });
         }
         let (id, token) = (&waiting.id, waiting.token.as_ref().unwrap_or(&waiting.id));
-        replace(
-            &mut message,
-            &[
-                (&["id"], id),
-                (SUBSCRIPTION, id),
-                (ENDED_SUBSCRIPTION, id),
-                (CANCELLED_ID, id),
-                (REPORTED_TOKEN, token),
-            ],
-        );
+        message.replace_ids(&[
+            (&["id"], id),
+            (SUBSCRIPTION, id),
+            (ENDED_SUBSCRIPTION, id),
+            (CANCELLED_ID, id),
+            (REPORTED_TOKEN, token),
+        ]);
         // A server cancels only to end a subscription.
         if message.method.is_none() || message.is(CANCELLED) {
             self.finish(&known_as, Some(message.line));

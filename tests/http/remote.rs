@@ -2,11 +2,12 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Barrier, OnceLock};
 
 use serde_json::json;
 
 use crate::support::{Home, Running, Share, error_text, eventually};
-use crate::web::{Packet, Web, events, mcp, response};
+use crate::web::{Packet, Web, events, json_response, mcp, response};
 
 const KEY: &str = "plain words for a key";
 
@@ -102,6 +103,45 @@ fn a_guest_never_gets_a_cookie_that_the_service_set() {
     guest.initialize(json!({}));
     let text = guest.text("headers", json!({}));
     assert!(text.contains("Europe/Lisbon") && !text.contains("figs") && !text.contains("limes"), "{text}");
+}
+
+#[test]
+fn a_slow_calls_cookie_stays_secret_however_many_newer_ones_are_set() {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    static CALL: OnceLock<Packet> = OnceLock::new();
+    static PINGED: Barrier = Barrier::new(2);
+    let web = Web::start(|request| {
+        let answer = match request.method().as_str() {
+            "tools/call" => {
+                CALL.set(request.clone()).unwrap();
+                events("id: 1\nretry: 10\ndata:\n\n")
+            }
+            "GET" if !request.header("last-event-id").is_empty() => {
+                PINGED.wait();
+                let call = CALL.get().unwrap();
+                let text = format!("You are {}", call.header("cookie").trim_start_matches("_app="));
+                let result = json!({ "content": [{ "type": "text", "text": text }] });
+                let answer = json!({ "jsonrpc": "2.0", "id": call.json()["id"], "result": result });
+                events(&format!("data: {answer}\n\n"))
+            }
+            "ping" => {
+                json_response(200, json!({ "jsonrpc": "2.0", "id": request.json()["id"], "result": {} }))
+            }
+            _ => mcp(request),
+        };
+        let cookie = format!("Set-Cookie: _app=plum-and-{}-figs", COUNT.fetch_add(1, SeqCst));
+        answer.replacen("\r\n", &format!("\r\n{cookie}\r\n"), 1)
+    });
+    let home = Home::new();
+    let share = Share::start(home.command(&["share", "--json", "--bind", "127.0.0.1", &web.url()]));
+    let mut guest = home.join(&share, &[]);
+    guest.initialize(json!({}));
+    let call = guest.begin_call("headers", json!({}));
+    let is_resumption = |request: &Packet| !request.header("last-event-id").is_empty();
+    eventually("the resumption", || web.requests("GET").into_iter().find(is_resumption));
+    (0..40).for_each(|_| drop(guest.request("ping", json!({}))));
+    PINGED.wait();
+    assert_eq!(guest.response(call)["result"]["content"][0]["text"], "You are [REDACTED_BY_MCPWIRE]");
 }
 
 #[test]

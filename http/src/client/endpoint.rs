@@ -13,6 +13,7 @@ use mcpwire_transports::timer::Deadline;
 use smol::Timer;
 use smol::channel::Sender;
 
+use super::cookies::Hold;
 use super::failure::Failure;
 use super::session::{ExchangeId, Output, Session};
 use super::{Audience, Remote};
@@ -33,6 +34,8 @@ pub(super) struct RemoteEndpoint {
     /// The exchange that was read last, so that one which never pauses cannot starve the rest.
     last_read: Option<ExchangeId>,
     for_client: VecDeque<Bytes>,
+    /// Each is kept until the client has had all that its exchange may bring.
+    cookies: BTreeMap<ExchangeId, Hold>,
     warn: Sender<String>,
     life: Life,
 }
@@ -56,8 +59,8 @@ enum Life {
 
 impl RemoteEndpoint {
     pub fn new(remote: Remote, audience: Audience, session: Session, warn: Sender<String>) -> Self {
-        let (exchanges, for_client) = Default::default();
-        Self { remote, audience, session, exchanges, last_read: None, for_client, warn, life: Life::Open }
+        let (exchanges, last_read, for_client, cookies) = Default::default();
+        Self { remote, audience, session, exchanges, last_read, for_client, cookies, warn, life: Life::Open }
     }
 
     fn take_outputs(&mut self) {
@@ -76,7 +79,7 @@ impl RemoteEndpoint {
                     self.exchanges
                         .insert(id, Exchange { stage: Stage::AwaitingHead(Box::pin(sending)), timeout });
                 }
-                Output::Abort(id) => drop(self.exchanges.remove(&id)),
+                Output::Abort(id) => drop((self.exchanges.remove(&id), self.cookies.remove(&id))),
                 Output::Release(id) => {
                     if let Some(Exchange { stage: Stage::Reading(body), .. }) = self.exchanges.remove(&id) {
                         body.release();
@@ -109,7 +112,11 @@ impl RemoteEndpoint {
         }
         let outcome = match &mut exchange.stage {
             Stage::AwaitingHead(sending) => match std::task::ready!(sending.as_mut().poll(cx)) {
-                Ok(response) => {
+                Ok(mut response) => {
+                    if self.for_client.is_empty() {
+                        self.cookies.retain(|id, _| self.session.is_awaited(*id));
+                    }
+                    self.cookies.extend(response.extensions_mut().remove().map(|hold| (id, hold)));
                     self.session.handle_head(id, response.status(), response.headers());
                     exchange.stage = Stage::Reading(response.into_body());
                     return Poll::Ready(());

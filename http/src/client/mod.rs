@@ -84,7 +84,7 @@ impl Remote {
 
     /// Makes one request with the user's headers or token. A 401 is sent again once, with a fresh token.
     async fn send(&self, mut request: Request, audience: Audience) -> Result<Response<Body>, Failure> {
-        let Shared { address, agent, keeper, store, login_command, .. } = &*self.0;
+        let Shared { address, agent, keeper, login_command, .. } = &*self.0;
         for (name, value) in address.headers.iter().filter(|(name, _)| *name != ACCEPT) {
             let own = request.headers.get(name).filter(|_| name == COOKIE);
             let joined =
@@ -98,9 +98,9 @@ impl Remote {
             if let Some(value) = token.as_deref().and_then(bearer) {
                 request.headers.insert(AUTHORIZATION, value);
             }
-            let response = agent.send(&request).await?;
+            let mut response = agent.send(&request).await?;
             if audience == Audience::Guests {
-                store.conceal_cookies(cookies::secrets(&request.headers, response.headers()));
+                self.conceal_cookies(&request, &mut response);
             }
             let challenge = Challenge::read(response.headers());
             let failure = match response.status() {
@@ -124,6 +124,16 @@ impl Remote {
                 keeper.remember(challenge).await;
             }
             return Err(failure);
+        }
+    }
+
+    /// Tells the redactor of this exchange's cookies, and leaves their [`cookies::Hold`] in the response's extensions.
+    fn conceal_cookies(&self, request: &Request, response: &mut Response<Body>) {
+        let secrets = cookies::secrets(&request.headers, response.headers());
+        if !secrets.is_empty() {
+            let (hold, in_use) = cookies::hold(self.0.address.canonical(), secrets);
+            response.extensions_mut().insert(hold);
+            self.0.store.conceal_cookies(in_use);
         }
     }
 }

@@ -124,6 +124,8 @@ struct Job {
     message: Message,
     role: Role,
     exchange: Option<ExchangeId>,
+    /// The exchange that posted it, which may end before the answer comes on another.
+    posted_in: Option<ExchangeId>,
     /// Whether a refusal is final, as it is after one that we could cure.
     is_second_try: bool,
     /// Whether it was posted, and has not been turned down since.
@@ -189,6 +191,7 @@ impl Job {
             message,
             role,
             exchange: None,
+            posted_in: None,
             is_second_try: false,
             may_have_run: false,
             is_acknowledged: false,
@@ -232,6 +235,11 @@ impl Session {
         let held = |exchange: &Exchange| exchange.reply.as_ref().map_or(0, |reply| reply.held);
         let own = self.exchanges.get(&id).map_or(0, held);
         own < LARGE_ANSWER || self.exchanges.values().all(|other| held(other) <= own)
+    }
+
+    /// Whether this exchange is under way, or has posted a request that is still unanswered.
+    pub fn is_awaited(&self, id: ExchangeId) -> bool {
+        self.exchanges.contains_key(&id) || self.pending.values().any(|job| job.posted_in == Some(id))
     }
 
     /// Takes a line from the client. A batch is taken apart, since only one revision allows it over HTTP.
@@ -364,7 +372,7 @@ impl Session {
         let request = self.post_request(&job.message);
         job.exchange = Some(self.start(purpose.clone(), request, delay, Resume::default()));
         if let Purpose::Request(id) = purpose {
-            self.pending.insert(id, Job { may_have_run: true, ..job });
+            self.pending.insert(id, Job { may_have_run: true, posted_in: job.exchange, ..job });
         }
     }
 

@@ -86,8 +86,10 @@ impl HeaderFlags {
         let found = secrets.iter().flat_map(|secret| url.match_indices(secret.as_str()));
         let found = found.map(|(at, secret)| at..at + secret.len());
         conceal(url, &Vec::from_iter(found.chain(password_in(url))));
-        let secrets = secrets.into_iter().chain(variables.into_iter().map(|(_, value)| value));
-        CREDENTIALS.replace(&format!("headers {name}"), secrets.collect());
+        let secrets =
+            Vec::from_iter(secrets.into_iter().chain(variables.into_iter().map(|(_, value)| value)));
+        // Each set is a source of its own, since servers at one URL must not take the place of each other's secrets.
+        CREDENTIALS.replace(&format!("headers {}", hex::encode(Sha256::digest(secrets.join("\n")))), secrets);
 
         let shown = without_secrets(url.trim());
         let mut login = vec!["mcpwire".to_owned(), "login".into(), shown.clone()];
@@ -219,6 +221,8 @@ impl LoginFile for StoredLogin {
 
 #[cfg(test)]
 mod tests {
+    use mcpwire_engine::redact::{Redactor, Rules};
+
     use super::*;
 
     #[test]
@@ -227,6 +231,20 @@ mod tests {
         assert_eq!(expanded("$a ${CARGO_PKG_NAME}${MCPWIRE_SURELY_UNSET:-!}").unwrap(), "$a mcpwire!");
         assert!(expanded("${MCPWIRE_SURELY_UNSET}").unwrap_err().contains("MCPWIRE_SURELY_UNSET is not set"));
         assert!(expanded("${A").is_err() && expanded("${}").is_err());
+    }
+
+    #[test]
+    fn each_of_many_servers_at_one_url_keeps_its_token_secret() {
+        let tokens = Vec::from_iter((0..20).map(|number| format!("plain words {number} here")));
+        for token in &tokens {
+            let flags = HeaderFlags { header: vec![format!("X-Key: {token}")], ..HeaderFlags::default() };
+            flags.resolve("http://127.0.0.1/mcp", &ProxyFlags::default()).unwrap();
+        }
+        let rules = Rules { credentials: CREDENTIALS.clone(), ..Rules::default() };
+        let mut redactor = Redactor::new(&rules).unwrap();
+        for token in tokens {
+            assert!(redactor.redact_text(token.as_bytes()).is_some(), "{token}");
+        }
     }
 
     #[test]

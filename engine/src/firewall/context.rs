@@ -121,6 +121,7 @@ impl Context<'_> {
 
     /// Answers a request that was passed on, for the side that no longer can.
     pub fn fail(&mut self, asker: Side, id: &Id, pending: &Pending, refusal: &Refusal) {
+        let id = pending.original_id.as_ref().unwrap_or(id);
         for _ in 0..pending.answers_due() {
             self.answer_with_error(asker, Some(id), Some(&pending.asked), refusal);
         }

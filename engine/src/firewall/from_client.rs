@@ -260,9 +260,9 @@ impl Firewall {
         cx.out.record_response(response, verdict);
         match (id.zip(request.as_ref()), own) {
             (Some((id, request)), _) if has_marker => cx.fail(Side::Server, id, request, &Refusal::Marker),
-            (Some(_), _) => {
+            (Some((id, request)), _) => {
                 // Servers differ on which request `1.0` or `"1"` answers, so each gets its own spelling back.
-                let mut edits = Edits::default();
+                let (id, mut edits) = (request.original_id.as_ref().or(Some(id)), Edits::default());
                 envelope.replace_id(id, &mut edits);
                 let bytes = if edits.is_empty() { line.clone() } else { cx.out.track(edits.apply_to(line)) };
                 cx.forward(cx.out.outgoing(Side::Server, response_label(id, asked), bytes));

@@ -7,7 +7,7 @@ use super::catalog::Progress;
 use super::rounds::Round;
 use super::{Context, Firewall, marker, resources, tasks};
 use crate::action::{Action, Label};
-use crate::output::{Response, request_label, request_record, response_label};
+use crate::output::{Response, request_record, response_label};
 use crate::record::{Message, Outcome, Verdict};
 use crate::redact::Coverage;
 use crate::refusal::{Refusal, Withheld};
@@ -97,14 +97,28 @@ impl Firewall {
             _ => {}
         }
         let asked = cx.out.ask(&request, None);
-        let (label, mut call) = (request_label(&request, &asked), request.id.as_ref().map(|_| asked.call));
+        let (mut label, mut call) = (Label::Other, None);
         if let Some(id) = request.id.clone() {
-            self.shown.insert(id, Pending::new(asked));
+            let shown_as = self.shown_as(&id);
+            let original_id = (shown_as != id).then_some(id);
+            if original_id.is_some() {
+                incoming.envelope.replace_id(Some(&shown_as), &mut edits);
+            }
+            (label, call) = (Label::Request(shown_as.clone(), asked.call), Some(asked.call));
+            let mut pending = Pending::new(asked);
+            pending.original_id = original_id;
+            self.shown.insert(shown_as, pending);
         } else if let Some(id) = request.cancelled_id(params) {
             // A stateless server cancels only to end a listen, which is the client's request.
             let is_listen = cx.upstream.pending.get(&id).is_some_and(|pending| pending.is(Known::Listen));
-            let cancelled =
-                self.shown.take(&id).or_else(|| is_listen.then(|| cx.upstream.pending.take(&id))?);
+            let shown_as = self.shown_as(&id);
+            let shown = self.shown.take(&shown_as);
+            if shown.as_ref().is_some_and(|shown| shown.original_id.is_some())
+                && let Some(named) = params.and_then(|params| params.get("requestId"))
+            {
+                edits.replace(named.span(), shown_as.to_string());
+            }
+            let cancelled = shown.or_else(|| is_listen.then(|| cx.upstream.pending.take(&id))?);
             call = cancelled.map(|cancelled| cancelled.asked.call);
         }
         let delivered = deliver(cx, incoming, edits, label, &request.method.name);
@@ -132,7 +146,7 @@ impl Firewall {
         match &request.id {
             None => Ok(()),
             // Under one of our ids, the user's yes to the server would be taken as a yes to a call.
-            Some(id) if cx.out.own_call(id).is_some() || self.shown.get(id).is_some() => {
+            Some(id) if cx.out.own_call(id).is_some() || self.shown.get(&self.shown_as(id)).is_some() => {
                 Err(Refusal::IdInUse)
             }
             Some(_) if !cx.can_client_answer => Err(Refusal::Gone("the client has closed its end".into())),

@@ -43,9 +43,9 @@ use crate::output::unreadable_record;
 use crate::record::Message;
 use crate::refusal::Refusal;
 use crate::upstream::Requests;
-use crate::wire::Side;
 use crate::wire::framing::Frame;
 use crate::wire::message::List;
+use crate::wire::{Id, Side};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -55,6 +55,8 @@ pub(crate) struct Firewall {
     catalogs: Catalogs,
     /// The server's requests that the client was shown, and has yet to answer.
     shown: Requests,
+    /// How many lost servers have left such requests behind.
+    withdrawals: u64,
     strays: Strays,
     /// Whether the client's `initialize` said that it can show a form.
     can_show_forms: bool,
@@ -127,7 +129,18 @@ impl Firewall {
 
     /// Takes back the lost server's requests. The next server will use the same ids, and must not get their answers.
     pub fn cancel_shown(&mut self, cx: &mut Context<'_>) {
+        self.withdrawals += u64::from(self.shown.count() > 0);
         self.shown.take_all().iter().for_each(|(id, _)| cx.out.cancel_at_client(id));
+    }
+
+    /// The id under which the client is shown the server's request. A client may ignore a cancellation and answer
+    /// later, so after one no id is used again.
+    fn shown_as(&self, id: &Id) -> Id {
+        if self.withdrawals == 0 {
+            id.clone()
+        } else {
+            Id::Text(format!("mcpwire-{}:{id}", self.withdrawals))
+        }
     }
 
     pub fn poll_timeout(&self) -> Option<Duration> {

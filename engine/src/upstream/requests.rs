@@ -21,6 +21,8 @@ pub const MAX_HELD_BYTES: usize = 128 << 20;
 #[derive(Clone, Debug)]
 pub(crate) struct Pending {
     pub asked: Asked,
+    /// The id that its sender gave it, if it was passed on under another.
+    pub original_id: Option<Id>,
     /// The protocol revision, if the request stated it.
     pub revision: Option<Arc<str>>,
     /// The request itself, where its answer cannot be dealt with without it.
@@ -40,6 +42,7 @@ impl Pending {
     pub fn new(asked: Asked) -> Self {
         Self {
             asked,
+            original_id: None,
             revision: None,
             line: None,
             digest: None,

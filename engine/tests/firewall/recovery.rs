@@ -234,3 +234,27 @@ fn between_two_sessions_the_end_needs_no_report_from_a_server() {
     engine.connection_event(ConnectionEvent::ClientFinished);
     assert_eq!((engine.exit, engine.closed.len()), (Some(ExitReason::ClientLeft), 1));
 }
+
+#[test]
+fn a_late_answer_to_a_lost_servers_request_does_not_reach_the_next_server() {
+    let ask = |id: u64| request(id, "elicitation/create", json!({}));
+    let mut engine = joined();
+    engine.server(ask(0));
+    assert_eq!(engine.one(Client), ask(0));
+    engine.connection_event(ConnectionEvent::ServerEnded(UpstreamError::lost("it crashed")));
+    assert_eq!(engine.one(Client), cancel(0));
+    engine.wait(1.0);
+    connect(&mut engine);
+    let [answered, cancelled, _] = [0, 1, 2].map(|id| {
+        engine.server(ask(id));
+        engine.one(Client)["id"].clone()
+    });
+    engine.client(response(0, json!({ "action": "accept" })));
+    engine.nothing(Server);
+    engine.client(response(answered, json!({ "action": "decline" })));
+    assert_eq!(engine.one(Server), response(0, json!({ "action": "decline" })));
+    engine.server(cancel(1));
+    assert_eq!(engine.one(Client)["params"]["requestId"], cancelled);
+    engine.connection_event(ConnectionEvent::ClientFinished);
+    assert_eq!(engine.one(Server)["id"], 2);
+}

@@ -108,6 +108,7 @@ impl Firewall {
             let mut pending = Pending::new(asked);
             pending.original_id = original_id;
             self.shown.insert(shown_as, pending);
+            self.has_asked = true;
         } else if let Some(id) = request.cancelled_id(params) {
             // A stateless server cancels only to end a listen, which is the client's request.
             let is_listen = cx.upstream.pending.get(&id).is_some_and(|pending| pending.is(Known::Listen));

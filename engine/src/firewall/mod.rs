@@ -55,8 +55,10 @@ pub(crate) struct Firewall {
     catalogs: Catalogs,
     /// The server's requests that the client was shown, and has yet to answer.
     shown: Requests,
-    /// How many lost servers have left such requests behind.
-    withdrawals: u64,
+    /// Whether the client has been shown a request of the present server's, even one that is over.
+    has_asked: bool,
+    /// How many lost servers had asked the client anything.
+    earlier_askers: u64,
     strays: Strays,
     /// Whether the client's `initialize` said that it can show a form.
     can_show_forms: bool,
@@ -129,17 +131,17 @@ impl Firewall {
 
     /// Takes back the lost server's requests. The next server will use the same ids, and must not get their answers.
     pub fn cancel_shown(&mut self, cx: &mut Context<'_>) {
-        self.withdrawals += u64::from(self.shown.count() > 0);
+        self.earlier_askers += u64::from(std::mem::take(&mut self.has_asked));
         self.shown.take_all().iter().for_each(|(id, _)| cx.out.cancel_at_client(id));
     }
 
-    /// The id under which the client is shown the server's request. A client may ignore a cancellation and answer
-    /// later, so after one no id is used again.
+    /// The id under which the client is shown the server's request. A client may ignore a cancellation, ours or
+    /// the server's, and answer later, so no id of a lost server's is used again.
     fn shown_as(&self, id: &Id) -> Id {
-        if self.withdrawals == 0 {
+        if self.earlier_askers == 0 {
             id.clone()
         } else {
-            Id::Text(format!("mcpwire-{}:{id}", self.withdrawals))
+            Id::Text(format!("mcpwire-{}:{id}", self.earlier_askers))
         }
     }
 

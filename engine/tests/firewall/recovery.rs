@@ -258,3 +258,23 @@ fn a_late_answer_to_a_lost_servers_request_does_not_reach_the_next_server() {
     engine.connection_event(ConnectionEvent::ClientFinished);
     assert_eq!(engine.one(Server)["id"], 2);
 }
+
+#[test]
+fn a_late_answer_to_a_request_that_the_lost_server_had_cancelled_does_not_reach_the_next_server() {
+    let mut engine = joined();
+    let mut earlier = Vec::new();
+    for _ in 0..3 {
+        engine.server(request(0, "elicitation/create", json!({})));
+        let shown = engine.one(Client)["id"].clone();
+        for id in earlier.iter().cloned() {
+            engine.client(response(id, json!({ "action": "accept" })));
+            engine.nothing(Server);
+        }
+        engine.server(cancel(0));
+        assert_eq!(engine.one(Client)["params"]["requestId"], shown);
+        earlier.push(shown);
+        engine.connection_event(ConnectionEvent::ServerEnded(UpstreamError::lost("it crashed")));
+        engine.wait(5.0);
+        connect(&mut engine);
+    }
+}

@@ -83,6 +83,11 @@ pub enum RegistryError {
         "the name `{0}` belongs to {1}, whose guests would be admitted here; give this file another `name`"
     )]
     NameTaken(String, PathBuf),
+    #[error(
+        "the name `{0}` may still belong to {1}, whose `name` cannot be read and whose guests would be admitted \
+         here; give this file another `name`, or remove that file if this one replaces it"
+    )]
+    NameInDoubt(String, PathBuf),
     #[error("`{0}` is being served already; stop that first (`mcpwire service status FILE` finds a service)")]
     Served(String),
 }
@@ -131,8 +136,12 @@ impl Registry {
         let file = share.path.canonicalize().map_err(|error| RegistryError::Io(share.path.clone(), error))?;
         let Roster { file: owner, guests, .. } = registry.read()?;
         // A file that was moved or renamed keeps its guests, but a copy must not get them too.
-        if owner != file && ShareFile::read_name(&owner).is_ok_and(|name| name == share.name) {
-            return Err(RegistryError::NameTaken(share.name.clone(), owner));
+        if owner != file && owner.try_exists().unwrap_or(true) {
+            match ShareFile::read_name(&owner) {
+                Ok(name) if name != share.name => {}
+                Ok(name) => return Err(RegistryError::NameTaken(name, owner)),
+                Err(_) => return Err(RegistryError::NameInDoubt(share.name.clone(), owner)),
+            }
         }
         // Another command may have stored the first roster, and be about to make the key.
         if owner != file || (guests.is_empty() && !registry.folder.join(KEY).exists()) {

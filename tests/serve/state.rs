@@ -91,6 +91,20 @@ fn a_moved_file_keeps_its_guests_but_a_copy_gets_none_and_a_share_runs_once() {
 }
 
 #[test]
+fn a_copy_gets_no_guests_while_the_name_in_the_original_cannot_be_read() {
+    let mut host = Host::new(ONE);
+    host.succeeds("invite", &["ann"]);
+    let original = std::mem::replace(&mut host.file, host.home.path("copy.toml"));
+    fs::copy(&original, &host.file).unwrap();
+    for text in [&b"nmae = 'acme'\n"[..], b"", b"\xff"] {
+        fs::write(&original, text).unwrap();
+        assert_has(&host.run("invite", &["bob"]).stderr, "whose `name` cannot be read");
+    }
+    fs::write(&original, "name = 'another'\n").unwrap();
+    host.succeeds("invite", &["bob"]);
+}
+
+#[test]
 fn a_server_whose_arguments_lead_to_the_share_file_or_the_state_is_not_served() {
     for (folder, what) in [(".", "the share file"), ("~/.local", "the record's data")] {
         let host = Host::new(&format!("[server.a]\ncommand = [MOCK, '{folder}']\n"));

@@ -90,7 +90,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let mut network = share.offer.common.host_config()?;
     let registry = Registry::open(&share)?;
-    let _lock = registry.lock_for_serving()?;
+    let _lock = registry.lock_for_serving(&share)?;
     (network.identity, network.invited_only, network.may_return) = (registry.identity()?, true, true);
     plan(&mut share.offer)?;
     let mut signals = Signals::catch()?;

@@ -102,7 +102,7 @@ impl Registry {
     }
 
     /// The registry that is being served from this file, or else that of its `name`. They differ if the name was
-    /// edited meanwhile, which must not keep anyone from being revoked.
+    /// edited meanwhile, which must not keep anyone from being revoked. A copy of another share's file is refused.
     pub fn of_file(path: &Path, name: Result<String, UsageError>) -> anyhow::Result<Self> {
         let file = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let shares =
@@ -112,7 +112,11 @@ impl Registry {
             .find(|registry| registry.is_served() && registry.read().is_ok_and(|roster| roster.file == file))
         {
             Some(served) => Ok(served),
-            None => Ok(Self::named(&name?)?),
+            None => {
+                let registry = Self::named(&name?)?;
+                registry.read_for(&file)?;
+                Ok(registry)
+            }
         }
     }
 
@@ -132,25 +136,39 @@ impl Registry {
 
     /// The registry of this file, which is made if the share is new.
     pub fn open(share: &ShareFile) -> Result<Self, RegistryError> {
-        let registry = Self::named(&share.name)?;
-        let file = share.path.canonicalize().map_err(|error| RegistryError::Io(share.path.clone(), error))?;
-        let Roster { file: owner, guests, .. } = registry.read()?;
-        // A file that was moved or renamed keeps its guests, but a copy must not get them too.
-        if owner != file && owner.try_exists().unwrap_or(true) {
-            match ShareFile::read_name(&owner) {
-                Ok(name) if name != share.name => {}
-                Ok(name) => return Err(RegistryError::NameTaken(name, owner)),
-                Err(_) => return Err(RegistryError::NameInDoubt(share.name.clone(), owner)),
-            }
+        let (registry, file) = (Self::named(&share.name)?, canonical_path(share)?);
+        // A running share stays with the file that it was started from, whose servers its guests reach.
+        match registry.is_served() {
+            true => drop(registry.read_for(&file)?),
+            false => registry.assign_to(file)?,
         }
+        Ok(registry)
+    }
+
+    /// The roster, unless it belongs to another file. A file that was moved or renamed keeps its guests, but a copy
+    /// must not get them too.
+    fn read_for(&self, file: &Path) -> Result<Roster, RegistryError> {
+        let roster = self.read()?;
+        if roster.file == file || !roster.file.try_exists().unwrap_or(true) {
+            return Ok(roster);
+        }
+        match ShareFile::read_name(&roster.file) {
+            Ok(name) if name != self.name => Ok(roster),
+            Ok(name) => Err(RegistryError::NameTaken(name, roster.file)),
+            Err(_) => Err(RegistryError::NameInDoubt(self.name.clone(), roster.file)),
+        }
+    }
+
+    fn assign_to(&self, file: PathBuf) -> Result<(), RegistryError> {
+        let Roster { file: owner, guests, .. } = self.read_for(&file)?;
         // Another command may have stored the first roster, and be about to make the key.
-        if owner != file || (guests.is_empty() && !registry.folder.join(KEY).exists()) {
-            registry.change(|roster| {
+        if owner != file || (guests.is_empty() && !self.folder.join(KEY).exists()) {
+            self.change(|roster| {
                 roster.file = file;
                 Ok::<_, RegistryError>(())
             })?;
         }
-        Ok(registry)
+        Ok(())
     }
 
     pub fn roster_path(&self) -> PathBuf {
@@ -249,12 +267,12 @@ impl Registry {
         self.with_file(VISITS, |path| SectorFile::new(open_for_writing(path)?))
     }
 
-    /// The lock that `serve` holds for as long as it runs.
-    pub fn lock_for_serving(&self) -> Result<File, RegistryError> {
+    /// The lock that `serve` holds for as long as it runs. With it, the share passes to this file.
+    pub fn lock_for_serving(&self, share: &ShareFile) -> Result<File, RegistryError> {
         let file = self.with_file("serving", open_for_writing)?;
         // A file system without locks is no reason to refuse.
         match wait_until(|| !matches!(file.try_lock(), Err(TryLockError::WouldBlock))) {
-            true => Ok(file),
+            true => self.assign_to(canonical_path(share)?).map(|()| file),
             false => Err(RegistryError::Served(self.name.clone())),
         }
     }
@@ -288,6 +306,10 @@ impl Registry {
         let path = self.folder.join(name);
         action(&path).map_err(|error| RegistryError::Io(path, error))
     }
+}
+
+fn canonical_path(share: &ShareFile) -> Result<PathBuf, RegistryError> {
+    share.path.canonicalize().map_err(|error| RegistryError::Io(share.path.clone(), error))
 }
 
 fn open_for_writing(path: &Path) -> io::Result<File> {

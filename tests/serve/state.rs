@@ -105,6 +105,33 @@ fn a_copy_gets_no_guests_while_the_name_in_the_original_cannot_be_read() {
 }
 
 #[test]
+fn a_copy_neither_lists_nor_revokes_the_guests_of_the_original() {
+    let mut host = Host::new(ONE);
+    host.succeeds("invite", &["ann"]);
+    let roster = fs::read(host.state("invitations.json")).unwrap();
+    let original = std::mem::replace(&mut host.file, host.home.path("copy.toml"));
+    fs::copy(&original, &host.file).unwrap();
+    assert_has(&host.run("guests", &[]).stderr, "give this file another `name`");
+    assert_has(&host.run("revoke", &["ann"]).stderr, "give this file another `name`");
+    assert_eq!(fs::read(host.state("invitations.json")).unwrap(), roster);
+    fs::remove_file(original).unwrap();
+    host.succeeds("revoke", &["ann"]);
+}
+
+#[test]
+fn a_serve_that_is_refused_leaves_the_guests_with_the_running_share() {
+    let mut host = Host::new(ONE);
+    let _served = host.serve();
+    host.succeeds("invite", &["ann"]);
+    let original = std::mem::replace(&mut host.file, host.home.path("copy.toml"));
+    fs::copy(&original, &host.file).unwrap();
+    fs::write(&original, "name = 'another'\n").unwrap();
+    assert_has(&host.run("serve", &[]).stderr, "is being served already");
+    host.file = original;
+    host.succeeds("revoke", &["ann"]);
+}
+
+#[test]
 fn a_server_whose_arguments_lead_to_the_share_file_or_the_state_is_not_served() {
     for (folder, what) in [(".", "the share file"), ("~/.local", "the record's data")] {
         let host = Host::new(&format!("[server.a]\ncommand = [MOCK, '{folder}']\n"));

@@ -30,6 +30,14 @@ fn check(input: &[u8], fast: &mut Redactor, slow: &mut Reference) {
     // As a whole line, as a piece of one, and as the text of a key and a value.
     let string = quote(&String::from_utf8_lossy(input));
     let member = format!("{{{string}:{string}}}");
+    for text in [input, member.as_bytes()] {
+        let is_json = |text: &[u8]| Document::parse(text, Dialect::Lenient).is_ok();
+        // A bare number is no JSON to its reader, and gets no quotes.
+        if matches!(text.trim_ascii_start(), [b'{' | b'[' | b'"', ..]) && is_json(text) {
+            let redacted = fast.redact_text(text);
+            assert!(redacted.is_none_or(|redacted| is_json(&redacted.bytes)), "JSON in a text stays valid");
+        }
+    }
     let content = |json: &[u8]| [br#"{"id":1,"result":{"structuredContent":"#, json, b"}}\n"].concat();
     for line in [input.to_vec(), content(input), content(member.as_bytes())] {
         let Ok(message) = Document::parse(&line, Dialect::Lenient) else { continue };

@@ -7,7 +7,7 @@ use memchr::{memchr2, memrchr2};
 use regex_automata::meta::Regex;
 
 use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, run_back};
-use super::context::{Context, LastName, pgpass};
+use super::context::{Context, LastName, logon, pgpass};
 use super::fields::Fields;
 use super::formats::{Formats, Openings};
 use super::kind::{KindId, Span, Spans};
@@ -16,7 +16,7 @@ use super::literals::Literals;
 use super::randomness::{is_scrambled, looks_random};
 use super::records::Table;
 use super::scan::{LONG_WORD, Visitor, scan};
-use super::{Credentials, Rules, RulesError, address, card, encoded, escapes, hash, personal};
+use super::{Credentials, Rules, RulesError, address, card, encoded, escapes, excerpt, hash, personal};
 
 /// How many layers of base64 are opened. A Docker config inside a Kubernetes Secret has two.
 const MAX_LAYERS: usize = 2;
@@ -289,13 +289,25 @@ struct Pass<'a> {
     values: Vec<usize>,
     cards_to: usize,
     hashes_to: usize,
+    excerpts_to: usize,
 }
 
 impl<'a> Pass<'a> {
     fn new(text: &'a [u8], finder: &'a mut Finder, last_name: &'a LastName, stops_at_escapes: bool) -> Self {
         let context = Context::new(last_name);
-        let (has_escapes, spelled, values, cards_to, hashes_to) = Default::default();
-        Self { text, finder, context, stops_at_escapes, has_escapes, spelled, values, cards_to, hashes_to }
+        let (has_escapes, spelled, values, cards_to, hashes_to, excerpts_to) = Default::default();
+        Self {
+            text,
+            finder,
+            context,
+            stops_at_escapes,
+            has_escapes,
+            spelled,
+            values,
+            cards_to,
+            hashes_to,
+            excerpts_to,
+        }
     }
 
     fn escape(&mut self, at: usize) {
@@ -372,7 +384,11 @@ impl Visitor for Pass<'_> {
     #[inline(never)]
     fn sign(&mut self, at: usize) {
         match self.text[at..] {
-            [b'@' | b'%', ..] => address::find(self.text, at, &mut self.finder.spans),
+            [b'@', ..] => {
+                address::find(self.text, at, &mut self.finder.spans);
+                logon(self.text, at, &mut self.finder.spans);
+            }
+            [b'%', ..] => address::find(self.text, at, &mut self.finder.spans),
             [last, b'$', ..] if last.is_ascii_alphanumeric() && at >= self.hashes_to => {
                 let found;
                 (found, self.hashes_to) = hash::find(self.text, at + 1);
@@ -411,6 +427,13 @@ impl Visitor for Pass<'_> {
                 self.finder.spans.add(hash::find_marked(self.text, at).unwrap_or_default(), KindId::HASH)
             }
             _ => {}
+        }
+        let may_fill_line =
+            [31, 47, 63].iter().fold(true, |all, far| all & is_base64(byte_at(self.text, at + far)));
+        if may_fill_line && at >= self.excerpts_to {
+            let found;
+            (found, self.excerpts_to) = excerpt::find(self.text, at, self.excerpts_to);
+            self.finder.spans.add(found.unwrap_or_default(), KindId::PRIVATE_KEY);
         }
         if encoded::opens_with_text(self.text, at) {
             self.values.push(at);

@@ -46,7 +46,11 @@ pub(super) fn find(text: &[u8], dollar: usize) -> (Option<Range<usize>>, usize) 
     }
     let digest = &text[run_back(text, end, end - dollar, |byte| byte != b'$')..end];
     let is_hash = digest.len() >= LEAST_DIGEST && looks_random(digest) && !is_filler(digest);
-    (is_hash.then(|| scheme - usize::from(byte_before(text, scheme) == b'$')..end), end)
+    let start = scheme - usize::from(byte_before(text, scheme) == b'$');
+    // A scheme may wrap another, as WordPress's does in `$wp$2y$…`.
+    let outer = run_back(text, start, 8, |byte| byte.is_ascii_lowercase());
+    let is_wrapped = start < scheme && outer < start && byte_before(text, outer) == b'$';
+    (is_hash.then(|| if is_wrapped { outer - 1 } else { start }..end), end)
 }
 
 /// The hash whose digest starts at `start`, if a mark before it names the scheme: LDAP's `{SSHA512}` or MySQL's `*`.

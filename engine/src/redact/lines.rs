@@ -38,6 +38,15 @@ impl Line {
         }
     }
 
+    /// This line, which holds `at` and ends at `end`. If a spelled break ends it, it is a string literal's, and the first
+    /// line of that starts after the quote.
+    pub fn ended_at(self, text: &[u8], at: usize, end: usize) -> Self {
+        match byte_at(text, end) == b'\\' && break_length(text, end) > 0 && !self.is_nested {
+            true => Self { start: run_back(text, at, at - self.start, |byte| byte != b'"'), is_nested: true },
+            false => self,
+        }
+    }
+
     /// The line whose first word, after any gutter, is at `at`.
     pub fn opened_by(text: &[u8], at: usize) -> Option<Self> {
         // Most words show by what is just before them that they open no line, or that they do.

@@ -12,9 +12,10 @@
 //!
 //! Every rule reads decoded text, without a terminal's escapes or the NULs of UTF-16 (`escapes`). One vector pass
 //! (`scan`) names the few places worth a look, and a matcher for each sort of place decides: `formats`, `context`,
-//! `address`, `card`, `personal`, `hash`, `armor` and `encoded`. A rule that reads on into another line skips its gutter
+//! `address`, `card`, `personal`, `hash`, `armor`, `excerpt` and `encoded`. A rule that reads on into another line skips its gutter
 //! (`lines`), and a value that stands apart from its name is reached through `records`, which the user's `fields` share.
 //! A message is first decoded whole, and its structure is walked only if something was found (`message`).
+//! Last, each secret is fitted to any JSON that it stands in (`syntax`).
 
 mod address;
 mod armor;
@@ -25,6 +26,7 @@ mod coverage;
 mod credentials;
 mod encoded;
 mod escapes;
+mod excerpt;
 mod fields;
 mod find;
 mod formats;
@@ -42,6 +44,7 @@ mod records;
 mod reference;
 mod scan;
 mod stream;
+mod syntax;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -58,9 +61,9 @@ pub(crate) use known::{LEAST as LEAST_KNOWN, in_base64};
 pub(crate) use literals::Literals;
 pub(crate) use message::Numbering;
 use message::View;
-use quoting::Quoting;
 pub(crate) use records::is_value_label;
 pub use stream::Stream;
+use syntax::Syntax;
 
 /// The redactor's insides, for its tests, benchmark and fuzzer. They may change in any release.
 #[cfg(feature = "testing")]
@@ -219,13 +222,18 @@ fn redact_text(finder: &mut Finder, more: &Literals, text: &[u8]) -> Option<Reda
     if spans.is_empty() {
         return None;
     }
-    let (mut splicer, mut quoting) = (Splicer::new(text, spans.len()), Quoting::default());
+    let (mut splicer, mut syntax, mut kinds) =
+        (Splicer::new(text, spans.len()), Syntax::new(text), Vec::new());
     for span in spans {
-        splicer.hide(span.range.clone(), quoting.quote(text, span), span.is_generated);
+        let pieces = syntax.pieces(span);
+        kinds.extend(pieces.first().map(|_| span.kind));
+        for (range, quote) in pieces {
+            splicer.hide(range.clone(), quote, span.is_generated && *range == span.range);
+        }
     }
     let mut findings = Findings::new();
-    finder.spans.tally(finder.spans.found.iter().map(|span| span.kind), &mut findings);
-    Some(splicer.finish(findings))
+    finder.spans.tally(kinds.into_iter(), &mut findings);
+    (!findings.is_empty()).then(|| splicer.finish(findings))
 }
 
 /// Copies a text with replacements, which are given in order and apart.

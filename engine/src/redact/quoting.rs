@@ -1,9 +1,8 @@
-//! Keeping JSON inside a text valid: a marker that replaces a number, a list or an object needs quotes.
+//! Whether a marker that replaces a number, a list or an object needs quotes, in JSON or Python's `repr`.
 
 use std::ops::Range;
 
-use super::bytes::{WALL, byte_at, byte_before, is_alnum, run, run_back};
-use super::kind::{KindId, Span};
+use super::bytes::{WALL, byte_at, byte_before, is_alnum, is_blank, run, run_back};
 
 /// How far back a list is looked for.
 const MAX_READ: usize = 2 << 10;
@@ -21,22 +20,18 @@ pub(super) struct Quoting {
 }
 
 impl Quoting {
-    /// The quote to put around the marker for `span`, which is empty if it needs none. Spans come in order.
-    pub fn quote<'a>(&mut self, text: &'a [u8], span: &Span) -> &'a [u8] {
-        let Range { start, end } = span.range;
-        if span.kind != KindId::FIELD && !text[start..end].iter().all(u8::is_ascii_digit) {
-            return b"";
-        }
-        let is_space = |byte: u8| byte.is_ascii_whitespace();
-        let before = run_back(text, start, 256, is_space);
-        let next = byte_at(text, run(text, end, 256, is_space));
+    /// The quote to put around the marker for `value`, which is empty if it needs none. Values come in order.
+    pub fn quote<'a>(&mut self, text: &'a [u8], value: &Range<usize>) -> &'a [u8] {
+        let space_before = |at: usize| text[..at].trim_ascii_end().len();
+        let before = space_before(value.start);
+        let next = byte_at(text, run(text, value.end, usize::MAX, is_blank));
         match text[..before] {
             // The key's own quote shows how deeply the JSON is nested in other strings.
-            [.., b'"' | b'\'', b':'] => {
-                &text[run_back(text, before - 2, 7, |byte| byte == b'\\')..before - 1]
+            [.., b':'] if let key @ [.., b'"' | b'\''] = &text[..space_before(before - 1)] => {
+                &key[run_back(key, key.len() - 1, 7, |byte| byte == b'\\')..]
             }
             [.., b'[' | b'(' | b',']
-                if matches!(next, b',' | b']' | b')' | 0) && self.is_in_list(text, start) =>
+                if b",])\r\n\0".contains(&next) && self.is_in_list(text, value.start) =>
             {
                 if self.uses_apostrophes { b"'" } else { b"\"" }
             }

@@ -7,8 +7,8 @@ use memchr::{memchr, memrchr};
 use super::armor::{self, MAX_KEY};
 use super::find::Finder;
 use super::literals::Literals;
-use super::quoting::Quoting;
 use super::records::{self, Table};
+use super::syntax::Syntax;
 use super::{Findings, MARKER, Redactor, escapes};
 
 /// The most text that is held back.
@@ -87,7 +87,7 @@ impl Stream {
     /// `may_wait`, a secret or a row that the next lines may continue is held back.
     fn pass_on(&mut self, cut: usize, end: usize, may_wait: bool, output: &mut Vec<u8>) {
         let text = &self.buffer[..end];
-        let (held, mut at, mut quoting) = (self.held, self.held, Quoting::default());
+        let (held, mut at, mut syntax) = (self.held, self.held, Syntax::new(text));
         self.finder.find_in_plain(text, &Literals::default());
         let Finder { spans, earlier, tables, .. } = &mut self.finder;
         let open_secret = spans.found.last().filter(|_| spans.is_open).map(|span| span.range.start);
@@ -95,21 +95,24 @@ impl Stream {
         let cut =
             open_rows.chain(open_secret).min().filter(|_| may_wait).map_or(cut, |start| start.max(held));
         let due = spans.found.iter().filter(|span| span.range.end > held && span.range.start.max(held) < cut);
-        // A secret of several lines, whose first has been passed on, already has its marker.
-        let fresh = due.clone().filter(|span| span.range.start >= held);
+        let mut kinds = Vec::new();
         for span in due {
-            if span.range.start >= held {
-                let quote = quoting.quote(text, span);
-                for piece in [&text[at..span.range.start], quote, MARKER.as_bytes(), quote] {
-                    output.extend_from_slice(piece);
+            let pieces = syntax.pieces(span);
+            kinds.extend(pieces.first().filter(|(first, _)| first.start >= held).map(|_| span.kind));
+            for (range, quote) in pieces {
+                // A secret of several lines, whose first has been passed on, already has its marker.
+                if range.start >= at {
+                    for part in [&text[at..range.start], quote, MARKER.as_bytes(), quote] {
+                        output.extend_from_slice(part);
+                    }
                 }
+                at = at.max(range.end);
             }
-            at = span.range.end;
             if span.is_generated {
                 earlier.insert_original(&escapes::strip(&text[span.range.clone()]), span.kind);
             }
         }
-        spans.tally(fresh.map(|span| span.kind), &mut self.findings);
+        spans.tally(kinds.into_iter(), &mut self.findings);
         let cut = cut.max(at);
         output.extend_from_slice(&text[at..cut]);
 

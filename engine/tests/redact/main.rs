@@ -4,11 +4,14 @@ mod agreement;
 mod context;
 mod damage;
 mod fields;
+mod json;
 mod kinds;
 mod messages;
 mod output;
+mod positions;
 mod rules;
 mod samples;
+mod tables;
 mod texts;
 
 use fastrand::Rng;

@@ -32,12 +32,14 @@ impl Context<'_> {
         let (text, end) = (named.text, named.name.end);
         let is_in_sentence =
             matches!(text[end..], [b' ', b'a'..=b'z', ..]) && !matches!(text[end + 1], b'v' | b'h' | b't');
-        if is_in_sentence || matches!(text[end..], [b'(' | b':' | b'=' | b'>' | b'[' | b'/', ..]) {
+        if matches!(text[end..], [b'(' | b':' | b'=' | b'>' | b'[' | b'/', ..]) {
             return;
         }
         let is_wanted = || named.strength(named.whole_name()).is_some();
-        self.records
-            .values_beside(text, end, is_wanted, &mut |label, value| hide_value(named, label, value, spans));
+        if !is_in_sentence {
+            let found = &mut |label, value| hide_value(named, label, value, spans);
+            self.records.values_beside(text, end, is_wanted, found);
+        }
         self.records.columns(text, end, &mut SecretColumns { text, last_name: self.last_name, spans });
     }
 

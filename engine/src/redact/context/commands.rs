@@ -2,7 +2,9 @@
 
 use super::values::{Style, bare_end, is_secret};
 use super::{Context, Strength};
-use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_among, is_name, is_value, run, run_back};
+use crate::redact::bytes::{
+    WALL, after_glue, byte_at, byte_before, holds, is_among, is_name, is_value, run, run_back,
+};
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::records::{quote_length, quoted};
 
@@ -23,6 +25,12 @@ pub(super) const SPACED_FLAGS: &[(u8, &[&str])] = &[
 /// The commands whose `-p` has the password joined on.
 const JOINING: &[&str] =
     &["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "sshpass", "7z", "7za", "rar", "unrar"];
+/// Oracle's programs, statements and JDBC drivers that take `user/password@database`.
+#[rustfmt::skip]
+const BEFORE_LOGON: &[&str] = &[
+    "sql", "sqlcl", "sqlldr", "exp", "imp", "expdp", "impdp", "dgmgrl", "userid", "target", "catalog", "conn", "connect",
+    "thin", "oci",
+];
 
 impl Context<'_> {
     /// `curl -u name:password`, or a key in the place of the name.
@@ -54,6 +62,7 @@ impl Context<'_> {
     pub(super) fn short_flag(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let (letter, is_spaced) = (byte_at(text, at + 2), byte_at(text, at + 3) == b' ');
         let commands = match SPACED_FLAGS.iter().find(|flag| flag.0 == letter) {
+            _ if holds(text, at, " -asplain") => return self.secure_string(text, at, spans),
             _ if letter == b'u' => return self.login(text, at, spans),
             Some(flag) if is_spaced => flag.1,
             _ if letter == b'p' => JOINING,
@@ -106,6 +115,31 @@ impl Context<'_> {
         }
     }
 
+    /// The text that PowerShell's `ConvertTo-SecureString` gets, as an argument or from a pipe. Its `-AsPlainText` is at `at`.
+    fn secure_string(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        const COMMAND: &str = "convertto-securestring";
+        let line = run_back(text, at, 240.min(at.saturating_sub(self.symbols_to)), |byte| {
+            !matches!(byte, b'\n' | WALL)
+        });
+        self.symbols_to = self.symbols_to.max(at);
+        let Some(command) = (line..at).rfind(|&at| holds(text, at, COMMAND)) else { return };
+        let piped = text[line..command].trim_ascii_end().strip_suffix(b"|").map(<[u8]>::trim_ascii_end);
+        let start = match piped {
+            Some([before @ .., quote @ (b'"' | b'\'')]) => before
+                .iter()
+                .rposition(|byte| byte == quote)
+                .map(|opener| run_back(text, line + opener, 7, |byte| byte == b'\\')),
+            Some(_) => None,
+            None => {
+                Some(after_flags(text, command + COMMAND.len())).filter(|&word| byte_at(text, word) != b'(')
+            }
+        };
+        if let Some(start) = start {
+            self.word_is_password(text, start, spans);
+            self.symbols_to = self.symbols_to.max(at);
+        }
+    }
+
     /// Hides the word of a command line that starts at `start`, unless it stands for a password or is something else.
     pub(super) fn word_is_password(&mut self, text: &[u8], start: usize, spans: &mut Spans) {
         let quote = start..start + quote_length(text, start);
@@ -142,4 +176,50 @@ fn htpasswd_operand(text: &[u8], mut at: usize) -> Option<usize> {
         at = end;
     }
     None
+}
+
+/// Where the first word starts that is no flag, after a command's name that ends at `at`.
+fn after_flags(text: &[u8], mut at: usize) -> usize {
+    for _ in 0..6 {
+        at = run(text, at, 8, |byte| byte == b' ');
+        if !matches!(text[at..], [b'-', _, ..] | [b':', _, ..]) {
+            break;
+        }
+        at = run(text, at + 1, 32, is_name);
+    }
+    at
+}
+
+/// Oracle's `user/password`, after the `sqlplus` that starts at `at`.
+pub(super) fn sqlplus(text: &[u8], at: usize, spans: &mut Spans) {
+    let word = after_flags(text, at + "sqlplus".len());
+    let user = word + quote_length(text, word);
+    let slash = run(text, user, 32, is_name);
+    if holds(text, at, "sqlplus ") && slash > user && byte_at(text, slash) == b'/' {
+        logon_password(text, slash + 1, spans);
+    }
+}
+
+/// Oracle's `user/password@database`, whose `@` is at `at`. Only the word before it tells it from `owner/package@version`.
+pub(in crate::redact) fn logon(text: &[u8], at: usize, spans: &mut Spans) {
+    let password = run_back(text, at, 34, |byte| byte.is_ascii_graphic() && !matches!(byte, b'/' | b'@'));
+    if password == at || byte_before(text, password) != b'/' {
+        return;
+    }
+    let user = run_back(text, password - 1, 32, |byte| is_name(byte) || byte == b'#');
+    let link = run_back(text, user, 4, |byte| b" =:\"'\\".contains(&byte));
+    let word = after_glue(text, run_back(text, link, 8, |byte| byte.is_ascii_alphabetic())).min(link);
+    if user + 1 < password && link < user && is_among(&text[word..link], BEFORE_LOGON) {
+        logon_password(text, password, spans);
+    }
+}
+
+fn logon_password(text: &[u8], start: usize, spans: &mut Spans) {
+    let quote = start..start + quote_length(text, start);
+    let bare = start..run(text, start, 64, |byte| byte.is_ascii_graphic() && !b"@\"'`\\;".contains(&byte));
+    let password =
+        (!quote.is_empty() && text[start] != WALL).then(|| quoted(text, quote)).flatten().unwrap_or(bare);
+    if is_secret(&text[password.clone()], Strength::Password, Style::Data) {
+        spans.add(password, KindId::PASSWORD);
+    }
 }

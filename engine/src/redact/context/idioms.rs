@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::values::{Style, is_placeholder, is_secret};
 use super::{Context, Strength};
-use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, is_among, is_name, run, run_back};
+use crate::redact::bytes::{
+    WALL, byte_at, byte_before, holds, is_alnum, is_among, is_name, run, run_back, starts_word,
+};
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::{Line, MAX_NAME};
 use crate::redact::records::{quote_length, quoted};
@@ -110,18 +112,44 @@ pub(super) fn is_in_netrc(text: &[u8], name: usize) -> bool {
             .any(|word| is(word, "machine") || is(word, "default") && words().any(|word| is(word, "login")))
 }
 
-/// SQL's `IDENTIFIED BY '…'` or `IDENTIFIED WITH plugin BY '…'`, whose `FIED` is at `at`.
+/// SQL's `IDENTIFIED BY '…'` or `IDENTIFIED WITH plugin BY '…'`, whose `FIED` is at `at`. Oracle's has no quotes.
 pub(super) fn identified_by(text: &[u8], at: usize, spans: &mut Spans) {
     if at < 6 || !holds(text, at - 6, "identified ") {
         return;
     }
     let word = at + "fied ".len();
-    let by = if holds(text, word, "with ") { run(text, word + "with ".len(), 32, is_name) + 1 } else { word };
-    // In small letters it may be a sentence, as in "a row is identified by 'username'".
-    let style = if text[at] == b'F' { Style::Quoted } else { Style::Inline };
-    if holds(text, by, "by '")
-        && let Some(password) = quoted(text, by + 3..by + 4)
-        && is_secret(&text[password.clone()], Strength::Password, style)
+    let by = if holds(text, word, "with ") {
+        let plugin = word + "with ".len();
+        run(text, plugin, 34, |byte| is_name(byte) || byte == b'\'') + 1
+    } else {
+        word
+    };
+    if !holds(text, by, "by ") {
+        return;
+    }
+    // Elsewhere it may be a sentence, as in "a row is identified by 'username'".
+    let statement = run_back(text, at, 160, |byte| !matches!(byte, b';' | WALL));
+    let is_statement = (statement..at).any(|at| {
+        ["create user ", "alter user ", "create role ", "alter role ", "grant "]
+            .iter()
+            .any(|verb| holds(text, at, verb))
+            && starts_word(text, at)
+    });
+    let (start, is_shouted) = (by + "by ".len(), text[at] == b'F');
+    let quote = quote_length(text, start);
+    let password = match quote {
+        0 if is_statement => {
+            Some(start..run(text, start, 64, |byte| is_alnum(byte) || b"_#$!".contains(&byte)))
+                .filter(|word| !is_among(&text[word.clone()], &["random", "values"]))
+        }
+        1.. if text[start] != WALL && (is_statement || text[start] == b'\'') => {
+            quoted(text, start..start + quote)
+        }
+        _ => None,
+    };
+    let style = if is_statement || is_shouted { Style::Data } else { Style::Inline };
+    if let Some(password) =
+        password.filter(|password| is_secret(&text[password.clone()], Strength::Password, style))
     {
         spans.add(password, KindId::PASSWORD);
     }

@@ -65,7 +65,7 @@ impl Context<'_> {
         let is_long_phrase =
             value.iter().filter(|&&byte| byte == b' ').count() >= 3 && !value.contains(&b',');
         let is_candidate = match is_one_word {
-            true => is_scrambled(word),
+            true => is_scrambled(word) || named.is_password && phrases::has_both_quotes(word),
             false if is_variable => {
                 !(phrases::is_command(&text[word_end..end]) || word.len() >= 12 && looks_random(word))
             }
@@ -110,7 +110,7 @@ impl Context<'_> {
         let quote = quote_length(text, start);
         let has_separator = value.iter().any(|byte| matches!(byte, b',' | b';'));
         let is_hidden = value.len() < 64
-            && is_scrambled(value)
+            && (is_scrambled(value) || phrases::has_both_quotes(value))
             && (quote == 0
                 || quoted(text, start..start + quote).is_none_or(|body| {
                     !b" \r\n\0,;)]}>/.".contains(&byte_at(text, body.end + quote))

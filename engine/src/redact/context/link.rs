@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::redact::bytes::{
-    WALL, byte_at, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run,
+    WALL, byte_at, byte_before, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run, run_back,
 };
 use crate::redact::lines::{Gutter, break_length, name_start};
 use crate::redact::randomness::looks_random;
@@ -12,6 +12,13 @@ use crate::redact::records::quote_length;
 const MAX_BLANKS: usize = 48;
 /// What a property has before its value in C#.
 const ACCESSORS: &str = "{ get; set; } =";
+/// What stands between a variable and its default.
+#[rustfmt::skip]
+const FALLBACKS: &[&str] =
+    &[",", "||", "??", "?:", "or ", "{", "| default(",
+      ".unwrap_or(", ".unwrap_or_else(|_|", ".unwrap_or_else(||", ".orElse(", ".getOrElse("];
+/// The functions that take a name and a default open with one of these, or have `env` in their name.
+const LOOKUPS: &[&str] = &["get", "fetch", "config", "setdefault", "define"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::redact) enum Link {
@@ -138,15 +145,56 @@ pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
     (byte_at(text, end) == b'}').then_some(start..end)
 }
 
+/// Where the string starts that stands in for an unset variable, whose name ends at `name_end`.
+pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
+    let quote = quote_length(text, name_end);
+    let at =
+        after_padding(text, run(text, name_end + quote, 1, |byte| quote > 0 && matches!(byte, b')' | b']')));
+    if !matches!(byte_at(text, at), b',' | b'|' | b'?' | b'o' | b'{' | b'.') {
+        return None;
+    }
+    let end = at + FALLBACKS.iter().find(|sign| holds(text, at, sign))?.len();
+    let literal = run(text, end, MAX_BLANKS, |byte| byte.is_ascii_whitespace());
+    let literal = ["default=", "default: "]
+        .iter()
+        .find(|word| holds(text, literal, word))
+        .map_or(literal, |word| literal + word.len());
+    // After a comma it may be any second argument, or the next item of a list.
+    let is_looked_up = || {
+        let opener = run_back(text, name_start(text, name_end), 8, |byte| b"\"'\\".contains(&byte));
+        let callee = &text[name_start(text, opener.saturating_sub(1))..opener.saturating_sub(1)];
+        let function = callee.rsplit(|&byte| byte == b'.').next().unwrap_or(callee);
+        quote > 0
+            && byte_before(text, opener) == b'('
+            && (LOOKUPS.iter().any(|verb| holds(function, 0, verb))
+                || (0..callee.len()).any(|at| holds(callee, at, "env")))
+    };
+    let is_string = quote_length(text, literal) > 0 && text[literal] != WALL;
+    (is_string && (text[at] != b',' || is_looked_up()) && (text[at] != b'{' || quote > 0)).then_some(literal)
+}
+
+/// The end of the name by which the expression at `start` looks a variable up, as `env("NAME")` and `env.NAME` do.
+pub(super) fn looked_up_name_end(text: &[u8], start: usize) -> usize {
+    // In a template, it follows `<%=` or `{{`.
+    let start = run(text, start, 5, |byte| matches!(byte, b'<' | b'%' | b'=' | b'$' | b'{' | b' '));
+    let end = run(text, start, 48, |byte| is_name(byte) || byte == b'$' || byte == b':');
+    match quote_length(text, end + 1) {
+        quote @ 1.. if matches!(text[end], b'(' | b'[') => run(text, end + 1 + quote, 64, is_name),
+        _ => end,
+    }
+}
+
 /// The length of what stands before a literal's last opening quote, as in `b"`, `r#"`, `["` and `"""`.
 #[inline]
 pub(in crate::redact) fn literal_prefix(text: &[u8], at: usize) -> usize {
     let length = match text.get(at..).unwrap_or_default() {
         [0xE2, 0x80, 0x9C, ..] => return "“".len(),
         // That is the end of the message's own string, so the letter is a value and no prefix.
-        [b'b' | b'f' | b'r' | b'u' | b'L' | b'@', WALL, ..] | [b'r', b'#', WALL, ..] => return 0,
+        [b'b' | b'f' | b'r' | b'u' | b'L' | b'N' | b'E' | b'@', WALL, ..] | [b'r', b'#', WALL, ..] => {
+            return 0;
+        }
         [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] | [b'r', b'#', ..] | [b'<', b'<', b'"', ..] => 2,
-        [b'b' | b'f' | b'r' | b'u' | b'L' | b'@' | b'[' | b'{', ..] => 1,
+        [b'b' | b'f' | b'r' | b'u' | b'L' | b'N' | b'E' | b'@' | b'[' | b'{', ..] => 1,
         _ => return 0,
     };
     if quote_length(text, at + length) > 0 { length } else { 0 }

@@ -24,6 +24,7 @@ use super::kind::{KindId, Spans};
 use super::lines::{Gutter, MAX_NAME};
 use super::randomness::{is_scrambled, looks_random};
 use super::records::{Records, Table, quote_length, quoted};
+pub(super) use commands::logon;
 pub(super) use idioms::pgpass;
 use link::Link;
 use named::Named;
@@ -114,6 +115,7 @@ impl<'a> Context<'a> {
                 return;
             }
             b"pass" if holds(text, at, "passwd") => self.password_command(text, at, spans),
+            b"sqlp" => return commands::sqlplus(text, at, spans),
             b"fied" => return idioms::identified_by(text, at, spans),
             b"key" if at >= self.keys_to => {
                 if let Some(boundary) = armor::boundary(text, at) {
@@ -147,6 +149,9 @@ impl<'a> Context<'a> {
         self.apart(&alone, spans);
         if is_password {
             self.compared(&alone, spans);
+        }
+        if self.fallback(&alone, end, spans).is_some() {
+            return;
         }
         let Some((link, value)) = link::after_name(text, end) else { return };
         let named = Named { link, value, ..alone };
@@ -223,6 +228,8 @@ impl<'a> Context<'a> {
         {
             self.inside(named, at, spans);
         } else if self.value(named, at, Trust::Full, spans).is_none()
+            && (named.link == Link::Space
+                || self.fallback(named, link::looked_up_name_end(text, at), spans).is_none())
             && let Some((literal, is_argument)) = link::after_type(text, at, named.link)
             && quote_length(text, literal + link::literal_prefix(text, literal)) > 0
         {
@@ -234,6 +241,18 @@ impl<'a> Context<'a> {
                 spans,
             );
         }
+    }
+
+    /// Hides the default of the variable whose name ends at `name_end`, which is `named` or is assigned to it.
+    #[inline]
+    fn fallback(&mut self, named: &Named<'_>, name_end: usize, spans: &mut Spans) -> Option<usize> {
+        let literal = link::fallback(named.text, name_end)?;
+        self.value(
+            &Named { link: Link::Assign, name: named.name.clone(), ..*named },
+            literal,
+            Trust::Full,
+            spans,
+        )
     }
 
     /// Hides the value at `at`, and then the items of the list that it opens, for as long as they are secrets.
@@ -259,7 +278,9 @@ impl<'a> Context<'a> {
             let is_login = place == 1
                 && ["login", "auth", "credential", "credentials"].iter().any(|word| named.ends_with(word));
             let trust = if is_login { Trust::Login } else { Trust::Loose };
-            self.value(named, at, if named.ends_with(".equals") { Trust::Full } else { trust }, spans);
+            let is_own =
+                named.ends_with(".equals") || place == 0 && named.link == Link::Call && named.sets_password();
+            self.value(named, at, if is_own { Trust::Full } else { trust }, spans);
             at = argument.end + quote;
         }
     }

@@ -53,6 +53,13 @@ impl Named<'_> {
             || is_name(byte_before(self.text, self.name.start))
     }
 
+    /// Whether a function of this name takes a password itself, as `setPassword` and SQL's `PASSWORD` do.
+    pub fn sets_password(&self) -> bool {
+        let is_setter = |verb: &&str| self.ends_with(verb);
+        self.text[self.whole_name()] == *b"PASSWORD"
+            || ["setpassword", "set_password", "withpassword"].iter().any(is_setter)
+    }
+
     pub fn is_scheme(&self, word: &[u8]) -> bool {
         let is_header = self.link != Link::Space && holds(self.text, self.name.start, "authorization");
         is_among(word, SCHEMES) || is_header && word.len() < 20 && word.iter().all(|&byte| is_name(byte))

@@ -1,6 +1,6 @@
 //! Telling a passphrase from a caption, a message or a command that stands where one could.
 
-use crate::redact::bytes::{holds, is_among};
+use crate::redact::bytes::{byte_at, holds, is_among};
 
 /// "Password" in other languages. One word outside ASCII needs no entry, since it is taken for a caption.
 #[rustfmt::skip]
@@ -47,14 +47,21 @@ fn words(value: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 
 /// Whether several words that stand for a password are one.
 pub(super) fn is_phrase(value: &[u8]) -> bool {
-    let is_plain = |byte: &u8| !b"=(){}[]<>|;:`\"\\/%$".contains(byte);
-    value[0].is_ascii_alphanumeric()
+    let is_plain = |byte: &u8| !b"=(){}[]<>|;:`/%$".contains(byte);
+    let escapes_quote = |at: usize| matches!(byte_at(value, at + 1), b'"' | b'\'' | b'\\');
+    matches!(value, [b'"' | b'\'', first, ..] | [b'\\', b'"' | b'\'', first, ..] | [first, ..] if first.is_ascii_alphanumeric())
         && value.iter().all(is_plain)
+        && (0..value.len()).all(|at| value[at] != b'\\' || escapes_quote(at))
         && !matches!(value[value.len() - 1], b'.' | b'?' | b',' | b' ')
         && words(value).all(|word| word.iter().any(u8::is_ascii_alphanumeric))
         && (value.is_ascii() || !value[0].is_ascii_uppercase())
         && !is_title(value)
         && !is_caption(value)
+}
+
+/// Whether it is a word with both kinds of quote in it, and none of the marks that a program would have beside them.
+pub(super) fn has_both_quotes(word: &[u8]) -> bool {
+    word.contains(&b'"') && word.contains(&b'\'') && word[0].is_ascii_alphanumeric() && is_phrase(word)
 }
 
 /// Whether it is up to three words of which only the first has a capital, as a label in any language is.

@@ -4,16 +4,16 @@ use crate::redact::bytes::byte_at;
 
 /// Every name that matters holds one of these words, in either case. The scan looks for the stem, which is the first
 /// four bytes of a row's words, or three, and has letters in second and third place. It has room for [`LANES`] stems,
-/// so each of the last four shares the lane of the fourth before it, which is like it.
+/// so each of the last five shares the lane of the fifth before it, which is like it.
 #[rustfmt::skip]
-const WORDS: [&[&str]; 28] = [
+const WORDS: [&[&str]; 29] = [
     &["pass", "passwd", "password", "passwords", "passphrase", "passcode"], &["pwd"], &["phrase"],
     &["secret", "secrets"], &["key", "keys"], &["token", "tokens"], &["api"],
     &["auth", "authorize", "authenticate", "authorization", "authenticator", "authentication"],
     &["creds", "credential", "credentials"], &["bearer"], &["sig="], &["_pat"], &["_pw"], &["ent("], &["login"],
     &["nit("], &["-user"], &["wire"], &["ssn"], &["psk"],
     &["cookie"], &["sessid", "sessionid"], &["ppid"], &["fied"],
-    &["hook", "hooks"], &["cess"], &["private"], &["mnemonic"],
+    &["sqlplus"], &["hook", "hooks"], &["cess"], &["private"], &["mnemonic"],
 ];
 pub(in crate::redact) const LANES: usize = 24;
 pub(in crate::redact) const STEMS: [&str; WORDS.len()] = {

@@ -1,7 +1,7 @@
 //! Where a named value ends, and whether it is a secret or only code, a reference or a placeholder.
 
 use super::names::Strength;
-use super::phrases::{has_grammar, is_caption, is_phrase, mentions_password};
+use super::phrases::{has_both_quotes, has_grammar, is_caption, is_phrase, mentions_password};
 use crate::redact::bytes::{
     WALL, byte_at, holds, is_alnum, is_among, is_name, is_symbolic, is_value, run, run_back,
 };
@@ -162,8 +162,9 @@ fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
             value[0].is_ascii_lowercase()
         }
         _ if spaced => false,
+        (Strength::Password, _) if !plain && has_both_quotes(value) => true,
         (_, Style::Data) => has_letter || has_digit,
-        (Strength::Password, Style::Quoted) => has_digit || has_letter && value.len() >= 6,
+        (Strength::Password, Style::Quoted) => has_digit || has_letter,
         (Strength::Password, Style::Inline) => {
             has_digit && value.len() >= 6 && !is_compound(value)
                 || has_symbol && value.len() >= 10 && looks_random(value)

@@ -147,6 +147,7 @@ pub(super) const SERVICES: &[Row] = &[
     ("ory-token", &["ory_pat_{alnum 24+}", "ory_at_{dotted 40+}", "ory_rt_{dotted 40+}", "ory_st_{alnum 24+}"]),
     ("stytch-secret", &["secret-live-{url 32+}", "secret-test-{url 32+}"]),
     ("postgres-md5-hash", &["md5{hex 32}"]),
+    ("grub-password-hash", &["grub.pbkdf2.sha512.{digit 3-9}.{hex 16+}.{hex 32+}"]),
     ("aspnet-password-hash", &["AQAAAAEAACcQAAAAE{base64 60+}", "AQAAAAIAAYagAAAAE{base64 60+}"]),
     ("hcaptcha-secret", &["ES_{hex 32}"]),
     // Blockchain nodes

@@ -12,7 +12,7 @@ use memchr::{memchr, memchr_iter, memmem, memrchr};
 use super::bytes::{WALL, byte_at, run};
 use super::find::Finder;
 use super::kind::{KindId, Span};
-use super::quoting::Quoting;
+use super::syntax::Syntax;
 use super::{Findings, Literals, MARKER, Redacted, Splicer, encoded};
 use crate::wire::json::Document;
 use count::Count;
@@ -92,7 +92,7 @@ pub(super) fn redact<L: FnMut(usize) -> usize>(
         Names::new(text, &mut keys, false),
         Names::new(text, uris, method.is_some_and(|method| method.ends_with("/list"))),
     );
-    let mut writer = Writer { text, splicer, locate, count, quoting: Quoting::default(), keys, uris };
+    let mut writer = Writer { text, splicer, locate, count, syntax: Syntax::new(text), keys, uris };
     for (holder, treatment) in holders.into_iter().zip(treatments) {
         writer.add(&spans[holder.spans.clone()], holder, treatment);
     }
@@ -179,18 +179,14 @@ struct Writer<'a, L> {
     /// Turns positions in the view, in order, into positions in the line.
     locate: L,
     count: Count,
-    quoting: Quoting,
+    syntax: Syntax<'a>,
     keys: Names<'a>,
     uris: Names<'a>,
 }
 
 impl<L: FnMut(usize) -> usize> Writer<'_, L> {
-    fn in_line(&mut self, range: &Range<usize>) -> Range<usize> {
-        (self.locate)(range.start)..(self.locate)(range.end)
-    }
-
     fn replace(&mut self, range: &Range<usize>, replacement: impl AsRef<[u8]>) {
-        let range = self.in_line(range);
+        let range = (self.locate)(range.start)..(self.locate)(range.end);
         self.splicer.replace(range, replacement.as_ref());
     }
 
@@ -222,27 +218,35 @@ impl<L: FnMut(usize) -> usize> Writer<'_, L> {
         if spans.is_empty() || treatment == Some(Treatment::Uri) && is_inline_file {
             return;
         }
-        spans.iter().for_each(|span| self.count.add(&self.text[span.range.clone()], is_data, span.kind));
-        if !holder.is_string {
-            return self.replace(&range, format!("\"{MARKER}\""));
-        }
         let is_uri = treatment == Some(Treatment::Uri);
         let is_spoiled = is_uri && spoils_uri(body, range.start, spans);
-        if is_spoiled {
-            self.replace(&range, format!("redacted:{MARKER}"));
+        if is_spoiled || !holder.is_string {
+            spans.iter().for_each(|span| self.count.add(&self.text[span.range.clone()], is_data, span.kind));
+            self.replace(
+                &range,
+                if is_spoiled { format!("redacted:{MARKER}") } else { format!("\"{MARKER}\"") },
+            );
         }
+        if !holder.is_string {
+            return;
+        }
+        let mut marked = (is_key || is_uri).then(|| Splicer::new(body, spans.len()));
         for span in spans.iter().filter(|_| !is_spoiled) {
-            let needs_escape = |&byte: &u8| [b'\\', byte].into_iter().skip(usize::from(byte == b'\''));
-            let quote: Vec<u8> = self.quoting.quote(self.text, span).iter().flat_map(needs_escape).collect();
-            let original = self.in_line(&span.range);
-            self.splicer.hide(original, &quote, span.is_generated);
-        }
-        if is_key || is_uri {
-            let mut marked = Splicer::new(body, spans.len());
-            for span in spans {
-                marked
-                    .replace(span.range.start - range.start..span.range.end - range.start, MARKER.as_bytes());
+            let pieces = self.syntax.pieces(span);
+            if !pieces.is_empty() {
+                self.count.add(&self.text[span.range.clone()], is_data, span.kind);
             }
+            for (piece, quote) in pieces {
+                if let Some(marked) = &mut marked {
+                    marked.hide(piece.start - range.start..piece.end - range.start, quote, false);
+                }
+                let needs_escape = |&byte: &u8| [b'\\', byte].into_iter().skip(usize::from(byte == b'\''));
+                let quote: Vec<u8> = quote.iter().flat_map(needs_escape).collect();
+                let original = (self.locate)(piece.start)..(self.locate)(piece.end);
+                self.splicer.hide(original, &quote, span.is_generated && *piece == span.range);
+            }
+        }
+        if let Some(marked) = marked {
             let marked = if is_spoiled { Vec::new() } else { marked.finish(Findings::new()).bytes };
             // A URI has room for one fragment.
             let separator = if is_uri && marked.contains(&b'#') { '-' } else { '#' };

@@ -50,10 +50,24 @@ pub(in crate::redact) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Rang
     if escapes == 0 && mark == b'"' && byte_at(text, near) == mark {
         return Some(quote.end..near);
     }
+    let mut skipped_to = 0;
     for found in memchr::memchr3_iter(mark, b'\n', WALL, &text[quote.end..]) {
         let at = quote.end + found;
         if text[at] != mark {
             return None;
+        }
+        // SQL and YAML double an apostrophe, and a shell leaves the string for one.
+        let mut spellings = [&b"''"[..], br"'\''", br#"'"'"'"#].into_iter();
+        if at >= skipped_to
+            && found > 0
+            && text[at - 1] != b'\\'
+            && !text[at..].starts_with(b"\'\'\'")
+            && let Some(apostrophe) = spellings.find(|spelling| text[at..].starts_with(spelling))
+        {
+            skipped_to = at + apostrophe.len();
+        }
+        if at < skipped_to {
+            continue;
         }
         // At each level of nesting a backslash of the value doubles, and a closing quote keeps its own.
         let backslashes = at - run_back(text, at, found, |byte| byte == b'\\');

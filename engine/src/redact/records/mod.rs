@@ -2,8 +2,10 @@
 //!
 //! These functions find the values and do not judge them, so they serve secrets and the user's fields alike.
 
+mod aligned;
 mod arrays;
 mod diff;
+mod html;
 mod literal;
 mod members;
 mod tables;
@@ -61,12 +63,24 @@ pub(super) struct Records {
     lines_to: usize,
     arrays_to: usize,
     names_to: usize,
+    aligned_to: usize,
+    html_to: usize,
     pub table: Option<Table>,
 }
 
 impl Records {
     /// If the name that ends at `name_end` heads a column, gives `columns` the cells of that table.
     pub fn columns(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
+        let next = byte_at(text, name_end);
+        if matches!(next, b' ' | b'\r' | b'\n' | b'\\') && name_end > self.aligned_to {
+            self.aligned_columns(text, name_end, columns);
+        }
+        if name_end > self.html_to && ends_element(text, name_end) {
+            self.html_columns(text, name_end, columns);
+        }
+        if matches!(text[name_end..], [b' ', b'a'..=b'z', ..]) && !holds(text, name_end, " hash") {
+            return;
+        }
         let mut values = None;
         if let Some(closer) = self.list_end(text, name_end) {
             let word = run(text, closer + 1, 8, |byte| byte.is_ascii_whitespace());
@@ -95,4 +109,13 @@ impl Records {
         }
         (byte_at(text, self.names_to) == b')').then_some(self.names_to)
     }
+}
+
+/// Whether a tag follows the name that ends at `name_end`, or the one more word of a heading such as "Password Hash".
+#[inline]
+fn ends_element(text: &[u8], name_end: usize) -> bool {
+    let next = byte_at(text, name_end);
+    let end = if holds(text, name_end, " hash") { name_end + " hash".len() } else { name_end };
+    (next <= b' ' || next == b'<')
+        && byte_at(text, run(text, end, 64, |byte| byte.is_ascii_whitespace())) == b'<'
 }

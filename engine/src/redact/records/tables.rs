@@ -1,4 +1,4 @@
-//! Tables with a row on each line: CSV, TSV, Markdown, and what psql, mysql, sqlite, `pg_dump` and pandas print.
+//! Tables with a row on each line: CSV, TSV, Markdown, and what psql, mysql, sqlite and `pg_dump` print.
 
 use std::ops::Range;
 
@@ -211,26 +211,6 @@ impl Layout<'_> {
             && later_cells().filter(|cell| !cell.starts_with(b" ")).count() >= cells.len() - 1
     }
 
-    /// The headings of the line that ends at `end`, if it heads a table as pandas prints it. The rows open with an index,
-    /// whose heading is empty, and end flush with the header.
-    fn indexed_header(&self, end: usize) -> Option<Vec<Range<usize>>> {
-        let (text, start, below) = (self.text, self.line.start, end + break_length(self.text, end));
-        if self.delimiter != Delimiter::Spaces
-            || text[start] != b' '
-            || !byte_at(text, below).is_ascii_digit()
-            || !text[start..end].iter().all(|&byte| in_heading(byte))
-        {
-            return None;
-        }
-        let (mut cells, mut row) = (Vec::new(), Vec::new());
-        self.split(start, &mut cells);
-        cells.insert(0, start..start);
-        let row_end = self.split(below, &mut row);
-        let width = |line: &[u8]| line.iter().filter(|&&byte| byte & 0xC0 != 0x80).count();
-        (row.len() == cells.len() && width(&text[below..row_end]) == width(&text[start..end]))
-            .then_some(cells)
-    }
-
     fn line_above(&self) -> &[u8] {
         let (text, start) = (self.text, self.line.start);
         let end = match text[..start] {
@@ -326,12 +306,8 @@ impl Records {
             self.lines_to = run(text, end, MAX_HEADER, |byte| !matches!(byte, b'\n' | b'\\' | WALL));
             return;
         };
-        // A table in a string literal starts after the quote.
         let stop = run(text, end, MAX_HEADER, |byte| !matches!(byte, b'\n' | b'\\' | b'"' | WALL));
-        if !layout.line.is_nested && byte_at(text, stop) == b'\\' && break_length(text, stop) > 0 {
-            let start = run_back(text, cell.start, cell.start - layout.line.start, |byte| byte != b'"');
-            layout.line = Line { start, is_nested: true };
-        }
+        layout.line = layout.line.ended_at(text, cell.start, stop);
         if columns.rule(cell.clone()).is_some() {
             self.read_table(&layout, cell.start, columns);
         } else {
@@ -362,9 +338,7 @@ impl Records {
         let below = gutter.skip(text, second_line).0;
         let rule_end = layout.is_rule(below);
         let is_cut_short = second_line == text.len();
-        if let Some(indexed) = layout.indexed_header(end) {
-            (cells, gutter) = (indexed, Gutter(b""));
-        } else if !is_cut_short && !layout.is_header(&cells, end, rule_end.is_some()) {
+        if !is_cut_short && !layout.is_header(&cells, end, rule_end.is_some()) {
             return;
         }
         // Alone on its line, a name heads a column for sure only as psql prints it: indented, and with a rule.

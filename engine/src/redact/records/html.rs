@@ -1,0 +1,121 @@
+//! HTML's tables. Only the tags that open rows and cells are relied on, since those that close them are optional.
+
+use std::ops::Range;
+
+use memchr::memchr2;
+
+use super::{Cell, Columns, Records, Table};
+use crate::redact::bytes::{WALL, byte_at, holds, is_alnum, is_among, run, run_back};
+use crate::redact::lines::break_length;
+
+/// How far before a heading its row may open.
+const MAX_HEADER: usize = 8 * 1024;
+
+/// A `<td>` or a `<th>`.
+struct Element {
+    /// The first column that it fills, and how many.
+    columns: Range<usize>,
+    is_heading: bool,
+    /// The stretches of text in it, a line at most each, without tags and padding.
+    texts: Vec<Range<usize>>,
+}
+
+fn tag_name(text: &[u8], tag: usize) -> &[u8] {
+    &text[tag + 1..run(text, tag + 1, 8, |byte| is_alnum(byte) || byte == b'/')]
+}
+
+/// Reads the row whose `<tr>` is at `start`. Gives its cells, and where the next row starts or the table ends.
+fn row(text: &[u8], start: usize) -> (Vec<Element>, usize) {
+    let (mut cells, mut at, mut is_in_cell): (Vec<Element>, _, _) = (Vec::new(), start, false);
+    while byte_at(text, at) == b'<' {
+        let (name, tag_end) =
+            (tag_name(text, at), run(text, at + 1, usize::MAX, |byte| !b"<>\xff".contains(&byte)));
+        if at > start && is_among(name, &["tr", "table", "/table"]) {
+            break;
+        } else if is_among(name, &["td", "th"]) {
+            let first = cells.last().map_or(0, |last| last.columns.end);
+            let span = (at..tag_end).find(|&at| holds(text, at, "colspan=")).and_then(|at| {
+                let digits = run(text, at + "colspan=".len(), 2, |byte| !is_alnum(byte));
+                str::from_utf8(&text[digits..run(text, digits, 3, is_alnum)]).ok()?.parse().ok()
+            });
+            let columns = first..first + span.unwrap_or(1);
+            cells.push(Element { columns, is_heading: is_among(name, &["th"]), texts: Vec::new() });
+            is_in_cell = true;
+        } else if is_among(name, &["/td", "/th", "/tr"]) {
+            is_in_cell = false;
+        }
+        let content = tag_end + usize::from(byte_at(text, tag_end) == b'>');
+        at = memchr2(b'<', WALL, &text[content..]).map_or(text.len(), |length| content + length);
+        if let Some(cell) = cells.last_mut().filter(|_| is_in_cell) {
+            add_lines(&text[..at], content, &mut cell.texts);
+        }
+    }
+    (cells, at)
+}
+
+/// Adds each line of `text` from `at` on that is not blank.
+fn add_lines(text: &[u8], mut at: usize, lines: &mut Vec<Range<usize>>) {
+    while at < text.len() {
+        let start = run(text, at, usize::MAX, |byte| byte.is_ascii_whitespace());
+        let end = (start..text.len()).find(|&at| break_length(text, at) > 0).unwrap_or(text.len());
+        lines.extend((end > start).then(|| start..start + text[start..end].trim_ascii_end().len()));
+        at = end + break_length(text, end);
+    }
+}
+
+impl Records {
+    /// Reads the table in which the name that ends at `name_end` fills a cell. A name in the first row heads a column,
+    /// and any other heads its row.
+    pub(super) fn html_columns<C: Columns>(&mut self, text: &[u8], name_end: usize, columns: &mut C) {
+        let floor = name_end.saturating_sub(MAX_HEADER).max(std::mem::replace(&mut self.html_to, name_end));
+        let last_tag = |floor: usize, end: usize| {
+            let tags = memchr::memrchr2_iter(b'<', WALL, &text[floor..end]).map(|at| floor + at);
+            let mut tags = tags.take_while(|&at| text[at] != WALL);
+            tags.find(|&at| is_among(tag_name(text, at), &["tr", "table", "/table"]))
+        };
+        let is_row = |&at: &usize| is_among(tag_name(text, at), &["tr"]);
+        let Some(start) = last_tag(floor, name_end).filter(is_row) else { return };
+        let (cells, mut end) = row(text, start);
+        self.html_to = end;
+        let rule = |cell: &Element| cell.texts.iter().find_map(|name| columns.rule(name.clone()));
+        let rules: Vec<_> =
+            cells.iter().enumerate().filter_map(|(place, cell)| Some((place, rule(cell)?))).collect();
+        if rules.is_empty() {
+            return;
+        }
+        let mut hide = |cell: &Element, rule, is_doubtful| {
+            for range in cell.texts.iter().cloned() {
+                columns.cell(rule, Cell { range, is_member: false, is_doubtful });
+            }
+        };
+        let is_first = || last_tag(start.saturating_sub(1024), start).is_some_and(|at| !is_row(&at));
+        let is_word = |range: &Range<usize>| {
+            run_back(text, range.end, 1, |byte| byte.is_ascii_alphabetic()) < range.end
+        };
+        let is_pair = cells.len() == 2 && rules[0].0 == 0;
+        let is_header = cells.iter().all(|cell| cell.is_heading || cell.texts.is_empty())
+            || !is_pair && cells.iter().flat_map(|cell| &cell.texts).all(is_word) && is_first();
+        let mut table = Table { header: start..end, ..Table::default() };
+        if !is_header {
+            // Documentation has such rows too, with a description in the second cell.
+            for (next, rule) in rules.iter().filter_map(|&(place, rule)| Some((cells.get(place + 1)?, rule)))
+            {
+                hide(next, rule, true);
+            }
+            self.table.get_or_insert(table);
+            return;
+        }
+        while byte_at(text, end) == b'<' && is_row(&end) {
+            table.rows.push(end);
+            let values;
+            (values, end) = row(text, end);
+            for &(place, rule) in &rules {
+                let column = &cells[place].columns;
+                let is_below = |cell: &&Element| !cell.is_heading && column.contains(&cell.columns.start);
+                values.iter().filter(is_below).for_each(|cell| hide(cell, rule, false));
+            }
+        }
+        table.is_open = end == text.len();
+        (self.html_to, self.table) = (end, Some(table));
+    }
+}

@@ -1,0 +1,156 @@
+//! Secrets that only a language, a command or the shape of their lines gives away. What is in `«»` must go.
+
+use fastrand::Rng;
+use serde_json::json;
+
+use crate::{ALNUM, HEX, armor, assert_marked, draw, redactor};
+
+#[test]
+fn a_short_password_goes_from_sql_and_code() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "CREATE USER scott IDENTIFIED BY '«tiger»';",
+            "create user scott\n  identified by «tiger» default tablespace users;",
+            "alter user scott identified by \"«tiger»\";",
+            "GRANT ALL ON shop.* TO 'a'@'%' IDENTIFIED WITH 'caching_sha2_password' BY '«tiger»';",
+            "alter role app with encrypted password '«tiger»';",
+            "CREATE LOGIN app WITH PASSWORD = N'«tiger»';",
+            "SET PASSWORD FOR 'a'@'%' = PASSWORD('«tiger»');",
+            "update users set password='«tiger»' where id = 1",
+            "password = \"«tiger»\"",
+            "CREATE USER a IDENTIFIED BY RANDOM PASSWORD; CREATE USER b IDENTIFIED BY :pw; CREATE USER c IDENTIFIED BY '%s';",
+            "Each row is identified by name. Rows are identified by 'name'.",
+            "password = \"none\"; password = 'text'",
+        ],
+    );
+}
+
+#[test]
+fn the_password_goes_from_an_oracle_logon() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "sqlplus scott/«tiger»@orcl",
+            "sqlplus -S -L scott/«tiger»@//db.example.com:1521/orcl @report.sql",
+            "sqlplus \"sys/«Falcon#29» as sysdba\"",
+            "sqlplus scott/\"«ti@ger»\"@orcl",
+            "expdp system/«tiger»@orcl schemas=hr; rman target sys/«tiger»@orcl; sqlldr userid=hr/«tiger»@orcl",
+            "SQL> connect hr/«tiger»@pdb1",
+            "url=jdbc:oracle:thin:scott/«tiger»@db:1521:orcl",
+            "sqlplus / as sysdba; sqlplus /nolog; sqlplus $USER/$PASS@db; sqlplus username/password@db",
+            "uses: actions/checkout@v4\nnpm install scope/package@latest\ngo get example.com/tool@master",
+        ],
+    );
+}
+
+#[test]
+fn the_plain_text_of_a_secure_string_goes() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "$p = ConvertTo-SecureString \"«swordfish»\" -AsPlainText -Force",
+            "(convertto-securestring -String '«sword fish 9»' -asplaintext -force)",
+            "ConvertTo-SecureString -AsPlainText -Force -String «Falcon2931!»",
+            "$p = '«swordfish»' | ConvertTo-SecureString -AsPlainText -Force",
+            "ConvertTo-SecureString $plain -AsPlainText; $env:PW | ConvertTo-SecureString -AsPlainText -Force",
+            "ConvertTo-SecureString (Get-Content a.txt) -AsPlainText\nConvertFrom-SecureString value -AsPlainText",
+        ],
+    );
+}
+
+#[test]
+fn a_hash_goes_with_all_of_its_prefix() {
+    let rng = &mut Rng::with_seed(1);
+    let (salt, digest) = (draw(rng, HEX, 128).to_uppercase(), draw(rng, HEX, 128).to_uppercase());
+    assert_marked(
+        &mut redactor(),
+        [
+            format!("password_pbkdf2 root «grub.pbkdf2.sha512.10000.{salt}.{digest}»\n"),
+            format!("1,admin,«$wp$2y$10${}»,x", draw(rng, ALNUM, 53)),
+            "grub.pbkdf2.sha512.10000.SALT.HASH and $wp$query".to_owned(),
+        ],
+    );
+}
+
+#[test]
+fn the_default_of_a_secrets_variable_goes() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "os.getenv(\"DB_PASSWORD\",\"«swordfish»\")",
+            "os.environ.get('DB_PASSWORD', default='«swordfish»')",
+            "os.getenv('DB_PASSWORD') or '«swordfish»'",
+            "'password' => env('DB_PASSWORD', '«swordfish»'),",
+            "ENV.fetch(\"DB_PASSWORD\") { \"«swordfish»\" }",
+            "ENV['DB_PASSWORD'] || '«swordfish»'",
+            "process.env.DB_PASSWORD ?? \"«swordfish»\"",
+            "getenv('DB_PASSWORD') ?: '«swordfish»'",
+            "env::var(\"DB_PASSWORD\").unwrap_or_else(|_| \"«swordfish»\".into())",
+            "System.getProperty(\"db.password\", \"«swordfish»\")",
+            "password = getenv(\"PG\", \"«swordfish»\")",
+            "password: <%= ENV.fetch(\"PG\") { \"«swordfish»\" } %>\n",
+            "{ password: process.env.PG || '«swordfish»' }",
+            "os.getenv(\"DB_PASSWORD\", \"\"), os.getenv(\"DB_PASSWORD\", \"changeme\"), getenv(\"PASSWORD_FILE\", \"passfile\")",
+            "fields = (\"password\", \"nickname\"); rename(\"password\", \"passcode\"); getenv(\"DB_HOST\", \"postgres\")",
+        ],
+    );
+}
+
+#[test]
+fn a_password_goes_whole_with_both_kinds_of_quote_in_it() {
+    assert_marked(
+        &mut redactor(),
+        [
+            r#"{"password": "«it's \"mine\" now»"}"#,
+            r#"{"password": "«it's\"mine»"}"#,
+            r#"password = '«it\'s "mine"»'"#,
+            r#"password = '«ab\'cd"ef»'"#,
+            "DB_PASSWORD=«it's\"mine\"»\nA=b",
+            "DB_PASSWORD=«it's \"mine\" now»\nA=b",
+            "password: «ab'cd\"ef»\n",
+            "password = «don't say \"fish\"»\n",
+            r#"CREATE USER a PASSWORD '«it''s "mine"»';"#,
+            r#"DB_PASSWORD='«it'\''s"mine»' ./run"#,
+            r#"print("password: " + name + "'s")"#,
+            r#"{"password": "Type \"your password\" here"}"#,
+        ],
+    );
+}
+
+#[test]
+fn lines_from_the_middle_of_a_key_go() {
+    let rng = &mut Rng::with_seed(1);
+    let excerpts = [
+        "@@ -5,3 +5,3 @@\n «§\n-§\n+§\n §»\ndiff --git a/b b/b\n",
+        "@@ -5,3 +5,3 @@ «§\n §\n+§»\n",
+        "@@ -5,3 +5,4 @@ tls:\n     «§\n     §»\n+  port: 443\n",
+        "7:«§»\n",
+        "keys/server.key:«§»\nREADME:1:see the key\n",
+        "id_rsa-3-«§\nid_rsa:4:§\nid_rsa-5-AbCd0w==»\n",
+        "     7\t«§\r\n     8\t§»\r\n",
+        "«§\n§»\n",
+        "«§\n§»",
+    ];
+    for width in [64, 70] {
+        let mut fill = |excerpt: &str| -> String {
+            excerpt.split_inclusive('§').map(|part| part.replace('§', &draw(rng, ALNUM, width))).collect()
+        };
+        let excerpts = excerpts.map(&mut fill);
+        assert_marked(&mut redactor(), excerpts[..7].iter().map(|text| json!({ "out": text }).to_string()));
+        assert_marked(&mut redactor(), excerpts);
+    }
+}
+
+#[test]
+fn lines_of_a_certificate_a_digest_or_an_attachment_stay() {
+    let rng = &mut Rng::with_seed(1);
+    let mut lines = |alphabet: &str, width: usize| [(); 3].map(|()| draw(rng, alphabet, width)).join("\n");
+    let certificate = armor("CERTIFICATE", &(lines(ALNUM, 64) + "\nAbCd0w=="));
+    let (head, tail) = (&certificate[..certificate.find("AbCd").unwrap()], &certificate[28..]);
+    let others = [lines(HEX, 64), lines(ALNUM, 76), format!("integrity: sha384-{}", &lines(ALNUM, 64)[..64])];
+    for text in [&certificate, head, tail].into_iter().chain(others.iter().map(String::as_str)) {
+        let behind = |gutter: &str| text.lines().map(|line| format!("{gutter}{line}\n")).collect::<String>();
+        assert_marked(&mut redactor(), ["", "+", "ca.pem:12:"].map(behind));
+    }
+}

@@ -114,6 +114,28 @@ impl Message {
         needs_id && self.id.is_none() && self.find(|root| root.get("id").map(drop)).is_some()
     }
 
+    /// Whether it is an error as JSON-RPC defines one. Gateways write `{"error": {...}}` too. A client would discard
+    /// that, and go on waiting for its answer.
+    pub fn is_whole_error(&self) -> bool {
+        let is_whole = |root: Value<'_>| {
+            let (code, text) = (root.at(&["error", "code"])?.as_f64()?, root.at(&["error", "message"])?);
+            Some(root.get("jsonrpc")?.is("2.0") && code.fract() == 0.0 && text.as_str().is_some())
+        };
+        self.find(is_whole) == Some(true)
+    }
+
+    /// Its error as the response to request `id`, if it is a whole one.
+    pub fn as_error_for(&self, id: &Id) -> Option<Self> {
+        let error = self.json_at(&["error"]).filter(|_| self.is_whole_error())?;
+        Some(Self::own(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n").into()))
+    }
+
+    /// The start of its error's message, or of the error itself if that has none.
+    pub fn error_text(&self) -> String {
+        let text = self.find(|root| root.at(&["error", "message"])?.as_str().map(String::from));
+        crate::excerpt(text.or_else(|| self.json_at(&["error"])).unwrap_or_default().as_bytes())
+    }
+
     /// What `read` finds in it.
     pub fn find<T>(&self, read: impl FnOnce(Value<'_>) -> Option<T>) -> Option<T> {
         read(Document::parse(&self.line, Dialect::Lenient).ok()?.root())

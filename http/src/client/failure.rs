@@ -29,6 +29,8 @@ pub(crate) enum Failure {
     TooLarge(usize),
     #[error("it ended its response without an answer")]
     NoAnswer,
+    #[error("it sent an error: {0}")]
+    Error(String),
     #[error("it did not answer in time")]
     Timeout,
     #[error("it asked for messages to be sent to another origin, which is not allowed")]
@@ -51,7 +53,7 @@ impl Failure {
         match self {
             Self::Status { status, .. } => status.is_server_error(),
             Self::Send(error) => matches!(error, SendError::Cut(_) | SendError::SeeOther(_)),
-            Self::NoAnswer | Self::NotMcp(_) | Self::Timeout | Self::TooLarge(_) => true,
+            Self::Error(_) | Self::NoAnswer | Self::NotMcp(_) | Self::Timeout | Self::TooLarge(_) => true,
             _ => false,
         }
     }
@@ -96,6 +98,7 @@ impl Failure {
                 "the host's access to it is missing, expired or insufficient; tell the host".into()
             }
             Self::Status { status, .. } => format!("it answered {status}"),
+            Self::Error(_) => "it sent an error".into(),
             Self::Send(SendError::Connect(ConnectError::UnknownIssuer | ConnectError::Tls(_))) => {
                 "TLS with it failed".into()
             }

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use hyper::header::{CONTENT_LENGTH, HeaderValue, RETRY_AFTER};
 use hyper::{HeaderMap, StatusCode};
 use mcpwire_engine::wire::Id;
-use mcpwire_engine::wire::json::Value;
 use sse_core::{SseDecoder, SseEvent};
 
 use super::failure::Failure;
@@ -126,19 +125,10 @@ impl Reply {
         Rejection {
             status: self.status,
             // The body of a 403 is about our credentials, which are no business of the client's.
-            error: error.filter(|error| is_error_response(error) && self.status != StatusCode::FORBIDDEN),
+            error: error.filter(|error| error.is_whole_error() && self.status != StatusCode::FORBIDDEN),
             detail: if words.is_empty() { wait } else { format!("{wait}: {words}") },
         }
     }
-}
-
-/// Gateways write `{"error": {...}}` too. A client would discard that, and go on waiting for its answer.
-fn is_error_response(message: &Message) -> bool {
-    let is_whole = |root: Value<'_>| {
-        let (code, text) = (root.at(&["error", "code"])?.as_f64()?, root.at(&["error", "message"])?);
-        Some(root.get("jsonrpc")?.is("2.0") && code.fract() == 0.0 && text.as_str().is_some())
-    };
-    message.find(is_whole) == Some(true)
 }
 
 impl Rejection {
@@ -149,8 +139,7 @@ impl Rejection {
 
     /// Its error, as the response to this request.
     pub fn response_to(&self, id: &Id) -> Option<Message> {
-        let error = self.error.as_ref()?.json_at(&["error"])?;
-        Some(Message::own(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n").into()))
+        self.error.as_ref()?.as_error_for(id)
     }
 
     /// The specification asks for 404, but servers that follow the SDKs' examples answer 400.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcpwire_engine::wire::json::Value;
 use mcpwire_engine::wire::{Id, META_SUBSCRIPTION, compose};
 
-use super::{Job, Output, Phase, Role, Session, Transport};
+use super::{Job, Output, Phase, Purpose, Role, Session, Transport};
 use crate::client::Audience;
 use crate::client::failure::Failure;
 use crate::client::handshake::{Handshake, revision_of};
@@ -17,6 +17,28 @@ const MAX_PAGES: usize = 100;
 const INNER_CHALLENGE: &str = "mcp/www_authenticate";
 
 impl Session {
+    /// Takes a message from the body of a successful exchange. An error with no id is about the request that the
+    /// exchange is for. If there is no such request, only the operator can be told.
+    pub(super) fn receive_in(&mut self, purpose: &Purpose, message: Message, generation: u64) {
+        if message.id.is_some() || message.method.is_some() || message.error_code.is_none() {
+            return self.receive(message, generation);
+        }
+        let failure = Failure::Error(message.error_text());
+        match purpose {
+            Purpose::Request(id) | Purpose::Resumption(id) if self.pending.contains_key(id) => {
+                match message.as_error_for(id) {
+                    Some(response) => self.receive(response, generation),
+                    None => {
+                        let exchange = self.pending.get(id).and_then(|job| job.exchange);
+                        exchange.into_iter().for_each(|exchange| self.abort(exchange));
+                        self.fail(id, &failure);
+                    }
+                }
+            }
+            _ => self.warn(&failure),
+        }
+    }
+
     /// Takes a message from a stream of the session numbered `generation`. A response is matched by its id,
     /// wherever it arrives.
     pub(super) fn receive(&mut self, mut message: Message, generation: u64) {
@@ -95,7 +117,7 @@ impl Session {
 
     fn finish_renewal(&mut self, response: &Message) {
         let cause = match (response.error_code, revision_of(response)) {
-            (Some(code), _) => format!("it refuses a new one (error {code})"),
+            (Some(code), _) => format!("it refuses a new one (error {code}: {})", response.error_text()),
             (None, revision) if revision != self.handshake.revision => {
                 "it now speaks another protocol revision; restart the client".into()
             }

@@ -59,7 +59,7 @@ impl Session {
             (None, Ok(())) => Ending::Complete,
             (Some(reply), Ok(())) => match reply.into_messages() {
                 Ok(messages) => {
-                    messages.into_iter().for_each(|message| self.receive(message, generation));
+                    messages.into_iter().for_each(|message| self.receive_in(&purpose, message, generation));
                     Ending::Complete
                 }
                 Err(failure) => Ending::Failed(failure),
@@ -80,7 +80,10 @@ impl Session {
                 self.stream_ended(&id, ending.into_failure(), resume, is_current);
             }
             _ if !is_current => {}
-            (Purpose::Confirmation, _) => {
+            (Purpose::Confirmation, ending) => {
+                if let Ending::Rejected(rejection) = ending {
+                    self.warn(&rejection.failure());
+                }
                 self.phase = Phase::Ready;
                 if matches!(self.transport, Transport::Streamable) {
                     self.abort_all(|exchange| exchange.purpose == Purpose::Events);

@@ -414,18 +414,18 @@ impl Session {
 
     /// Takes the next part of a response's body.
     pub fn handle_chunk(&mut self, id: ExchangeId, chunk: Bytes) {
-        let Some(Exchange { reply: Some(reply), resume, generation, .. }) = self.exchanges.get_mut(&id)
+        let Some(Exchange { reply: Some(reply), resume, generation, purpose }) = self.exchanges.get_mut(&id)
         else {
             return;
         };
-        let (generation, mut items) = (*generation, Vec::new());
+        let (purpose, generation, mut items) = (purpose.clone(), *generation, Vec::new());
         let fed = reply.feed(chunk, &mut items);
         if reply.is_stream() {
             resume.failures = 0;
         }
         for item in items {
             match item {
-                Item::Message(message) => self.receive(message, generation),
+                Item::Message(message) => self.receive_in(&purpose, message, generation),
                 Item::Endpoint(endpoint) => self.take_endpoint(id, &endpoint),
                 Item::Retry(wait) => {
                     self.exchanges.get_mut(&id).into_iter().for_each(|it| it.resume.retry = Some(wait))

@@ -96,3 +96,57 @@ fn a_call_whose_answer_is_unreadable_may_have_run() {
     harness.respond(exchange, 200, &[("content-type", "application/json")], r#"{"id":1,"result":{"#);
     assert!(harness.error(1).contains("may have run"));
 }
+
+const NULL_ID: &str = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"too wide"}}"#;
+
+#[test]
+fn an_error_with_no_id_answers_the_request_whose_response_holds_it() {
+    let mut harness = Harness::initialized();
+    harness.call(1);
+    let (event, without_id) = (format!("id: 1\ndata: {NULL_ID}\n\n"), NULL_ID.replace(r#""id":null,"#, ""));
+    for (headers, body) in [(&[][..], NULL_ID), (&[], &without_id), (STREAM, &event)] {
+        let exchange = harness.call(2);
+        harness.respond(exchange, 200, headers, body);
+        assert!(harness.error(2) == "too wide" && harness.started.is_empty());
+    }
+}
+
+#[test]
+fn a_gateways_error_with_status_200_is_quoted_to_the_owner_alone() {
+    let body = r#"{"error":{"message":"quota of ann"}}"#;
+    for audience in [Audience::Owner, Audience::Guests] {
+        for (headers, body) in [(&[][..], body), (STREAM, &format!("data: {body}\n\n"))] {
+            let mut harness = Harness::new(audience);
+            let exchange = harness.call(1);
+            harness.respond(exchange, 200, headers, body);
+            let error = harness.error(1);
+            assert!(error.contains("may have run"), "{error}");
+            assert_eq!(error.contains("quota of ann"), audience == Audience::Owner);
+        }
+    }
+}
+
+#[test]
+fn an_error_that_is_about_no_request_becomes_a_warning() {
+    let mut harness = Harness::initialized();
+    harness.call(1);
+    for (method, status) in [("notifications/roots/list_changed", 200), (INITIALIZED, 400)] {
+        harness.send(json!({ "method": method }));
+        let exchange = harness.expect(method).0;
+        harness.respond(exchange, status, &[], NULL_ID);
+    }
+    let stream = harness.expect("GET").0;
+    harness.begin(stream, 200, STREAM, &format!("data: {NULL_ID}\n\n"));
+    assert_eq!(harness.warnings.iter().filter(|warning| warning.contains("too wide")).count(), 3);
+    assert!(harness.delivered.is_empty());
+}
+
+#[test]
+fn a_refused_renewal_gives_the_servers_reason() {
+    let mut harness = Harness::initialized();
+    let exchange = harness.call(1);
+    harness.respond(exchange, 404, &[], "");
+    let exchange = harness.expect("initialize").0;
+    harness.respond(exchange, 200, &[], NULL_ID);
+    assert!(harness.error(1).ends_with("(error -32600: too wide)"));
+}

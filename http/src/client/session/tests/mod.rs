@@ -18,6 +18,7 @@ struct Harness {
     started: VecDeque<(ExchangeId, Request, Duration)>,
     aborted: Vec<ExchangeId>,
     delivered: Vec<Value>,
+    warnings: Vec<String>,
 }
 
 impl Harness {
@@ -30,6 +31,7 @@ impl Harness {
             started: VecDeque::new(),
             aborted: Vec::new(),
             delivered: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -66,7 +68,8 @@ impl Harness {
                     assert_eq!(line.iter().position(|byte| b"\r\n".contains(byte)), Some(line.len() - 1));
                     self.delivered.push(serde_json::from_slice(&line).unwrap());
                 }
-                Output::Release(_) | Output::Warn(_) => {}
+                Output::Warn(text) => self.warnings.push(text),
+                Output::Release(_) => {}
             }
         }
     }

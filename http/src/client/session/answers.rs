@@ -60,7 +60,7 @@ impl Session {
         match job.role {
             Role::Client => self.answer_client(&job.message, message),
             Role::Renewal => self.finish_renewal(&message),
-            Role::Restore => {}
+            Role::Restore | Role::Probe => {}
             Role::Check { call, rejection } => self.pass_on(*call, &rejection),
             Role::Relist { call, page } => match message.json_at(&["result", "nextCursor"]) {
                 Some(cursor) if cursor != "null" && page < MAX_PAGES => {

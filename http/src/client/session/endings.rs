@@ -81,6 +81,7 @@ impl Session {
             }
             _ if !is_current => {}
             (Purpose::Confirmation, ending) => {
+                // A denied session is left for the next request to renew, or each renewal could start another.
                 if let Ending::Rejected(rejection) = ending {
                     self.warn(&rejection.failure());
                 }
@@ -91,7 +92,14 @@ impl Session {
                 }
             }
             (Purpose::OneWay, Ending::Complete | Ending::Failed(Failure::NotMcp(_))) => {}
-            (Purpose::OneWay, ending) => self.warn(&ending.into_failure()),
+            (Purpose::OneWay, ending) => {
+                // The message itself is not repeated, since it would mean nothing to a new session.
+                if matches!(&ending, Ending::Rejected(it) if self.has_session() && it.denies_session()) {
+                    let ping = self.ping(Role::Probe);
+                    self.enqueue_first(ping);
+                }
+                self.warn(&ending.into_failure());
+            }
             (Purpose::Events, ending) => self.events_ended(ending, resume),
             (Purpose::OldEvents, ending) => self.old_events_ended(ending.into_failure()),
         }
@@ -102,7 +110,7 @@ impl Session {
     fn request_rejected(&mut self, id: &Id, rejection: Rejection, is_current: bool) {
         let Some(job) = self.pending.remove(id) else { return };
         let (code, is_stateless) = (rejection.error_code(), job.message.revision.is_some());
-        let has_session = !is_current || self.id.is_some() || matches!(self.transport, Transport::Old(_));
+        let has_session = !is_current || self.has_session();
         if job.message.is(INITIALIZE) {
             let is_answer =
                 rejection.names(id) || matches!(code, Some(UNSUPPORTED_VERSION..=HEADER_MISMATCH));
@@ -116,9 +124,11 @@ impl Session {
             }
         } else if !is_stateless && has_session && rejection.denies_session() && !job.is_second_try {
             // Only a 404 means by the specification that the session is gone. A 400 is judged by its words.
-            let is_doubtful = job.message.is(CALL_TOOL)
-                && (rejection.status != StatusCode::NOT_FOUND || rejection.names(id));
-            if is_current && is_doubtful {
+            let is_call = job.message.is(CALL_TOOL);
+            let is_doubtful = is_call && (rejection.status != StatusCode::NOT_FOUND || rejection.names(id));
+            // Some servers answer 404 for a missing resource, prompt or task too.
+            let may_lack_subject = !is_call && job.message.subject.is_some();
+            if is_current && (is_doubtful || may_lack_subject) {
                 return self.check_session(job, rejection);
             } else if is_current {
                 self.expire();
@@ -141,12 +151,19 @@ impl Session {
         self.receive(error, self.generation);
     }
 
-    /// `rejection` may come from a tool that ran, and be about a session of that tool's own, such as a browser's.
-    /// Then ours still answers a ping.
+    fn has_session(&self) -> bool {
+        self.id.is_some() || matches!(self.transport, Transport::Old(_))
+    }
+
+    /// `rejection` may be about a missing resource, or come from a tool that ran and be about a session of that
+    /// tool's own, such as a browser's. Then ours still answers a ping.
     fn check_session(&mut self, call: Job, rejection: Rejection) {
-        let ping = Message::own(compose::request(Some(&self.own_id()), "ping", &"{}"));
-        let role = Role::Check { call: Box::new(call), rejection: Box::new(rejection) };
-        self.post(Job::new(ping, role), Duration::ZERO);
+        let ping = self.ping(Role::Check { call: Box::new(call), rejection: Box::new(rejection) });
+        self.post(ping, Duration::ZERO);
+    }
+
+    fn ping(&mut self, role: Role) -> Job {
+        Job::new(Message::own(compose::request(Some(&self.own_id()), "ping", &"{}")), role)
     }
 
     /// A request's stream has ended, perhaps before its answer.

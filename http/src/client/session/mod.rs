@@ -146,7 +146,9 @@ enum Role {
         call: Box<Job>,
         page: usize,
     },
-    /// It finds out whether the session is gone, as the `rejection` of a call suggests.
+    /// It finds out whether the session is gone, as the rejection of a notification or a response suggests.
+    Probe,
+    /// It finds out whether the session is gone, as the `rejection` of a request suggests.
     Check {
         call: Box<Job>,
         rejection: Box<Rejection>,

@@ -155,3 +155,49 @@ fn an_answer_to_an_expired_sessions_request_does_not_reach_the_next_session() {
     harness.send(json!({ "id": first["id"], "result": { "action": "decline" } }));
     assert_eq!(body_of(&harness.expect("POST").1), json!({ "id": 0, "result": { "action": "decline" } }));
 }
+
+#[test]
+fn a_404_for_a_resource_or_a_prompt_ends_the_session_only_if_a_ping_gets_one_too() {
+    let error = r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32002,"message":"no such thing"}}"#;
+    for (method, body) in
+        [("resources/read", error), ("resources/read", "no such thing"), ("prompts/get", error)]
+    {
+        let mut harness = Harness::initialized();
+        let refused = |harness: &mut Harness| {
+            harness.send(json!({ "id": 1, "method": method, "params": { "uri": "a:b", "name": "p" } }));
+            let exchange = harness.expect(method).0;
+            harness.respond(exchange, 404, &[], body);
+            harness.expect("ping")
+        };
+        let (exchange, ping) = refused(&mut harness);
+        harness.respond(exchange, 200, &[], &json!({ "id": body_of(&ping)["id"], "result": {} }).to_string());
+        assert!(harness.error(1).ends_with("no such thing") && harness.started.is_empty());
+
+        let exchange = refused(&mut harness).0;
+        harness.respond(exchange, 404, &[], "");
+        harness.accept_handshake("two");
+        assert_eq!(harness.expect(method).1.headers[SESSION_ID], "two");
+    }
+}
+
+#[test]
+fn a_404_for_a_notification_renews_the_session_if_a_ping_gets_one_too() {
+    let (mut harness, method) = (Harness::initialized(), "notifications/roots/list_changed");
+    let refused = |harness: &mut Harness| {
+        harness.send(json!({ "method": method }));
+        let exchange = harness.expect(method).0;
+        harness.respond(exchange, 404, &[], "");
+        harness.expect("ping")
+    };
+    let (exchange, ping) = refused(&mut harness);
+    harness.respond(exchange, 200, &[], &json!({ "id": body_of(&ping)["id"], "result": {} }).to_string());
+    assert!(harness.started.is_empty() && harness.delivered.is_empty());
+
+    let exchange = refused(&mut harness).0;
+    harness.respond(exchange, 404, &[], "");
+    harness.accept_handshake("two");
+    let (exchange, ping) = harness.expect("ping");
+    assert_eq!(ping.headers[SESSION_ID], "two");
+    harness.respond(exchange, 404, &[], "");
+    assert!(harness.started.is_empty() && harness.delivered.iter().all(|message| message["id"].is_null()));
+}

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::provider::{Provider, access_token};
 use crate::support::{Finished, Home, Running, Share, error_text, eventually};
-use crate::web::ask;
+use crate::web::{ask, json_response, response};
 
 fn begin_login(home: &Home, provider: &Provider, flags: &[&str]) -> Running {
     home.start(&[&["login", "--no-browser", &provider.web.url()], flags].concat())
@@ -233,6 +233,18 @@ fn with_no_browser_a_login_times_out_and_a_device_login_works() {
         finished.stderr
     );
     assert_eq!(provider.grants("device_code"), 2);
+    wrap(&home, &provider);
+}
+
+#[test]
+fn a_device_login_outlasts_an_outage_but_not_a_refusal() {
+    let (home, provider) = (Home::new(), Provider::start());
+    provider.state().mishaps = vec![json_response(400, json!({ "error": "access_denied" }))];
+    assert!(begin_login(&home, &provider, &["--device"]).wait().stderr.contains("refused: access_denied"));
+    // An empty answer cuts the connection.
+    provider.state().mishaps = vec![String::new(), response(502, &[], "")];
+    let finished = begin_login(&home, &provider, &["--device"]).wait();
+    assert!(finished.status.success() && provider.state().mishaps.is_empty(), "{}", finished.stderr);
     wrap(&home, &provider);
 }
 

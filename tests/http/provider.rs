@@ -17,6 +17,8 @@ pub struct State {
     pub expires_in: Option<f64>,
     pub refuses_resource: bool,
     pub is_down: bool,
+    /// What the token endpoint answers, from the last to the first, before it works.
+    pub mishaps: Vec<String>,
     /// Whether a refresh waits until this is unset.
     pub is_hanging: bool,
     /// Follows the listed scope and the user code.
@@ -114,6 +116,7 @@ impl State {
                 200,
                 json!({ "device_code": "d", "user_code": user_code, "verification_uri": at("/enter"), "interval": 1 }),
             ),
+            "/token" if !self.mishaps.is_empty() => self.mishaps.pop().unwrap(),
             "/token" if self.is_down => response(503, &[], ""),
             "/token" => {
                 self.issue(request).unwrap_or_else(|code| json_response(400, json!({ "error": code })))

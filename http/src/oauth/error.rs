@@ -18,6 +18,14 @@ pub enum OauthError {
     /// A request to this URL took too long.
     #[error("{0} did not answer in time")]
     Timeout(String),
+    /// A server is down or busy, and may answer later.
+    #[error("{url} answered {status}")]
+    Unavailable {
+        /// What was asked, without its query.
+        url: String,
+        /// A server error, 408 or 429.
+        status: hyper::StatusCode,
+    },
     /// A response is not what OAuth prescribes.
     #[error("{url} answered {what}")]
     Unexpected {

@@ -24,6 +24,8 @@ use crate::{excerpt, random_hex};
 const REFRESH_MARGIN_MS: u64 = 60_000;
 /// RFC 8628's default pause between two polls, and what `slow_down` adds.
 const DEVICE_INTERVAL: Duration = Duration::from_secs(5);
+/// The pause doubles after each poll that fails (RFC 8628, section 3.5), but a person is waiting.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 struct Issued {
@@ -108,19 +110,31 @@ pub(super) async fn on_device(
     let mut interval = seconds(&code.interval)
         .unwrap_or(DEVICE_INTERVAL)
         .clamp(Duration::from_secs(1), timeout.max(DEVICE_INTERVAL));
+    // Why the latest poll had no answer, which says more than that the time ran out.
+    let mut outage = None;
     let polling = async {
+        let mut pause = interval;
         loop {
-            Timer::after(interval).await;
+            Timer::after(pause).await;
             match request_tokens(network, login, DEVICE_GRANT, &[("device_code", &code.device_code)]).await {
                 Err(error) if error.code() == Some("authorization_pending") => {}
                 Err(error) if error.code() == Some("slow_down") => interval += DEVICE_INTERVAL,
-                Err(OauthError::Send { .. } | OauthError::Timeout(_)) => interval *= 2,
+                Err(
+                    error @ (OauthError::Send { .. }
+                    | OauthError::Timeout(_)
+                    | OauthError::Unavailable { .. }),
+                ) => {
+                    (pause, outage) = ((pause * 2).min(LONGEST_BACK_OFF.max(interval * 2)), Some(error));
+                    continue;
+                }
                 outcome => return outcome,
             }
+            (pause, outage) = (interval, None);
         }
     };
     let timeout = seconds(&code.expires_in).map_or(timeout, |lifetime| lifetime.min(timeout));
-    within(timeout, polling).await.ok_or(OauthError::Abandoned)?
+    let outcome = within(timeout, polling).await;
+    outcome.unwrap_or_else(|| Err(outage.unwrap_or(OauthError::Abandoned)))
 }
 
 pub(super) async fn as_client(network: &Network, login: &Login) -> Result<Tokens, OauthError> {

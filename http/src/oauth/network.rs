@@ -164,6 +164,9 @@ impl Answer {
             Some(code) if !self.status.is_server_error() => {
                 Err(OauthError::Refused { code, description: text("error_description").unwrap_or_default() })
             }
+            _ if self.status.is_server_error() || matches!(self.status.as_u16(), 408 | 429) => {
+                Err(OauthError::Unavailable { url: self.url.clone(), status: self.status })
+            }
             _ if !self.status.is_success() => Err(unexpected(self.status.to_string())),
             // The parser's own error could quote a token.
             _ => serde_json::from_value(value)

@@ -249,6 +249,20 @@ fn a_device_login_outlasts_an_outage_but_not_a_refusal() {
 }
 
 #[test]
+fn an_optional_member_that_is_empty_or_no_url_counts_as_absent() {
+    let (home, provider) = (Home::new(), Provider::start());
+    provider.state().metadata = json!({
+        "device_authorization_endpoint": "",
+        "revocation_endpoint": "none",
+        "scopes_supported": "",
+        "client_id_metadata_document_supported": " ",
+        "error": "",
+    });
+    log_in(&home, &provider, &[]);
+    assert!(begin_login(&home, &provider, &["--device"]).wait().stderr.contains("offers no device login"));
+}
+
+#[test]
 fn client_credentials_need_no_person_then_or_later() {
     let (home, provider) = (Home::new(), Provider::start());
     let log_in = |secret| {

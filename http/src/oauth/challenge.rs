@@ -27,7 +27,7 @@ impl Challenge {
         {
             let value = value.to_unescaped();
             match name.to_ascii_lowercase().as_str() {
-                "resource_metadata" => challenge.resource_metadata = Some(value),
+                "resource_metadata" if !value.is_empty() => challenge.resource_metadata = Some(value),
                 "scope" => challenge.scopes = value.split_whitespace().map(String::from).collect(),
                 "error" => challenge.is_for_scope = value == "insufficient_scope",
                 _ => {}

@@ -1,8 +1,8 @@
 //! From a server's URL to its authorization server's endpoints (RFC 9728, RFC 8414, OpenID Connect Discovery).
 
 use hyper::HeaderMap;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::network::Network;
@@ -25,8 +25,11 @@ pub(super) struct Issuer {
     pub issuer: String,
     pub authorization_endpoint: Option<Url>,
     pub token_endpoint: Option<Url>,
+    #[serde(default, deserialize_with = "usable_url")]
     pub registration_endpoint: Option<Url>,
+    #[serde(default, deserialize_with = "usable_url")]
     pub device_authorization_endpoint: Option<Url>,
+    #[serde(default, deserialize_with = "usable_url")]
     pub revocation_endpoint: Option<Url>,
     pub scopes_supported: Option<Vec<String>>,
     pub grant_types_supported: Option<Vec<String>>,
@@ -34,6 +37,11 @@ pub(super) struct Issuer {
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
     pub client_id_metadata_document_supported: Option<bool>,
     pub authorization_response_iss_parameter_supported: Option<bool>,
+}
+
+/// A login may not need this endpoint at all, so one that is no URL counts as absent.
+fn usable_url<'de, D: Deserializer<'de>>(member: D) -> Result<Option<Url>, D::Error> {
+    Ok(serde_json::Value::deserialize(member)?.as_str().and_then(|text| text.parse().ok()))
 }
 
 pub(super) struct Discovered {

@@ -157,7 +157,13 @@ impl Network {
 impl Answer {
     /// The body of a success, or OAuth's error. GitHub sends the latter with status 200.
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, OauthError> {
-        let value: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let mut value: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        // Many servers write a member that they have no value for as null or as an empty string.
+        if let Some(members) = value.as_object_mut() {
+            members.retain(|_, member| {
+                !member.is_null() && !member.as_str().is_some_and(|it| it.trim().is_empty())
+            });
+        }
         let text = |key: &str| value[key].as_str().map(|text| excerpt(text.as_bytes()));
         let unexpected = |what: String| OauthError::Unexpected { url: self.url.clone(), what };
         match text("error") {

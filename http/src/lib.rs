@@ -22,6 +22,11 @@ mod metadata;
 pub mod oauth;
 mod post;
 
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use smol::{Async, Timer};
+
 pub use address::{Address, AddressError, has_secret_name};
 pub use agent::SendError;
 pub use client::{Audience, FAILED, LOGIN_NEEDED, Remote};
@@ -30,12 +35,23 @@ pub use post::{Posted, Poster};
 
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
+const ACCEPT_RETRY: Duration = Duration::from_millis(20);
 
 /// `N` bytes from the system's secure generator, in hex.
 fn random_hex<const N: usize>() -> String {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system has a random source");
     hex::encode(bytes)
+}
+
+/// The next connection. An error most likely means that descriptors ran out, so it waits for some to be free again.
+async fn next_connection(socket: &Async<TcpListener>) -> Async<TcpStream> {
+    loop {
+        if let Ok((stream, _)) = socket.accept().await {
+            return stream;
+        }
+        Timer::after(ACCEPT_RETRY).await;
+    }
 }
 
 /// A header's value, if it is there and is text.

@@ -117,11 +117,7 @@ async fn accept(socket: Async<TcpListener>, service: Rc<Service>, connections: C
     loop {
         // A flood of connections must leave time for those already made.
         smol::future::yield_now().await;
-        let Ok((stream, _)) = socket.accept().await else {
-            // Most likely descriptors ran out, and some will be free again.
-            Timer::after(Duration::from_millis(20)).await;
-            continue;
-        };
+        let stream = crate::next_connection(&socket).await;
         let mut open = connections.borrow_mut();
         open.retain(|(_, task)| !task.is_finished());
         if open.len() >= MAX_CONNECTIONS {

@@ -56,10 +56,7 @@ impl Callback {
         let accepting = async {
             let mut connections = VecDeque::new();
             loop {
-                let Ok((stream, _)) = self.listener.accept().await else {
-                    smol::future::yield_now().await;
-                    continue;
-                };
+                let stream = crate::next_connection(&self.listener).await;
                 connections.push_front(spawn(serve(stream, state.clone(), sender.clone())));
                 connections.truncate(MAX_CONNECTIONS);
             }

@@ -91,7 +91,7 @@ pub(super) fn withheld(ours: &Variables, passed: &Variables) -> Option<String> {
             }
         }
     };
-    let mut names: Vec<_> = ours.iter().filter_map(describe).collect();
+    let mut names: Vec<_> = ours.iter().filter(|(_, value)| !value.is_empty()).filter_map(describe).collect();
     names.sort();
     (!names.is_empty()).then(|| format!("withholds {}; pass one with --env NAME", names.join(", ")))
 }
@@ -176,7 +176,7 @@ mod tests {
     #[test]
     fn the_notice_names_credentials_and_quotes_no_value() {
         let ours = variables(
-            "OP_SESSION_acme VAULT_UNSEAL PGPASSWORD GH_TOKEN XDG_SESSION_ID EDITOR PWD \
+            "OP_SESSION_acme VAULT_UNSEAL PGPASSWORD GH_TOKEN XDG_SESSION_ID EDITOR PWD EMPTY_KEYS= BASE_URL= \
              DB=postgres://me:pw@db.test HTTPS_PROXY=http://me:pw@proxy.test",
         );
         let passed = [needed(ours.clone(), &[]), variables("GH_TOKEN")].concat();

@@ -200,7 +200,14 @@ impl ClientConfig {
             receipt.splice.reversals(&self.text).find(|reversed| meaning(reversed) == meant)
         });
         self.text = exact.unwrap_or(text);
-        self.is_spent = self.text.is_empty() && receipt.as_ref().is_some_and(|receipt| receipt.created);
+        let created = receipt.as_ref().is_some_and(|receipt| receipt.created);
+        // Entries can be taken out in any order, and whichever is the last must know who made the file.
+        let others = self.receipts.receipts.iter_mut().filter(|other| other.file == self.path);
+        others.for_each(|other| other.created |= created);
+        self.is_spent = created && holds_only(&self.text, &entry.keys[..entry.keys.len() - 1]);
+        if self.is_spent {
+            self.text.clear();
+        }
         Ok(unwrap.is_some() || replaced.is_some())
     }
 
@@ -238,6 +245,12 @@ impl ClientConfig {
     fn left_alone(&self) -> String {
         format!("{} was left alone; correct it and try again", self.path.display())
     }
+}
+
+/// Whether `text` has nothing in it, not even a comment, but the empty table that `keys` lead to.
+fn holds_only(text: &str, keys: &[String]) -> bool {
+    let rest = keys.iter().fold(text.to_owned(), |rest, key| rest.replacen(key, "", 1));
+    rest.chars().all(|character| character.is_whitespace() || "{}[]\":,".contains(character))
 }
 
 /// An empty table of servers, or an empty list of arguments, means the same as none.

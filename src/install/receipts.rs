@@ -28,7 +28,7 @@ pub struct Receipt {
     pub keys: Vec<String>,
     /// Whether the entry was wrapped, rather than added.
     pub wrapped: bool,
-    /// Whether the file was made for it.
+    /// Whether the file was made for it, or for an entry that has been taken out since.
     pub created: bool,
     /// The entry that `--force` replaced, or the URL entry that was wrapped.
     pub replaced: Option<Value>,

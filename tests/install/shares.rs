@@ -62,3 +62,27 @@ fn the_ticket_is_stored_in_the_config_alone() {
     assert!(!home.read(&receipts).contains(&TICKET[7..23]));
     assert_eq!(home.mode(&receipts), 0o600);
 }
+
+#[test]
+fn a_file_that_install_made_goes_with_its_last_entry_unless_the_user_has_written_in_it() {
+    for (client, file, comment) in [("cursor", CURSOR, "// mine\n"), ("codex", CODEX, "# mine\n")] {
+        for (order, added) in [(["a", "b"], ""), (["b", "a"], ""), (["a", "b"], comment)] {
+            let home = Home::new();
+            home.ok(&format!("install {TICKET} --client {client} --name a"));
+            home.ok(&format!("install {NEW_TICKET} --client {client} --name b"));
+            home.write(file, home.read(file) + added);
+            order.iter().for_each(|name| drop(home.ok(&format!("uninstall {name} --client {client}"))));
+            assert_eq!(home.path(file).exists(), !added.is_empty(), "{client} {order:?}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_install_made_goes_even_if_the_client_has_laid_it_out_anew_and_an_older_one_stays() {
+    for (home, stays) in [(Home::new(), false), (Home::with(CURSOR, "{}"), true)] {
+        home.ok(&format!("install {TICKET} --client cursor"));
+        home.write(CURSOR, home.parsed(CURSOR).to_string());
+        home.ok("uninstall --all --client cursor");
+        assert_eq!(home.path(CURSOR).exists(), stays);
+    }
+}

@@ -48,9 +48,20 @@ pub struct Roster {
     pub generation: u64,
     /// The share file that these guests were invited to.
     file: PathBuf,
+    /// The path by which that file was last served, with its links unresolved. `serve` reloads from this path, so
+    /// the share follows a link that is pointed at another file.
+    #[serde(default)]
+    served_as: PathBuf,
     /// Whether the console has locked the share against new connections.
     pub locked: bool,
     pub guests: Vec<Guest>,
+}
+
+impl Roster {
+    /// Whether the path that it was last served by now leads to `file`, which is canonical.
+    fn is_served_from(&self, file: &Path) -> bool {
+        self.served_as.canonicalize().is_ok_and(|target| target == file)
+    }
 }
 
 /// What `serve` tells other commands. No rule depends on it.
@@ -104,14 +115,18 @@ impl Registry {
     /// The registry that is being served from this file, or else that of its `name`. They differ if the name was
     /// edited meanwhile, which must not keep anyone from being revoked. A copy of another share's file is refused.
     pub fn of_file(path: &Path, name: Result<String, UsageError>) -> anyhow::Result<Self> {
-        let file = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let path = std::path::absolute(path)?;
+        let file = path.canonicalize().unwrap_or_else(|_| path.clone());
         let shares =
             data_folder().into_iter().flat_map(|folder| folder.join("shares").read_dir()).flatten().flatten();
-        let mut all = shares.filter_map(|folder| Self::named(folder.file_name().to_str()?).ok());
-        match all
-            .find(|registry| registry.is_served() && registry.read().is_ok_and(|roster| roster.file == file))
-        {
-            Some(served) => Ok(served),
+        let all = shares.filter_map(|folder| Self::named(folder.file_name().to_str()?).ok());
+        let served: Vec<_> = all
+            .filter(Self::is_served)
+            .filter_map(|registry| Some((registry.read().ok()?, registry)))
+            .collect();
+        let by_link = || served.iter().find(|(roster, _)| roster.served_as == path);
+        match served.iter().find(|(roster, _)| roster.file == file).or_else(by_link) {
+            Some((_, registry)) => Ok(registry.clone()),
             None => {
                 let registry = Self::named(&name?)?;
                 registry.read_for(&file)?;
@@ -136,11 +151,11 @@ impl Registry {
 
     /// The registry of this file, which is made if the share is new.
     pub fn open(share: &ShareFile) -> Result<Self, RegistryError> {
-        let (registry, file) = (Self::named(&share.name)?, canonical_path(share)?);
+        let registry = Self::named(&share.name)?;
         // A running share stays with the file that it was started from, whose servers its guests reach.
         match registry.is_served() {
-            true => drop(registry.read_for(&file)?),
-            false => registry.assign_to(file)?,
+            true => drop(registry.read_for(&canonical_path(share)?)?),
+            false => registry.assign_to(share, false)?,
         }
         Ok(registry)
     }
@@ -149,7 +164,14 @@ impl Registry {
     /// must not get them too.
     fn read_for(&self, file: &Path) -> Result<Roster, RegistryError> {
         let roster = self.read()?;
-        if roster.file == file || !roster.file.try_exists().unwrap_or(true) {
+        if roster.file == file || roster.is_served_from(file) {
+            return Ok(roster);
+        }
+        // After a link was changed, the first file may be gone and the share live on in the link's new target.
+        if ShareFile::read_name(&roster.served_as).is_ok_and(|name| name == self.name) {
+            return Err(RegistryError::NameTaken(self.name.clone(), roster.served_as));
+        }
+        if !roster.file.try_exists().unwrap_or(true) {
             return Ok(roster);
         }
         match ShareFile::read_name(&roster.file) {
@@ -159,12 +181,17 @@ impl Registry {
         }
     }
 
-    fn assign_to(&self, file: PathBuf) -> Result<(), RegistryError> {
-        let Roster { file: owner, guests, .. } = self.read_for(&file)?;
+    fn assign_to(&self, share: &ShareFile, is_serving: bool) -> Result<(), RegistryError> {
+        let file = canonical_path(share)?;
+        let known = self.read_for(&file)?;
+        // Another command's way to the same file must not make us forget the link that `serve` is started with.
+        let served_as =
+            if !is_serving && known.is_served_from(&file) { &known.served_as } else { &share.path };
         // Another command may have stored the first roster, and be about to make the key.
-        if owner != file || (guests.is_empty() && !self.folder.join(KEY).exists()) {
+        let is_new = known.guests.is_empty() && !self.folder.join(KEY).exists();
+        if known.file != file || known.served_as != *served_as || is_new {
             self.change(|roster| {
-                roster.file = file;
+                (roster.file, roster.served_as) = (file, served_as.clone());
                 Ok::<_, RegistryError>(())
             })?;
         }
@@ -272,7 +299,7 @@ impl Registry {
         let file = self.with_file("serving", open_for_writing)?;
         // A file system without locks is no reason to refuse.
         match wait_until(|| !matches!(file.try_lock(), Err(TryLockError::WouldBlock))) {
-            true => self.assign_to(canonical_path(share)?).map(|()| file),
+            true => self.assign_to(share, true).map(|()| file),
             false => Err(RegistryError::Served(self.name.clone())),
         }
     }

@@ -1,7 +1,7 @@
 //! What a lasting share stores: private, shared safely between commands, and never trusted when damaged.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
@@ -116,6 +116,40 @@ fn a_copy_neither_lists_nor_revokes_the_guests_of_the_original() {
     assert_eq!(fs::read(host.state("invitations.json")).unwrap(), roster);
     fs::remove_file(original).unwrap();
     host.succeeds("revoke", &["ann"]);
+}
+
+/// Makes `link` lead to `target`, with no moment at which it is missing.
+fn point(link: &str, target: &str) {
+    let draft = format!("{link}.new");
+    symlink(target, &draft).unwrap();
+    fs::rename(draft, link).unwrap();
+}
+
+#[test]
+fn a_share_follows_the_link_that_it_is_served_through() {
+    let mut host = Host::new(ONE);
+    let first = std::mem::replace(&mut host.file, host.home.path("current.toml"));
+    let [second, third, copy] = ["second", "third", "copy"].map(|name| host.home.path(name));
+    [&second, &third, &copy].iter().for_each(|file| assert!(fs::copy(&first, file).is_ok()));
+    point(&host.file, &first);
+    let served = host.serve();
+    ["ann", "bob", "cy"].iter().for_each(|name| drop(host.invite(name, &[])));
+
+    point(&host.file, &second);
+    host.succeeds("revoke", &["ann"]);
+    assert_eq!(host.listed("ann")["status"], "revoked");
+    let dee = host.invite("dee", &[]);
+    assert_works(&mut dee.join("a"));
+    point(&host.file, "nowhere");
+    host.succeeds("revoke", &["bob"]);
+    drop(served);
+
+    point(&host.file, &third);
+    host.succeeds("revoke", &["cy"]);
+    fs::remove_file(first).unwrap();
+    assert_has(&host.home.run(&["invite", &copy, "eve"]).stderr, "give this file another `name`");
+    let _served = host.serve();
+    assert_eq!(host.listed("dee")["status"], "valid");
 }
 
 #[test]

@@ -5,13 +5,13 @@ use std::error::Error;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper::header::{HOST, HeaderValue, LOCATION, USER_AGENT};
+use hyper::header::{COOKIE, HOST, HeaderValue, LOCATION, USER_AGENT};
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use mcpwire_transports::task::spawn;
 use mcpwire_transports::timer::within;
@@ -20,6 +20,7 @@ use smol_hyper::rt::FuturesIo;
 use url::{Origin, Position, Url};
 
 use crate::header_text;
+use crate::jar::Jar;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Node and uvicorn close an idle connection after five seconds. A tool call that crossed that close could not
@@ -44,6 +45,10 @@ pub(crate) struct Request {
     /// Whether it does no harm if it arrives twice.
     pub is_repeatable: bool,
 }
+
+/// The `Cookie` header of the request that a response answers.
+#[derive(Clone)]
+pub(crate) struct SentCookies(pub HeaderValue);
 
 /// Why a request has no response, or only part of one. The text follows the name of what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -104,13 +109,27 @@ impl Agent {
     }
 
     pub async fn send(&self, request: &Request) -> Result<Response<Body>, SendError> {
+        self.send_with(request, &RefCell::default()).await
+    }
+
+    /// Sends and stores the cookies of `jar`, at each redirect too. The response's extensions hold [`SentCookies`].
+    pub async fn send_with(
+        &self,
+        request: &Request,
+        jar: &RefCell<Jar>,
+    ) -> Result<Response<Body>, SendError> {
         let mut redirected = None;
         for _ in 0..=MAX_REDIRECTS {
             let url = redirected.as_ref().unwrap_or(&request.url);
-            let response = self.send_to(url, request).await?;
+            let cookies = jar.borrow().header(url, request.headers.get(COOKIE), SystemTime::now());
+            let mut response = self.send_to(url, request, cookies.as_ref()).await?;
+            jar.borrow_mut().store(url, response.headers(), SystemTime::now());
             let status = response.status();
             let location = header_text(response.headers(), LOCATION).filter(|_| status.is_redirection());
             let Some(target) = location.and_then(|location| url.join(location).ok()) else {
+                if let Some(cookies) = cookies {
+                    response.extensions_mut().insert(SentCookies(cookies));
+                }
                 return Ok(response);
             };
             let shown = || target[..Position::AfterPath].to_owned();
@@ -129,7 +148,12 @@ impl Agent {
         Err(SendError::RedirectLoop)
     }
 
-    async fn send_to(&self, url: &Url, request: &Request) -> Result<Response<Body>, SendError> {
+    async fn send_to(
+        &self,
+        url: &Url,
+        request: &Request,
+        cookies: Option<&HeaderValue>,
+    ) -> Result<Response<Body>, SendError> {
         let origin = url.origin();
         loop {
             let kept = self.take_idle(&origin);
@@ -146,7 +170,7 @@ impl Agent {
             if sender.ready().await.is_err() && is_kept {
                 continue;
             }
-            match sender.try_send_request(compose(url, request)?).await {
+            match sender.try_send_request(compose(url, request, cookies)?).await {
                 Ok(response) => {
                     let (idle_timeout, idle) = (idle_timeout(response.headers()), self.idle.clone());
                     let connection = Some((origin, sender));
@@ -181,7 +205,11 @@ impl Agent {
     }
 }
 
-fn compose(url: &Url, request: &Request) -> Result<hyper::Request<Full<Bytes>>, SendError> {
+fn compose(
+    url: &Url,
+    request: &Request,
+    cookies: Option<&HeaderValue>,
+) -> Result<hyper::Request<Full<Bytes>>, SendError> {
     let mut composed = hyper::Request::new(Full::new(request.body.clone()));
     *composed.method_mut() = request.method.clone();
     *composed.uri_mut() =
@@ -189,6 +217,9 @@ fn compose(url: &Url, request: &Request) -> Result<hyper::Request<Full<Bytes>>, 
     let host = url[Position::BeforeHost..Position::AfterPort].parse().map_err(|_| SendError::Url)?;
     composed.headers_mut().extend([(HOST, host), (USER_AGENT, OWN_NAME)]);
     composed.headers_mut().extend(request.headers.clone());
+    if let Some(cookies) = cookies {
+        composed.headers_mut().insert(COOKIE, cookies.clone());
+    }
     Ok(composed)
 }
 

@@ -16,6 +16,7 @@ mod agent;
 mod client;
 #[doc(hidden)]
 pub mod fuzzing;
+mod jar;
 mod listener;
 mod message;
 mod metadata;

@@ -81,6 +81,26 @@ fn a_guest_and_the_record_never_get_a_header_whatever_the_flags() {
 }
 
 #[test]
+fn cookies_go_back_with_the_users_own_through_a_redirect_until_they_are_deleted() {
+    let web = Web::start(|request| {
+        let set = match (request.path(), request.method().as_str()) {
+            ("/mcp", _) => return response(307, &[("Location", "/v2/mcp")], ""),
+            (_, "initialize") => "Set-Cookie: lb=3; Path=/v2\r\nSet-Cookie: old=1",
+            (_, "tools/call") => "Set-Cookie: old=deleted; Max-Age=0",
+            _ => return mcp(request),
+        };
+        mcp(request).replacen("\r\n", &format!("\r\n{set}\r\n"), 1)
+    });
+    let home = Home::new();
+    let mut client = home.start(&["wrap", "--header", "Cookie: mine=1", &web.url()]);
+    client.initialize(json!({}));
+    (0..2).for_each(|_| drop(client.text("headers", json!({}))));
+    let sent: Vec<_> =
+        web.requests("tools/call").iter().map(|call| call.header("cookie").to_owned()).collect();
+    assert_eq!(sent, ["mine=1", "mine=1; lb=3; old=1", "mine=1", "mine=1; lb=3"]);
+}
+
+#[test]
 fn a_guest_never_gets_a_cookie_that_the_service_set() {
     let web = Web::start(|request| match request.method().as_str() {
         "initialize" => {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use hyper::HeaderMap;
-use hyper::header::{COOKIE, SET_COOKIE};
 use percent_encoding::percent_decode_str;
 
-use crate::has_secret_name;
+use crate::agent::SentCookies;
+use crate::{has_secret_name, jar};
 
 /// The redactor ignores shorter values, so a counter need not push real secrets out of its memory.
 const SHORTEST_SECRET: usize = 12;
@@ -37,18 +37,12 @@ pub(super) fn hold(url: String, values: Vec<String>) -> (Hold, Vec<String>) {
     (Hold { _values: values }, in_use.into_iter().collect())
 }
 
-/// The name and the value of each cookie that a response sets.
-pub(super) fn set_by(response: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
-    let cookies = response.get_all(SET_COOKIE).iter();
-    cookies.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='))
-}
-
 /// The values in one exchange that may be credentials, both as they are sent and as a server reads them.
-pub(super) fn secrets(request: &HeaderMap, response: &HeaderMap) -> Vec<String> {
-    let sent = request.get(COOKIE).and_then(|cookies| cookies.to_str().ok()).unwrap_or_default();
+pub(super) fn secrets(sent: Option<&SentCookies>, response: &HeaderMap) -> Vec<String> {
+    let sent = sent.and_then(|cookies| cookies.0.to_str().ok()).unwrap_or_default();
     let sent = sent.split(';').filter_map(|cookie| cookie.split_once('='));
-    let mut secrets = Vec::new();
-    for (name, value) in sent.chain(set_by(response)) {
+    let (set, mut secrets) = (Vec::from_iter(jar::set_by(response)), Vec::new());
+    for (name, value) in sent.chain(set.iter().map(|cookie| cookie.name_value())) {
         let value = value.trim().trim_matches('"');
         let decoded = percent_decode_str(value).decode_utf8_lossy();
         if has_secret_name(name.trim())

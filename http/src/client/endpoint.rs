@@ -1,7 +1,9 @@
 //! The I/O of one [`Session`]: it makes the requests that the session asks for, and hands back what arrives.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ use super::failure::Failure;
 use super::session::{ExchangeId, Output, Session};
 use super::{Audience, Remote};
 use crate::agent::Body;
+use crate::jar::Jar;
 
 /// How long the last notifications and the DELETE may take. Clients send SIGTERM after two seconds.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
@@ -30,6 +33,7 @@ pub(super) struct RemoteEndpoint {
     remote: Remote,
     audience: Audience,
     session: Session,
+    jar: Rc<RefCell<Jar>>,
     exchanges: BTreeMap<ExchangeId, Exchange>,
     /// The exchange that was read last, so that one which never pauses cannot starve the rest.
     last_read: Option<ExchangeId>,
@@ -59,22 +63,33 @@ enum Life {
 
 impl RemoteEndpoint {
     pub fn new(remote: Remote, audience: Audience, session: Session, warn: Sender<String>) -> Self {
-        let (exchanges, last_read, for_client, cookies) = Default::default();
-        Self { remote, audience, session, exchanges, last_read, for_client, cookies, warn, life: Life::Open }
+        let (jar, exchanges, last_read, for_client, cookies) = Default::default();
+        Self {
+            remote,
+            audience,
+            session,
+            jar,
+            exchanges,
+            last_read,
+            for_client,
+            cookies,
+            warn,
+            life: Life::Open,
+        }
     }
 
     fn take_outputs(&mut self) {
         while let Some(output) = self.session.poll_output() {
             match output {
                 Output::Start { id, request, delay, timeout: limit } => {
-                    let (remote, audience, mut timeout) =
-                        (self.remote.clone(), self.audience, Deadline::default());
+                    let (remote, jar, audience, mut timeout) =
+                        (self.remote.clone(), self.jar.clone(), self.audience, Deadline::default());
                     limit.into_iter().for_each(|limit| timeout.within(delay + limit));
                     let sending = async move {
                         if !delay.is_zero() {
                             Timer::after(delay).await;
                         }
-                        remote.send(request, audience).await
+                        remote.send(request, &jar, audience).await
                     };
                     self.exchanges
                         .insert(id, Exchange { stage: Stage::AwaitingHead(Box::pin(sending)), timeout });

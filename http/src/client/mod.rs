@@ -8,13 +8,14 @@ mod handshake;
 mod reply;
 mod session;
 
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use hyper::header::{ACCEPT, AUTHORIZATION, COOKIE};
+use hyper::header::{ACCEPT, AUTHORIZATION};
 use hyper::{Response, StatusCode};
 use mcpwire_engine::record::{RecordKind, Severity};
 use mcpwire_runtime_smol::endpoints::{Endpoint, Servers};
@@ -28,6 +29,7 @@ pub use self::failure::{FAILED, LOGIN_NEEDED};
 use self::session::{Session, Settings};
 use crate::address::Address;
 use crate::agent::{Agent, Body, Request};
+use crate::jar::Jar;
 use crate::oauth::{Challenge, Keeper, Store, bearer};
 
 const MAX_WARNINGS: usize = 64;
@@ -83,13 +85,15 @@ impl Remote {
     }
 
     /// Makes one request with the user's headers or token. A 401 is sent again once, with a fresh token.
-    async fn send(&self, mut request: Request, audience: Audience) -> Result<Response<Body>, Failure> {
+    async fn send(
+        &self,
+        mut request: Request,
+        jar: &RefCell<Jar>,
+        audience: Audience,
+    ) -> Result<Response<Body>, Failure> {
         let Shared { address, agent, keeper, login_command, .. } = &*self.0;
         for (name, value) in address.headers.iter().filter(|(name, _)| *name != ACCEPT) {
-            let own = request.headers.get(name).filter(|_| name == COOKIE);
-            let joined =
-                own.and_then(|own| [value.as_bytes(), own.as_bytes()].join(&b"; "[..]).try_into().ok());
-            request.headers.insert(name, joined.unwrap_or_else(|| value.clone()));
+            request.headers.insert(name, value.clone());
         }
         let has_own_header = address.headers.contains_key(AUTHORIZATION);
         let mut token = if has_own_header { None } else { keeper.token().await.map_err(Arc::new)? };
@@ -98,9 +102,9 @@ impl Remote {
             if let Some(value) = token.as_deref().and_then(bearer) {
                 request.headers.insert(AUTHORIZATION, value);
             }
-            let mut response = agent.send(&request).await?;
+            let mut response = agent.send_with(&request, jar).await?;
             if audience == Audience::Guests {
-                self.conceal_cookies(&request, &mut response);
+                self.conceal_cookies(&mut response);
             }
             let challenge = Challenge::read(response.headers());
             let failure = match response.status() {
@@ -128,8 +132,8 @@ impl Remote {
     }
 
     /// Tells the redactor of this exchange's cookies, and leaves their [`cookies::Hold`] in the response's extensions.
-    fn conceal_cookies(&self, request: &Request, response: &mut Response<Body>) {
-        let secrets = cookies::secrets(&request.headers, response.headers());
+    fn conceal_cookies(&self, response: &mut Response<Body>) {
+        let secrets = cookies::secrets(response.extensions().get(), response.headers());
         if !secrets.is_empty() {
             let (hold, in_use) = cookies::hold(self.0.address.canonical(), secrets);
             response.extensions_mut().insert(hold);

@@ -34,10 +34,10 @@ use url::Url;
 
 use self::questions::Questions;
 use self::requests::declare_client_credentials;
+use super::Audience;
 use super::failure::Failure;
 use super::handshake::{Handshake, INITIALIZED};
 use super::reply::{Item, Rejection, Reply};
-use super::{Audience, cookies};
 use crate::agent::Request;
 use crate::message::{CANCELLED, CANCELLED_ID, INITIALIZE, Message};
 use crate::metadata::{Parameters, SESSION_ID};
@@ -46,7 +46,6 @@ use crate::metadata::{Parameters, SESSION_ID};
 const MAX_EXCHANGES: usize = 128;
 /// Of the answers that have grown to this size, only one is read at a time.
 const LARGE_ANSWER: usize = 1 << 20;
-const MAX_COOKIES: usize = 16;
 
 /// Names one HTTP request and its response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,8 +87,6 @@ pub(super) struct Session {
     denial: Option<Rejection>,
     handshake: Handshake,
     questions: Questions,
-    /// Load balancers keep a session on one machine with these.
-    cookies: BTreeMap<String, String>,
     parameters: Parameters,
     queue: VecDeque<Job>,
     queued_bytes: usize,
@@ -212,7 +209,6 @@ impl Session {
             denial: None,
             handshake: Handshake::default(),
             questions: Questions::default(),
-            cookies: BTreeMap::new(),
             parameters: Parameters::default(),
             queue: VecDeque::new(),
             queued_bytes: 0,
@@ -406,11 +402,6 @@ impl Session {
             && status.is_success()
         {
             self.id = headers.get(SESSION_ID).cloned();
-        }
-        for (name, value) in cookies::set_by(headers) {
-            if self.cookies.remove(name.trim()).is_some() || self.cookies.len() < MAX_COOKIES {
-                self.cookies.extend((!value.is_empty()).then(|| (name.trim().into(), value.trim().into())));
-            }
         }
     }
 

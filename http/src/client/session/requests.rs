@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::Method;
-use hyper::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderValue};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use mcpwire_engine::wire::META_CAPABILITIES;
 use serde_json::json;
 
@@ -55,12 +55,10 @@ impl Session {
 
     /// A request with the headers of the session.
     pub(super) fn request(&self, method: Method, body: Bytes) -> Request {
-        let cookies: Vec<_> = self.cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let headers = [
             (ACCEPT, Some(HeaderValue::from_static("application/json, text/event-stream"))),
             (SESSION_ID, self.id.clone()),
             (PROTOCOL_VERSION, self.handshake.revision.as_ref().and_then(|revision| revision.parse().ok())),
-            (COOKIE, cookies.join("; ").parse().ok().filter(|_| !cookies.is_empty())),
         ];
         let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         Request { method, url: self.settings.url.clone(), headers, body, is_repeatable: true }

@@ -5,7 +5,6 @@ mod expiry;
 mod requests;
 mod streams;
 
-use hyper::header::COOKIE;
 use serde_json::Value;
 
 use super::*;

@@ -66,14 +66,10 @@ fn requests_past_the_limit_wait_and_closing_deletes_the_session() {
     (0..MAX_EXCHANGES + 1).for_each(|id| harness.send(json!({ "id": id, "method": "ping" })));
     assert!(harness.started.len() == MAX_EXCHANGES && harness.session.queued_bytes() > 0);
     let first = harness.started[0].0;
-    harness.respond(first, 200, &[("set-cookie", "lb=3; Path=/")], r#"{"id":0,"result":{}}"#);
+    harness.respond(first, 200, &[], r#"{"id":0,"result":{}}"#);
     assert_eq!(std::mem::take(&mut harness.started).len(), MAX_EXCHANGES + 1);
     harness.session.close();
     harness.drain();
     let headers = harness.expect("DELETE").1.headers;
-    assert!(
-        headers[SESSION_ID] == "one"
-            && headers[COOKIE] == "lb=3"
-            && headers[PROTOCOL_VERSION] == "2025-06-18"
-    );
+    assert!(headers[SESSION_ID] == "one" && headers[PROTOCOL_VERSION] == "2025-06-18");
 }

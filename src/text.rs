@@ -2,6 +2,7 @@
 
 use mcpwire_engine::text::is_invisible;
 pub use mcpwire_engine::text::visible;
+use mcpwire_sandbox::shell_word;
 
 /// [`visible`], for text whose line breaks and tabs are meant.
 pub fn visible_lines(text: &str) -> String {
@@ -27,12 +28,5 @@ pub fn visible_json(json: &str) -> String {
 
 /// `words` as they would be typed into a shell.
 pub fn command_line(words: &[impl AsRef<str>]) -> String {
-    let is_plain = |word: &str| {
-        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,=@+".contains(c))
-    };
-    let quoted = words.iter().map(AsRef::as_ref).map(|word| match shlex::try_quote(word) {
-        Ok(quoted) if !is_plain(word) => quoted,
-        _ => word.into(),
-    });
-    quoted.collect::<Vec<_>>().join(" ")
+    words.iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

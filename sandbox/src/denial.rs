@@ -12,6 +12,7 @@ use crate::host_info::Purpose;
 use crate::network::Network;
 use crate::plan::{Access, Plan};
 use crate::proxy::Refusal;
+use crate::shell_path;
 
 const KEPT_REFUSALS: usize = 16;
 const MAX_PATH: usize = 512;
@@ -99,7 +100,7 @@ impl Denials {
                 (is_forbidden || is_unwritable) && paths.iter().any(is_draft)
             });
         if let Some((file, folder)) =
-            saved.and_then(|view| Some((view.inner.display(), view.inner.parent()?.display())))
+            saved.and_then(|view| Some((view.inner.display(), shell_path(view.inner.parent()?))))
         {
             return Some(format!(
                 "{file} is granted without its folder, so it cannot be replaced by renaming; --write {folder} would allow that"
@@ -112,7 +113,7 @@ impl Denials {
         let plan = &self.plan;
         let path = plan.working_folder.join(path);
         let path: std::path::PathBuf = path.components().collect();
-        let (shown, folder) = (path.display(), path.parent()?.display());
+        let (shown, typed, folder) = (path.display(), shell_path(&path), shell_path(path.parent()?));
         let is_own = |folder: &&str| path.starts_with(folder);
         let is_in_own_temp = path.starts_with(TEMP)
             && !plan.files.read_only_in_temp(&plan.working_folder).iter().any(|top| path.starts_with(top));
@@ -152,7 +153,7 @@ impl Denials {
                 "the server has a {TEMP} of its own; if {shown} is in yours, --read or --write would grant it"
             )),
             None => Some(format!(
-                "{shown} is outside the sandbox; --read {shown} would grant it, or --write to change it"
+                "{shown} is outside the sandbox; --read {typed} would grant it, or --write to change it"
             )),
         }
     }

@@ -28,6 +28,7 @@ mod process;
 mod proxy;
 #[cfg(any(target_os = "macos", all(test, unix)))]
 mod seatbelt;
+mod shell;
 mod system;
 mod tilde;
 mod timeout;
@@ -51,6 +52,7 @@ use plan::Plan;
 pub use policy::{Grant, Policy};
 pub use process::{Process, Signal, Tree, conceal, conceal_from, conceal_values};
 pub use proxy::{BadProxyRequest, ProxyRequest, Refusal};
+pub use shell::{shell_path, shell_word};
 pub use system::CERTIFICATE_VARIABLES;
 pub use tilde::expand_home;
 pub use trace::follow_links;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::{HidePattern, Network, Variables};
+use crate::{HidePattern, Network, Variables, shell_path};
 
 /// What a server may reach. Whatever is not named here is closed.
 #[derive(Clone, Default)]
@@ -63,12 +63,12 @@ pub struct Grant {
 impl Grant {
     /// The flag that asks for this grant, for messages.
     pub(crate) fn flag(&self) -> String {
-        let host = self.host.display();
-        match (&self.inner, self.writable) {
-            (None, false) => format!("--read {host}"),
-            (None, true) => format!("--write {host}"),
-            (Some(inner), false) => format!("--mount {host}:{}", inner.display()),
-            (Some(inner), true) => format!("--mount {host}:{}:rw", inner.display()),
-        }
+        let (flag, value) = match (&self.inner, self.writable) {
+            (None, false) => ("--read", self.host.display().to_string()),
+            (None, true) => ("--write", self.host.display().to_string()),
+            (Some(inner), false) => ("--mount", format!("{}:{}", self.host.display(), inner.display())),
+            (Some(inner), true) => ("--mount", format!("{}:{}:rw", self.host.display(), inner.display())),
+        };
+        format!("{flag} {}", shell_path(value))
     }
 }

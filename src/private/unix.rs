@@ -29,7 +29,7 @@ pub fn restrict(path: &Path) -> io::Result<()> {
 
 /// What a user types to do as [`restrict`] does.
 pub fn restrict_command(path: &Path) -> String {
-    format!("chmod 600 {}", path.display())
+    crate::text::command_line(&["chmod", "600", &path.to_string_lossy()])
 }
 
 /// Whether other users have any right to it.

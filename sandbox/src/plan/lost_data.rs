@@ -87,7 +87,7 @@ impl Check<'_> {
             below_home(folder) == Some("".as_ref()) || DELETED.iter().any(|at| folder == Path::new(at));
         let cure = match is_shared {
             true => "move it into a folder of its own, and grant that with --write".into(),
-            false => format!("add --write {}", folder.display()),
+            false => format!("add --write {}", crate::shell_path(folder)),
         };
         PolicyError::LostData { subject, cure }
     }

@@ -6,7 +6,7 @@ use super::files::{Access, Files, is_database};
 use crate::backend::{Backend, LANDLOCK_MOVES};
 use crate::host_info::{HostInfo, PathArgument, Purpose};
 use crate::trace::Kind;
-use crate::{Network, Policy};
+use crate::{Network, Policy, shell_path};
 
 pub fn gather(policy: &Policy, info: &HostInfo, backend: &Backend, files: &Files) -> Vec<String> {
     let mut notices: Vec<_> = backend.weakness().into_iter().collect();
@@ -28,7 +28,7 @@ pub fn gather(policy: &Policy, info: &HostInfo, backend: &Backend, files: &Files
     }
     for (root, shared) in info.worktrees.iter().filter(|(_, shared)| files.inner_name(shared).is_none()) {
         let flag = if files.is_writable(root) { "--write" } else { "--read" };
-        let (root, shared) = (root.display(), shared.display());
+        let (root, shared) = (root.display(), shell_path(shared));
         notices.push(format!(
             "{root} is a git worktree or submodule, whose history is outside the sandbox; add {flag} {shared}"
         ));
@@ -43,7 +43,7 @@ fn ungranted(argument: &PathArgument, files: &Files) -> Option<String> {
     if is_open(&traced.real) || files.covering(typed).is_some() || is_project {
         return None;
     }
-    let (shown, real) = (typed.display(), traced.real.display());
+    let (shown, real) = (typed.display(), shell_path(&traced.real));
     let text = typed.to_string_lossy();
     match traced.kind {
         Kind::File | Kind::Folder => Some(format!(
@@ -53,7 +53,7 @@ fn ungranted(argument: &PathArgument, files: &Files) -> Option<String> {
             let folder = traced.real.parent().filter(|folder| folder.parent().is_some())?;
             Some(format!(
                 "{shown} is outside the sandbox; add --write {} to let the server create it",
-                folder.display()
+                shell_path(folder)
             ))
         }
         Kind::Missing => None,

@@ -155,6 +155,22 @@ fn an_argument_outside_every_grant_is_named_with_its_flag() {
 }
 
 #[test]
+fn a_path_in_a_suggested_flag_is_quoted_for_the_shell() {
+    let plan = case(&[]).with_argument("", "/my files").plan(bubblewrap()).unwrap();
+    assert!(plan.notices[0].contains("add --read '/my files' "), "{:?}", plan.notices);
+    let denials = crate::Denials { plan: plan.into(), refusals: Default::default() };
+    for (complaint, flag) in
+        [("ENOENT: '/a b/$(c)'", "--read '/a b/$(c)' "), ("EROFS: '/a b/c'", "--write '/a b' ")]
+    {
+        assert!(denials.explain(complaint).unwrap().contains(flag), "{complaint}");
+    }
+    let mistake = case(&[]).with_argument("", "~/my notes/a.db").mistake().to_string();
+    assert!(mistake.contains("add --write '~/my notes'"), "{mistake}");
+    let mount = Grant { host: "/my files".into(), inner: Some("/in".into()), writable: true };
+    assert_eq!(mount.flag(), "--mount '/my files:/in:rw'");
+}
+
+#[test]
 fn only_locale_certificates_and_named_variables_pass() {
     let mut case = case(&[]);
     let pairs = |names: &[&str]| names.iter().map(|&name| (name.into(), "v".into())).collect();

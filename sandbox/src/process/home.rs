@@ -412,13 +412,9 @@ fn cure(file: &Path) -> String {
         |place: &&Path| place.as_os_str().is_empty() || SHARED.iter().any(|it| *place == Path::new(it));
     let place = file.ancestors().take_while(|place| !is_shared(place)).last().unwrap_or(file);
     let name = shown(place);
-    // The flag may be pasted into a shell.
+    // The server chose this name, and the flag may be pasted into a shell.
     let is_plain = name.chars().all(|it| it.is_alphanumeric() || "~/._- ".contains(it));
-    let flag = match name.contains(' ') {
-        _ if !is_plain => "--write".into(),
-        true => format!("--write '{name}'"),
-        false => format!("--write {name}"),
-    };
+    let flag = if is_plain { format!("--write {}", crate::shell_path(&name)) } else { "--write".into() };
     let step = if place == file {
         "move that file to your home".into()
     } else {

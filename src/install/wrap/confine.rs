@@ -75,7 +75,8 @@ fn show(change: &Change, proposal: &Proposal) {
     }
     eprintln!("'{name}' gets:");
     for grant in &proposal.grants {
-        eprintln!("  {} {}  ({})", grant.flag, visible(&grant.value), visible(&grant.reason));
+        let value = mcpwire_sandbox::shell_path(&grant.value);
+        eprintln!("  {} {}  ({})", grant.flag, visible(&value), visible(&grant.reason));
     }
 }
 

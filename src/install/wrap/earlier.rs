@@ -1,5 +1,7 @@
 //! The flags of an entry that is wrapped already, which `--force` replaces.
 
+use mcpwire_sandbox::shell_path;
+
 use super::Change;
 use crate::install::entry::Entry;
 use crate::text::visible;
@@ -26,7 +28,7 @@ pub fn report_dropped(change: &Change) {
     }
     let words =
         dropped.iter().flat_map(|&(flag, value)| [Some(flag), value.filter(|_| !PRIVATE.contains(&flag))]);
-    let words: Vec<_> = words.flatten().collect();
+    let words: Vec<_> = words.flatten().map(shell_path).collect();
     if !words.is_empty() {
         eprintln!("'{}' no longer has: {}", visible(&change.entry.name), visible(&words.join(" ")));
     }

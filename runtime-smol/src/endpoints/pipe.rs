@@ -25,6 +25,7 @@ pub(super) type Owned = std::os::windows::io::OwnedHandle;
 
 thread_local! {
     /// Shared by all readers, so that an idle one holds no buffer.
+    #[cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "it is const; the lint misreads MinGW's expansion"))]
     static SCRATCH: Cell<Bytes> = const { Cell::new(Bytes::new()) };
 }
 

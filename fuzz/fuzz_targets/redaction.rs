@@ -31,7 +31,8 @@ fn check(input: &[u8], fast: &mut Redactor, slow: &mut Reference) {
     let string = quote(&String::from_utf8_lossy(input));
     let member = format!("{{{string}:{string}}}");
     for text in [input, member.as_bytes()] {
-        let is_json = |text: &[u8]| Document::parse(text, Dialect::Lenient).is_ok();
+        let is_json =
+            |text: &[u8]| str::from_utf8(text).is_ok() && Document::parse(text, Dialect::Lenient).is_ok();
         // A bare number is no JSON to its reader, and gets no quotes.
         if matches!(text.trim_ascii_start(), [b'{' | b'[' | b'"', ..]) && is_json(text) {
             let redacted = fast.redact_text(text);

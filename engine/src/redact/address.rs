@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::bytes::{
-    WALL, after_glue, byte_at, byte_before, holds, is_among, is_base64, is_name, run, run_back,
+    WALL, Words, after_glue, byte_at, byte_before, holds, is_among, is_base64, is_name, run, run_back,
 };
 use super::context::is_placeholder;
 use super::kind::{KindId, Spans};
@@ -15,11 +15,11 @@ const LEAST_PASSWORD: usize = 4;
 const MAX_LOCAL_PART: usize = 64;
 const MAX_DOMAIN: usize = 255;
 /// These end file and unit names, such as `icon@2x.png` and `getty@tty1.service`, and are no domains.
-const NOT_DOMAINS: &[&str] = &[
+static NOT_DOMAINS: Words = Words::new(&[
     "png", "jpg", "jpeg", "gif", "webp", "svg", "avif", "ico", "pdf", "js", "mjs", "cjs", "ts", "tsx", "jsx",
     "css", "json", "yaml", "yml", "toml", "txt", "html", "xml", "lock", "log", "conf", "patch", "tgz", "gz",
     "service", "socket", "timer", "target", "mount", "slice", "scope",
-];
+]);
 
 /// The words before an address that is a machine's and not a mailbox's.
 const REMOTE_COMMANDS: &[&str] =
@@ -111,7 +111,7 @@ fn email(text: &[u8], at: usize, after: usize) -> Option<Range<usize>> {
     let is_domain = byte_at(text, after).is_ascii_alphanumeric() && byte_before(text, top) == b'.';
     let major = run(text, after, 8, |byte| byte.is_ascii_digit());
     let is_version = byte_at(text, major) == b'.' && byte_at(text, major + 1).is_ascii_digit();
-    if !is_domain || is_version || end - top < 2 || is_among(&text[top..end], NOT_DOMAINS) {
+    if !is_domain || is_version || end - top < 2 || NOT_DOMAINS.has(&text[top..end]) {
         return None;
     }
     // Two-byte characters are the accented letters and other alphabets; scripts without spaces take three.

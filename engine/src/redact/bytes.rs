@@ -90,9 +90,8 @@ pub(super) fn byte_before(text: &[u8], at: usize) -> u8 {
 /// The end of the run of at most `most` bytes that starts at `start`.
 #[inline(always)]
 pub(super) fn run(text: &[u8], start: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
-    // Most runs are empty or short, so this loop has nothing to set up.
-    let mut at = start;
-    while text.get(at).is_some_and(|&byte| within(byte)) && at - start < most {
+    let (mut at, limit) = (start, text.len().min(start.saturating_add(most)));
+    while at < limit && within(text[at]) {
         at += 1;
     }
     at
@@ -101,8 +100,9 @@ pub(super) fn run(text: &[u8], start: usize, most: usize, within: impl Fn(u8) ->
 /// The start of the run of at most `most` bytes that ends at `end`.
 #[inline(always)]
 pub(super) fn run_back(text: &[u8], end: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
-    let mut at = end;
-    while text.get(at.wrapping_sub(1)).is_some_and(|&byte| within(byte)) && end - at < most {
+    let (mut at, floor) = (end, end.saturating_sub(most));
+    let Some(text) = text.get(..end) else { return end };
+    while at > floor && within(text[at - 1]) {
         at -= 1;
     }
     at
@@ -128,6 +128,31 @@ pub(super) fn is_among(word: &[u8], list: &[&str]) -> bool {
             && other.as_bytes()[0] | 0x20 == first
             && word.eq_ignore_ascii_case(other.as_bytes())
     })
+}
+
+/// A long list of words, which turns most others away by their first letter and their length.
+pub(super) struct Words {
+    list: &'static [&'static str],
+    /// For each first letter, a bit for each length.
+    lengths: [u32; 32],
+}
+
+impl Words {
+    pub const fn new(list: &'static [&'static str]) -> Self {
+        let (mut lengths, mut rest) = ([0; 32], list);
+        while let [word, others @ ..] = rest {
+            lengths[word.as_bytes()[0] as usize % 32] |= 1 << (word.len() % 32);
+            rest = others;
+        }
+        Self { list, lengths }
+    }
+
+    /// As [`is_among`].
+    #[inline(always)]
+    pub fn has(&self, word: &[u8]) -> bool {
+        self.lengths[usize::from(byte_at(word, 0) % 32)] >> (word.len() % 32) & 1 == 1
+            && is_among(word, self.list)
+    }
 }
 
 /// Whether a word may begin at `at`: after punctuation, or after the end of an escape or a colour code.

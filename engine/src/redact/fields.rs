@@ -183,8 +183,9 @@ impl Search<'_> {
         let gutter = Gutter::before(text, label.start);
         let dash = if text[..label.start].ends_with(b"- ") { 2 } else { 0 };
         let depth = indentation(text, label.start - dash) + dash;
+        let header = if matches!(byte_at(text, at), b'|' | b'>') { 2 } else { 0 };
         let (mut end, mut block): (_, Option<Range<usize>>) =
-            (run(text, at, 2, |byte| matches!(byte, b'|' | b'>' | b'-' | b'+')), None);
+            (run(text, at, header, |byte| matches!(byte, b'|' | b'>' | b'-' | b'+')), None);
         while let Some(next) = gutter.next_line(text, end)
             && (indentation(text, next) > depth
                 || indentation(text, next) == depth && text[next..].starts_with(b"- "))

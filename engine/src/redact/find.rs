@@ -428,9 +428,7 @@ impl Visitor for Pass<'_> {
             }
             _ => {}
         }
-        let may_fill_line =
-            [31, 47, 63].iter().fold(true, |all, far| all & is_base64(byte_at(self.text, at + far)));
-        if may_fill_line && at >= self.excerpts_to {
+        if excerpt::may_start(self.text, at) && at >= self.excerpts_to {
             let found;
             (found, self.excerpts_to) = excerpt::find(self.text, at, self.excerpts_to);
             self.finder.spans.add(found.unwrap_or_default(), KindId::PRIVATE_KEY);

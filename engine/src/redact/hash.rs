@@ -9,7 +9,7 @@ use super::randomness::{is_filler, looks_random};
 /// The schemes that stand between two dollar signs.
 #[rustfmt::skip]
 const CRYPT: &[&str] = &[
-    "1", "2", "2a", "2b", "2x", "2y", "5", "6", "7", "8", "9", "y", "gy", "A", "P", "H", "S", "apr1", "md5", "sha1",
+    "1", "2", "2a", "2b", "2x", "2y", "3", "5", "6", "7", "8", "9", "y", "gy", "A", "P", "H", "S", "apr1", "md5", "sha1",
 ];
 /// These open a scheme's name, with or without a dollar sign before it.
 const FAMILIES: &[&str] =

@@ -6,7 +6,7 @@
 use memchr::{memrchr_iter, memrchr2};
 
 use super::bytes::{
-    NEAR, WALL, after_glue, byte_at, byte_before, is_alnum, is_blank, is_name, run, run_back,
+    NEAR, WALL, after_glue, byte_at, byte_before, class, is_alnum, is_blank, is_name, only, run, run_back,
 };
 
 /// The longest gutter, with the indentation after it.
@@ -214,15 +214,18 @@ pub(super) fn follows_line_number(text: &[u8], at: usize) -> bool {
 /// The start of the name that ends at `end`, without a gutter that is joined to it.
 #[inline]
 pub(super) fn name_start(text: &[u8], end: usize) -> usize {
-    let (mut start, mut has_dash) = (end, false);
-    while start > end.saturating_sub(MAX_NAME) && is_name(text[start - 1]) {
-        start -= 1;
-        has_dash |= text[start] == b'-';
+    static IN_WORD: [bool; 256] = class(b"_.");
+    let start = run_back(text, end, MAX_NAME, |byte| IN_WORD[usize::from(byte)]);
+    static MAY_GO_ON: [bool; 256] = only(b"-\\%[;");
+    match MAY_GO_ON[usize::from(byte_before(text, start))] {
+        true => joined_name_start(text, end),
+        false => start,
     }
-    let start = after_glue(text, start).min(end);
-    if !has_dash {
-        return start;
-    }
+}
+
+/// The same for a name with a dash in it, or after what may be an escape.
+fn joined_name_start(text: &[u8], end: usize) -> usize {
+    let start = after_glue(text, run_back(text, end, MAX_NAME, is_name)).min(end);
     let mut after_dashes = (start + 1..end).rev().filter(|&at| text[at - 1] == b'-');
     let ends_gutter =
         |&at: &usize| follows_line_number(text, at) || follows_diff_mark(text, at) && text[at] != b'-';

@@ -2,9 +2,10 @@
 //!
 //! A mask may name too many places, since each matcher checks for itself, but never too few.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64, u64x8};
+use fearless_simd::{Level, dispatch, i8x64, prelude::*, u8x16, u8x64, u64x8};
 
-use super::context::{LANES, STEMS};
+use super::bytes::{byte_at, byte_before};
+use super::context::{LANES, STEMS, lane};
 use super::formats::Openings;
 
 /// A word is worth a look when it opens this many token bytes.
@@ -15,7 +16,7 @@ const WINDOW: usize = 64 + 3;
 const BATCH: usize = 32;
 const STEM_GROUPS: usize = LANES / 8;
 
-/// For each group of eight stems and each of their four bytes: which stems allow each low nibble.
+/// For each group of eight lanes and each of a stem's four bytes: which lanes allow each low nibble.
 const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
     let mut tables = [[[0; 16]; 4]; STEM_GROUPS];
     let mut cell = 0;
@@ -23,7 +24,7 @@ const STEM_NIBBLES: [[[u8; 16]; 4]; STEM_GROUPS] = {
         let (number, offset, nibble) = (cell / 64, cell / 16 % 4, cell % 16);
         let stem = STEMS[number].as_bytes();
         if offset >= stem.len() || stem[offset] as usize % 16 == nibble {
-            let lane = if number < LANES { number } else { number + LANES - STEMS.len() };
+            let lane = lane(number);
             tables[lane / 8][offset][nibble] |= 1 << (lane % 8);
         }
         cell += 1;
@@ -95,7 +96,11 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
         for &place in sift(words, list, |place| openings.may_go_on(head(place))) {
             visitor.long_word(base + usize::from(place));
         }
-        places.setting.each(base, |at| visitor.setting(at));
+        for &place in
+            sift(places.setting.list(list), spare, |place| may_end_setting(text, base + usize::from(place)))
+        {
+            visitor.setting(base + usize::from(place));
+        }
         for &place in
             sift(places.stem.list(list), spare, |place| visitor.may_be_stem(base + usize::from(place)))
         {
@@ -105,6 +110,13 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
         places.number.each(base, |at| visitor.number(at));
         places.encoded.each(base, |at| visitor.encoded(at));
     }
+}
+
+/// Whether the name before the value at `at` may be in capitals, or be `signature` or `code`.
+#[inline(always)]
+fn may_end_setting(text: &[u8], at: usize) -> bool {
+    let equals = at.wrapping_sub(1 + usize::from(byte_before(text, at) != b'='));
+    (byte_before(text, equals) < b'a') | matches!(byte_at(text, equals.wrapping_sub(2)), b'r' | b'd')
 }
 
 /// Room for each place in a batch, and for those written past the last.
@@ -178,51 +190,54 @@ impl Masks {
 /// One mask for each block of a batch, and for its two neighbours.
 type Row = [u64; BATCH + 2];
 
+/// Sets of bytes, each with a bit of its own, from the lowest. A byte's highest bit decides, so one comparison finds a set
+/// together with those after it. Two look-ups by nibble give the bits, so a set gains any byte that has the high nibble of
+/// one member and the low nibble of another: the small letters, and `^` and DEL, which may pass for token bytes.
+const RANKS: [&[u8]; 7] = [b"$-.", b":", b"_~", b"+/", b"ABCDEFGHIJKLMNOa", b"PQRSTUVWXYZp", b"0123456789"];
+
+/// For each low nibble, and then for each high one, the bits of the [`RANKS`] that have it.
+const RANK_NIBBLES: [[u8; 16]; 2] = {
+    let (mut tables, mut rank) = ([[0; 16]; 2], 0);
+    while rank < RANKS.len() {
+        let mut bytes = RANKS[rank];
+        while let [byte, rest @ ..] = bytes {
+            tables[0][*byte as usize % 16] |= 1 << rank;
+            tables[1][*byte as usize / 16] |= 1 << rank;
+            bytes = rest;
+        }
+        rank += 1;
+    }
+    tables
+};
+
+/// The classes of a batch's bytes. Making a mask is the costly part, so each of the last three stands for several
+/// bytes, which the others tell apart.
 struct Classes {
-    alnum: Row,
     digit: Row,
+    alnum: Row,
     base64: Row,
     token: Row,
     stem: Row,
-    /// `@`, an escape character, a NUL, or a letter or digit before `$`.
+    /// `@`, an escape character, a NUL, `$` or `m`.
     sign: Row,
-    percent: Row,
-    /// Two bytes before an `=`, where a name in capitals, `signature` or `code` may end.
-    setting: Row,
-    backslash: Row,
-    /// The byte before the `m` that may end a colour code whose escape character was lost.
-    colour: Row,
-    colon: Row,
-    dash: Row,
+    /// A backslash, `%` or `-`.
+    escape: Row,
+    /// `=` or `:`.
+    link: Row,
 }
 
 impl Classes {
     #[inline(always)]
     fn new() -> Self {
-        let [alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash] =
-            [[0; BATCH + 2]; 12];
-        Self { alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash }
+        let [digit, alnum, base64, token, stem, sign, escape, link] = [[0; BATCH + 2]; _];
+        Self { digit, alnum, base64, token, stem, sign, escape, link }
     }
 
     /// Makes the last batch's last block, and the one after it, the first two.
     #[inline(always)]
     fn carry_over(&mut self) {
-        let Self {
-            alnum,
-            digit,
-            base64,
-            token,
-            stem,
-            sign,
-            percent,
-            setting,
-            backslash,
-            colour,
-            colon,
-            dash,
-        } = self;
-        for row in [alnum, digit, base64, token, stem, sign, percent, setting, backslash, colour, colon, dash]
-        {
+        let Self { digit, alnum, base64, token, stem, sign, escape, link } = self;
+        for row in [digit, alnum, base64, token, stem, sign, escape, link] {
             (row[0], row[1]) = (row[BATCH], row[BATCH + 1]);
         }
     }
@@ -239,26 +254,18 @@ impl Classes {
             }
         };
         let bytes = u8x64::from_slice(simd, &window[..64]);
-        let second = u8x64::from_slice(simd, &window[1..65]);
-        let digit = (bytes - b'0').simd_lt(10);
-        let alnum = ((bytes | 0x20) - b'a').simd_lt(26) | digit;
-        // `+` and `/` differ in one bit, as do `@` and NUL, and `;` and `[` in two. From `-` to `:` all are token bytes.
-        let base64 = alnum | (bytes | 4).simd_eq(b'/');
-        let joiner = (bytes - b'-').simd_lt(14) | is_one_of(simd, bytes, const { by_nibble(b"_~$") });
-        let ends_name = second.simd_lt(b'a') | is_one_of(simd, bytes, const { by_nibble(b"rd") });
-        let sign = (bytes | b'@').simd_eq(b'@') | bytes.simd_eq(0x1B) | alnum & second.simd_eq(b'$');
-        self.alnum[slot] = alnum.to_bitmask();
-        self.digit[slot] = digit.to_bitmask();
-        self.base64[slot] = base64.to_bitmask();
-        self.token[slot] = (base64 | joiner).to_bitmask();
+        let rank: i8x64<S> = (look_up(simd, RANK_NIBBLES[0], bytes & 0x0F)
+            & look_up(simd, RANK_NIBBLES[1], bytes >> 4))
+        .bitcast();
+        self.digit[slot] = rank.simd_gt(0x3F).to_bitmask();
+        self.alnum[slot] = rank.simd_gt(0x0F).to_bitmask();
+        self.base64[slot] = rank.simd_gt(0x07).to_bitmask();
+        self.token[slot] = rank.simd_gt(0).to_bitmask();
         self.stem[slot] = stems(simd, window);
-        self.sign[slot] = sign.to_bitmask();
-        self.percent[slot] = bytes.simd_eq(b'%').to_bitmask();
-        self.setting[slot] = (ends_name & u8x64::from_slice(simd, &window[2..66]).simd_eq(b'=')).to_bitmask();
-        self.backslash[slot] = bytes.simd_eq(b'\\').to_bitmask();
-        self.colour[slot] = (second.simd_eq(b'm') & (digit | (bytes | 0x60).simd_eq(b'{'))).to_bitmask();
-        self.dash[slot] = bytes.simd_eq(b'-').to_bitmask();
-        self.colon[slot] = bytes.simd_eq(b':').to_bitmask();
+        self.sign[slot] =
+            (is_one_of(simd, bytes, const { by_nibble(b"@\x1b$m") }) | bytes.simd_eq(0)).to_bitmask();
+        self.escape[slot] = is_one_of(simd, bytes, const { by_nibble(b"\\%-") }).to_bitmask();
+        self.link[slot] = is_one_of(simd, bytes, const { by_nibble(b"=:") }).to_bitmask();
     }
 }
 
@@ -273,7 +280,12 @@ const fn by_nibble(mut bytes: &[u8]) -> [u8; 16] {
 
 #[inline(always)]
 fn is_one_of<S: Simd>(simd: S, bytes: u8x64<S>, table: [u8; 16]) -> fearless_simd::mask8x64<S> {
-    u8x64::block_splat(u8x16::from_slice(simd, &table)).swizzle_dyn_within_blocks(bytes & 0x0F).simd_eq(bytes)
+    look_up(simd, table, bytes & 0x0F).simd_eq(bytes)
+}
+
+#[inline(always)]
+fn look_up<S: Simd>(simd: S, table: [u8; 16], nibbles: u8x64<S>) -> u8x64<S> {
+    u8x64::block_splat(u8x16::from_slice(simd, &table)).swizzle_dyn_within_blocks(nibbles)
 }
 
 #[derive(Default)]
@@ -297,23 +309,25 @@ impl Places {
             let digit = Bits::load(simd, &classes.digit, first);
             let base64 = Bits::load(simd, &classes.base64, first);
             let token = Bits::load(simd, &classes.token, first);
-            let percent = Bits::load(simd, &classes.percent, first);
-            let setting = Bits::load(simd, &classes.setting, first);
-            let backslash = Bits::load(simd, &classes.backslash, first);
-            let colon = Bits::load(simd, &classes.colon, first);
-            let colour = Bits::load(simd, &classes.colour, first);
+            let sign = Bits::load(simd, &classes.sign, first);
+            let (dash, escape) = Bits::load(simd, &classes.escape, first).parted_by(token);
+            let (colon, equals) = Bits::load(simd, &classes.link, first).parted_by(token);
+            let (letter_m, sign) = sign.parted_by(alnum);
+            let (dollar, sign) = sign.parted_by(token);
 
-            let glue = backslash.after(2) | backslash.after(6) | percent.after(3) | colour.after(2);
+            // A colour code, whose escape character may have been lost, ends in `m` after a digit, `[` or `;`.
+            let colour = letter_m.after(1) & (digit.after(2) | !token.after(2));
+            let glue = escape.after(2) | escape.after(3) | escape.after(6) | colour;
             let may_start = !alnum.after(1) | glue;
             let word_start = alnum.own & may_start;
             let word = word_start & token.runs_of_16();
             self.word.set(first, present, word);
-            self.setting.set(first, present, word & (setting.after(3) | setting.after(4)));
+            self.setting.set(first, present, word & (equals.after(1) | equals.after(2)));
             // By its low nibble alone, a space or a digit would pass for a letter.
             let third_is_letter = alnum.ahead(2) & !digit.ahead(2);
             let stem =
                 Bits::load(simd, &classes.stem, first).own & token.own & alnum.ahead(1) & !digit.ahead(1);
-            let flag = !token.own & Bits::load(simd, &classes.dash, first).ahead(1);
+            let flag = !token.own & dash.ahead(1);
             self.stem.set(first, present, (stem | flag) & third_is_letter);
             self.encoded.set(first, present, !base64.after(1) & base64.runs_of_16());
 
@@ -322,8 +336,8 @@ impl Places {
             let four = two.doubled(2);
             self.card.set(first, present, word_start & four.own & four.ahead(5) & two.ahead(12));
             // Every spelling of an escape has a digit in third place, as in `\x1b`, `\033` and `\u0000`.
-            let spelled = backslash.own & digit.ahead(2) | percent.own & two.ahead(1);
-            self.sign.set(first, present, Bits::load(simd, &classes.sign, first).own | spelled);
+            let spelled = escape.own & digit.ahead(2);
+            self.sign.set(first, present, sign.own | spelled | alnum.own & dollar.ahead(1));
 
             let ssn = two.own & digit.ahead(2) & !alnum.ahead(3) & two.ahead(4) & four.ahead(7);
             let iban = !(digit.own | digit.ahead(1)) & alnum.ahead(1) & two.ahead(2) & alnum.ahead(13);
@@ -350,6 +364,15 @@ impl<S: Simd> Bits<S> {
             own: u64x8::from_slice(simd, &row[first + 1..first + 9]),
             next: u64x8::from_slice(simd, &row[first + 2..first + 10]),
         }
+    }
+
+    /// Those of the class that are in `other` too, and the rest.
+    #[inline(always)]
+    fn parted_by(self, other: Self) -> (Self, Self) {
+        let (previous, own, next) =
+            (self.previous & other.previous, self.own & other.own, self.next & other.next);
+        let rest = Self { previous: self.previous ^ previous, own: self.own ^ own, next: self.next ^ next };
+        (Self { previous, own, next }, rest)
     }
 
     /// The places that lie `distance` after one of the class.
@@ -383,8 +406,7 @@ fn stems<S: Simd>(simd: S, window: &[u8; WINDOW]) -> u64 {
     for offset in 0..4 {
         let nibbles = u8x64::from_slice(simd, &window[offset..offset + 64]) & 0x0F;
         for (group, tables) in groups.iter_mut().zip(&STEM_NIBBLES) {
-            let table = u8x64::block_splat(u8x16::from_slice(simd, &tables[offset]));
-            *group &= table.swizzle_dyn_within_blocks(nibbles);
+            *group &= look_up(simd, tables[offset], nibbles);
         }
     }
     let mut any = u8x64::splat(simd, 0);

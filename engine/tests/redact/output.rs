@@ -220,6 +220,12 @@ fn a_column_loses_its_cells_in_any_table() {
             "| id | **API key** |\n|:--|:--|\n| 1 | «swordfish» |\n",
             "| name | value |\n|---|---|\n| DB_PASSWORD | «swordfish» |\n",
             "-[ RECORD 1 ]---\nid       | 1\npassword | «swordfish»\n",
+            "id | password\n1 | «swordfish»\n",
+            "name    password    age\nbob     «swordfish»   3\n",
+            " id │ api_key\n────┼─────────\n  1 │ «abcd1234efgh»\n",
+            "┏━━━━┳━━━━━━━━━━━┓\n┃ id ┃ password  ┃\n┡━━━━╇━━━━━━━━━━━┩\n│ 1  │ «swordfish» │\n└────┴───────────┘\n",
+            "┌─────┬──────────┐\n│ id  ┆ password │\n│ --- ┆ ---      │\n│ i64 ┆ str      │\n╞═════╪══════════╡\n│ 1   ┆ «letmein»  │\n",
+            "[('DB_PASSWORD', '«swordfish»'), ('PORT', '5432')]",
             "id,note,password\n1,\"two\nlines\",«swordfish»\n",
         ],
     );

@@ -27,6 +27,24 @@ fn a_short_password_goes_from_sql_and_code() {
 }
 
 #[test]
+fn a_plain_word_goes_where_only_a_password_can_stand() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "db:\n  password: «tiger»\n",
+            "curl --user bob:«swordfish» https://example.com; curl -ubob:«swordfish» https://example.com",
+            "wget --password «swordfish» https://example.com",
+            "echo «swordfish» | sudo -S ls",
+            "echo -n '«swordfish»' | docker login -u bob --password-stdin",
+            "new NetworkCredential(\"bob\", \"«swordfish»\"); get(url, auth=('bob', '«swordfish»'))",
+            "User.builder().password(\"«swordfish»\")",
+            "docker run -u app:staff image; echo $PW | sudo -S ls; the --password option is optional",
+            "  password: string\n  password: str\nForm::password('current')",
+        ],
+    );
+}
+
+#[test]
 fn the_password_goes_from_an_oracle_logon() {
     assert_marked(
         &mut redactor(),

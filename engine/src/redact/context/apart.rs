@@ -20,7 +20,7 @@ use crate::redact::records::{self, Cell, Columns, quote_length};
 #[rustfmt::skip]
 const EMPTY_CELLS: &[&str] = &[
     "null", "none", "nil", "nan", "n/a", "\\N", "<null>", "(null)", "true", "false", "yes", "no", "string", "text",
-    "required", "optional",
+    "required", "optional", "str", "varchar",
 ];
 /// The names of functions that compare strings hold one of these.
 const COMPARING: &[&str] = &["equal", "cmp", "compare"];

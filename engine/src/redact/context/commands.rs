@@ -1,5 +1,7 @@
 //! Passwords on a command line, where only the command says what a flag or a word is.
 
+use std::ops::Range;
+
 use super::values::{Style, bare_end, is_secret};
 use super::{Context, Strength};
 use crate::redact::bytes::{
@@ -35,7 +37,8 @@ const BEFORE_LOGON: &[&str] = &[
 impl Context<'_> {
     /// `curl -u name:password`, or a key in the place of the name.
     pub(super) fn login(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        let Some(flag) = [" -u ", "--user "].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))
+        let Some(flag) =
+            [" -u ", "--user ", " -u"].iter().find(|flag| text[at..].starts_with(flag.as_bytes()))
         else {
             return;
         };
@@ -46,13 +49,18 @@ impl Context<'_> {
         if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
             return;
         }
+        // In other commands a group may follow the colon, as in `docker run -u app:staff`.
+        let line = run_back(text, at, 240.min(at.saturating_sub(self.symbols_to)), |byte| {
+            !matches!(byte, b'\n' | b'|' | b';' | WALL)
+        });
+        let style = if (line..=at).any(|at| holds(text, at, "curl ")) { Style::Data } else { Style::Inline };
         self.symbols_to = bare_end(text, colon + 1);
         for (part, strength) in
             [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
         {
             // `docker run -u 1000:1000` names a user and a group.
             let value = &text[part.clone()];
-            if value.iter().any(u8::is_ascii_alphabetic) && is_secret(value, strength, Style::Inline) {
+            if value.iter().any(u8::is_ascii_alphabetic) && is_secret(value, strength, style) {
                 spans.add(part, KindId::BASIC);
             }
         }
@@ -63,6 +71,9 @@ impl Context<'_> {
         let (letter, is_spaced) = (byte_at(text, at + 2), byte_at(text, at + 3) == b' ');
         let commands = match SPACED_FLAGS.iter().find(|flag| flag.0 == letter) {
             _ if holds(text, at, " -asplain") => return self.secure_string(text, at, spans),
+            _ if letter == b'S' && text[..at].ends_with(b"sudo") => {
+                return self.piped_password(text, at, spans);
+            }
             _ if letter == b'u' => return self.login(text, at, spans),
             Some(flag) if is_spaced => flag.1,
             _ if letter == b'p' => JOINING,
@@ -103,15 +114,19 @@ impl Context<'_> {
             _ if at < self.symbols_to => None,
             [.., b'h', b't'] => htpasswd_operand(text, at + "passwd".len()),
             [.., b'c', b'h'] => {
-                let line = run_back(text, at, 128, |byte| !matches!(byte, b'\n' | b';' | b'&' | WALL));
-                let echo = (line..at).rfind(|&at| holds(text, at, "echo "));
-                let colon = echo.and_then(|echo| (echo..at).find(|&at| text[at] == b':'));
-                colon.filter(|&colon| text[colon..at].contains(&b'|')).map(|colon| colon + 1)
+                echoed(text, at).and_then(|word| Some(word.clone().find(|&at| text[at] == b':')? + 1))
             }
             _ => None,
         };
         if let Some(start) = password {
             self.word_is_password(text, start, spans);
+        }
+    }
+
+    /// `echo PASSWORD | COMMAND`, where the flag at `at` has the command read one.
+    pub(super) fn piped_password(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        if let Some(words) = echoed(text, at).filter(|words| words.start >= self.symbols_to) {
+            self.word_is_password(text, after_flags(text, words.start), spans);
         }
     }
 
@@ -176,6 +191,14 @@ fn htpasswd_operand(text: &[u8], mut at: usize) -> Option<usize> {
         at = end;
     }
     None
+}
+
+/// The arguments of an `echo` whose output goes to the command at `at`.
+fn echoed(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let in_command = |byte: u8| !matches!(byte, b'\n' | b'|' | WALL);
+    let pipe = run_back(text, at, 128, in_command).checked_sub(1).filter(|&pipe| text[pipe] == b'|')?;
+    let echo = (run_back(text, pipe, 128, in_command)..pipe).rfind(|&at| holds(text, at, "echo "))?;
+    Some(echo + "echo".len()..pipe)
 }
 
 /// Where the first word starts that is no flag, after a command's name that ends at `at`.

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::redact::bytes::{
-    WALL, byte_at, byte_before, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run, run_back,
+    WALL, byte_at, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run, run_back,
 };
-use crate::redact::lines::{Gutter, break_length, name_start};
+use crate::redact::lines::{Gutter, MAX_NAME, break_length, name_start};
 use crate::redact::randomness::looks_random;
 use crate::redact::records::quote_length;
 
@@ -146,11 +146,23 @@ pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
 }
 
 /// Where the string starts that stands in for an unset variable, whose name ends at `name_end`.
+#[inline(always)]
 pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
     let quote = quote_length(text, name_end);
-    let at =
-        after_padding(text, run(text, name_end + quote, 1, |byte| quote > 0 && matches!(byte, b')' | b']')));
-    if !matches!(byte_at(text, at), b',' | b'|' | b'?' | b'o' | b'{' | b'.') {
+    let closed =
+        name_end + quote + usize::from(quote > 0 && matches!(byte_at(text, name_end + quote), b')' | b']'));
+    let at = closed + usize::from(byte_at(text, closed) == b' ');
+    let may_follow = match text.get(at..)? {
+        [b',' | b'{' | b'.', ..] => quote > 0,
+        [b'|', b'|', ..] | [b'|', b' ', b'd', ..] | [b'?', b'?' | b':', ..] | [b'o', b'r', b' ', ..] => true,
+        _ => false,
+    };
+    may_follow.then(|| after_fallback_sign(text, name_end, at)).flatten()
+}
+
+fn after_fallback_sign(text: &[u8], name_end: usize, at: usize) -> Option<usize> {
+    // After a comma it may be any second argument, or the next item of a list.
+    if text[at] == b',' && !is_looked_up(text, name_end) {
         return None;
     }
     let end = at + FALLBACKS.iter().find(|sign| holds(text, at, sign))?.len();
@@ -159,18 +171,19 @@ pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
         .iter()
         .find(|word| holds(text, literal, word))
         .map_or(literal, |word| literal + word.len());
-    // After a comma it may be any second argument, or the next item of a list.
-    let is_looked_up = || {
-        let opener = run_back(text, name_start(text, name_end), 8, |byte| b"\"'\\".contains(&byte));
-        let callee = &text[name_start(text, opener.saturating_sub(1))..opener.saturating_sub(1)];
-        let function = callee.rsplit(|&byte| byte == b'.').next().unwrap_or(callee);
-        quote > 0
-            && byte_before(text, opener) == b'('
-            && (LOOKUPS.iter().any(|verb| holds(function, 0, verb))
-                || (0..callee.len()).any(|at| holds(callee, at, "env")))
+    (quote_length(text, literal) > 0 && text[literal] != WALL).then_some(literal)
+}
+
+/// Whether the string that ends at `name_end` is the first argument of a function that looks a variable up.
+fn is_looked_up(text: &[u8], name_end: usize) -> bool {
+    let quote = run_back(text, name_end, MAX_NAME, is_name);
+    let [callee @ .., b'('] = &text[..quote.saturating_sub(quote_length(text, name_end))] else {
+        return false;
     };
-    let is_string = quote_length(text, literal) > 0 && text[literal] != WALL;
-    (is_string && (text[at] != b',' || is_looked_up()) && (text[at] != b'{' || quote > 0)).then_some(literal)
+    let callee = &callee[name_start(callee, callee.len())..];
+    let function = callee.rsplit(|&byte| byte == b'.').next().unwrap_or(callee);
+    LOOKUPS.iter().any(|verb| holds(function, 0, verb))
+        || (0..callee.len()).any(|at| holds(callee, at, "env"))
 }
 
 /// The end of the name by which the expression at `start` looks a variable up, as `env("NAME")` and `env.NAME` do.

@@ -18,7 +18,8 @@ use std::ops::Range;
 
 use super::armor;
 use super::bytes::{
-    WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, is_value, run, run_back,
+    WALL, byte_at, byte_before, class, holds, is_among, is_blank, is_name, is_symbolic, is_value, run,
+    run_back,
 };
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, MAX_NAME};
@@ -31,7 +32,7 @@ use named::Named;
 pub(super) use names::{LastName, Strength, strength};
 use program::Programs;
 use sentence::is_stated_word;
-pub(super) use stems::{LANES, STEMS};
+pub(super) use stems::{LANES, STEMS, lane};
 use stems::{PASSWORD_STEMS, stem_at};
 use values::{Style, bare_end, is_field_name, is_lookup, is_secret, token_end};
 pub(super) use values::{is_location, is_placeholder};
@@ -114,10 +115,11 @@ impl<'a> Context<'a> {
             b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {
                 return;
             }
+            b"pass" if holds(text, at, "password-stdin") => self.piped_password(text, at, spans),
             b"pass" if holds(text, at, "passwd") => self.password_command(text, at, spans),
             b"sqlp" => return commands::sqlplus(text, at, spans),
             b"fied" => return idioms::identified_by(text, at, spans),
-            b"key" if at >= self.keys_to => {
+            b"key" if at >= self.keys_to && text[..at].ends_with(b"E ") => {
                 if let Some(boundary) = armor::boundary(text, at) {
                     self.keys_to = armor::find(text, boundary, self.keys_to, spans);
                 }
@@ -132,8 +134,7 @@ impl<'a> Context<'a> {
         let later = &text[at + 3..end.min(at + MAX_NAME).max(at + 3)];
         let opens_password =
             |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
-        let is_password =
-            stem < PASSWORD_STEMS || stem == STEMS.len() - 1 || later.windows(3).any(opens_password);
+        let is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
         let alone = Named {
             text,
             last_name: self.last_name,
@@ -146,6 +147,10 @@ impl<'a> Context<'a> {
         if later.len() >= 17 {
             apart::joined(&alone, spans);
         }
+        let is_cookie = later.len() == 3 && holds(text, at, "cookie");
+        if !is_cookie && (ends_in_code(text, end) || !alone.says_anything()) {
+            return;
+        }
         self.apart(&alone, spans);
         if is_password {
             self.compared(&alone, spans);
@@ -156,9 +161,7 @@ impl<'a> Context<'a> {
         let Some((link, value)) = link::after_name(text, end) else { return };
         let named = Named { link, value, ..alone };
         match link {
-            Link::Colon | Link::Member
-                if at >= self.cookies_to && later.len() == 3 && holds(text, at, "cookie") =>
-            {
+            Link::Colon | Link::Member if is_cookie && at >= self.cookies_to => {
                 self.cookies(text, value, spans)
             }
             Link::Call => self.arguments(&named, value, spans),
@@ -244,7 +247,7 @@ impl<'a> Context<'a> {
     }
 
     /// Hides the default of the variable whose name ends at `name_end`, which is `named` or is assigned to it.
-    #[inline]
+    #[inline(always)]
     fn fallback(&mut self, named: &Named<'_>, name_end: usize, spans: &mut Spans) -> Option<usize> {
         let literal = link::fallback(named.text, name_end)?;
         self.value(
@@ -269,7 +272,7 @@ impl<'a> Context<'a> {
     fn arguments(&mut self, named: &Named<'_>, mut at: usize, spans: &mut Spans) {
         let text = named.text;
         for place in 0..3 {
-            at = run(text, at, 48, |byte| is_name(byte) || byte == b',' || byte.is_ascii_whitespace());
+            at = next_argument(text, at);
             let quote = quote_length(text, at);
             if quote == 0 || text[at] == WALL {
                 return;
@@ -288,6 +291,10 @@ impl<'a> Context<'a> {
     /// Hides the value at `at` if it is a secret, and gives its end.
     fn value(&mut self, named: &Named<'_>, at: usize, trust: Trust, spans: &mut Spans) -> Option<usize> {
         let text = named.text;
+        // A password's name takes long to judge in its place, so there the value's length is looked at first.
+        if !named.is_password {
+            named.strength(named.whole_name())?;
+        }
         let prefix = link::literal_prefix(text, at);
         let (at, prefixed) = (at + prefix, prefix > 0);
         let quote = quote_length(text, at);
@@ -312,8 +319,7 @@ impl<'a> Context<'a> {
             end = token_end(text, start);
         }
         let is_parameter = scheme.is_some() && byte_before(text, end) == b'=' && is_value(byte_at(text, end));
-        // Working out what a name says takes longer than all the rest, so first rule out what is too short.
-        let is_long = match named.is_password {
+        let is_long = match named.is_password || matches!(trust, Trust::Login) {
             true => {
                 quote > 0 || named.link == Link::Tight || run(text, start, 4, |byte| byte > b' ') == start + 4
             }
@@ -331,6 +337,7 @@ impl<'a> Context<'a> {
         };
         // Only a password may be plain words where a program's names could stand, or when it is only near its name.
         let may_be_words = named.is_password
+            || matches!(trust, Trust::Login)
             || matches!(trust, Trust::Full)
                 && (quote > 0 && named.link != Link::Operand
                     || matches!(named.link, Link::Tight | Link::Element));
@@ -350,7 +357,8 @@ impl<'a> Context<'a> {
             _ if scheme.is_some() => said.min(Strength::Likely),
             Trust::Full => said,
             Trust::Loose if said < Strength::Password => said.min(Strength::Weak),
-            Trust::Loose | Trust::Login => Strength::Likely,
+            Trust::Loose => Strength::Likely,
+            Trust::Login => Strength::Password,
         };
 
         let in_quotes = if quote > 0 && scheme.is_none() { quoted(text, at..start) } else { None };
@@ -425,6 +433,7 @@ impl<'a> Context<'a> {
                 _ if named.link == Link::Space && named.is_directive(&name) => {
                     if named.ends_with("requirepass") { Style::Data } else { Style::Inline }
                 }
+                0 | b'\n' | b'\r' | b'#' | WALL if named.is_yaml_word(&name, start..end) => Style::Data,
                 0 | b'\n' | b'\r' | b'#' | WALL => Style::Line,
                 b'\\' if byte_at(text, rest + 1) == b'n' => Style::Line,
                 _ => Style::Inline,
@@ -437,4 +446,21 @@ impl<'a> Context<'a> {
             && (is_token() || !self.programs.holds(text, named.label_start()..end, start));
         is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
     }
+}
+
+/// Whether what follows a name's `end` shows at a glance that it has no value, as in `Key::new` and `token(x)`.
+#[inline]
+fn ends_in_code(text: &[u8], end: usize) -> bool {
+    match text[end..] {
+        [b':', b':', ..] | [b'!', b'[' | b'(', ..] => true,
+        [b'(', ..] => quote_length(text, next_argument(text, end + 1)) == 0,
+        _ => false,
+    }
+}
+
+/// Skips the arguments from `at` that are only names.
+#[inline]
+fn next_argument(text: &[u8], at: usize) -> usize {
+    static BETWEEN: [bool; 256] = class(b"_-., \t\r\n");
+    run(text, at, 48, |byte| BETWEEN[usize::from(byte)])
 }

@@ -45,19 +45,37 @@ impl Named<'_> {
         holds(self.text, self.name.end.saturating_sub(word.len()), word)
     }
 
+    /// Whether the name could mark a secret in any place. Many have a keyword and do not, such as `key_length`.
+    #[inline]
+    pub fn says_anything(&self) -> bool {
+        self.said(self.whole_name()).1.is_some()
+    }
+
     /// Whether the name may be sure enough for a value that is not plainly generated. A bare `key` or `token` is not.
     pub fn may_be_chosen(&self) -> bool {
-        self.is_password
-            || self.text[self.name.start] | 0x20 == b's'
+        let is_qualified = self.text[self.name.start] | 0x20 == b's'
             || self.name.len() > 5
-            || is_name(byte_before(self.text, self.name.start))
+            || is_name(byte_before(self.text, self.name.start));
+        self.is_password || is_qualified && self.said(self.whole_name()).1 >= Some(Strength::Likely)
+    }
+
+    /// Where the whole `name` starts and what it says. In "API key" and "public key" the word before belongs to it.
+    #[inline]
+    fn said(&self, name: Range<usize>) -> (usize, Option<Strength>) {
+        let start = match byte_before(self.text, name.start) == b' ' && name.len() <= 5 {
+            true => run_back(self.text, name.start - 1, 16, |byte| byte.is_ascii_alphabetic()),
+            false => name.start,
+        };
+        (start, self.last_name.strength(self.text, start..name.end))
     }
 
     /// Whether a function of this name takes a password itself, as `setPassword` and SQL's `PASSWORD` do.
     pub fn sets_password(&self) -> bool {
-        let is_setter = |verb: &&str| self.ends_with(verb);
-        self.text[self.whole_name()] == *b"PASSWORD"
-            || ["setpassword", "set_password", "withpassword"].iter().any(is_setter)
+        let name = self.whole_name();
+        let function = self.text[name.clone()].rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+        // PHP's `Form::password('name')` makes a field.
+        is_among(function, &["password", "setpassword", "set_password", "withpassword"])
+            && byte_before(self.text, name.start) != b':'
     }
 
     pub fn is_scheme(&self, word: &[u8]) -> bool {
@@ -76,14 +94,8 @@ impl Named<'_> {
             return None;
         }
         let is_flag = byte_at(text, name.start) == b'-';
-        // In "API key" and "public key" the word before belongs to the name.
-        let lone = before == b' ' && name.len() <= 5;
-        let start = if lone {
-            run_back(text, name.start - 1, 16, |byte| byte.is_ascii_alphabetic())
-        } else {
-            name.start
-        };
-        let said = self.last_name.strength(text, start..name.end)?;
+        let (start, said) = self.said(name.clone());
+        let said = said?;
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
             Link::Tight | Link::Assign | Link::Space
@@ -146,6 +158,14 @@ impl Named<'_> {
             && text[name.start].is_ascii_lowercase()
             && self.between().trim_ascii().is_empty()
             && matches!(byte_at(text, end()), 0 | b'\r' | b'\n' | WALL)
+    }
+
+    /// Whether a password's name opens a line, and a colon and one `word` in small letters follow, as in YAML.
+    pub fn is_yaml_word(&self, name: &Range<usize>, word: Range<usize>) -> bool {
+        self.is_password
+            && self.between() == b": "
+            && self.text[word].iter().all(u8::is_ascii_lowercase)
+            && Line::opened_by(self.text, name.start).is_some()
     }
 
     /// The digits at `start`, if they are the whole value of a member.
@@ -262,12 +282,17 @@ impl Named<'_> {
             Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
             Link::Operand => is_flag,
             Link::Space => {
-                let precedes_flag = || {
-                    self.text[run(self.text, self.value, MAX_REST, |byte| byte.is_ascii_graphic())..]
-                        .starts_with(b" -")
+                // In a sentence about the flag, a word would follow.
+                let precedes_argument = || {
+                    let word_end =
+                        |start: usize| run(self.text, start, MAX_REST, |byte| byte.is_ascii_graphic());
+                    let end = word_end(self.value);
+                    holds(self.text, end, " -")
+                        || holds(self.text, end, " ")
+                            && self.text[end..word_end(end + 1)].windows(3).any(|three| three == b"://")
                 };
                 self.is_password
-                    && (is_flag && precedes_flag() || self.is_row(&name) || self.is_in_netrc(&name))
+                    && (is_flag && precedes_argument() || self.is_row(&name) || self.is_in_netrc(&name))
             }
             Link::Assign | Link::Compare | Link::Call | Link::Heading => false,
         }

@@ -1,9 +1,9 @@
 //! What a name says about its value.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
-use crate::redact::bytes::is_among;
+use crate::redact::bytes::{Words, byte_at, is_among};
 use crate::redact::kind::KindId;
 use crate::redact::lines::name_start;
 
@@ -30,78 +30,94 @@ impl Strength {
 
 /// These make a key or token a credential.
 #[rustfmt::skip]
-const GRANTING: &[&str] = &[
+static GRANTING: Words = Words::new(&[
     "api", "access", "secret", "private", "auth", "app", "application", "client", "consumer", "account",
     "admin", "master", "signing", "encryption", "license", "licence", "subscription", "service", "bearer",
     "refresh", "session", "bot", "oauth", "personal", "deploy", "webhook", "security", "shared", "write", "jwt",
     "hmac",
-];
+]);
 /// These make it something that a caller must be able to read and send back.
 #[rustfmt::skip]
-const HARMLESS_QUALIFIERS: &[&str] = &[
+static HARMLESS_QUALIFIERS: Words = Words::new(&[
     "public", "pub", "publishable", "site", "host", "foreign", "cache", "sort", "partition", "row", "object",
     "s3", "idempotency", "dedup", "page", "next", "prev", "previous", "continuation", "pagination", "paging",
     "sync", "cursor", "progress", "resume", "delta", "issue", "project", "verifying", "gpg", "websocket",
     "lookup", "change", "lock", "forward", "backward",
     "starting", "skip", "scroll", "after", "before", "request", "file", "resource", "recv", "socket",
-];
+]);
 /// After a secret's name, these name a fact about it.
 #[rustfmt::skip]
-const ATTRIBUTES: &[&str] = &[
+static ATTRIBUTES: Words = Words::new(&[
     "id", "ids", "uuid", "name", "names", "url", "uri", "endpoint", "path", "file", "dir", "type", "kind",
     "sha", "md", "hash", "digest", "checksum", "fingerprint", "thumbprint", "address", "addr", "arn", "ref",
     "version", "len", "length", "size", "count", "mask", "pattern", "regex", "chars", "alphabet", "format",
     "prefix", "account", "mint", "contract", "program", "oid", "guid", "public", "pub", "rs", "py", "js", "ts",
     "go",
-];
+]);
 /// After a secret's name, these say which of several it is.
-const STAGES: &[&str] =
-    &["prod", "production", "live", "dev", "test", "staging", "old", "new", "primary", "secondary"];
+static STAGES: Words = Words::new(&[
+    "prod",
+    "production",
+    "live",
+    "dev",
+    "test",
+    "staging",
+    "old",
+    "new",
+    "primary",
+    "secondary",
+]);
 /// After `key`, `auth` or `api`, these still name the secret itself.
-const FORMS: &[&str] = &["value", "data", "string", "str", "hex", "base", "b", "code", "header", "v"];
+static FORMS: Words =
+    Words::new(&["value", "data", "string", "str", "hex", "base", "b", "code", "header", "v"]);
 /// In an environment variable, these are enough to make any generated value a secret.
 #[rustfmt::skip]
-const SUGGESTIVE: &[&str] = &[
+static SUGGESTIVE: Words = Words::new(&[
     "key", "keys", "api", "sk", "ak", "salt", "pepper", "seed", "hmac", "otp", "totp", "dsn", "license", "licence",
     "activation", "access", "private", "signature", "webhook", "cred", "tok",
-];
+]);
 /// And these say that it is data, however generated it looks.
 #[rustfmt::skip]
-const DATA: &[&str] = &[
+static DATA: Words = Words::new(&[
     "id", "sha", "md", "hash", "sum", "digest", "checksum", "integrity", "commit", "revision", "etag", "nonce", "cert",
     "certificate", "ca", "image", "icon", "logo", "folder", "sheet", "spreadsheet", "document", "channel", "wallet",
-];
+]);
 /// Before "password", these name a button, a message or a switch.
-const CAPTIONS: &[&str] = &[
-    "forgot",
-    "forgotten",
-    "lost",
-    "show",
-    "hide",
-    "enter",
-    "change",
-    "reset",
-    "invalid",
-    "wrong",
-    "incorrect",
-    "update",
-    "use",
-    "ask",
-    "require",
-    "has",
-];
+#[rustfmt::skip]
+static CAPTIONS: Words = Words::new(&[
+    "forgot", "forgotten", "lost", "show", "hide", "enter", "change", "reset", "invalid", "wrong", "incorrect", "update",
+    "use", "ask", "require", "has",
+]);
 /// Before "phrase", these name the words that unlock a wallet or an account.
 const PHRASES: &[&str] = &["seed", "recovery", "secret", "backup", "mnemonic", "pass"];
-const CALLEES: &[&str] = &["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"];
+/// Before "pass", these say whose password it is.
+#[rustfmt::skip]
+const OWNERS: &[&str] = &[
+    "db", "smtp", "mail", "admin", "root", "user", "ftp", "redis", "mysql", "auth", "proxy", "store", "key", "require",
+];
+/// These name a secret only if its value is long and generated.
+#[rustfmt::skip]
+static WEAK: Words = Words::new(&[
+    "api", "pat", "sig", "pw", "psk", "secrets", "jwt", "appid", "authentication", "passwords", "access", "private",
+]);
+static CALLEES: Words =
+    Words::new(&["client", "login", "init", "authenticate", "authorize", "authenticator", "sdk"]);
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
 
-/// Remembers the last name. Several rules ask about each name, and records repeat theirs.
+/// How many names are remembered.
+const REMEMBERED: usize = 128;
+
+/// A name's start and end, and what it said.
+type Said = (usize, usize, Option<Strength>);
+
+/// Remembers the last names of a text. Several rules ask about each name, and programs and records repeat theirs.
 #[derive(Default)]
 pub(in crate::redact) struct LastName {
     /// A name's start and end.
     place: Cell<(usize, usize)>,
-    /// A name's start and end, and what it said.
-    said: Cell<(usize, usize, Option<Strength>)>,
+    said: Cell<Said>,
+    /// Earlier names, by their hash. Most short texts have no name, and need no table.
+    earlier: OnceCell<Box<[Cell<Said>; REMEMBERED]>>,
 }
 
 impl LastName {
@@ -118,13 +134,21 @@ impl LastName {
     #[inline]
     pub fn strength(&self, text: &[u8], name: Range<usize>) -> Option<Strength> {
         let (start, end, said) = self.said.get();
-        if name == (start..end) {
-            return said;
-        }
-        let (last, word) = (&text[start..end], &text[name.clone()]);
-        let is_repeated = last.len() == word.len() && last.iter().zip(word).all(|(old, new)| old == new);
-        let said = if is_repeated { said } else { strength(word) };
-        self.said.set((name.start, name.end, said));
+        if name == (start..end) { said } else { self.look_up(text, name) }
+    }
+
+    fn look_up(&self, text: &[u8], name: Range<usize>) -> Option<Strength> {
+        let word = &text[name.clone()];
+        let [first, middle, last] =
+            [0, word.len() / 2, word.len().wrapping_sub(1)].map(|at| byte_at(word, at));
+        let hash =
+            u32::from_le_bytes([first, middle, last, word.len() as u8]).wrapping_mul(0x9E37_79B1) >> 16;
+        let earlier = self.earlier.get_or_init(|| Box::new([const { Cell::new((0, 0, None)) }; _]));
+        let slot = &earlier[hash as usize % REMEMBERED];
+        let (start, end, said) = slot.get();
+        let said = if text[start..end] == *word { said } else { strength(word) };
+        slot.set((name.start, name.end, said));
+        self.said.set(slot.get());
         said
     }
 }
@@ -139,7 +163,7 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
             !(is_among(before, &["key"]) && words.next().is_some_and(|word| is_among(word, &["public"])))
         });
     }
-    if is_among(last, CALLEES) {
+    if CALLEES.has(last) {
         return Some(Strength::Callee);
     }
     let earlier = words.next().unwrap_or_default();
@@ -148,7 +172,7 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     {
         return Some(if is_among(last, &["equals"]) { Strength::Password } else { Strength::Likely });
     }
-    if is_among(last, ATTRIBUTES) {
+    if ATTRIBUTES.has(last) {
         // Two ids are credentials: Vault's `secret_id`, and the id of an access key.
         let granting = is_among(before, &["secret"]) || is_among(earlier, &["access"]);
         let is_telegrams = is_among(before, &["api"]) && is_among(last, &["hash"]);
@@ -156,10 +180,10 @@ pub(in crate::redact) fn strength(name: &[u8]) -> Option<Strength> {
     }
     let named = of_word(before, earlier).or_else(|| of_word(earlier, words.next().unwrap_or_default()))??;
     let is_vague = [before, earlier].iter().any(|word| is_among(word, &["auth", "pass", "authorization"]));
-    if is_among(last, STAGES) {
+    if STAGES.has(last) {
         return Some(if named == Strength::Password { named } else { Strength::Weak });
     }
-    (named >= Strength::Likely && !is_vague || is_among(last, FORMS)).then_some(Strength::Weak)
+    (named >= Strength::Likely && !is_vague || FORMS.has(last)).then_some(Strength::Weak)
 }
 
 /// What the name of a setting says, if it holds no keyword.
@@ -179,12 +203,10 @@ pub(super) fn hint(name: &[u8], in_query: bool) -> Option<Hint> {
     }
     let words = || words_from_end(name);
     let last = words().next()?;
-    if is_among(last, ATTRIBUTES)
-        || words().any(|word| is_among(word, HARMLESS_QUALIFIERS) || is_among(word, DATA))
-    {
+    if ATTRIBUTES.has(last) || words().any(|word| HARMLESS_QUALIFIERS.has(word) || DATA.has(word)) {
         return None;
     }
-    Some(if words().any(|word| is_among(word, SUGGESTIVE)) { Hint::Some } else { Hint::None })
+    Some(if words().any(|word| SUGGESTIVE.has(word)) { Hint::Some } else { Hint::None })
 }
 
 /// Whether a function of this name takes the name of a thing, and not the thing.
@@ -195,82 +217,61 @@ pub(super) fn is_lookup(name: &[u8]) -> bool {
 
 /// What `word` says, if it is a keyword: `Some(None)` is a keyword made harmless by the word `before` it.
 fn of_word(word: &[u8], before: &[u8]) -> Option<Option<Strength>> {
+    // A word's last three letters tell which keyword it could end in, so most words are ruled out at once.
+    let ending = match *word {
+        [.., a, b, c] => [a, b, c].map(|letter| letter | 0x20),
+        [b, c] => [0, b | 0x20, c | 0x20],
+        _ => return None,
+    };
     let stem = |suffix: &str| {
         let (stem, end) = word.split_at_checked(word.len().checked_sub(suffix.len())?)?;
         end.eq_ignore_ascii_case(suffix.as_bytes()).then_some(if stem.is_empty() { before } else { stem })
     };
-    let qualified = |qualifier: &[u8], plain: Strength| match is_among(qualifier, GRANTING) {
+    let ends_in = |suffix: &str| stem(suffix).is_some();
+    let is = |whole: &str| word.eq_ignore_ascii_case(whole.as_bytes());
+    let is_shouted = || word.iter().all(u8::is_ascii_uppercase);
+    let qualified = |qualifier: &[u8], plain: Strength| match GRANTING.has(qualifier) {
         true => Some(Strength::Secret),
-        false => (!is_among(qualifier, HARMLESS_QUALIFIERS)).then_some(plain),
+        false => (!HARMLESS_QUALIFIERS.has(qualifier)).then_some(plain),
     };
-    // The usual words go first, and most others are ruled out by their last letter.
-    match word.last().map_or(0, |last| last | 0x20) {
-        b'd' if (stem("password").or_else(|| stem("pwd"))).is_some() && !is_among(before, CAPTIONS) => {
-            return Some(Some(Strength::Password));
+    let password = || if CAPTIONS.has(before) { Strength::Likely } else { Strength::Password };
+    Some(Some(match &ending {
+        b"key" => return Some(qualified(stem("key")?, Strength::Weak)),
+        b"ken" => return Some(qualified(stem("token")?, Strength::Likely)),
+        b"eys" | b"ens" => {
+            let qualifier = stem("keys").or_else(|| stem("tokens"))?;
+            let is_variable = is_shouted() && !before.is_empty();
+            let is_granting = GRANTING.has(qualifier) || is_variable && !HARMLESS_QUALIFIERS.has(qualifier);
+            return Some(is_granting.then_some(Strength::Weak));
         }
-        b'y' | b'n' | b's' | b'd' | b'e' | b'c' | b'k' | b'w' | b't' | b'h' | b'r' | b'i' | b'g' => {}
-        _ => return None,
-    }
-    if let Some(qualifier) = stem("key") {
-        return Some(qualified(qualifier, Strength::Weak));
-    }
-    if let Some(qualifier) = stem("token") {
-        return Some(qualified(qualifier, Strength::Likely));
-    }
-    if let Some(qualifier) = stem("keys").or_else(|| stem("tokens")) {
-        let is_variable = word.iter().all(u8::is_ascii_uppercase) && !before.is_empty();
-        let is_granting =
-            is_among(qualifier, GRANTING) || is_variable && !is_among(qualifier, HARMLESS_QUALIFIERS);
-        return Some(is_granting.then_some(Strength::Weak));
-    }
-    let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| stem(suffix).is_some());
-    let shouted = word.iter().all(u8::is_ascii_uppercase);
-    let owners = [
-        "db", "smtp", "mail", "admin", "root", "user", "ftp", "redis", "mysql", "auth", "proxy", "store",
-        "key", "require",
-    ];
-    Some(Some(
-        if ends_in(&["password", "passwd", "passphrase", "passcode", "pwd", "mnemonic"])
-            || stem("phrase").is_some_and(|sort| is_among(sort, PHRASES))
+        // Kubernetes refers to its secrets by name.
+        b"ret" => {
+            return Some((!is_among(stem("secret")?, &["existing", "pull"])).then_some(Strength::Secret));
+        }
+        b"pwd" => password(),
+        b"ord" | b"swd" | b"ode" | b"nic"
+            if ["password", "passwd", "passcode", "mnemonic"].into_iter().any(ends_in) =>
         {
-            if is_among(before, CAPTIONS) { Strength::Likely } else { Strength::Password }
-        } else if let Some(owner) = stem("pass") {
-            let owned = is_among(owner, &owners) || shouted && word.len() == 4 && !before.is_empty();
-            if owned { Strength::Password } else { Strength::Likely }
-        } else if is_among(word, &["psk"]) && is_among(before, &["", "wpa", "wifi"])
-            || word == b"PW" && !before.is_empty()
+            password()
+        }
+        b"ase" if ends_in("passphrase") || is_among(stem("phrase")?, PHRASES) => password(),
+        b"ass" => {
+            let is_owned = is_among(stem("pass")?, OWNERS) || word == b"PASS" && !before.is_empty();
+            if is_owned { Strength::Password } else { Strength::Likely }
+        }
+        b"psk" if is("psk") && is_among(before, &["", "wpa", "wifi"]) => Strength::Password,
+        b"\0pw" if word == b"PW" && !before.is_empty() => Strength::Password,
+        b"uth" | b"ion" | b"ial" | b"als" | b"eds" | b"rer"
+            if ["auth", "authorization", "credential", "credentials", "creds", "bearer"]
+                .into_iter()
+                .any(ends_in) =>
         {
-            Strength::Password
-        } else if let Some(qualifier) = stem("secret") {
-            // Kubernetes refers to its secrets by name.
-            return Some((!is_among(qualifier, &["existing", "pull"])).then_some(Strength::Secret));
-        } else if ends_in(&["auth", "authorization", "credential", "credentials", "creds", "bearer"]) {
             Strength::Likely
-        } else if ends_in(&["sessionid", "sessid"])
-            || shouted && is_among(word, &["session"])
-            || is_among(
-                word,
-                &[
-                    "api",
-                    "pat",
-                    "sig",
-                    "pw",
-                    "psk",
-                    "secrets",
-                    "jwt",
-                    "appid",
-                    "authentication",
-                    "passwords",
-                    "access",
-                    "private",
-                ],
-            )
-        {
-            Strength::Weak
-        } else {
-            return None;
-        },
-    ))
+        }
+        b"nid" | b"sid" if ends_in("sessionid") || ends_in("sessid") => Strength::Weak,
+        _ if WEAK.has(word) || word == b"SESSION" => Strength::Weak,
+        _ => return None,
+    }))
 }
 
 /// The words of `snake_case`, `kebab-case` or `camelCase`, last first and without digits but those of `s3`.
@@ -278,12 +279,13 @@ fn words_from_end(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let end = name.iter().rposition(u8::is_ascii_alphabetic)? + 1;
         let lower = name[end - 1].is_ascii_lowercase();
-        let same_case = |byte: &u8| byte.is_ascii_alphabetic() && byte.is_ascii_lowercase() == lower;
-        let mut start = name[..end].iter().rposition(|byte| !same_case(byte)).map_or(0, |other| other + 1);
+        let first = if lower { b'a' } else { b'A' };
+        let mut start =
+            name[..end].iter().rposition(|byte| byte.wrapping_sub(first) >= 26).map_or(0, |other| other + 1);
         if lower && start > 0 && name[start - 1].is_ascii_uppercase() {
             start -= 1;
         }
-        let numbered = name.get(start..=end).filter(|word| is_among(word, &["s3"]));
+        let numbered = name.get(start..=end).filter(|word| matches!(word, [b's' | b'S', b'3']));
         let word = numbered.unwrap_or(&name[start..end]);
         name = &name[..start];
         Some(word)

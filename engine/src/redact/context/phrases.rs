@@ -1,6 +1,6 @@
 //! Telling a passphrase from a caption, a message or a command that stands where one could.
 
-use crate::redact::bytes::{byte_at, holds, is_among};
+use crate::redact::bytes::{Words, byte_at, holds};
 
 /// "Password" in other languages. One word outside ASCII needs no entry, since it is taken for a caption.
 #[rustfmt::skip]
@@ -13,24 +13,24 @@ const TRANSLATIONS: &[&str] = &[
 ];
 /// A text with one of these is about a password.
 #[rustfmt::skip]
-const INSTRUCTIONS: &[&str] = &[
+static INSTRUCTIONS: Words = Words::new(&[
     "must", "should", "required", "optional", "invalid", "incorrect", "wrong", "missing", "please", "enter", "your",
     "characters", "cannot", "can't", "not", "none", "empty", "blank", "string", "str", "least", "too", "field", "failed",
     "error", "unset", "used", "see", "null", "weak", "short",
-];
+]);
 /// Documentation has these, and so do expressions. A chosen phrase may, but then it is quoted or has a variable's name.
 #[rustfmt::skip]
-const GRAMMAR: &[&str] = &[
+static GRAMMAR: Words = Words::new(&[
     "a", "an", "the", "to", "of", "for", "if", "or", "and", "in", "as", "when", "with", "new", "await", "typeof", "use",
     "from", "by", "on", "that", "this", "mut", "is",
-];
+]);
 /// After `PASSWORD=word`, one of these is the command that gets the variable.
 #[rustfmt::skip]
-const COMMANDS: &[&str] = &[
+static COMMANDS: Words = Words::new(&[
     "psql", "pg_dump", "pg_restore", "mysql", "mysqldump", "npm", "npx", "yarn", "pnpm", "node", "python", "python3",
     "pytest", "make", "docker", "cargo", "go", "java", "bundle", "rails", "sh", "bash", "sudo", "env", "ssh", "sshpass",
     "curl", "terraform", "restic", "borg", "uv", "php", "ruby",
-];
+]);
 
 /// Whether it has the word for a password, in any language.
 pub(super) fn mentions_password(value: &[u8]) -> bool {
@@ -72,17 +72,16 @@ fn is_title(value: &[u8]) -> bool {
 
 /// Whether several words say something about a password.
 pub(super) fn is_caption(value: &[u8]) -> bool {
-    words(value).any(|word| is_among(word, INSTRUCTIONS)) || mentions_password(value)
+    words(value).any(|word| INSTRUCTIONS.has(word)) || mentions_password(value)
 }
 
 /// Whether words without quotes may be a sentence, an expression or a declaration.
 pub(super) fn has_grammar(value: &[u8]) -> bool {
-    value.iter().any(|byte| matches!(byte, b',' | b'_' | b'.'))
-        || words(value).any(|word| is_among(word, GRAMMAR))
+    value.iter().any(|byte| matches!(byte, b',' | b'_' | b'.')) || words(value).any(|word| GRAMMAR.has(word))
 }
 
 /// Whether what follows `NAME=word` is a command line.
 pub(super) fn is_command(rest: &[u8]) -> bool {
-    words(rest).next().is_some_and(|first| is_among(first, COMMANDS))
+    words(rest).next().is_some_and(|first| COMMANDS.has(first))
         || words(rest).any(|word| matches!(word[0], b'-' | b'.' | b'/'))
 }

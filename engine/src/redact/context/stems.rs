@@ -3,30 +3,36 @@
 use crate::redact::bytes::byte_at;
 
 /// Every name that matters holds one of these words, in either case. The scan looks for the stem, which is the first
-/// four bytes of a row's words, or three, and has letters in second and third place. It has room for [`LANES`] stems,
-/// so each of the last five shares the lane of the fifth before it, which is like it.
+/// four bytes of a row's words, or three, and has letters in second and third place.
+///
+/// Each row opens with its lane, of which the scan has [`LANES`]. A lane also matches any mixture of its stems, so those
+/// share one whose mixtures are rare in code and prose.
 #[rustfmt::skip]
-const WORDS: [&[&str]; 29] = [
-    &["pass", "passwd", "password", "passwords", "passphrase", "passcode"], &["pwd"], &["phrase"],
-    &["secret", "secrets"], &["key", "keys"], &["token", "tokens"], &["api"],
-    &["auth", "authorize", "authenticate", "authorization", "authenticator", "authentication"],
-    &["creds", "credential", "credentials"], &["bearer"], &["sig="], &["_pat"], &["_pw"], &["ent("], &["login"],
-    &["nit("], &["-user"], &["wire"], &["ssn"], &["psk"],
-    &["cookie"], &["sessid", "sessionid"], &["ppid"], &["fied"],
-    &["sqlplus"], &["hook", "hooks"], &["cess"], &["private"], &["mnemonic"],
+const WORDS: [(usize, &[&str]); 29] = [
+    (0, &["pass", "passwd", "password", "passwords", "passphrase", "passcode"]), (1, &["pwd"]), (2, &["phrase"]),
+    (10, &["mnemonic"]), (3, &["secret", "secrets"]), (4, &["key", "keys"]), (5, &["token", "tokens"]), (6, &["api"]),
+    (7, &["auth", "authorize", "authenticate", "authorization", "authenticator", "authentication"]),
+    (8, &["creds", "credential", "credentials"]), (9, &["bearer"]), (10, &["sig="]), (2, &["_pat"]), (11, &["_pw"]),
+    (12, &["ent("]), (8, &["login"]), (7, &["nit("]), (13, &["-user"]), (10, &["wire"]), (14, &["ssn"]), (14, &["psk"]),
+    (5, &["cookie"]), (3, &["sessid", "sessionid"]), (2, &["ppid"]), (8, &["fied"]), (15, &["sqlplus"]),
+    (5, &["hook", "hooks"]), (3, &["cess"]), (0, &["private"]),
 ];
-pub(in crate::redact) const LANES: usize = 24;
+pub(in crate::redact) const LANES: usize = 16;
 pub(in crate::redact) const STEMS: [&str; WORDS.len()] = {
     let (mut stems, mut number) = ([""; WORDS.len()], 0);
     while number < WORDS.len() {
-        let word = WORDS[number][0];
+        let word = WORDS[number].1[0];
         stems[number] = if word.len() > 4 { word.split_at(4).0 } else { word };
         number += 1;
     }
     stems
 };
 /// The first stems are those of passwords.
-pub(super) const PASSWORD_STEMS: usize = 3;
+pub(super) const PASSWORD_STEMS: usize = 4;
+
+pub(in crate::redact) const fn lane(stem: usize) -> usize {
+    WORDS[stem].0
+}
 
 const FOLD: u32 = 0x2020_2020;
 
@@ -58,7 +64,7 @@ const fn fill(multiplier: u32) -> Option<[Slot; 256]> {
         if slot.2 != EMPTY.2 {
             return None;
         }
-        let (mut lengths, mut words) = (0, WORDS[number]);
+        let (mut lengths, mut words) = (0, WORDS[number].1);
         while let [word, rest @ ..] = words {
             let is_marked = !word.as_bytes()[word.len() - 1].is_ascii_alphabetic();
             (lengths, words) = (lengths | 1 << (word.len() - is_marked as usize), rest);

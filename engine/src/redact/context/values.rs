@@ -3,7 +3,7 @@
 use super::names::Strength;
 use super::phrases::{has_both_quotes, has_grammar, is_caption, is_phrase, mentions_password};
 use crate::redact::bytes::{
-    WALL, byte_at, holds, is_alnum, is_among, is_name, is_symbolic, is_value, run, run_back,
+    WALL, Words, byte_at, holds, is_alnum, is_among, is_name, is_symbolic, is_value, run, run_back,
 };
 use crate::redact::encoded::decode_word;
 use crate::redact::randomness::{is_filler, is_scrambled, looks_random, reads_as_words};
@@ -14,12 +14,12 @@ const MAX_VALUE: usize = 16 * 1024;
 const SAMPLE: usize = 96;
 
 #[rustfmt::skip]
-const STAND_INS: &[&str] = &[
+static STAND_INS: Words = Words::new(&[
     "username", "credentials", "password", "passwd", "pass", "pwd", "pw", "secret", "token", "key", "apikey",
     "none", "null", "nil", "true", "false", "undefined", "empty", "string", "str", "text", "bytes", "bool",
     "boolean", "required", "optional", "hidden", "masked", "value", "todo", "unknown", "default", "test", "foo",
     "bar", "baz", "any", "object", "number", "function",
-];
+]);
 const STAND_IN_PARTS: &[&str] =
     &["your", "example", "placeholder", "redacted", "changeme", "dummy", "xxx", "***", "..."];
 
@@ -164,7 +164,7 @@ fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
         _ if spaced => false,
         (Strength::Password, _) if !plain && has_both_quotes(value) => true,
         (_, Style::Data) => has_letter || has_digit,
-        (Strength::Password, Style::Quoted) => has_digit || has_letter,
+        (Strength::Password, Style::Quoted) => has_digit || has_letter && (value.len() >= 6 || !has(MARK)),
         (Strength::Password, Style::Inline) => {
             has_digit && value.len() >= 6 && !is_compound(value)
                 || has_symbol && value.len() >= 10 && looks_random(value)
@@ -245,7 +245,7 @@ pub(super) fn is_lookup(value: &[u8]) -> bool {
 
 /// Whether it is the name of a form's field, such as `password2`.
 pub(super) fn is_field_name(value: &[u8]) -> bool {
-    matches!(value, [word @ .., b'0'..=b'9'] if is_among(word, STAND_INS))
+    matches!(value, [word @ .., b'0'..=b'9'] if STAND_INS.has(word))
 }
 
 /// Whether it is wholly a variable, a template's field or a regular expression.
@@ -307,7 +307,7 @@ pub(in crate::redact) fn is_placeholder(value: &[u8]) -> bool {
     };
     is_filler(value)
         || is_reference(value)
-        || value.iter().all(u8::is_ascii_alphabetic) && is_among(value, STAND_INS)
+        || value.iter().all(u8::is_ascii_alphabetic) && STAND_INS.has(value)
         || (0..value.len().saturating_sub(2)).filter(opens_part).any(has_part)
 }
 
@@ -396,7 +396,7 @@ fn is_label(value: &[u8], style: Style) -> bool {
             !has_digit && (value.contains(&b' ') && on_topic() || !value.is_ascii() || is_keyword_form(value))
         }
         Style::Quoted => !has_digit && (on_topic() || !value.is_ascii()),
-        Style::Inline if is_among(&value[..value.len() - 1], STAND_INS) => true,
+        Style::Inline if STAND_INS.has(&value[..value.len() - 1]) => true,
         Style::Line | Style::Inline => {
             joined && reads_as_words(value) && !value[value.len() - 2].is_ascii_digit()
         }

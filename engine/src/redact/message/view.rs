@@ -97,13 +97,18 @@ fn decode<S: Simd>(simd: S, line: &[u8], out: &mut [u8], landmarks: &mut Vec<(u3
             u8x64::block_splat(u8x16::from_slice(simd, &CONTROLS)).swizzle_dyn_within_blocks(block & 0x0F);
         let meaning = block.simd_lt(b'a').select(block, controls);
         let decoded = mask8x64::from_bitmask(simd, escaped).select(meaning, decoded);
-        decoded
-            .compress(mask8x64::from_bitmask(simd, !escaping))
-            .store_slice(&mut out[written..written + 64]);
+        // One register at a time: for a wider vector, AVX2's `compress` takes branches that cannot be predicted.
+        let (mut end, width) = (written, S::u8s::LEN);
+        for (number, part) in decoded.as_slice().chunks_exact(width).enumerate() {
+            let kept = !escaping >> (number * width) & u64::MAX >> (64 - width);
+            let part = S::u8s::from_slice(simd, part).compress(S::mask8s::from_bitmask(simd, kept));
+            part.store_slice(&mut out[end..end + width]);
+            end += kept.count_ones() as usize;
+        }
 
         let unusual = escaped & (block.simd_eq(b'u') | block.simd_eq(b'b')).to_bitmask();
         if unusual == 0 {
-            (read, written) = (read + 64, written + 64 - escaping.count_ones() as usize);
+            (read, written) = (read + 64, end);
             continue;
         }
         let letter = unusual.trailing_zeros() as usize;

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::{Cell, Columns, Records, Table};
-use crate::redact::bytes::{WALL, byte_at, is_name, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, class, run, run_back};
 use crate::redact::lines::{Gutter, Line, break_length};
 
 const MAX_LINE: usize = 1024;
@@ -145,11 +145,16 @@ impl Records {
                 text[..self.aligned_to].ends_with(b"  ") && text[self.aligned_to..].starts_with(b"\\\n"),
             );
         let below = end + break_length(text, end);
-        // Padding shows within the first columns of the first row.
-        let first_row = &text[below..run(text, below, 96, |byte| byte != b'\n' && byte != WALL)];
-        let has_padding = |line: &[u8]| line.trim_ascii_start().windows(2).any(|pair| pair == b"  ");
-        let header = || &text[run_back(text, name_end, 96, in_header)..self.aligned_to];
-        if below > end && !first_row.is_empty() && (has_padding(first_row) || has_padding(header())) {
+        if below == end {
+            return;
+        }
+        // Padding shows within the first columns of the first row, or in the header. Indentation is none.
+        let is_padded = |start: usize| {
+            let start = run(text, start, 96, |byte| byte == b' ');
+            let line = &text[start..run(text, start, 96, |byte| byte != b'\n' && byte != WALL)];
+            line.windows(2).any(|pair| pair == b"  ")
+        };
+        if is_padded(below) || is_padded(run_back(text, name_end, 96, in_header)) {
             self.read_aligned(text, name_end, end, columns);
         }
     }
@@ -163,6 +168,9 @@ impl Records {
     ) -> Option<()> {
         let line = Line::holding(text, name_end, MAX_LINE)?.ended_at(text, name_end, end);
         let start = run_back(text, name_end, name_end - line.start, in_header);
+        if matches!(text[..start + 1], [.., 0xE2, 0x94 | 0x95]) {
+            return None;
+        }
         // A first word that opens with no letter is the end of a gutter.
         let first = run(text, start, MAX_LINE, |byte| byte == b' ');
         let first_end = run(text, first, name_end - first, |byte| byte != b' ');
@@ -202,6 +210,9 @@ impl Records {
     }
 }
 
+#[inline]
 fn in_header(byte: u8) -> bool {
-    is_name(byte) || byte == b' ' || !byte.is_ascii() && byte != WALL
+    static IN_HEADER: [bool; 256] = class(b"_-. ");
+    // The lines of a box open with 0xE2.
+    IN_HEADER[usize::from(byte)] || !byte.is_ascii() && !matches!(byte, 0xE2 | WALL)
 }

@@ -191,7 +191,7 @@ impl Records {
             false
                 if names.len() == 2
                     && rules.iter().all(|(place, _)| *place == 0)
-                    && !is_heading(&text[names[1].clone()]) =>
+                    && !names.iter().all(|name| is_heading(&text[name.clone()])) =>
             {
                 None
             }

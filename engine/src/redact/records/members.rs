@@ -86,7 +86,11 @@ impl Records {
         }
         let quote = quote_length(text, name_end);
         let ends_member = match byte_at(text, name_end) {
-            b' ' => matches!(byte_at(text, run(text, name_end + 1, 16, is_name)), b'=' | b'#' | b'}'),
+            b' ' => {
+                let next = run(text, name_end + 1, 16, is_name);
+                matches!(byte_at(text, next), b'#' | b'}')
+                    || byte_at(text, next) == b'=' && next > name_end + 1
+            }
             byte => quote > 0 || matches!(byte, b'\n' | b'\r' | b',' | b'\\' | b'}' | 0),
         };
         if !ends_member {

@@ -9,7 +9,7 @@ use crate::redact::bytes::{
 use crate::redact::lines::{Gutter, Line, MAX_GUTTER, MAX_NAME, break_length, name_start};
 
 const MAX_HEADER: usize = 8 * 1024;
-const BOX_BAR: &str = "│";
+const BOX_BARS: [&str; 4] = ["│", "┃", "┆", "║"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Delimiter {
@@ -37,10 +37,11 @@ impl Delimiter {
         Some(match (&text[..before], &text[after..]) {
             (_, [byte @ (b',' | b';' | b'\t'), ..]) => Self::Byte(*byte),
             (_, [b'|', ..]) => bar(after > end),
-            (_, [0xE2, 0x94, 0x82, ..]) => Self::BoxBar,
+            _ if Self::BoxBar.length(text, after) > 0 => Self::BoxBar,
             _ if break_length(text, after) == 0 => return (after > end + 1).then_some(Self::Spaces),
             ([.., byte @ (b',' | b';' | b'\t')], _) => Self::Byte(*byte),
             ([.., b'|'], _) => bar(before < start),
+            _ if Self::BoxBar.length(text, before.saturating_sub(3)) > 0 => Self::BoxBar,
             ([.., last], _) if before + 1 < start && is_alnum(*last) => Self::Spaces,
             _ => Self::None,
         })
@@ -59,7 +60,7 @@ impl Delimiter {
                         || is_edge(byte_before(text, at)) && (is_edge(next) || matches!(next, b'\\' | b'"')),
                 )
             }
-            (Self::BoxBar, 0xE2) if holds(text, at, BOX_BAR) => BOX_BAR.len(),
+            (Self::BoxBar, 0xE2) if BOX_BARS.iter().any(|bar| text[at..].starts_with(bar.as_bytes())) => 3,
             (Self::Spaces, b' ') if byte_at(text, at + 1) == b' ' => 2,
             _ => 0,
         }
@@ -141,7 +142,7 @@ impl Layout<'_> {
         };
         let word_end = run_back(text, end, end - from, |byte| byte == b' ');
         let line_end = self.line.end(text, cell, MAX_HEADER).unwrap_or(cell);
-        let is_framed = ["|", BOX_BAR].iter().any(|bar| text[..line_end].ends_with(bar.as_bytes()));
+        let is_framed = BOX_BARS.iter().chain(&["|"]).any(|bar| text[..line_end].ends_with(bar.as_bytes()));
         match byte_before(text, word_end) {
             b'"' if word_end > from => (from..word_end).find(|&at| text[at] == b'"').unwrap_or(from),
             _ if is_framed && !matches!(self.delimiter, Delimiter::Byte(_)) => end,
@@ -159,19 +160,38 @@ impl Layout<'_> {
         {
             at += if rest[0].is_ascii() { 1 } else { 3 };
         }
-        let has_dash = self.text[start..at].iter().any(|byte| matches!(byte, b'-' | b'=' | 0x80 | 0x90));
+        let has_dash =
+            self.text[start..at].iter().any(|byte| matches!(byte, b'-' | b'=' | 0x80 | 0x81 | 0x90));
         (at - start >= 3 && has_dash && self.line.ends_at(self.text, at)).then_some(at)
     }
 
     /// Whether these `cells`, which end at `end`, are headings and not a row of data, a sentence or a program.
-    fn is_header(&self, cells: &[Range<usize>], end: usize, has_rule: bool) -> bool {
+    /// The one to hide starts at `heading`.
+    fn is_header(&self, cells: &[Range<usize>], heading: usize, end: usize, has_rule: bool) -> bool {
         let (text, line) = (self.text, &self.text[cells[0].start..end]);
         let above = Some(self.line_above()).filter(|above| !diff::opens_file(above)).unwrap_or_default();
         match self.delimiter {
             _ if has_rule => true,
-            Delimiter::PaddedBar | Delimiter::BoxBar => false,
+            // A name that opens its line may as well head its row.
+            Delimiter::PaddedBar | Delimiter::BoxBar => {
+                let filled = || cells.iter().filter(|cell| !cell.is_empty());
+                let is_heading = |cell: &Range<usize>| {
+                    text[cell.clone()].iter().all(|&byte| is_name(byte) || byte == b' ')
+                };
+                let is_first = above.trim_ascii().is_empty() || above.ends_with("┐".as_bytes());
+                is_first
+                    && filled().all(is_heading)
+                    && filled().next().is_some_and(|first| first.end < heading)
+            }
             Delimiter::Spaces => {
-                cells.len() > 1 && !line.iter().any(|&byte| byte.is_ascii_lowercase() || !in_heading(byte))
+                let is_shouted = !line.iter().any(u8::is_ascii_lowercase);
+                let is_first = || above.trim_ascii().is_empty() && cells[0].end < heading;
+                let below = end + break_length(text, end) - self.line.start;
+                let opens_cell = |at: usize| byte_at(text, at) > b' ' && text[..at].ends_with(b"  ");
+                cells.len() > 1
+                    && line.iter().all(|&byte| in_heading(byte))
+                    && (is_shouted
+                        || is_first() && cells[1..].iter().all(|cell| opens_cell(below + cell.start)))
             }
             Delimiter::None => above.trim_ascii().is_empty(),
             Delimiter::Byte(delimiter) => {
@@ -338,7 +358,7 @@ impl Records {
         let below = gutter.skip(text, second_line).0;
         let rule_end = layout.is_rule(below);
         let is_cut_short = second_line == text.len();
-        if !is_cut_short && !layout.is_header(&cells, end, rule_end.is_some()) {
+        if !is_cut_short && !layout.is_header(&cells, heading, end, rule_end.is_some()) {
             return;
         }
         // Alone on its line, a name heads a column for sure only as psql prints it: indented, and with a rule.

@@ -107,7 +107,7 @@ impl Offer {
         let mut rules = Rules { are_names_checked: !config.share.no_check, ..config.engine_rules()? };
         if !config.sandbox.wants_sandbox() {
             let own = &self.servers[server].config;
-            rules.checks.push(Arc::new(PathGuard::new(own.private_paths(&own.environment).into_iter())?));
+            rules.checks.push(Arc::new(PathGuard::new(own.private_paths(&own.environment).into_iter())));
         }
         let mut by_role = BTreeMap::new();
         for (name, role) in self.roles.iter().filter(|(_, role)| role.servers.contains(server)) {

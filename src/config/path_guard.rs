@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 use std::path::{Component, Path, PathBuf};
 
-use aho_corasick::{AhoCorasick, BuildError};
 use mcpwire_engine::rules::{Call, Rule};
+use mcpwire_engine::text::Words;
 use mcpwire_sandbox::follow_links;
 use percent_encoding::percent_decode_str;
 
@@ -22,26 +22,24 @@ pub(super) struct PathGuard {
     /// Files and folders, each as it was named and with links followed.
     paths: Vec<PathBuf>,
     /// Finds the last part of any of them, so that nearly every call is passed after one quick search.
-    names: AhoCorasick,
+    names: Words,
 }
 
 impl PathGuard {
-    pub fn new(own: impl Iterator<Item = PathBuf>) -> Result<Self, BuildError> {
+    pub fn new(own: impl Iterator<Item = PathBuf>) -> Self {
         let working_folder = std::env::current_dir().unwrap_or_default();
         let paths: Vec<_> = own
             .flat_map(|path| [follow_links(&path).0, path])
             .map(|path| resolve(&working_folder, &path))
             .collect();
         let names = paths.iter().filter_map(|path| path.file_name()).map(|name| name.as_encoded_bytes());
-        let names = AhoCorasick::builder()
-            .ascii_case_insensitive(true)
-            .build(names.chain(DISGUISES.map(str::as_bytes)))?;
-        Ok(Self { working_folder, paths, names })
+        let names = Words::new(names.chain(DISGUISES.map(str::as_bytes)));
+        Self { working_folder, paths, names }
     }
 
     /// No length is too great, since servers shorten `./././` before they open a path.
     fn is_named_by(&self, text: &str) -> bool {
-        if !self.names.is_match(text) {
+        if !self.names.are_in(text.as_bytes()) {
             return false;
         }
         let text = path_in(text.trim());
@@ -59,7 +57,7 @@ impl Rule for PathGuard {
     }
 
     fn check(&self, call: &Call<'_>) -> Result<(), String> {
-        let suspect = call.arguments.filter(|arguments| self.names.is_match(arguments.raw()));
+        let suspect = call.arguments.filter(|arguments| self.names.are_in(arguments.raw()));
         let values = suspect.into_iter().flat_map(|arguments| arguments.descendants());
         let mut texts = values.filter_map(|value| value.as_str());
         if texts.any(|text| self.is_named_by(&text)) { Err("that file is not shared".into()) } else { Ok(()) }

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use memchr::memmem::{self, Finder};
 
 use crate::record::Cause;
@@ -14,19 +15,25 @@ use crate::wire::json::{self, Dialect, Document, Edits, Value};
 use crate::wire::message::{Known, Request};
 
 /// The marker as text, in a URI, and as it stands in a redacted blob.
-static SPELLINGS: LazyLock<Vec<Finder<'static>>> = LazyLock::new(|| {
+static SPELLINGS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     // Without the closing bracket, because redacted keys are kept distinct by what follows the name.
     let stem = MARKER.trim_end_matches(']');
     let texts = ["[", "%5B", "%5b"].map(|bracket| stem.replace('[', bracket).into_bytes());
     let spellings =
         in_each_encoding(stem.as_bytes()).into_iter().flat_map(|text| in_base64(&text)).chain(texts);
-    spellings.map(|spelling| Finder::new(&spelling).into_owned()).collect()
+    // With this kind of match the search uses vectors, so the automaton that is quickest to build will do.
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+        .build(spellings)
+        .expect("these few short texts are within its limits")
 });
+/// How JSON can spell one of the marker's letters.
+static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br"\u00"));
 
 /// Whether the JSON in `text` holds the marker, in any spelling.
 pub(super) fn is_in(text: &[u8]) -> bool {
-    let holds = |text: &[u8]| SPELLINGS.iter().any(|spelling| spelling.find(text).is_some());
-    holds(text) || (memmem::find(text, br"\u00").is_some() && holds(json::unescape(text).as_bytes()))
+    SPELLINGS.is_match(text) || (ESCAPE.find(text).is_some() && SPELLINGS.is_match(&*json::unescape(text)))
 }
 
 /// What to tell a client whose request holds the marker. `may_restore` says whether its tool could have had secrets.

@@ -56,6 +56,11 @@ fn check_json(input: &[u8]) {
             let compact = document.compact();
             assert!(!compact.contains(&b'\r') && !compact.contains(&b'\n'));
             assert_eq!(serde_json::from_slice::<serde_json::Value>(&compact).unwrap(), expected);
+            // A document without white space is walked in a quicker way.
+            assert_eq!(
+                rebuild(Document::parse(&compact, Dialect::Lenient).unwrap().root(), &mut false),
+                expected
+            );
             check_removal(&document, &expected);
         }
         // It has limits of its own on depth and on the size of numbers.

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::string;
 use super::value::Value;
 
@@ -14,6 +16,12 @@ const MAX_SERVER_NESTING: usize = 10_000;
 const MAX_OPEN_KEYS: usize = 1_000_000;
 /// Values this long have their end noted, so that walking a document never scans them again.
 const LARGE: usize = 96;
+/// Shorter values have their length noted if they start within this many bytes. That is where a message has the
+/// members that each rule looks up in turn.
+const HEAD: usize = 512;
+
+/// Where each large string, object and array starts and ends, in order of start.
+type Spans = SmallVec<[(u32, u32); 8]>;
 
 /// How closely a line must follow the standard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +60,9 @@ pub enum JsonError {
 pub struct Document<'a> {
     text: &'a [u8],
     root: Range<usize>,
-    /// Where each large string, object and array starts and ends, in order of start.
-    large: Vec<(u32, u32)>,
+    large: Spans,
+    /// The length of the short value that starts at each position, or zero.
+    lengths: [u8; HEAD],
     spaced: bool,
 }
 
@@ -66,20 +75,13 @@ impl<'a> Document<'a> {
             return Err(JsonError::Unicode);
         }
         let start = skip_space(text, 0);
-        let mut checker = Checker {
-            text,
-            strict,
-            at: start,
-            open: Vec::with_capacity(8),
-            keys: Vec::with_capacity(if strict { 16 } else { 0 }),
-            large: Vec::new(),
-            spaced: false,
-        };
-        checker.value()?;
-        if skip_space(text, checker.at) != text.len() {
-            return Err(checker.syntax());
+        let mut document = Self { text, root: 0..0, large: Spans::new(), lengths: [0; HEAD], spaced: false };
+        let end = Checker { text, strict, at: start, document: &mut document }.value()?;
+        if skip_space(text, end) != text.len() {
+            return Err(JsonError::Syntax(end));
         }
-        Ok(Self { text, root: start..checker.at, large: checker.large, spaced: checker.spaced })
+        document.root = start..end;
+        Ok(document)
     }
 
     /// The whole line, as given.
@@ -107,8 +109,22 @@ impl<'a> Document<'a> {
         Cow::Owned(compact)
     }
 
+    /// The start of the first token from `at`, which lies inside the outermost value.
+    #[inline]
+    pub(super) fn skip_space(&self, at: usize) -> usize {
+        if self.spaced { skip_space(self.text, at) } else { at }
+    }
+
     /// The position after the value that starts at `start`.
+    #[inline]
     pub(super) fn end_of(&self, start: usize) -> usize {
+        match self.lengths.get(start) {
+            Some(&length @ 1..) => start + usize::from(length),
+            _ => self.search_end_of(start),
+        }
+    }
+
+    fn search_end_of(&self, start: usize) -> usize {
         let text = self.text;
         if !matches!(text[start], b'"' | b'{' | b'[') {
             let ends = |byte: &u8| matches!(byte, b',' | b']' | b'}') || is_space(*byte);
@@ -142,7 +158,7 @@ fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
 }
 
-pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
+fn skip_space(text: &[u8], mut at: usize) -> usize {
     while text.get(at).copied().is_some_and(is_space) {
         at += 1;
     }
@@ -152,51 +168,59 @@ pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
 /// An object or array whose end has not been reached.
 struct Open {
     closer: u8,
-    /// Its place in `Checker::large`.
+    /// Its place in `Document::large`.
     slot: usize,
-    /// Where its keys begin in `Checker::keys`.
+    /// Where its keys begin among those of all open objects.
     first_key: usize,
 }
 
-struct Checker<'a> {
+/// The keys of the open objects, outermost first. Only the strict dialect collects them.
+type Keys<'a> = SmallVec<[Cow<'a, [u8]>; 16]>;
+
+struct Checker<'a, 'd> {
     text: &'a [u8],
     strict: bool,
     at: usize,
-    open: Vec<Open>,
-    keys: Vec<Cow<'a, [u8]>>,
-    large: Vec<(u32, u32)>,
-    spaced: bool,
+    document: &'d mut Document<'a>,
 }
 
-impl Checker<'_> {
-    fn value(&mut self) -> Result<(), JsonError> {
+impl<'a> Checker<'a, '_> {
+    /// Checks one value, and gives its end.
+    fn value(mut self) -> Result<usize, JsonError> {
+        let (mut open, mut keys) = (SmallVec::<[Open; 8]>::new(), Keys::new());
+        let limit = if self.strict { MAX_CLIENT_NESTING } else { MAX_SERVER_NESTING };
         loop {
-            match self.peek() {
-                b'"' => self.string()?,
+            let (first, start) = (self.peek(), self.at);
+            match first {
+                b'"' => _ = self.string()?,
                 b'-' | b'0'..=b'9' => self.number()?,
-                opener @ (b'{' | b'[') => {
-                    let closer = opener + 2;
-                    self.enter(closer)?;
+                b'{' | b'[' if open.len() == limit => return Err(JsonError::TooDeep(limit)),
+                b'{' | b'[' => {
+                    let closer = first + 2;
+                    open.push(Open { closer, slot: self.document.large.len(), first_key: keys.len() });
+                    self.document.large.push((start as u32, 0));
+                    self.at += 1;
                     if self.peek() != closer {
-                        self.key_if(closer == b'}')?;
+                        self.key_if(closer == b'}', &mut keys)?;
                         continue;
                     }
                 }
                 _ => self.word()?,
             }
+            // An empty object or array is noted again when it is left.
+            self.note_length(start);
             loop {
-                let Some(&Open { closer, .. }) = self.open.last() else {
-                    return Ok(());
-                };
+                let Some(inner) = open.last() else { return Ok(self.at) };
                 match self.peek() {
                     b',' => {
                         self.at += 1;
-                        self.key_if(closer == b'}')?;
+                        self.key_if(inner.closer == b'}', &mut keys)?;
                         break;
                     }
-                    byte if byte == closer => self.leave()?,
+                    byte if byte == inner.closer => self.leave(inner, &mut keys)?,
                     _ => return Err(self.syntax()),
                 }
+                open.pop();
             }
         }
     }
@@ -209,46 +233,43 @@ impl Checker<'_> {
             if byte > b' ' || !is_space(byte) {
                 return byte;
             }
-            self.spaced = true;
+            self.document.spaced = true;
             self.at += 1;
         }
     }
 
+    /// Notes the value from `start` to here, if it is in the head.
     #[inline(always)]
-    fn enter(&mut self, closer: u8) -> Result<(), JsonError> {
-        let limit = if self.strict { MAX_CLIENT_NESTING } else { MAX_SERVER_NESTING };
-        if self.open.len() == limit {
-            return Err(JsonError::TooDeep(limit));
+    fn note_length(&mut self, start: usize) {
+        if let Some(length) = self.document.lengths.get_mut(start) {
+            *length = u8::try_from(self.at - start).unwrap_or(0);
         }
-        self.open.push(Open { closer, slot: self.large.len(), first_key: self.keys.len() });
-        self.large.push((self.at as u32, 0));
-        self.at += 1;
-        Ok(())
     }
 
     #[inline(always)]
-    fn leave(&mut self) -> Result<(), JsonError> {
+    fn leave(&mut self, open: &Open, keys: &mut Keys<'a>) -> Result<(), JsonError> {
         self.at += 1;
-        let Some(open) = self.open.pop() else { return Ok(()) };
-        let span = &mut self.large[open.slot];
+        let span = &mut self.document.large[open.slot];
         span.1 = self.at as u32;
-        if ((span.1 - span.0) as usize) < LARGE {
-            self.large.truncate(open.slot);
+        let start = span.0 as usize;
+        if self.at - start < LARGE {
+            self.document.large.truncate(open.slot);
         }
+        self.note_length(start);
         if self.strict {
-            let keys = &mut self.keys[open.first_key..];
-            keys.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
-            if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            let own = &mut keys[open.first_key..];
+            own.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.iter().cmp(b.iter())));
+            if let Some(pair) = own.windows(2).find(|pair| pair[0] == pair[1]) {
                 let key = String::from_utf8_lossy(&pair[0]);
                 return Err(JsonError::DuplicateKey(key.chars().take(64).collect()));
             }
-            self.keys.truncate(open.first_key);
+            keys.truncate(open.first_key);
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn key_if(&mut self, in_object: bool) -> Result<(), JsonError> {
+    fn key_if(&mut self, in_object: bool, keys: &mut Keys<'a>) -> Result<(), JsonError> {
         if !in_object {
             return Ok(());
         }
@@ -256,13 +277,14 @@ impl Checker<'_> {
             return Err(self.syntax());
         }
         let start = self.at;
-        self.string()?;
+        let checked = self.string()?;
+        self.note_length(start);
         if self.strict {
-            if self.keys.len() == MAX_OPEN_KEYS {
+            if keys.len() == MAX_OPEN_KEYS {
                 return Err(JsonError::TooWide(MAX_OPEN_KEYS));
             }
             let body = &self.text[start + 1..self.at - 1];
-            self.keys.push(match body.contains(&b'\\') {
+            keys.push(match checked.may_have_escapes {
                 true => Cow::Owned(string::unescape(body).into_owned().into_bytes()),
                 false => Cow::Borrowed(body),
             });
@@ -275,7 +297,7 @@ impl Checker<'_> {
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Result<(), JsonError> {
+    fn string(&mut self) -> Result<string::Checked, JsonError> {
         let start = self.at;
         let checked = string::check(self.text, start).ok_or_else(|| self.syntax())?;
         self.at = checked.end;
@@ -283,9 +305,9 @@ impl Checker<'_> {
             serde_json::from_slice::<String>(&self.text[start..self.at]).map_err(|_| JsonError::Unicode)?;
         }
         if self.at - start >= LARGE {
-            self.large.push((start as u32, self.at as u32));
+            self.document.large.push((start as u32, self.at as u32));
         }
-        Ok(())
+        Ok(checked)
     }
 
     #[inline(always)]

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
-/// Keys and most values end within this many bytes, where setting up vectors would not pay.
-const SHORT: usize = 24;
+/// Keys and most values end within this many words of eight bytes, where setting up vectors would not pay.
+const SHORT: usize = 16;
 
 /// A string that was found to be well formed.
 pub(super) struct Checked {
@@ -13,19 +13,43 @@ pub(super) struct Checked {
     pub end: usize,
     /// Whether it spells a surrogate, which may then be unpaired.
     pub has_surrogate: bool,
+    /// False only if it has none.
+    pub may_have_escapes: bool,
 }
 
 /// Checks the string whose opening quote is at `start`.
-#[inline]
+#[inline(always)]
 pub(super) fn check(text: &[u8], start: usize) -> Option<Checked> {
     let body = text.get(start + 1..)?;
-    let special = |&byte: &u8| byte == b'"' || byte == b'\\' || byte < b' ';
-    match body.iter().take(SHORT).position(special) {
+    match first_special(body) {
         Some(length) if body[length] == b'"' => {
-            Some(Checked { end: start + length + 2, has_surrogate: false })
+            Some(Checked { end: start + length + 2, has_surrogate: false, may_have_escapes: false })
         }
-        _ => dispatch!(Level::new(), simd => check_blocks(simd, text, start + 1)),
+        _ => check_long(text, start + 1),
     }
+}
+
+/// Where the first quote, backslash or control byte is, if that is within [`SHORT`] words.
+#[inline(always)]
+fn first_special(body: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // A byte's high bit is set if it is below the limit. A borrow can only mark bytes after the first that is.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, tail) = body[..body.len().min(8 * SHORT)].as_chunks();
+    for (index, &word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(word);
+        let special = equal(word, b'"') | equal(word, b'\\') | below(word, b' ');
+        if special != 0 {
+            return Some(8 * index + special.trailing_zeros() as usize / 8);
+        }
+    }
+    Some(8 * words.len() + tail.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?)
+}
+
+#[inline(never)]
+fn check_long(text: &[u8], at: usize) -> Option<Checked> {
+    dispatch!(Level::new(), simd => check_blocks(simd, text, at))
 }
 
 #[inline(always)]
@@ -56,7 +80,7 @@ fn check_blocks<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<Checked>
         }
         if closing != 0 {
             let end = at + closing.trailing_zeros() as usize + 1;
-            return Some(Checked { end, has_surrogate });
+            return Some(Checked { end, has_surrogate, may_have_escapes: true });
         }
         at += 64;
     }

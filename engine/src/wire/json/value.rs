@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::check::{Document, skip_space};
+use super::check::Document;
 use super::string::unescape;
 
 /// The type of a JSON value.
@@ -68,13 +68,20 @@ impl<'a> Value<'a> {
     }
 
     /// Whether it is the string `text`, in any spelling.
+    #[inline]
     pub fn is(self, text: &str) -> bool {
+        // The first byte settles most comparisons, unless it begins an escape.
+        let first = self.document.text().get(self.start + 1);
+        (text.is_empty() || first == text.as_bytes().first() || first == Some(&b'\\')) && self.spells(text)
+    }
+
+    fn spells(self, text: &str) -> bool {
         self.body().is_some_and(|body| {
-            // An escape takes from two to six bytes for each byte that it stands for.
-            let may_be_escaped = text.len() < body.len() && body.len() <= 6 * text.len();
-            match may_be_escaped && body.contains(&b'\\') {
-                true => unescape(body) == text,
-                false => body == text.as_bytes() && !body.contains(&b'\\'),
+            let same = body.iter().zip(text.as_bytes()).take_while(|&(a, b)| a == b && *a != b'\\').count();
+            match body.get(same) {
+                // An escape takes at most six bytes for each byte that it stands for.
+                Some(b'\\') => body.len() <= 6 * text.len() && unescape(body) == text,
+                next => next.is_none() && same == text.len(),
             }
         })
     }
@@ -91,7 +98,19 @@ impl<'a> Value<'a> {
 
     /// An object's value under `key`. The last of a repeated key counts, as in every MCP client.
     pub fn get(self, key: &str) -> Option<Value<'a>> {
-        self.members().filter(|member| member.key.is(key)).last().map(|member| member.value)
+        let [value] = self.get_each([key]);
+        value
+    }
+
+    /// The same for several keys, in one walk.
+    pub(crate) fn get_each<const N: usize>(self, keys: [&str; N]) -> [Option<Value<'a>>; N] {
+        let mut values = [None; N];
+        for member in self.members() {
+            if let Some(index) = keys.iter().position(|key| member.key.is(key)) {
+                values[index] = Some(member.value);
+            }
+        }
+        values
     }
 
     /// The value reached through nested objects by these keys.
@@ -117,8 +136,7 @@ impl<'a> Value<'a> {
 
     /// An object's members in order. Anything else has none.
     pub fn members(self) -> impl Iterator<Item = Member<'a>> {
-        let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some(Member { key: children.next()?, value: children.next()? }))
+        Members(self.children(Kind::Object))
     }
 
     /// An array's items in order. Anything else has none.
@@ -126,23 +144,51 @@ impl<'a> Value<'a> {
         self.children(Kind::Array)
     }
 
-    fn children(self, of: Kind) -> impl Iterator<Item = Value<'a>> {
-        let text = self.document.text();
+    fn children(self, of: Kind) -> Children<'a> {
         let closer = self.end - 1;
-        // Always the bracket, comma or colon before the next child.
-        let mut separator = if self.kind() == of { self.start } else { closer };
-        std::iter::from_fn(move || {
-            let start = skip_space(text, separator + 1);
-            if start >= closer {
-                return None;
-            }
-            let end = self.document.end_of(start);
-            separator = skip_space(text, end);
-            Some(Self { start, end, ..self })
-        })
+        Children {
+            document: self.document,
+            separator: if self.kind() == of { self.start } else { closer },
+            closer,
+        }
     }
 
     fn body(self) -> Option<&'a [u8]> {
         self.raw().strip_prefix(b"\"")?.strip_suffix(b"\"")
+    }
+}
+
+/// The items of an array, or an object's keys and values in turn.
+struct Children<'a> {
+    document: &'a Document<'a>,
+    /// Always the bracket, comma or colon before the next child.
+    separator: usize,
+    closer: usize,
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Value<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Value<'a>> {
+        let document = self.document;
+        let start = document.skip_space(self.separator + 1);
+        if start >= self.closer {
+            return None;
+        }
+        let end = document.end_of(start);
+        self.separator = document.skip_space(end);
+        Some(Value { document, start, end })
+    }
+}
+
+struct Members<'a>(Children<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = Member<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Member<'a>> {
+        Some(Member { key: self.0.next()?, value: self.0.next()? })
     }
 }

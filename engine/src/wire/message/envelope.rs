@@ -98,17 +98,17 @@ impl<'a> Envelope<'a> {
         if let Some(error) = self.error.filter(|error| error.kind() != Kind::Null) {
             return Outcome::Error(error.get("code").and_then(Value::as_f64).unwrap_or(0.0) as i64);
         }
-        let is_error = |result: Value<'_>| result.get("isError").is_some_and(Value::is_true);
+        let Some(result) = self.result else { return Outcome::Ok };
+        let [is_error, task, task_id] = result.get_each(["isError", "task", "taskId"]);
         // A task's state is the result itself or its `task`, and may hold the tool's own result.
-        let is_failed_task = |result: Value<'_>| {
-            let task = result.get("task").unwrap_or(result);
-            task.get("taskId").is_some()
-                && (task.get("status").is_some_and(|status| status.is("failed"))
-                    || task.get("result").is_some_and(is_error))
+        let state = task.map_or(task_id.map(|_| result), |task| task.get("taskId").map(|_| task));
+        let has_failed = |state: Value<'_>| {
+            state.get("status").is_some_and(|status| status.is("failed"))
+                || state.at(&["result", "isError"]).is_some_and(Value::is_true)
         };
-        match self.result {
-            Some(result) if is_error(result) || is_failed_task(result) => Outcome::ToolError,
-            _ => Outcome::Ok,
+        match is_error.is_some_and(Value::is_true) || state.is_some_and(has_failed) {
+            true => Outcome::ToolError,
+            false => Outcome::Ok,
         }
     }
 }

@@ -25,6 +25,10 @@ impl Id {
         match value.kind() {
             _ if value.raw().len() > MAX_NAME => None,
             Kind::String => value.as_str().map(|text| Self::Text(text.into_owned())),
+            // Nearly every id is a counter, which needs no floating point.
+            Kind::Number if value.raw().len() < 16 && value.raw().iter().all(u8::is_ascii_digit) => Some(
+                Self::Integer(value.raw().iter().fold(0, |sum, digit| 10 * sum + i64::from(digit - b'0'))),
+            ),
             Kind::Number => {
                 let number = value.as_f64().filter(|number| number.is_finite())?;
                 Some(match number.fract() == 0.0 && number.abs() <= MAX_SAFE as f64 {

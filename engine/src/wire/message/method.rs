@@ -1,6 +1,6 @@
 //! The methods of every protocol revision, and who may send each.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::folds_to;
 
@@ -119,8 +119,12 @@ const METHODS: [(&str, Known, Option<Side>); 36] = [
 
 impl Method {
     pub fn new(name: &str) -> Self {
-        let known = METHODS.iter().find(|(known, ..)| *known == name).map(|&(_, known, _)| known);
-        Self { name: name.into(), known }
+        static NAMES: LazyLock<[Arc<str>; METHODS.len()]> =
+            LazyLock::new(|| METHODS.map(|(name, ..)| name.into()));
+        match METHODS.iter().position(|(known, ..)| *known == name) {
+            Some(index) => Self { name: NAMES[index].clone(), known: Some(METHODS[index].1) },
+            None => Self { name: name.into(), known: None },
+        }
     }
 
     pub fn is(&self, known: Known) -> bool {

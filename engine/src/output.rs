@@ -43,7 +43,9 @@ impl Outbox {
         if matches!(record.kind, RecordKind::Closed(_) | RecordKind::Ended(..)) {
             self.record_summaries(Some(&record));
         }
-        self.actions.extend(self.rations.admit(self.now.steady, principal, record).map(Action::Record));
+        if self.rations.admit(self.now.steady, principal, &record) {
+            self.actions.push_back(Action::Record(record));
+        }
     }
 
     /// See [`Rations::take_summaries`].

@@ -16,7 +16,7 @@ use crate::wire::Side;
 
 /// The most that an allowance holds, and what it starts with.
 const BURST: i64 = 4 << 20;
-const BYTES_PER_SECOND: f64 = 4096.0;
+const BYTES_PER_SECOND: i64 = 4096;
 const BYTES_PER_CALL: i64 = 16 << 10;
 /// About what a row takes in a log, besides its text.
 const OVERHEAD: i64 = 256;
@@ -32,15 +32,16 @@ const MAX_OMITTED_CALLS: usize = 1 << 16;
 pub(crate) struct Rations {
     trusts_client: bool,
     /// What belongs to no connection is under `None`.
-    allowances: BTreeMap<(Option<Principal>, Side), Allowance>,
+    allowances: BTreeMap<Option<Principal>, Allowances>,
     summaries: BTreeMap<(Option<ConnectionId>, Side), Summary>,
     omitted_calls: BTreeSet<CallId>,
     /// For each connection that is over its ration: the cost of its refused messages, and when the last one came.
     floods: BTreeMap<ConnectionId, (i64, Duration)>,
 }
 
-struct Allowance {
-    bytes: i64,
+struct Allowances {
+    /// What is left, by [`Side`].
+    bytes: [i64; 2],
     refilled_at: Duration,
 }
 
@@ -58,9 +59,9 @@ impl Rations {
         Self { trusts_client, allowances, summaries, omitted_calls, floods }
     }
 
-    /// Gives `record` back if it is to be kept, and counts it otherwise.
-    pub fn admit(&mut self, now: Duration, principal: Option<&Principal>, record: Record) -> Option<Record> {
-        let Some((from, size)) = sender(&record.kind) else { return Some(record) };
+    /// Whether `record` is to be kept. Otherwise it is counted.
+    pub fn admit(&mut self, now: Duration, principal: Option<&Principal>, record: &Record) -> bool {
+        let Some((from, size)) = sender(&record.kind) else { return true };
         let cost = OVERHEAD + size.min(GREATEST_COST as usize) as i64;
         let (mut follows_request, mut request) = (None, None);
         if let RecordKind::Message(message) = &record.kind {
@@ -72,41 +73,39 @@ impl Rations {
                 _ => {}
             }
             if message.counted {
-                for side in [Side::Client, Side::Server] {
-                    self.allowance(now, principal, side).add(BYTES_PER_CALL);
-                }
+                self.allowances(now, principal).refill(BYTES_PER_CALL);
             }
             if message.is_forwarded_call() {
-                return Some(record);
+                return true;
             }
         }
         if from == Side::Client && self.trusts_client && follows_request != Some(false) {
-            return Some(record);
+            return true;
         }
-        let allowance = self.allowance(now, principal, from);
-        if follows_request.unwrap_or(allowance.bytes > 0) {
-            allowance.add(-cost);
-            return Some(record);
+        let left = &mut self.allowances(now, principal).bytes[from as usize];
+        if follows_request.unwrap_or(*left > 0) {
+            *left = (*left - cost).max(-GREATEST_COST);
+            return true;
         }
         self.omitted_calls.extend(request);
         if self.omitted_calls.len() > MAX_OMITTED_CALLS {
             self.omitted_calls.pop_first();
         }
         self.count(now, from, size, cost, record);
-        None
+        false
     }
 
-    fn allowance(&mut self, now: Duration, principal: Option<&Principal>, side: Side) -> &mut Allowance {
-        let full = Allowance { bytes: BURST, refilled_at: now };
-        let allowance = self.allowances.entry((principal.cloned(), side)).or_insert(full);
+    fn allowances(&mut self, now: Duration, principal: Option<&Principal>) -> &mut Allowances {
+        let full = Allowances { bytes: [BURST; 2], refilled_at: now };
+        let allowances = self.allowances.entry(principal.cloned()).or_insert(full);
         // In whole seconds, so that frequent refills do not each round down to nothing.
-        let seconds = Duration::from_secs(now.saturating_sub(allowance.refilled_at).as_secs());
-        allowance.refilled_at += seconds;
-        allowance.add((seconds.as_secs_f64() * BYTES_PER_SECOND) as i64);
-        allowance
+        let seconds = now.saturating_sub(allowances.refilled_at).as_secs();
+        allowances.refilled_at += Duration::from_secs(seconds);
+        allowances.refill(seconds.cast_signed().saturating_mul(BYTES_PER_SECOND));
+        allowances
     }
 
-    fn count(&mut self, now: Duration, from: Side, size: usize, cost: i64, record: Record) {
+    fn count(&mut self, now: Duration, from: Side, size: usize, cost: i64, record: &Record) {
         let (is_blocked, redactions) = match &record.kind {
             RecordKind::Message(message) => match &message.verdict {
                 Verdict::Redacted(findings) => (false, findings.values().sum()),
@@ -123,7 +122,12 @@ impl Rations {
         let Summary { counts, .. } =
             self.summaries.entry((record.connection, from)).or_insert_with(|| Summary {
                 // Without what it held, which may be large.
-                record: Record { kind: RecordKind::Omitted(nothing), ..record },
+                record: Record {
+                    kind: RecordKind::Omitted(nothing),
+                    guest: record.guest.clone(),
+                    server: record.server.clone(),
+                    ..*record
+                },
                 counts: nothing,
                 due: now + SUMMARY_DELAY,
             });
@@ -160,9 +164,9 @@ impl Rations {
     }
 }
 
-impl Allowance {
-    fn add(&mut self, bytes: i64) {
-        self.bytes = self.bytes.saturating_add(bytes).clamp(-GREATEST_COST, BURST);
+impl Allowances {
+    fn refill(&mut self, bytes: i64) {
+        self.bytes = self.bytes.map(|left| left.saturating_add(bytes).min(BURST));
     }
 }
 

@@ -83,7 +83,8 @@ impl Pending {
 
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
-    pending: BTreeMap<Id, Pending>,
+    /// Boxed, since the map shifts its values about.
+    pending: BTreeMap<Id, Box<Pending>>,
     /// Most servers never answer a cancelled request and some answer late, so the newest of their ids
     /// stay reserved without counting against the limit.
     cancelled: VecDeque<Id>,
@@ -103,16 +104,14 @@ impl Requests {
     }
 
     pub fn get(&self, id: &Id) -> Option<&Pending> {
-        self.pending.get(id)
+        self.pending.get(id).map(Box::as_ref)
     }
 
     pub fn insert(&mut self, id: Id, pending: Pending) {
-        if let Some(first) = self.pending.get_mut(&id) {
-            first.duplicates += 1;
-            return;
-        }
-        self.bytes += pending.size();
-        self.pending.insert(id, pending);
+        self.pending.entry(id).and_modify(|first| first.duplicates += 1).or_insert_with(|| {
+            self.bytes += pending.size();
+            Box::new(pending)
+        });
     }
 
     /// The id of the request that a response with this id is meant for, however carelessly it was copied.
@@ -127,8 +126,8 @@ impl Requests {
     /// A client can bring that about in two ways. It can use the id of a cancelled request again once we have given
     /// it up. Or it can send both `1` and `"1"` to a server that confuses them, so that an id has to be mended.
     pub fn is_misplaced(&self, id: &Id, was_mended: bool, result: Value<'_>) -> bool {
-        let [first, last] =
-            [self.pending.keys().next(), self.pending.keys().next_back()].map(|id| id.map(discriminant));
+        let [first, last] = [self.pending.first_key_value(), self.pending.last_key_value()]
+            .map(|entry| entry.map(|(id, _)| discriminant(id)));
         let may_be_confused = was_mended || first != last;
         let expected = || self.get(id).and_then(|pending| pending.asked.method.result_key());
         let mut suspects =
@@ -138,10 +137,12 @@ impl Requests {
 
     /// Takes the request that a response with this id answers.
     pub fn take(&mut self, id: &Id) -> Option<Pending> {
-        let mut pending = self.pending.remove(id)?;
+        let mut pending = *self.pending.remove(id)?;
         if pending.duplicates > 0 {
-            self.pending
-                .insert(id.clone(), Pending { duplicates: pending.duplicates - 1, ..pending.clone() });
+            self.pending.insert(
+                id.clone(),
+                Box::new(Pending { duplicates: pending.duplicates - 1, ..pending.clone() }),
+            );
             pending.duplicates = 0;
             return Some(pending);
         }
@@ -169,13 +170,17 @@ impl Requests {
 
     /// Takes them all, oldest first.
     pub fn take_all(&mut self) -> Vec<(Id, Pending)> {
-        let mut all: Vec<_> = std::mem::take(self).pending.into_iter().collect();
+        let mut all: Vec<_> =
+            std::mem::take(self).pending.into_iter().map(|(id, pending)| (id, *pending)).collect();
         all.sort_by_key(|(_, pending)| pending.asked.since);
         all
     }
 
     /// Those that the sender still waits for.
     pub fn live(&self) -> impl Iterator<Item = (&Id, &Pending)> {
-        self.pending.iter().filter(|(_, pending)| pending.answers_due() > 0)
+        self.pending
+            .iter()
+            .filter(|(_, pending)| pending.answers_due() > 0)
+            .map(|(id, pending)| (id, &**pending))
     }
 }

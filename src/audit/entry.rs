@@ -147,7 +147,7 @@ pub fn describe_omitted(counts: &Omitted) -> String {
 const LONGEST_OUTPUT: usize = 64 << 10;
 
 /// The whole characters within `limit` bytes, and whether there were more.
-fn cut(bytes: &[u8], limit: usize) -> (Cow<'_, str>, bool) {
+pub(super) fn cut(bytes: &[u8], limit: usize) -> (Cow<'_, str>, bool) {
     let is_start = |&at: &usize| bytes.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
     let limit = limit.min(bytes.len());
     let kept = &bytes[..(limit.saturating_sub(3)..=limit).rfind(is_start).unwrap_or(limit)];

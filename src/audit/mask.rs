@@ -1,6 +1,6 @@
 //! Turns a record into an entry that any log may keep: secrets go first, and previews are cut after.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use mcpwire_engine::{ConnectionId, Record, Side};
 use memchr::memmem;
 
 use super::database::fingerprint::{Digest, digest};
+use super::entry::cut;
 use super::{CREDENTIALS, Entry, RecordFlags, Secrets, Session};
 
 /// The length of a preview in characters, as in MCPWire's wirelog.
@@ -32,9 +33,9 @@ pub struct Masker {
     /// Servers that are part way through printing a private key, and whether their last line was all base64.
     printing_key: HashMap<Option<ConnectionId>, bool>,
     /// Servers' names, each with its masked form. A name may be made from a command line.
-    servers: HashMap<Arc<str>, Arc<str>>,
+    servers: BTreeMap<Arc<str>, Arc<str>>,
     /// Names that need no masking. The same few come with every call, and a scan of one costs as much as a call's.
-    plain_names: HashSet<Arc<str>>,
+    plain_names: BTreeSet<Arc<str>>,
     /// The engine's latest rules, and whether they include ours.
     compared: Option<(Coverage, bool)>,
     /// Secrets masked in the current record.
@@ -63,8 +64,8 @@ impl Masker {
             redactor: rules.map(redactor),
             secrets,
             printing_key: HashMap::new(),
-            servers: HashMap::new(),
-            plain_names: HashSet::new(),
+            servers: BTreeMap::new(),
+            plain_names: BTreeSet::new(),
             compared: None,
             count: 0,
             digests: Vec::new(),
@@ -323,7 +324,7 @@ fn error_text(message: &Message) -> Option<String> {
 }
 
 fn cut_preview(text: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&text[..text.len().min(4 * (PREVIEW + 1))]);
+    let (text, _) = cut(text, 4 * (PREVIEW + 1));
     if text.len() <= PREVIEW || text.chars().count() <= PREVIEW {
         return text.into_owned();
     }

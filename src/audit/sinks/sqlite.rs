@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use mcpwire_engine::record::{RecordKind, Verdict};
+use mcpwire_engine::record::RecordKind;
 
 use super::{Batch, Sink};
 use crate::audit::database::{AuditError, Writer};
-use crate::audit::event::{Event, Kind, grouped, micros};
+use crate::audit::event::{Event, Kind, Verdict, grouped, micros};
 use crate::audit::line::counted;
 use crate::audit::queue::{Queue, weight};
 use crate::audit::{Entry, Mode, SessionRow, is_request};
@@ -65,13 +65,19 @@ impl Sink for Sqlite {
 
     fn write(&mut self, batch: &Batch<'_>) -> Result<(), String> {
         let displaced = self.writer.displaced();
-        batch.entries.iter().for_each(|entry| self.accept(entry));
+        // While all is well, entries are not copied into the backlog first.
+        let is_direct = matches!(self.health, Health::Working)
+            && self.backlog.is_empty()
+            && batch.entries.iter().any(|entry| entry.event(None).is_some());
+        if !(is_direct && self.attempt(batch.session, batch.entries)) {
+            batch.entries.iter().for_each(|entry| self.accept(entry));
+        }
         let is_resting = matches!(self.health, Health::Failing(tried, _) if tried.elapsed() < RETRY_INTERVAL);
         if self.has_work() && (batch.is_last || !is_resting) {
-            self.attempt(batch.session);
+            self.attempt(batch.session, &[]);
         }
         while !self.is_failing() && (self.backlog_weight > BACKLOG || batch.is_last && self.has_work()) {
-            self.attempt(batch.session);
+            self.attempt(batch.session, &[]);
         }
         while self.backlog_weight > BACKLOG && !self.is_share {
             let oldest = self.backlog.pop_front().expect("it has a weight");
@@ -154,8 +160,6 @@ impl Sqlite {
             if message.payload.len() > kept && (kept == 0 || self.is_failing()) {
                 message.payload = Bytes::copy_from_slice(&message.payload[..kept]);
             }
-            // A server's error is part of its result.
-            entry.error.take_if(|_| limit.is_none() && message.verdict != Verdict::Own);
         }
         self.backlog_weight += weight(&entry.record);
         self.backlog.push_back(entry);
@@ -167,12 +171,21 @@ impl Sqlite {
         (self.keeps_results || is_request).then_some(self.payload_limit)
     }
 
+    fn event<'a>(&self, entry: &'a Entry) -> Option<Event<'a>> {
+        let mut event = entry.event(self.payload_limit(entry))?;
+        // A server's error is part of its result.
+        if event.payload.is_none() && matches!(event.verdict, Some(Verdict::Forwarded | Verdict::Redacted)) {
+            event.detail = None;
+        }
+        Some(event)
+    }
+
     fn is_failing(&self) -> bool {
         matches!(self.health, Health::Failing(..))
     }
 
-    /// Tries to write the backlog. A database that is merely busy is no failure.
-    fn attempt(&mut self, session: &SessionRow) {
+    /// Tries to write the backlog and `more`, and says whether it did. A database that is merely busy is no failure.
+    fn attempt(&mut self, session: &SessionRow, more: &[Entry]) -> bool {
         let gap = self.gap.map(|(at, count)| Event {
             detail: Some(
                 format!("{} events were lost while the database could not be written", grouped(count)).into(),
@@ -180,8 +193,8 @@ impl Sqlite {
             size: Some(count),
             ..Event::new(at, Kind::Gap)
         });
-        let mut events: Vec<_> =
-            self.backlog.iter().filter_map(|entry| entry.event(self.payload_limit(entry))).collect();
+        let mut events = Vec::with_capacity(self.backlog.len() + more.len() + 1);
+        events.extend(self.backlog.iter().chain(more).filter_map(|entry| self.event(entry)));
         if let Some(gap) = gap {
             events.insert(events.partition_point(|event| event.at < gap.at), gap);
         }
@@ -202,6 +215,7 @@ impl Sqlite {
             (Err(AuditError::Locked), Health::Waiting(since)) if since.elapsed() < timeout => {}
             (Err(cause), _) => self.health = Health::Failing(Instant::now(), cause),
         }
+        matches!(self.health, Health::Working)
     }
 
     fn lose(&mut self, entry: &Entry) {

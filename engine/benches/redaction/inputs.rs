@@ -61,6 +61,8 @@ pub fn hostile() -> Vec<Input> {
         "cGFzc3dvcmQ9aHVudGVyMg== ", "$2b$", "a$", "+1 ", "+44 20 7946 0958,", "219-09-9999 ", "DE89370400440532013001 ",
         "a:5432:", "ssh a@b.cc ", "/api/", "key-", "| pwd ", "pwd  ",
         "pwd key ", "a_pwd=a1b2 b_key=a1b2 ", "<name>pwd</name>", "\"pwd\":{\"0\":", "\"a\"==pwd ", "htpasswd -b ", "(pwd) FROM stdin;\n",
+        "<tr><td>pwd</td>", "<tr><th>pwd</table>", "  a  pwd\n\n", "  pwd\n0  a\n\n", " -asplain", "sqlplus a/", "a/b@", "identified by ",
+        "env(\"pwd\",", "sudo -S ", "password-stdin ", "+Tq7vLm2xRz9kZk4mWp8sNc2vTq7vLm2xRz9kZk4mWp8sNc2vTq7vLm2xRz9kZk4m\n.\n",
     ];
     pieces.map(|piece| (format!("{piece:?}"), vec![text_result(&fill(|| piece.to_owned())).into_bytes()])).into()
 }

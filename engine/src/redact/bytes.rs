@@ -90,7 +90,11 @@ pub(super) fn byte_before(text: &[u8], at: usize) -> u8 {
 /// The end of the run of at most `most` bytes that starts at `start`.
 #[inline(always)]
 pub(super) fn run(text: &[u8], start: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
-    let (mut at, limit) = (start, text.len().min(start.saturating_add(most)));
+    // Most runs are empty, and need no limit worked out.
+    if most == 0 || !text.get(start).is_some_and(|&byte| within(byte)) {
+        return start;
+    }
+    let (mut at, limit) = (start + 1, text.len().min(start.saturating_add(most)));
     while at < limit && within(text[at]) {
         at += 1;
     }
@@ -100,8 +104,10 @@ pub(super) fn run(text: &[u8], start: usize, most: usize, within: impl Fn(u8) ->
 /// The start of the run of at most `most` bytes that ends at `end`.
 #[inline(always)]
 pub(super) fn run_back(text: &[u8], end: usize, most: usize, within: impl Fn(u8) -> bool) -> usize {
-    let (mut at, floor) = (end, end.saturating_sub(most));
-    let Some(text) = text.get(..end) else { return end };
+    if most == 0 || !text.get(end.wrapping_sub(1)).is_some_and(|&byte| within(byte)) {
+        return end;
+    }
+    let (mut at, floor) = (end - 1, end.saturating_sub(most));
     while at > floor && within(text[at - 1]) {
         at -= 1;
     }

@@ -15,6 +15,8 @@ use super::randomness::looks_drawn;
 const WIDTHS: [usize; 2] = [64, 70];
 /// The lines of an RSA key of 8,192 bits. More, with no gutter, are some other file.
 const MAX_BARE_LINES: usize = 100;
+/// The weight of gutters that shows lines to be a tool's listing.
+const SURE: usize = 2;
 /// Room for armour and its headers above the first line, with their gutters.
 const MAX_ABOVE: usize = 4 * MAX_GUTTER;
 
@@ -29,14 +31,14 @@ pub(super) fn may_start(text: &[u8], at: usize) -> bool {
 pub(super) fn find(text: &[u8], at: usize, floor: usize) -> (Option<Range<usize>>, usize) {
     let Some(first) = First::at(text, at) else { return (None, floor) };
     let (mut whole, mut line) = (first.end - first.width..first.end, first.line.start..first.end);
-    let (mut count, mut has_gutter, mut is_drawn, mut is_text) = (0, false, false, true);
+    let (mut count, mut gutters, mut is_drawn, mut is_text) = (0, 0, false, true);
     while let Some(start) = line.end.checked_sub(first.width).filter(|&start| start >= line.start)
         && text[start..line.end].iter().all(|&byte| is_base64(byte))
         && !text[start..line.end].iter().all(u8::is_ascii_hexdigit)
-        && let Some(is_marked) = is_tools_gutter(&text[line.start..start])
+        && let Some(weight) = gutter_weight(&text[line.start..start])
     {
         (count, whole.end) = (count + 1, line.end);
-        has_gutter |= is_marked;
+        gutters += weight;
         is_drawn |= looks_drawn(&text[start..line.end]);
         is_text &= opens_with_text(text, start);
         line = first.line_after(line.end).unwrap_or(line.end..line.end);
@@ -51,14 +53,14 @@ pub(super) fn find(text: &[u8], at: usize, floor: usize) -> (Option<Range<usize>
         && break_length(text, first.end) > 0
         && count <= MAX_BARE_LINES
         && line.is_empty();
-    let is_shown = has_gutter || is_all_there_is || ends_in_hunk_header(above);
+    let is_shown = gutters >= SURE || is_all_there_is || ends_in_hunk_header(above);
     if !is_shown || opens_public_armour(above) || first.public_armour_closes(line.clone()) {
         return (None, read_to);
     }
     // The key's last line is shorter.
     let padding = run_back(text, line.end, line.len().min(2), |byte| byte == b'=');
     let last = run_back(text, padding, first.width.min(padding - line.start), is_base64);
-    if padding < line.end && is_tools_gutter(&text[line.start..last]).is_some() {
+    if padding < line.end && gutter_weight(&text[line.start..last]).is_some() {
         whole.end = line.end;
     }
     (Some(whole), read_to)
@@ -75,6 +77,8 @@ struct First<'a> {
 
 impl<'a> First<'a> {
     fn at(text: &'a [u8], at: usize) -> Option<Self> {
+        let may_end_line = |far: usize| !matches!(byte_at(text, at + far), b' '..=b'[' | b']'..=0xFE);
+        (WIDTHS[0]..WIDTHS[1] + 3).find(|&far| may_end_line(far))?;
         let start = after_glue(text, at);
         let end = run(text, start, WIDTHS[1] + 2, is_base64);
         // A diff's `+` is a character of base64 too.
@@ -95,8 +99,9 @@ impl<'a> First<'a> {
     /// Whether `line` closes armour that is no private key's, or would but for a shorter line and PGP's checksum.
     fn public_armour_closes(&self, line: Range<usize>) -> bool {
         let next = |line: &Range<usize>| {
-            self.text[line.clone()].last().filter(|&&last| is_base64(last) || last == b'=')?;
-            self.line_after(line.end)
+            // A stream holds back only such lines.
+            let word = run_back(self.text, line.end, line.len(), |byte| is_base64(byte) || byte == b'=');
+            self.line_after(line.end).filter(|_| after_glue(self.text, word) < line.end)
         };
         let mut lines = std::iter::successors(Some(line), next).take(3).map(|line| &self.text[line]);
         lines.any(|line| has(line, "-----END ") && !has(line, "PRIVATE"))
@@ -118,12 +123,13 @@ fn ends_in_hunk_header(text: &[u8]) -> bool {
     Line::holding(text, end, MAX_ABOVE).is_some_and(|line| has(&text[line.start..], "@@ -"))
 }
 
-/// Whether `head` is what a diff, `grep` or `cat -n` puts before a line, or only indentation. `None` if it is neither.
-fn is_tools_gutter(head: &[u8]) -> Option<bool> {
+/// How surely a tool has put `head` before a line: [`SURE`] for a diff, `grep` or `cat -n`, half of that for what has a
+/// time in it, and zero for indentation. `None` if it is the line's own text.
+fn gutter_weight(head: &[u8]) -> Option<usize> {
     let (marks, padding) = head.split_at(run_back(head, head.len(), MAX_GUTTER, is_blank));
     let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
     let is_gutter = match marks.trim_ascii_start() {
-        [] => return Some(false),
+        [] => return Some(0),
         // With one space after it, a dash opens an item of a list.
         [mark @ (b'+' | b'-' | b'<' | b'>')] => marks.len() == 1 && (*mark != b'-' || padding != b" "),
         // After a hunk's ranges, git quotes an earlier line.
@@ -142,5 +148,7 @@ fn is_tools_gutter(head: &[u8]) -> Option<bool> {
         }
         number => is_number(number) && padding.starts_with(b"\t"),
     };
-    is_gutter.then_some(true)
+    let has_time = || marks.windows(3).any(|three| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9']));
+    let is_stamp = || !padding.is_empty() && has_time() && !marks.iter().any(|byte| b"\"'=".contains(byte));
+    if is_gutter { Some(SURE) } else { is_stamp().then_some(SURE / 2) }
 }

@@ -7,7 +7,7 @@ use memchr::{memchr2, memrchr2};
 use regex_automata::meta::Regex;
 
 use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, run_back};
-use super::context::{Context, LastName, logon, pgpass};
+use super::context::{Context, Names, logon, pgpass};
 use super::fields::Fields;
 use super::formats::{Formats, Openings};
 use super::kind::{KindId, Span, Spans};
@@ -15,7 +15,7 @@ use super::known::Known;
 use super::literals::Literals;
 use super::randomness::{is_scrambled, looks_random};
 use super::records::Table;
-use super::scan::{LONG_WORD, Visitor, scan};
+use super::scan::{LONG_WORD, Scanner, Visitor};
 use super::{Credentials, Rules, RulesError, address, card, encoded, escapes, excerpt, hash, personal};
 
 /// How many layers of base64 are opened. A Docker config inside a Kubernetes Secret has two.
@@ -30,6 +30,8 @@ type Progress = (Vec<Span>, Vec<Span>, Vec<usize>, bool);
 #[derive(Clone)]
 pub(super) struct Finder {
     formats: Formats,
+    /// Absent before the first scan, and during each.
+    scanner: Option<Box<Scanner>>,
     known: Option<Known>,
     patterns: Vec<(Regex, KindId)>,
     credentials: Credentials,
@@ -52,6 +54,7 @@ impl Finder {
         let names = || rules.patterns.iter().map(|(name, _)| name.trim());
         let mut finder = Self {
             formats: Formats::new(),
+            scanner: None,
             known: None,
             patterns: Vec::new(),
             credentials: rules.credentials.clone(),
@@ -113,17 +116,18 @@ impl Finder {
     fn apply_rules(&mut self, text: &[u8], more: &Literals, layer: usize, stops_at_escapes: bool) -> bool {
         self.spans.clear();
         self.files.clear();
-        let exhaustive = self.exhaustive;
-        let last_name = LastName::default();
-        let mut pass = Pass::new(text, self, &last_name, stops_at_escapes);
+        let (exhaustive, mut scanner) = (self.exhaustive, self.scanner.take().unwrap_or_default());
+        let names = Names::default();
+        let mut pass = Pass::new(text, self, &names, stops_at_escapes);
         if exhaustive {
             pass.visit_every_byte()
         } else {
-            scan(text, &mut pass)
+            scanner.scan(text, &mut pass)
         }
         let Pass { has_escapes, spelled, values, context, .. } = pass;
         let table = context.into_table();
         self.formats.finish(text);
+        self.scanner = Some(scanner);
         if has_escapes {
             return false;
         }
@@ -293,8 +297,8 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    fn new(text: &'a [u8], finder: &'a mut Finder, last_name: &'a LastName, stops_at_escapes: bool) -> Self {
-        let context = Context::new(last_name);
+    fn new(text: &'a [u8], finder: &'a mut Finder, names: &'a Names, stops_at_escapes: bool) -> Self {
+        let context = Context::new(names);
         let (has_escapes, spelled, values, cards_to, hashes_to, excerpts_to) = Default::default();
         Self {
             text,
@@ -384,6 +388,8 @@ impl Visitor for Pass<'_> {
     #[inline(never)]
     fn sign(&mut self, at: usize) {
         match self.text[at..] {
+            // A mention, or a decorator.
+            [b'@', ..] if byte_before(self.text, at) <= b' ' => {}
             [b'@', ..] => {
                 address::find(self.text, at, &mut self.finder.spans);
                 logon(self.text, at, &mut self.finder.spans);

@@ -13,7 +13,7 @@ pub(super) const LONG_WORD: usize = 16;
 /// A block is read with the bytes that a stem at its end reaches.
 const WINDOW: usize = 64 + 3;
 /// Blocks in a batch.
-const BATCH: usize = 32;
+const BATCH: usize = 64;
 const STEM_GROUPS: usize = LANES / 8;
 
 /// For each group of eight lanes and each of a stem's four bytes: which lanes allow each low nibble.
@@ -56,21 +56,36 @@ pub(super) trait Visitor {
     fn encoded(&mut self, at: usize);
 }
 
-/// Works in batches, in three steps that each keep their branches predictable: classify the bytes,
-/// combine the masks, and only then look at the places that they name.
-pub(super) fn scan(text: &[u8], visitor: &mut impl Visitor) {
-    dispatch!(Level::new(), simd => scan_batches(simd, text, visitor));
+/// What a scan works in. It is kept from one text to the next, since clearing it takes as long as scanning a small message.
+#[derive(Clone)]
+pub(super) struct Scanner {
+    classes: Classes,
+    places: Places,
+    lists: [List; 2],
+}
+
+impl Default for Scanner {
+    fn default() -> Self {
+        Self { classes: Classes::new(), places: Places::default(), lists: [[0; _]; 2] }
+    }
+}
+
+impl Scanner {
+    /// Works in batches, in three steps that each keep their branches predictable: classify the bytes,
+    /// combine the masks, and only then look at the places that they name.
+    pub fn scan(&mut self, text: &[u8], visitor: &mut impl Visitor) {
+        dispatch!(Level::new(), simd => scan_batches(simd, self, text, visitor));
+    }
 }
 
 #[inline(always)]
-fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
-    let (mut classes, mut places) = (Classes::new(), Places::default());
-    let ([list, spare], openings) = (&mut [[0; _]; 2], visitor.openings());
+fn scan_batches<S: Simd>(simd: S, scanner: &mut Scanner, text: &[u8], visitor: &mut impl Visitor) {
+    let (Scanner { classes, places, lists: [list, spare] }, openings) = (scanner, visitor.openings());
     for base in (0..text.len()).step_by(64 * BATCH) {
         let blocks = (text.len() - base).div_ceil(64).min(BATCH);
         // The block before and the block after are needed too, for what reaches across their edges.
-        if base > 0 {
-            classes.carry_over();
+        for row in classes.rows() {
+            (row[0], row[1]) = if base == 0 { (0, 0) } else { (row[BATCH], row[BATCH + 1]) };
         }
         if base > 0
             && let Some(whole) = text.get(base + 64..).and_then(<[u8]>::first_chunk::<{ 64 * BATCH + 3 }>)
@@ -84,13 +99,14 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
                 classes.read(simd, text.get(base + 64 * slot - 64..).unwrap_or_default(), slot);
             }
         }
-        places.combine(simd, &classes, blocks);
+        places.combine(simd, classes, blocks);
         places.sign.each(base, |at| visitor.sign(at));
         if visitor.is_done() {
             return;
         }
         let head = |place: u16| {
-            text[base + usize::from(place)..].first_chunk().copied().map_or(0, u64::from_le_bytes)
+            let at = base + usize::from(place);
+            text.get(at..at + 8).and_then(|head| head.try_into().ok()).map_or(0, u64::from_le_bytes)
         };
         let words = sift(places.word.list(list), spare, |place| openings.may_open(head(place)));
         for &place in sift(words, list, |place| openings.may_go_on(head(place))) {
@@ -108,7 +124,9 @@ fn scan_batches<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
         }
         places.card.each(base, |at| visitor.card(at));
         places.number.each(base, |at| visitor.number(at));
-        places.encoded.each(base, |at| visitor.encoded(at));
+        for &place in places.encoded.list(list) {
+            visitor.encoded(base + usize::from(place));
+        }
     }
 }
 
@@ -135,20 +153,26 @@ fn sift<'a>(places: &[u16], list: &'a mut List, keep: impl Fn(u16) -> bool) -> &
 }
 
 /// The places of one sort in a batch.
-#[derive(Default)]
+#[derive(Clone)]
 struct Masks {
     masks: [u64; BATCH],
     /// A bit for each block that has any.
-    busy: u32,
+    busy: u64,
+}
+
+impl Default for Masks {
+    fn default() -> Self {
+        Self { masks: [0; BATCH], busy: 0 }
+    }
 }
 
 impl Masks {
     /// Sets the masks of eight blocks from `first`, of which those in `present` lie in the text.
     #[inline(always)]
-    fn set<S: Simd>(&mut self, first: usize, present: u32, masks: u64x8<S>) {
+    fn set<S: Simd>(&mut self, first: usize, present: u64, masks: u64x8<S>) {
         masks.store_slice(&mut self.masks[first..first + 8]);
         let earlier = if first == 0 { 0 } else { self.busy };
-        self.busy = earlier | (!masks.simd_eq(0).to_bitmask() as u32 & 0xFF) << first & present;
+        self.busy = earlier | (!masks.simd_eq(0).to_bitmask() as u64 & 0xFF) << first & present;
     }
 
     /// Lists the places. They are common and secrets are not, so this has as few branches as can be: it takes several
@@ -212,6 +236,7 @@ const RANK_NIBBLES: [[u8; 16]; 2] = {
 
 /// The classes of a batch's bytes. Making a mask is the costly part, so each of the last three stands for several
 /// bytes, which the others tell apart.
+#[derive(Clone)]
 struct Classes {
     digit: Row,
     alnum: Row,
@@ -233,13 +258,10 @@ impl Classes {
         Self { digit, alnum, base64, token, stem, sign, escape, link }
     }
 
-    /// Makes the last batch's last block, and the one after it, the first two.
     #[inline(always)]
-    fn carry_over(&mut self) {
+    fn rows(&mut self) -> [&mut Row; 8] {
         let Self { digit, alnum, base64, token, stem, sign, escape, link } = self;
-        for row in [digit, alnum, base64, token, stem, sign, escape, link] {
-            (row[0], row[1]) = (row[BATCH], row[BATCH + 1]);
-        }
+        [digit, alnum, base64, token, stem, sign, escape, link]
     }
 
     #[inline(always)]
@@ -288,7 +310,7 @@ fn look_up<S: Simd>(simd: S, table: [u8; 16], nibbles: u8x64<S>) -> u8x64<S> {
     u8x64::block_splat(u8x16::from_slice(simd, &table)).swizzle_dyn_within_blocks(nibbles)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Places {
     word: Masks,
     setting: Masks,
@@ -303,7 +325,7 @@ impl Places {
     /// Works on the masks of eight blocks at once.
     #[inline(always)]
     fn combine<S: Simd>(&mut self, simd: S, classes: &Classes, blocks: usize) {
-        let present = u32::MAX >> (BATCH - blocks);
+        let present = u64::MAX >> (BATCH - blocks);
         for first in (0..blocks.min(BATCH)).step_by(8) {
             let alnum = Bits::load(simd, &classes.alnum, first);
             let digit = Bits::load(simd, &classes.digit, first);

@@ -98,6 +98,16 @@ fn a_message_is_redacted_as_the_reference_does_it_in_any_spelling() {
 }
 
 #[test]
+fn a_text_of_many_batches_is_redacted_as_the_reference_does_it() {
+    let (mut fast, mut slow) = (redactor(), Reference::new(&Rules::default()).unwrap());
+    for seed in 0..40 {
+        let rng = &mut Rng::with_seed(seed);
+        let long = (0..60).map(|_| jumble(rng)).collect::<String>();
+        assert!(fast.redact_text(long.as_bytes()) == slow.redact_text(long.as_bytes()), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_string_in_a_message_is_redacted_as_its_text_alone_would_be() {
     let mut redactor = redactor();
     for seed in 0..1500 {

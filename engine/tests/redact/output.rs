@@ -221,6 +221,7 @@ fn a_column_loses_its_cells_in_any_table() {
             "| name | value |\n|---|---|\n| DB_PASSWORD | «swordfish» |\n",
             "-[ RECORD 1 ]---\nid       | 1\npassword | «swordfish»\n",
             "id | password\n1 | «swordfish»\n",
+            "password    name  age\n«swordfish»   bob   3\n",
             "name    password    age\nbob     «swordfish»   3\n",
             " id │ api_key\n────┼─────────\n  1 │ «abcd1234efgh»\n",
             "┏━━━━┳━━━━━━━━━━━┓\n┃ id ┃ password  ┃\n┡━━━━╇━━━━━━━━━━━┩\n│ 1  │ «swordfish» │\n└────┴───────────┘\n",

@@ -101,6 +101,8 @@ fn the_default_of_a_secrets_variable_goes() {
             "os.getenv('DB_PASSWORD') or '«swordfish»'",
             "'password' => env('DB_PASSWORD', '«swordfish»'),",
             "ENV.fetch(\"DB_PASSWORD\") { \"«swordfish»\" }",
+            "ENV.fetch(\"DB_PASSWORD\") do \"«swordfish»\" end",
+            "os.getenv(\n    \"API_KEY\",\n    \"«swordfish»\",\n)",
             "ENV['DB_PASSWORD'] || '«swordfish»'",
             "process.env.DB_PASSWORD ?? \"«swordfish»\"",
             "getenv('DB_PASSWORD') ?: '«swordfish»'",
@@ -110,6 +112,7 @@ fn the_default_of_a_secrets_variable_goes() {
             "password: <%= ENV.fetch(\"PG\") { \"«swordfish»\" } %>\n",
             "{ password: process.env.PG || '«swordfish»' }",
             "os.getenv(\"DB_PASSWORD\", \"\"), os.getenv(\"DB_PASSWORD\", \"changeme\"), getenv(\"PASSWORD_FILE\", \"passfile\")",
+            "API_TOKEN = parser.get('default', 'vendor_api_token_name')",
             "fields = (\"password\", \"nickname\"); rename(\"password\", \"passcode\"); getenv(\"DB_HOST\", \"postgres\")",
         ],
     );
@@ -147,6 +150,7 @@ fn lines_from_the_middle_of_a_key_go() {
         "keys/server.key:«§»\nREADME:1:see the key\n",
         "id_rsa-3-«§\nid_rsa:4:§\nid_rsa-5-AbCd0w==»\n",
         "     7\t«§\r\n     8\t§»\r\n",
+        "^7b32b03 (Ann 2026-01-02 13:49:23 +0000 4) «§\n^7b32b03 (Ann 2026-01-02 13:49:23 +0000 5) §»\n",
         "«§\n§»\n",
         "«§\n§»",
     ];

@@ -13,6 +13,7 @@ const HTML: &[&str] = &[
     "<table>\n<tr><td><b>user</b></td><td><b>Password Hash</b></td></tr>\n\
      <tr><td>Adeline</td><td><code>«5f4dcc3b5aa765d61d8327deb882cf99»</code></td></tr>\n</table>\n",
     "<tr><th colspan=2>name</th><th>password</th></tr>\n<tr><td>Ada</td><td>Lovelace</td><td>«a&amp;b c»</td></tr>\n",
+    "<tr><th>team<th>password<th>name\n<tr><td rowspan='2'>ops<td>«tiger»<td>Ada\n<tr><td>«letmein»<td>Bob\n<tr><td>dev<td>«lion»\n",
     "<table>\n<tr><td>DB_PASSWORD</td><td>«Tq7vLm2xRz9k»</td></tr>\n<tr><th>host</th><td>Zk4mWp8sNc2v</td></tr>\n</table>\n",
 ];
 

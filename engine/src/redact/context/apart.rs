@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::link::{self, Link};
 use super::named::Named;
 use super::values::{Style, is_secret};
-use super::{Context, LastName, Strength, Trust, strength};
+use super::{Context, Names, Strength, Trust, strength};
 use crate::redact::MARKER;
 use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_alnum, is_among, is_blank, is_name, run, run_back,
@@ -32,15 +32,18 @@ impl Context<'_> {
         let (text, end) = (named.text, named.name.end);
         let is_in_sentence =
             matches!(text[end..], [b' ', b'a'..=b'z', ..]) && !matches!(text[end + 1], b'v' | b'h' | b't');
-        if matches!(text[end..], [b'(' | b':' | b'=' | b'>' | b'[' | b'/', ..]) {
+        let is_vague = || named.said <= Some(Strength::Weak);
+        if is_in_sentence && is_vague()
+            || matches!(text[end..], [b'(' | b':' | b'=' | b'>' | b'[' | b'/', ..])
+        {
             return;
         }
-        let is_wanted = || named.strength(named.whole_name()).is_some();
+        let is_wanted = || named.strength().is_some();
         if !is_in_sentence {
             let found = &mut |label, value| hide_value(named, label, value, spans);
             self.records.values_beside(text, end, is_wanted, found);
         }
-        self.records.columns(text, end, &mut SecretColumns { text, last_name: self.last_name, spans });
+        self.records.columns(text, end, &mut SecretColumns { text, names: self.names, spans });
     }
 
     /// Hides a string that a password is compared with, other than after `==`: `"…" == name`, `"…".equals(name)` and
@@ -86,7 +89,7 @@ impl Context<'_> {
 
     /// Hides the value in the object at `brace`, which `named` names.
     pub(super) fn inside(&mut self, named: &Named<'_>, brace: usize, spans: &mut Spans) {
-        if named.strength(named.whole_name()) >= Some(Strength::Likely) {
+        if named.strength() >= Some(Strength::Likely) {
             let found = &mut |label, value| hide_value(named, label, value, spans);
             records::values_inside(named.text, named.name.end, brace, found);
         }
@@ -96,12 +99,12 @@ impl Context<'_> {
 fn hide_value(named: &Named<'_>, label: Range<usize>, value: usize, spans: &mut Spans) {
     let named = Named { name: named.name.clone(), label_end: label.end, link: Link::Member, value, ..*named };
     // It may stand before the name, or after other names that have yet to be looked at.
-    Context::new(named.last_name).assigned(&named, value, spans);
+    Context::new(named.names).assigned(&named, value, spans);
 }
 
 struct SecretColumns<'a> {
     text: &'a [u8],
-    last_name: &'a LastName,
+    names: &'a Names,
     spans: &'a mut Spans,
 }
 
@@ -110,7 +113,7 @@ impl Columns for SecretColumns<'_> {
 
     fn rule(&self, name: Range<usize>) -> Option<Strength> {
         // A column that is called only "key" or "access" holds ids or levels.
-        self.last_name
+        self.names
             .strength(self.text, name.clone())
             .filter(|&said| said > Strength::Weak || said == Strength::Weak && name.len() > 7)
     }
@@ -132,9 +135,8 @@ impl Columns for SecretColumns<'_> {
 }
 
 /// Hides the generated end of a word such as `vendor-api-key-…`, whose start is a name.
-pub(super) fn joined(named: &Named<'_>, spans: &mut Spans) {
-    let (text, end) = (named.text, named.name.end);
-    let mut joints = (named.name.start + 3..end - 16).take(24).filter(|&at| text[at] == b'-');
+pub(super) fn joined(text: &[u8], Range { start, end }: Range<usize>, spans: &mut Spans) {
+    let mut joints = (start + 3..end - 16).take(24).filter(|&at| text[at] == b'-');
     let is_named = |&joint: &usize| {
         let value = &text[joint + 1..end];
         let first_word = run(value, 0, 8, |byte| byte.is_ascii_alphabetic());

@@ -129,12 +129,13 @@ pub(super) fn identified_by(text: &[u8], at: usize, spans: &mut Spans) {
     }
     // Elsewhere it may be a sentence, as in "a row is identified by 'username'".
     let statement = run_back(text, at, 160, |byte| !matches!(byte, b';' | WALL));
-    let is_statement = (statement..at).any(|at| {
-        ["create user ", "alter user ", "create role ", "alter role ", "grant "]
-            .iter()
-            .any(|verb| holds(text, at, verb))
-            && starts_word(text, at)
-    });
+    let opens_statement = |at: usize| {
+        matches!(text[at] | 0x20, b'a' | b'c' | b'g')
+            && ["create user ", "alter user ", "create role ", "alter role ", "grant "]
+                .iter()
+                .any(|verb| holds(text, at, verb))
+    };
+    let is_statement = (statement..at).any(|at| opens_statement(at) && starts_word(text, at));
     let (start, is_shouted) = (by + "by ".len(), text[at] == b'F');
     let quote = quote_length(text, start);
     let password = match quote {

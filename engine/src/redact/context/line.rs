@@ -74,7 +74,7 @@ impl Context<'_> {
                     && (!phrases::has_grammar(value) || named.ends_with("phrase") && is_long_phrase)
             }
         };
-        let said = is_candidate.then(|| named.strength(named.whole_name())).flatten()?;
+        let said = is_candidate.then(|| named.strength()).flatten()?;
         let is_hidden = match is_one_word {
             true => said >= Strength::Likely && is_secret(word, said, Style::Line),
             false => {
@@ -117,7 +117,7 @@ impl Context<'_> {
                         && byte_at(text, body.end + quote) != WALL
                 }))
             && !is_in_string()
-            && named.strength(name) == Some(Strength::Password)
+            && named.strength() == Some(Strength::Password)
             && is_secret(value, Strength::Password, Style::Inline)
             && !(has_separator && self.programs.holds(text, named.name.start..word.end, start));
         is_hidden.then(|| self.hide(word, Strength::Password.kind(), spans))
@@ -132,8 +132,7 @@ impl Context<'_> {
             Some(start..run_back(text, line.end(text, start, 16 * 1024)?, MAX_LINE, is_blank).max(start))
         };
         let (opening, depth) = (content(first)?, indentation(text, first));
-        let said =
-            Named { link: Link::Colon, name: named.name.clone(), ..*named }.strength(named.whole_name())?;
+        let said = Named { link: Link::Colon, name: named.name.clone(), ..*named }.strength()?;
         let is_setting = text[opening.clone()].windows(2).any(|pair| pair == b": " || pair == b" =");
         if is_setting
             || depth <= indentation(text, label)

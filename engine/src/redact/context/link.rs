@@ -15,7 +15,7 @@ const ACCESSORS: &str = "{ get; set; } =";
 /// What stands between a variable and its default.
 #[rustfmt::skip]
 const FALLBACKS: &[&str] =
-    &[",", "||", "??", "?:", "or ", "{", "| default(",
+    &[",", "||", "??", "?:", "or ", "{", "do ", "| default(",
       ".unwrap_or(", ".unwrap_or_else(|_|", ".unwrap_or_else(||", ".orElse(", ".getOrElse("];
 /// The functions that take a name and a default open with one of these, or have `env` in their name.
 const LOOKUPS: &[&str] = &["get", "fetch", "config", "setdefault", "define"];
@@ -153,7 +153,7 @@ pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
         name_end + quote + usize::from(quote > 0 && matches!(byte_at(text, name_end + quote), b')' | b']'));
     let at = closed + usize::from(byte_at(text, closed) == b' ');
     let may_follow = match text.get(at..)? {
-        [b',' | b'{' | b'.', ..] => quote > 0,
+        [b',' | b'{' | b'.', ..] | [b'd', b'o', b' ', ..] => quote > 0,
         [b'|', b'|', ..] | [b'|', b' ', b'd', ..] | [b'?', b'?' | b':', ..] | [b'o', b'r', b' ', ..] => true,
         _ => false,
     };
@@ -177,7 +177,8 @@ fn after_fallback_sign(text: &[u8], name_end: usize, at: usize) -> Option<usize>
 /// Whether the string that ends at `name_end` is the first argument of a function that looks a variable up.
 fn is_looked_up(text: &[u8], name_end: usize) -> bool {
     let quote = run_back(text, name_end, MAX_NAME, is_name);
-    let [callee @ .., b'('] = &text[..quote.saturating_sub(quote_length(text, name_end))] else {
+    let [callee @ .., b'('] = text[..quote.saturating_sub(quote_length(text, name_end))].trim_ascii_end()
+    else {
         return false;
     };
     let callee = &callee[name_start(callee, callee.len())..];

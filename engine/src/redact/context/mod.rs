@@ -29,7 +29,7 @@ pub(super) use commands::logon;
 pub(super) use idioms::pgpass;
 use link::Link;
 use named::Named;
-pub(super) use names::{LastName, Strength, strength};
+pub(super) use names::{Names, Strength, strength};
 use program::Programs;
 use sentence::is_stated_word;
 pub(super) use stems::{LANES, STEMS, lane};
@@ -39,7 +39,7 @@ pub(super) use values::{is_location, is_placeholder};
 
 /// How far each rule has read in the current text, so that no byte is read many times.
 pub(super) struct Context<'a> {
-    last_name: &'a LastName,
+    names: &'a Names,
     names_to: usize,
     values_to: usize,
     symbols_to: usize,
@@ -64,11 +64,11 @@ enum Trust {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(last_name: &'a LastName) -> Self {
+    pub fn new(names: &'a Names) -> Self {
         let [names_to, values_to, symbols_to, keys_to, cookies_to, settings_to, lines_to] = [0; _];
         let (flags_to, programs, records) = Default::default();
         Self {
-            last_name,
+            names,
             names_to,
             values_to,
             symbols_to,
@@ -132,27 +132,23 @@ impl<'a> Context<'a> {
         self.names_to = run(text, at, usize::MAX, is_name);
         let end = self.names_to;
         let later = &text[at + 3..end.min(at + MAX_NAME).max(at + 3)];
-        let opens_password =
-            |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
-        let is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
-        let alone = Named {
-            text,
-            last_name: self.last_name,
-            name: at..end,
-            label_end: end,
-            link: Link::Member,
-            value: end,
-            is_password,
-        };
         if later.len() >= 17 {
-            apart::joined(&alone, spans);
+            apart::joined(text, at..end, spans);
         }
-        let is_cookie = later.len() == 3 && holds(text, at, "cookie");
-        if !is_cookie && (ends_in_code(text, end) || !alone.says_anything()) {
+        if ends_in_code(text, end) {
             return;
         }
+        let mut alone = Named::new(text, at..end, self.names);
+        let is_cookie = later.len() == 3 && holds(text, at, "cookie");
+        // Many names have a keyword and say nothing, such as `key_length`.
+        if alone.said.is_none() && !is_cookie {
+            return;
+        }
+        let opens_password =
+            |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
+        alone.is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
         self.apart(&alone, spans);
-        if is_password {
+        if alone.is_password {
             self.compared(&alone, spans);
         }
         if self.fallback(&alone, end, spans).is_some() {
@@ -164,11 +160,12 @@ impl<'a> Context<'a> {
             Link::Colon | Link::Member if is_cookie && at >= self.cookies_to => {
                 self.cookies(text, value, spans)
             }
+            Link::Space if named.precedes_short_word() => {}
             Link::Call => self.arguments(&named, value, spans),
             // Check the name before the value: base64 is full of slashes, and reading a value after each would be slow.
             Link::Heading
                 if !["key", "token", "secret", "password"].iter().any(|word| named.ends_with(word))
-                    || named.strength(named.whole_name()).is_none() => {}
+                    || named.strength().is_none() => {}
             Link::Heading => {
                 let below = Gutter::before(text, named.label_start()).next_line(text, value);
                 self.value(&named, below.unwrap_or(value), Trust::Loose, spans);
@@ -204,7 +201,7 @@ impl<'a> Context<'a> {
     fn assigned(&mut self, named: &Named<'_>, at: usize, spans: &mut Spans) {
         let text = named.text;
         if let Some(default) = link::variable_default(text, at)
-            && let Some(said) = named.strength(named.whole_name())
+            && let Some(said) = named.strength()
             && is_secret(&text[default.clone()], said, Style::Quoted)
         {
             return self.hide(default, said.kind(), spans);
@@ -250,12 +247,11 @@ impl<'a> Context<'a> {
     #[inline(always)]
     fn fallback(&mut self, named: &Named<'_>, name_end: usize, spans: &mut Spans) -> Option<usize> {
         let literal = link::fallback(named.text, name_end)?;
-        self.value(
-            &Named { link: Link::Assign, name: named.name.clone(), ..*named },
-            literal,
-            Trust::Full,
-            spans,
-        )
+        // The default of an environment variable is data, in which a plain word counts.
+        let is_variable =
+            name_end == named.name.end && !named.text[named.name.clone()].iter().any(u8::is_ascii_lowercase);
+        let link = if is_variable { Link::Member } else { Link::Assign };
+        self.value(&Named { link, name: named.name.clone(), ..*named }, literal, Trust::Full, spans)
     }
 
     /// Hides the value at `at`, and then the items of the list that it opens, for as long as they are secrets.
@@ -293,7 +289,7 @@ impl<'a> Context<'a> {
         let text = named.text;
         // A password's name takes long to judge in its place, so there the value's length is looked at first.
         if !named.is_password {
-            named.strength(named.whole_name())?;
+            named.strength()?;
         }
         let prefix = link::literal_prefix(text, at);
         let (at, prefixed) = (at + prefix, prefix > 0);
@@ -352,7 +348,7 @@ impl<'a> Context<'a> {
             return None;
         }
         let name = named.whole_name();
-        let said = named.strength(name.clone())?;
+        let said = named.strength()?;
         let strength = match trust {
             _ if scheme.is_some() => said.min(Strength::Likely),
             Trust::Full => said,

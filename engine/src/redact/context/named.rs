@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::idioms::is_in_netrc;
 use super::link::Link;
-use super::names::{self, LastName, Strength};
+use super::names::{self, Names, Strength};
 use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, is_symbolic, run, run_back,
 };
-use crate::redact::lines::{Line, MAX_NAME};
+use crate::redact::lines::{Line, MAX_NAME, name_start};
 use crate::redact::records::{is_expanded_row, quote_length};
 
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "key", "apikey", "api-key", "ssws", "oauth"];
@@ -18,8 +18,13 @@ const MAX_REST: usize = 128;
 /// A name and what follows it.
 pub(super) struct Named<'a> {
     pub text: &'a [u8],
-    pub last_name: &'a LastName,
+    pub names: &'a Names,
+    /// The name from its stem on.
     pub name: Range<usize>,
+    /// Its true start.
+    pub start: usize,
+    /// What it says, before its place is allowed for.
+    pub said: Option<Strength>,
     /// The end of what stands before the link: the name, or the label of a value that is apart from it.
     pub label_end: usize,
     pub link: Link,
@@ -29,15 +34,33 @@ pub(super) struct Named<'a> {
     pub is_password: bool,
 }
 
-impl Named<'_> {
+impl<'a> Named<'a> {
+    /// The name whose part from its stem on is `name`, with nothing linked to it yet.
+    #[inline]
+    pub fn new(text: &'a [u8], name: Range<usize>, names: &'a Names) -> Self {
+        let (start, end) = (name_start(text, name.end), name.end);
+        let said = names.strength(text, phrase_start(text, start..end)..end);
+        Self {
+            text,
+            names,
+            name,
+            start,
+            said,
+            label_end: end,
+            link: Link::Member,
+            value: end,
+            is_password: false,
+        }
+    }
+
     /// The name from its true start, which lies at or before the stem.
     pub fn whole_name(&self) -> Range<usize> {
-        self.last_name.start(self.text, self.name.end)..self.name.end
+        self.start..self.name.end
     }
 
     /// The start of what stands before the link.
     pub fn label_start(&self) -> usize {
-        self.last_name.start(self.text, self.label_end)
+        if self.label_end == self.name.end { self.start } else { name_start(self.text, self.label_end) }
     }
 
     #[inline(always)]
@@ -45,10 +68,14 @@ impl Named<'_> {
         holds(self.text, self.name.end.saturating_sub(word.len()), word)
     }
 
-    /// Whether the name could mark a secret in any place. Many have a keyword and do not, such as `key_length`.
+    /// Whether the link is followed by a word that is too short for a secret, and then by more of a sentence.
     #[inline]
-    pub fn says_anything(&self) -> bool {
-        self.said(self.whole_name()).1.is_some()
+    pub fn precedes_short_word(&self) -> bool {
+        let least = if self.is_password { 4 } else { 8 };
+        let end = run(self.text, self.value, least - 1, |byte| byte.is_ascii_lowercase());
+        // A scheme such as "bearer" would have a longer word after it, and a type would have `=`.
+        let next = run(self.text, end + 1, 7, |byte| byte.is_ascii_lowercase());
+        byte_at(self.text, end) == b' ' && next > end + 1 && byte_at(self.text, next) == b' '
     }
 
     /// Whether the name may be sure enough for a value that is not plainly generated. A bare `key` or `token` is not.
@@ -56,17 +83,7 @@ impl Named<'_> {
         let is_qualified = self.text[self.name.start] | 0x20 == b's'
             || self.name.len() > 5
             || is_name(byte_before(self.text, self.name.start));
-        self.is_password || is_qualified && self.said(self.whole_name()).1 >= Some(Strength::Likely)
-    }
-
-    /// Where the whole `name` starts and what it says. In "API key" and "public key" the word before belongs to it.
-    #[inline]
-    fn said(&self, name: Range<usize>) -> (usize, Option<Strength>) {
-        let start = match byte_before(self.text, name.start) == b' ' && name.len() <= 5 {
-            true => run_back(self.text, name.start - 1, 16, |byte| byte.is_ascii_alphabetic()),
-            false => name.start,
-        };
-        (start, self.last_name.strength(self.text, start..name.end))
+        self.is_password || is_qualified && self.said >= Some(Strength::Likely)
     }
 
     /// Whether a function of this name takes a password itself, as `setPassword` and SQL's `PASSWORD` do.
@@ -84,8 +101,8 @@ impl Named<'_> {
     }
 
     /// What the name says, allowing for how loosely it is linked to the value.
-    pub fn strength(&self, name: Range<usize>) -> Option<Strength> {
-        let text = self.text;
+    pub fn strength(&self) -> Option<Strength> {
+        let (text, name, said) = (self.text, self.whole_name(), self.said?);
         let before = byte_before(text, name.start);
         let is_qualified = self.link == Link::Member && text[..name.start].ends_with(b"::");
         if is_qualified
@@ -94,8 +111,6 @@ impl Named<'_> {
             return None;
         }
         let is_flag = byte_at(text, name.start) == b'-';
-        let (start, said) = self.said(name.clone());
-        let said = said?;
         match self.link {
             Link::Call => (!names::is_lookup(&text[name])).then_some(said),
             Link::Tight | Link::Assign | Link::Space
@@ -123,7 +138,9 @@ impl Named<'_> {
             }
             Link::Space | Link::Operand | Link::Compare => Some(Strength::Weak),
             Link::Tight
-                if said == Strength::Likely && self.is_data(name, false) && start + 6 < self.name.end =>
+                if said == Strength::Likely
+                    && phrase_start(text, name.clone()) + 6 < name.end
+                    && self.is_data(name.clone(), false) =>
             {
                 Some(Strength::Secret)
             }
@@ -181,7 +198,7 @@ impl Named<'_> {
     /// Whether a number of this many digits is a password. Tables of error codes have short ones, under names in capitals.
     pub fn is_numeric_password(&self, digits: usize) -> bool {
         let least = if self.text[self.name.clone()].iter().any(u8::is_ascii_lowercase) { 4 } else { 6 };
-        self.is_password && digits >= least && self.strength(self.whole_name()) == Some(Strength::Password)
+        self.is_password && digits >= least && self.strength() == Some(Strength::Password)
     }
 
     pub fn between(&self) -> &[u8] {
@@ -296,5 +313,14 @@ impl Named<'_> {
             }
             Link::Assign | Link::Compare | Link::Call | Link::Heading => false,
         }
+    }
+}
+
+/// The start of `name`, or of the word before a short one, which belongs to it as in "API key" and "public key".
+#[inline]
+fn phrase_start(text: &[u8], name: Range<usize>) -> usize {
+    match byte_before(text, name.start) == b' ' && name.len() <= 5 {
+        true => run_back(text, name.start - 1, 16, |byte| byte.is_ascii_alphabetic()),
+        false => name.start,
     }
 }

@@ -3,9 +3,8 @@
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
-use crate::redact::bytes::{Words, byte_at, is_among};
+use crate::redact::bytes::{Words, is_among};
 use crate::redact::kind::KindId;
-use crate::redact::lines::name_start;
 
 /// How surely a name marks a secret. The surer it is, the less its value must look like one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,45 +109,29 @@ const REMEMBERED: usize = 128;
 /// A name's start and end, and what it said.
 type Said = (usize, usize, Option<Strength>);
 
-/// Remembers the last names of a text. Several rules ask about each name, and programs and records repeat theirs.
+/// Remembers what the names of one text say, since programs and records repeat theirs.
 #[derive(Default)]
-pub(in crate::redact) struct LastName {
-    /// A name's start and end.
-    place: Cell<(usize, usize)>,
-    said: Cell<Said>,
-    /// Earlier names, by their hash. Most short texts have no name, and need no table.
+pub(in crate::redact) struct Names {
+    /// By their hash. Most short texts have no name, and need no table.
     earlier: OnceCell<Box<[Cell<Said>; REMEMBERED]>>,
 }
 
-impl LastName {
-    /// The [`name_start`] for `end` in `text`, which must be the same text each time.
-    #[inline(always)]
-    pub fn start(&self, text: &[u8], end: usize) -> usize {
-        if self.place.get().1 != end {
-            self.place.set((name_start(text, end), end));
-        }
-        self.place.get().0
-    }
-
+impl Names {
     /// The [`strength`] of `name` in `text`, which must be the same text each time.
     #[inline]
     pub fn strength(&self, text: &[u8], name: Range<usize>) -> Option<Strength> {
-        let (start, end, said) = self.said.get();
-        if name == (start..end) { said } else { self.look_up(text, name) }
-    }
-
-    fn look_up(&self, text: &[u8], name: Range<usize>) -> Option<Strength> {
         let word = &text[name.clone()];
-        let [first, middle, last] =
-            [0, word.len() / 2, word.len().wrapping_sub(1)].map(|at| byte_at(word, at));
-        let hash =
-            u32::from_le_bytes([first, middle, last, word.len() as u8]).wrapping_mul(0x9E37_79B1) >> 16;
+        let marks =
+            [word.len(), (*word.first()?).into(), word[word.len() / 2].into(), (*word.last()?).into()];
+        let hash = marks.into_iter().fold(0, |hash: usize, mark| hash.wrapping_mul(37).wrapping_add(mark));
         let earlier = self.earlier.get_or_init(|| Box::new([const { Cell::new((0, 0, None)) }; _]));
-        let slot = &earlier[hash as usize % REMEMBERED];
+        let slot = &earlier[hash % REMEMBERED];
         let (start, end, said) = slot.get();
-        let said = if text[start..end] == *word { said } else { strength(word) };
+        if end - start == word.len() && text[start..end].iter().zip(word).all(|(old, new)| old == new) {
+            return said;
+        }
+        let said = strength(word);
         slot.set((name.start, name.end, said));
-        self.said.set(slot.get());
         said
     }
 }

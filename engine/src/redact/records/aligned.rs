@@ -24,7 +24,7 @@ fn width(text: &[u8]) -> usize {
 
 /// The words of `line`, last first. With a `gap` of two, a single space parts none.
 fn words(text: &[u8], line: Range<usize>, gap: usize) -> Vec<Word> {
-    let (mut words, mut end, mut right): (Vec<Word>, _, _) = (Vec::new(), line.end, 0);
+    let (mut words, mut end, mut right): (Vec<Word>, _, _) = (Vec::with_capacity(8), line.end, 0);
     while end > line.start {
         let start = run_back(text, end, end - line.start, |byte| byte != b' ');
         let left = right + width(&text[start..end]);
@@ -107,6 +107,9 @@ impl Header<'_> {
 
     /// Whether the first `row` shows a table, and not two lines of a text or a program whose words happen to line up.
     fn heads(&self, row: Range<usize>) -> bool {
+        if self.after_index(row.clone()).is_some() {
+            return true;
+        }
         let (text, values) = (self.text, words(self.text, row.clone(), 1));
         let is_padded = |words: &[Word], word: &Word| {
             words.iter().any(|before| before.right > word.left) && text[..word.range.start].ends_with(b"  ")
@@ -117,12 +120,10 @@ impl Header<'_> {
                     || heading.left < value.left && is_padded(&self.words, heading)
             })
         };
-        // Words of one length show nothing but by the padding that the first of them have.
+        // The first column may be the only one that needs padding.
         let is_indented =
             text[self.range.start] == b' ' && byte_at(text, row.start + self.gutter.0.len()) != b' ';
-        self.after_index(row).is_some()
-            || self.words.iter().any(is_flush_right)
-            || is_indented && values.len() > 2
+        self.words.iter().any(is_flush_right) || is_indented && values.len() > 2
     }
 
     /// The line after the one that goes on from `end`, without the padding at its end.

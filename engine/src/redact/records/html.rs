@@ -10,11 +10,15 @@ use crate::redact::lines::break_length;
 
 /// How far before a heading its row may open.
 const MAX_HEADER: usize = 8 * 1024;
+/// How many cells that reach down from earlier rows are allowed for.
+const MAX_TALL_CELLS: usize = 16;
 
 /// A `<td>` or a `<th>`.
 struct Element {
     /// The first column that it fills, and how many.
     columns: Range<usize>,
+    /// How many rows it fills.
+    height: usize,
     is_heading: bool,
     /// The stretches of text in it, a line at most each, without tags and padding.
     texts: Vec<Range<usize>>,
@@ -25,7 +29,8 @@ fn tag_name(text: &[u8], tag: usize) -> &[u8] {
 }
 
 /// Reads the row whose `<tr>` is at `start`. Gives its cells, and where the next row starts or the table ends.
-fn row(text: &[u8], start: usize) -> (Vec<Element>, usize) {
+/// The cells `above`, in order, reach down into it.
+fn row(text: &[u8], start: usize, above: &[Element]) -> (Vec<Element>, usize) {
     let (mut cells, mut at, mut is_in_cell): (Vec<Element>, _, _) = (Vec::new(), start, false);
     while byte_at(text, at) == b'<' {
         let (name, tag_end) =
@@ -33,13 +38,14 @@ fn row(text: &[u8], start: usize) -> (Vec<Element>, usize) {
         if at > start && is_among(name, &["tr", "table", "/table"]) {
             break;
         } else if is_among(name, &["td", "th"]) {
-            let first = cells.last().map_or(0, |last| last.columns.end);
-            let span = (at..tag_end).find(|&at| holds(text, at, "colspan=")).and_then(|at| {
-                let digits = run(text, at + "colspan=".len(), 2, |byte| !is_alnum(byte));
-                str::from_utf8(&text[digits..run(text, digits, 3, is_alnum)]).ok()?.parse().ok()
-            });
-            let columns = first..first + span.unwrap_or(1);
-            cells.push(Element { columns, is_heading: is_among(name, &["th"]), texts: Vec::new() });
+            let mut first = cells.last().map_or(0, |last| last.columns.end);
+            for taken in above {
+                first = if taken.columns.contains(&first) { taken.columns.end } else { first };
+            }
+            let [width, height] =
+                ["colspan=", "rowspan="].map(|name| span(&text[at..tag_end], name).unwrap_or(1));
+            let is_heading = is_among(name, &["th"]);
+            cells.push(Element { columns: first..first + width, height, is_heading, texts: Vec::new() });
             is_in_cell = true;
         } else if is_among(name, &["/td", "/th", "/tr"]) {
             is_in_cell = false;
@@ -51,6 +57,13 @@ fn row(text: &[u8], start: usize) -> (Vec<Element>, usize) {
         }
     }
     (cells, at)
+}
+
+/// The number that the attribute `name` of `tag` has.
+fn span(tag: &[u8], name: &str) -> Option<usize> {
+    let value = (0..tag.len()).find(|&at| holds(tag, at, name))? + name.len();
+    let digits = run(tag, value, 2, |byte| !is_alnum(byte));
+    str::from_utf8(&tag[digits..run(tag, digits, 3, is_alnum)]).ok()?.parse().ok()
 }
 
 /// Adds each line of `text` from `at` on that is not blank.
@@ -75,7 +88,7 @@ impl Records {
         };
         let is_row = |&at: &usize| is_among(tag_name(text, at), &["tr"]);
         let Some(start) = last_tag(floor, name_end).filter(is_row) else { return };
-        let (cells, mut end) = row(text, start);
+        let (cells, mut end) = row(text, start, &[]);
         self.html_to = end;
         let rule = |cell: &Element| cell.texts.iter().find_map(|name| columns.rule(name.clone()));
         let rules: Vec<_> =
@@ -105,15 +118,23 @@ impl Records {
             self.table.get_or_insert(table);
             return;
         }
+        let mut above = Vec::new();
         while byte_at(text, end) == b'<' && is_row(&end) {
             table.rows.push(end);
             let values;
-            (values, end) = row(text, end);
+            (values, end) = row(text, end, &above);
             for &(place, rule) in &rules {
                 let column = &cells[place].columns;
                 let is_below = |cell: &&Element| !cell.is_heading && column.contains(&cell.columns.start);
                 values.iter().filter(is_below).for_each(|cell| hide(cell, rule, false));
             }
+            above.extend(values);
+            above.retain_mut(|cell| {
+                cell.height = cell.height.saturating_sub(1);
+                cell.height > 0
+            });
+            above.sort_by_key(|cell| cell.columns.start);
+            above.truncate(MAX_TALL_CELLS);
         }
         table.is_open = end == text.len();
         (self.html_to, self.table) = (end, Some(table));

@@ -72,7 +72,7 @@ impl Records {
     /// If the name that ends at `name_end` heads a column, gives `columns` the cells of that table.
     pub fn columns(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
         let next = byte_at(text, name_end);
-        if matches!(next, b' ' | b'\r' | b'\n' | b'\\') && name_end > self.aligned_to {
+        if matches!(next, b' ' | b'\r' | b'\n' | b'\\') && name_end > self.aligned_to.max(self.lines_to) {
             self.aligned_columns(text, name_end, columns);
         }
         if name_end > self.html_to && ends_element(text, name_end) {

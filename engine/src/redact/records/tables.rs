@@ -185,7 +185,8 @@ impl Layout<'_> {
             }
             Delimiter::Spaces => {
                 let is_shouted = !line.iter().any(u8::is_ascii_lowercase);
-                let is_first = || above.trim_ascii().is_empty() && cells[0].end < heading;
+                let is_first =
+                    || above.trim_ascii().is_empty() && (cells[0].end < heading || cells.len() > 2);
                 let below = end + break_length(text, end) - self.line.start;
                 let opens_cell = |at: usize| byte_at(text, at) > b' ' && text[..at].ends_with(b"  ");
                 cells.len() > 1

@@ -20,13 +20,6 @@ const SURE: usize = 2;
 /// Room for armour and its headers above the first line, with their gutters.
 const MAX_ABOVE: usize = 4 * MAX_GUTTER;
 
-/// Whether the base64 at `at` may fill a line, by a few of its bytes. This turns away nearly every long word.
-#[inline(always)]
-pub(super) fn may_start(text: &[u8], at: usize) -> bool {
-    let all = |all: bool, far: usize| all & is_base64(text[at + far]);
-    at + WIDTHS[0] <= text.len() && [24, 32, 33, 40, 48, 56, 63].into_iter().fold(true, all)
-}
-
 /// The excerpt whose first line has its base64 at `at`, and how far was read. It looks back no further than `floor`.
 pub(super) fn find(text: &[u8], at: usize, floor: usize) -> (Option<Range<usize>>, usize) {
     let Some(first) = First::at(text, at) else { return (None, floor) };

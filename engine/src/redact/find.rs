@@ -345,6 +345,7 @@ impl<'a> Pass<'a> {
             }
             if !is_base64(byte_before(text, at)) && opens(is_base64) {
                 self.encoded(at);
+                self.wrapped(at);
             }
             self.stem(at);
             self.sign(at);
@@ -434,13 +435,17 @@ impl Visitor for Pass<'_> {
             }
             _ => {}
         }
-        if excerpt::may_start(self.text, at) && at >= self.excerpts_to {
+        if encoded::opens_with_text(self.text, at) {
+            self.values.push(at);
+        }
+    }
+
+    #[inline(never)]
+    fn wrapped(&mut self, at: usize) {
+        if at >= self.excerpts_to {
             let found;
             (found, self.excerpts_to) = excerpt::find(self.text, at, self.excerpts_to);
             self.finder.spans.add(found.unwrap_or_default(), KindId::PRIVATE_KEY);
-        }
-        if encoded::opens_with_text(self.text, at) {
-            self.values.push(at);
         }
     }
 }

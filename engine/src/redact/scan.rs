@@ -54,6 +54,8 @@ pub(super) trait Visitor {
     fn number(&mut self, at: usize);
     /// A run of at least [`LONG_WORD`] bytes of base64 starts here.
     fn encoded(&mut self, at: usize);
+    /// A run of at least 64 does.
+    fn wrapped(&mut self, at: usize);
 }
 
 /// What a scan works in. It is kept from one text to the next, since clearing it takes as long as scanning a small message.
@@ -127,6 +129,7 @@ fn scan_batches<S: Simd>(simd: S, scanner: &mut Scanner, text: &[u8], visitor: &
         for &place in places.encoded.list(list) {
             visitor.encoded(base + usize::from(place));
         }
+        places.wrapped.each(base, |at| visitor.wrapped(at));
     }
 }
 
@@ -172,7 +175,7 @@ impl Masks {
     fn set<S: Simd>(&mut self, first: usize, present: u64, masks: u64x8<S>) {
         masks.store_slice(&mut self.masks[first..first + 8]);
         let earlier = if first == 0 { 0 } else { self.busy };
-        self.busy = earlier | (!masks.simd_eq(0).to_bitmask() as u64 & 0xFF) << first & present;
+        self.busy = earlier | (!masks.simd_eq(0).to_bitmask() & 0xFF) << first & present;
     }
 
     /// Lists the places. They are common and secrets are not, so this has as few branches as can be: it takes several
@@ -319,6 +322,7 @@ struct Places {
     number: Masks,
     sign: Masks,
     encoded: Masks,
+    wrapped: Masks,
 }
 
 impl Places {
@@ -342,7 +346,7 @@ impl Places {
             let glue = escape.after(2) | escape.after(3) | escape.after(6) | colour;
             let may_start = !alnum.after(1) | glue;
             let word_start = alnum.own & may_start;
-            let word = word_start & token.runs_of_16();
+            let word = word_start & token.runs_of_16().own;
             self.word.set(first, present, word);
             self.setting.set(first, present, word & (equals.after(1) | equals.after(2)));
             // By its low nibble alone, a space or a digit would pass for a letter.
@@ -351,7 +355,9 @@ impl Places {
                 Bits::load(simd, &classes.stem, first).own & token.own & alnum.ahead(1) & !digit.ahead(1);
             let flag = !token.own & dash.ahead(1);
             self.stem.set(first, present, (stem | flag) & third_is_letter);
-            self.encoded.set(first, present, !base64.after(1) & base64.runs_of_16());
+            let (encoded, run_start) = (base64.runs_of_16(), !base64.after(1));
+            self.encoded.set(first, present, run_start & encoded.own);
+            self.wrapped.set(first, present, run_start & encoded.doubled(16).doubled(32).own);
 
             // However a card is grouped, these of its first fourteen characters are digits.
             let two = digit.doubled(1);
@@ -416,8 +422,8 @@ impl<S: Simd> Bits<S> {
     }
 
     #[inline(always)]
-    fn runs_of_16(self) -> u64x8<S> {
-        self.doubled(1).doubled(2).doubled(4).doubled(8).own
+    fn runs_of_16(self) -> Self {
+        self.doubled(1).doubled(2).doubled(4).doubled(8)
     }
 }
 

@@ -195,9 +195,13 @@ fn htpasswd_operand(text: &[u8], mut at: usize) -> Option<usize> {
 
 /// The arguments of an `echo` whose output goes to the command at `at`.
 fn echoed(text: &[u8], at: usize) -> Option<Range<usize>> {
-    let in_command = |byte: u8| !matches!(byte, b'\n' | b'|' | WALL);
-    let pipe = run_back(text, at, 128, in_command).checked_sub(1).filter(|&pipe| text[pipe] == b'|')?;
-    let echo = (run_back(text, pipe, 128, in_command)..pipe).rfind(|&at| holds(text, at, "echo "))?;
+    let edge_before = |end: usize| {
+        let floor = end.saturating_sub(128);
+        memchr::memrchr3(b'\n', b'|', WALL, &text[floor..end]).map(|edge| floor + edge)
+    };
+    let pipe = edge_before(at).filter(|&pipe| text[pipe] == b'|')?;
+    let echo = (edge_before(pipe).unwrap_or(pipe.saturating_sub(128))..pipe)
+        .rfind(|&at| holds(text, at, "echo "))?;
     Some(echo + "echo".len()..pipe)
 }
 

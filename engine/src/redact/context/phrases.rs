@@ -34,9 +34,18 @@ static COMMANDS: Words = Words::new(&[
 
 /// Whether it has the word for a password, in any language.
 pub(super) fn mentions_password(value: &[u8]) -> bool {
+    /// For each first byte's low bits, a bit for those of each second byte.
+    static OPENINGS: [u32; 32] = {
+        let (mut openings, mut rest) = ([0; 32], TRANSLATIONS);
+        while let [word, others @ ..] = rest {
+            openings[word.as_bytes()[0] as usize % 32] |= 1 << (word.as_bytes()[1] % 32);
+            rest = others;
+        }
+        openings
+    };
     let opens = |at: usize| {
-        let first = value[at] | 0x20;
-        TRANSLATIONS.iter().any(|word| word.as_bytes()[0] == first && holds(value, at, word))
+        OPENINGS[usize::from(value[at] % 32)] >> (value[at + 1] % 32) & 1 == 1
+            && TRANSLATIONS.iter().any(|word| holds(value, at, word))
     };
     (0..value.len().saturating_sub(4)).any(opens)
 }

@@ -173,3 +173,24 @@ fn a_copy_goes_unless_it_was_passed_on_before_its_secret_came() {
     assert_eq!(String::from_utf8(output).unwrap(), lines[0].to_owned() + &hidden(&lines[1..].concat()));
     assert_eq!(streamed(lines.concat().as_bytes(), || 1).0, hidden(&lines.concat()).as_bytes());
 }
+
+#[test]
+fn a_keyword_may_be_cut_short_by_the_end_of_the_text_or_by_any_byte() {
+    let (mut fast, mut slow) = (redactor(), Reference::new(&Rules::default()).unwrap());
+    let commands = [
+        "sqlplus -S a/b@c",
+        "net user a b /add",
+        "ConvertTo-SecureString 'a' -AsPlainText",
+        "echo a | sudo -S htpasswd -b --password-stdin",
+        "<tr><th rowspan=2>pwd</th><tr><td>a",
+        "  id pwd\n0  1   a\n",
+    ];
+    for whole in NAMED.iter().chain(PASSWORDS).chain(&commands).map(|text| text.as_bytes()) {
+        for (length, end) in
+            (0..whole.len()).flat_map(|length| ["", "\x07\0\0", "\\"].map(|end| (length, end)))
+        {
+            let text = [&whole[..length], end.as_bytes()].concat();
+            assert_eq!(fast.redact_text(&text), slow.redact_text(&text));
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::values::{Style, bare_end, is_secret};
 use super::{Context, Strength};
 use crate::redact::bytes::{
-    WALL, after_glue, byte_at, byte_before, holds, is_among, is_name, is_value, run, run_back,
+    WALL, after_glue, byte_at, byte_before, holds, is_among, is_name, is_value, run, run_back, starts_word,
 };
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::records::{quote_length, quoted};
@@ -123,6 +123,39 @@ impl Context<'_> {
         }
     }
 
+    /// Windows's `net user NAME PASSWORD` and `net use \\HOST\SHARE PASSWORD`, whose `net` is at `at`.
+    pub(super) fn net(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let is_account = holds(text, at, "net user ");
+        if at < self.symbols_to || !(is_account || holds(text, at, "net use ")) || !starts_word(text, at) {
+            return;
+        }
+        let (mut end, mut operands, mut has_switch) =
+            (at + "net use".len() + usize::from(is_account), Vec::new(), false);
+        for _ in 0..6 {
+            let start = run(text, end, 8, |byte| byte == b' ');
+            let quote = start..start + quote_length(text, start);
+            let string =
+                (!quote.is_empty() && text[start] != WALL).then(|| quoted(text, quote.clone())).flatten();
+            match byte_at(text, start) {
+                0..=b' ' | b'&' | b'|' | b'>' | WALL => break,
+                _ if start == end => break,
+                b'/' => has_switch = true,
+                _ => operands.push(start),
+            }
+            end = string.map_or_else(
+                || run(text, start, 128, |byte| byte > b' ' && byte != WALL),
+                |body| body.end + quote.len(),
+            );
+        }
+        let is_share = |&start: &usize| holds(text, start + usize::from(text[start] == b'"'), r"\\");
+        let owner = if is_account { Some(0) } else { operands.iter().position(is_share) };
+        let Some(&start) = owner.and_then(|owner| operands.get(owner + 1)) else { return };
+        // With no switch it may be a sentence, as in "net user growth slowed".
+        if has_switch || is_secret(&text[start..bare_end(text, start)], Strength::Password, Style::Inline) {
+            self.word_is_password(text, start, spans);
+        }
+    }
+
     /// `echo PASSWORD | COMMAND`, where the flag at `at` has the command read one.
     pub(super) fn piped_password(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         if let Some(words) = echoed(text, at).filter(|words| words.start >= self.symbols_to) {
@@ -209,7 +242,7 @@ fn echoed(text: &[u8], at: usize) -> Option<Range<usize>> {
 fn after_flags(text: &[u8], mut at: usize) -> usize {
     for _ in 0..6 {
         at = run(text, at, 8, |byte| byte == b' ');
-        if !matches!(text[at..], [b'-', _, ..] | [b':', _, ..]) {
+        if !matches!(byte_at(text, at), b'-' | b':') {
             break;
         }
         at = run(text, at + 1, 32, is_name);
@@ -219,10 +252,13 @@ fn after_flags(text: &[u8], mut at: usize) -> usize {
 
 /// Oracle's `user/password`, after the `sqlplus` that starts at `at`.
 pub(super) fn sqlplus(text: &[u8], at: usize, spans: &mut Spans) {
+    if !holds(text, at, "sqlplus ") {
+        return;
+    }
     let word = after_flags(text, at + "sqlplus".len());
     let user = word + quote_length(text, word);
     let slash = run(text, user, 32, is_name);
-    if holds(text, at, "sqlplus ") && slash > user && byte_at(text, slash) == b'/' {
+    if slash > user && byte_at(text, slash) == b'/' {
         logon_password(text, slash + 1, spans);
     }
 }

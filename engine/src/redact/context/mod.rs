@@ -117,6 +117,7 @@ impl<'a> Context<'a> {
             }
             b"pass" if holds(text, at, "password-stdin") => self.piped_password(text, at, spans),
             b"pass" if holds(text, at, "passwd") => self.password_command(text, at, spans),
+            b"net " => return self.net(text, at, spans),
             b"sqlp" => return commands::sqlplus(text, at, spans),
             b"fied" => return idioms::identified_by(text, at, spans),
             b"key" if at >= self.keys_to && text[..at].ends_with(b"E ") => {

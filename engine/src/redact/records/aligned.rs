@@ -174,7 +174,7 @@ impl Records {
         }
         // A first word that opens with no letter is the end of a gutter.
         let first = run(text, start, MAX_LINE, |byte| byte == b' ');
-        let first_end = run(text, first, name_end - first, |byte| byte != b' ');
+        let first_end = run(text, first, name_end.saturating_sub(first), |byte| byte != b' ');
         let start =
             if !text[first].is_ascii_alphabetic() && first_end < name_end { first_end } else { start };
         let range = start..run_back(text, self.aligned_to, MAX_LINE, |byte| byte == b' ');

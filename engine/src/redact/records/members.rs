@@ -52,7 +52,7 @@ pub(super) fn naming_label(text: &[u8], name_end: usize) -> Option<Range<usize>>
 }
 
 fn holds_name(text: &[u8], label: &Range<usize>) -> bool {
-    NAMING.iter().any(|word| ends_in(text, label, word)) || text[label.clone()] == *b"k"
+    NAMING.iter().any(|word| ends_in(text, label, word)) || matches!(&text[label.clone()], b"k" | b"type")
 }
 
 /// Whether an item of a YAML list starts with the label at `at`.

@@ -4,6 +4,11 @@
 /// inside a string. UTF-8 never holds this byte.
 pub(super) const WALL: u8 = 0xFF;
 
+/// `text` as the rules read it if it is no decoded message, so that a byte which equals [`WALL`] is ordinary data.
+pub(super) fn without_walls(text: &[u8]) -> Vec<u8> {
+    text.iter().map(|&byte| byte.min(WALL - 1)).collect()
+}
+
 /// A table of whether each byte is one of `bytes`.
 pub(super) const fn only(mut bytes: &[u8]) -> [bool; 256] {
     let mut table = [false; 256];

@@ -6,7 +6,7 @@ use std::ops::Range;
 use memchr::{memchr2, memrchr2};
 use regex_automata::meta::Regex;
 
-use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, run_back};
+use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, run_back, without_walls};
 use super::context::{Context, Names, logon, pgpass};
 use super::fields::Fields;
 use super::formats::{Formats, Openings};
@@ -79,7 +79,7 @@ impl Finder {
     /// [`Self::find`] for bytes that are not a decoded message, in which a byte that equals [`WALL`] is ordinary data.
     pub fn find_in_plain(&mut self, text: &[u8], more: &Literals) -> &[Span] {
         match memchr::memchr(WALL, text) {
-            Some(_) => self.find(&text.iter().map(|&byte| byte.min(WALL - 1)).collect::<Vec<_>>(), more),
+            Some(_) => self.find(&without_walls(text), more),
             None => self.find(text, more),
         }
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::{memchr, memrchr};
 
 use super::armor::{self, MAX_KEY};
+use super::bytes::without_walls;
 use super::find::Finder;
 use super::literals::Literals;
 use super::records::{self, Table};
@@ -109,7 +110,8 @@ impl Stream {
                 at = at.max(range.end);
             }
             if span.is_generated {
-                earlier.insert_original(&escapes::strip(&text[span.range.clone()]), span.kind);
+                earlier
+                    .insert_original(&escapes::strip(&without_walls(&text[span.range.clone()])), span.kind);
             }
         }
         spans.tally(kinds.into_iter(), &mut self.findings);

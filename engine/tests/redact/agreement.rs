@@ -147,6 +147,12 @@ fn a_byte_that_utf8_never_holds_opens_no_string_across_lines() {
 }
 
 #[test]
+fn a_stream_finds_the_earlier_copy_of_a_secret_that_is_not_utf8() {
+    let input = b"seen Tq7vLm2x\xffRz9kZk4m\nDB_PASSWORD=Tq7vLm2x\xffRz9kZk4m\n";
+    assert_eq!(streamed(input, || 1).0, format!("seen {MARKER}\nDB_PASSWORD={MARKER}\n").as_bytes());
+}
+
+#[test]
 fn a_line_longer_than_the_window_loses_every_secret() {
     let repeated = |secret: &str| format!("{secret} and then some ").repeat(50_000).into_bytes();
     let (input, rng) = (repeated(&example("github-token")), &mut Rng::with_seed(1));

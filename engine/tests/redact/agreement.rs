@@ -185,6 +185,7 @@ fn a_keyword_may_be_cut_short_by_the_end_of_the_text_or_by_any_byte() {
     let (mut fast, mut slow) = (redactor(), Reference::new(&Rules::default()).unwrap());
     let commands = [
         "sqlplus -S a/b@c",
+        "rabbitmqctl add_user 'a' b; redis-cli auth c; lftp -u d,e",
         "net user a b /add",
         "ConvertTo-SecureString 'a' -AsPlainText",
         "echo a | sudo -S htpasswd -b --password-stdin",

@@ -181,3 +181,22 @@ fn lines_of_a_certificate_a_digest_or_an_attachment_stay() {
         assert_marked(&mut redactor(), ["", "+", "ca.pem:12:"].map(behind));
     }
 }
+
+#[test]
+fn a_password_is_known_by_its_subcommand() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "redis-cli -h cache AUTH «swordfish»",
+            "valkey-cli auth ann '«sword fish»' && echo done",
+            "redis-cli AUTH '«sword fish»' | tee a",
+            "127.0.0.1:6379> AUTH «Zq81kLmwx7Tp»\nOK\n",
+            "rabbitmqctl add_user ann «swordfish»",
+            "sudo rabbitmqctl -n rabbit@db change_password 'ann' '«sword fish»'",
+            "rabbitmqctl authenticate_user ann «swordfish»",
+            "lftp -u ann,«swordfish» ftp.example.org",
+            "rabbitmqctl add_user annabelle\nrabbitmqctl add_user USER PASSWORD\nrabbitmqctl list_users --silent always",
+            "redis-cli AUTH $PASSWORD\ngh auth status\nlftp -u annabelle ftp.example.org\ntop -u root,daemon",
+        ],
+    );
+}

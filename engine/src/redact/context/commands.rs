@@ -27,6 +27,13 @@ pub(super) const SPACED_FLAGS: &[(u8, &[&str])] = &[
 /// The commands whose `-p` has the password joined on.
 const JOINING: &[&str] =
     &["mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "sshpass", "7z", "7za", "rar", "unrar"];
+/// The subcommands whose last operand is a password, after how many others at least, and what stands before them on a line.
+const SUBCOMMANDS: &[(&str, usize, &[&str])] = &[
+    ("auth ", 0, &["redis-cli ", "valkey-cli ", ":6379> "]),
+    ("add_user ", 1, &["rabbitmqctl "]),
+    ("change_password ", 1, &["rabbitmqctl "]),
+    ("authenticate_user ", 1, &["rabbitmqctl "]),
+];
 /// Oracle's programs, statements and JDBC drivers that take `user/password@database`.
 #[rustfmt::skip]
 const BEFORE_LOGON: &[&str] = &[
@@ -44,16 +51,19 @@ impl Context<'_> {
         };
         let user = at + flag.len() + quote_length(text, at + flag.len());
         let colon = run(text, user, 128, |byte| is_value(byte) || matches!(byte, b'@' | b'=' | b'$'));
+        // lftp takes `user,password`.
+        let separator = if text[..at].ends_with(b"lftp") { b',' } else { b':' };
         let is_address_type =
             (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
-        if byte_at(text, colon) != b':' || is_address_type || colon < self.symbols_to {
+        if byte_at(text, colon) != separator || is_address_type || colon < self.symbols_to {
             return;
         }
         // In other commands a group may follow the colon, as in `docker run -u app:staff`.
         let line = run_back(text, at, 240.min(at.saturating_sub(self.symbols_to)), |byte| {
             !matches!(byte, b'\n' | b'|' | b';' | WALL)
         });
-        let style = if (line..=at).any(|at| holds(text, at, "curl ")) { Style::Data } else { Style::Inline };
+        let is_login = separator == b',' || (line..=at).any(|at| holds(text, at, "curl "));
+        let style = if is_login { Style::Data } else { Style::Inline };
         self.symbols_to = bare_end(text, colon + 1);
         for (part, strength) in
             [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
@@ -120,6 +130,34 @@ impl Context<'_> {
         };
         if let Some(start) = password {
             self.word_is_password(text, start, spans);
+        }
+    }
+
+    /// One of the [`SUBCOMMANDS`], if that is what starts at `at`. A user's name may come before the password.
+    pub(super) fn subcommand(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let Some((name, least, programs)) = SUBCOMMANDS.iter().find(|(name, ..)| holds(text, at, name))
+        else {
+            return;
+        };
+        let floor = std::mem::replace(&mut self.subcommands_to, at).max(at.saturating_sub(128));
+        let line = run_back(text, at, at.saturating_sub(floor), |byte| !matches!(byte, b'\n' | WALL));
+        let is_run = |program: &&str| memchr::memmem::find(&text[line..at], program.as_bytes()).is_some();
+        if at < self.symbols_to || byte_before(text, at) != b' ' || !programs.iter().any(is_run) {
+            return;
+        }
+        let first = at + name.len();
+        let quote = first..first + quote_length(text, first);
+        let string = (!quote.is_empty()).then(|| quoted(text, quote.clone())).flatten();
+        let end = string.map_or_else(
+            || run(text, first, 128, |byte| byte > b' ' && byte != WALL),
+            |body| body.end + quote.len(),
+        );
+        match text[end.min(text.len())..] {
+            [b' ', b'!'..=b'~', ..] if !b"#&|;>".contains(&text[end + 1]) => {
+                self.word_is_password(text, end + 1, spans)
+            }
+            _ if *least == 0 => self.word_is_password(text, first, spans),
+            _ => {}
         }
     }
 

@@ -48,6 +48,7 @@ pub(super) struct Context<'a> {
     flags_to: [usize; commands::SPACED_FLAGS.len() + 1],
     settings_to: usize,
     lines_to: usize,
+    subcommands_to: usize,
     programs: Programs,
     records: Records,
 }
@@ -65,7 +66,8 @@ enum Trust {
 
 impl<'a> Context<'a> {
     pub fn new(names: &'a Names) -> Self {
-        let [names_to, values_to, symbols_to, keys_to, cookies_to, settings_to, lines_to] = [0; _];
+        let [names_to, values_to, symbols_to, keys_to, cookies_to, settings_to, lines_to, subcommands_to] =
+            [0; _];
         let (flags_to, programs, records) = Default::default();
         Self {
             names,
@@ -77,6 +79,7 @@ impl<'a> Context<'a> {
             flags_to,
             settings_to,
             lines_to,
+            subcommands_to,
             programs,
             records,
         }
@@ -117,6 +120,12 @@ impl<'a> Context<'a> {
             }
             b"pass" if holds(text, at, "password-stdin") => self.piped_password(text, at, spans),
             b"pass" if holds(text, at, "passwd") => self.password_command(text, at, spans),
+            b"auth" => self.subcommand(text, at, spans),
+            b"rabb" => {
+                // Flags, such as `-n NODE`, may come before the subcommand.
+                let end = run(text, at, 96, |byte| !matches!(byte, b'\n' | b'_' | WALL));
+                return self.subcommand(text, run_back(text, end, end - at, |byte| byte != b' '), spans);
+            }
             b"net " => return self.net(text, at, spans),
             b"sqlp" => return commands::sqlplus(text, at, spans),
             b"fied" => return idioms::identified_by(text, at, spans),

@@ -195,7 +195,7 @@ fn write(state: &mut HandshakeState) -> io::Result<Message> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::transport::memory::duplex;
+    use crate::transport::memory::{Duplex, duplex};
 
     impl Identities for Identity {
         fn open(&self) -> Option<Identity> {
@@ -247,16 +247,18 @@ mod tests {
     #[test]
     fn a_guest_that_knows_of_its_invitation_says_everything_before_it_hears_anything() {
         let host = Invited(Identity::generate());
+        let target = Target { ticket: host.0.ticket(), needs_hint: true };
+        let mut unanswered = Duplex(smol::io::empty(), Vec::new());
+        assert!(smol::block_on(initiate(&mut unanswered, target, b"")).is_err());
+        let mut said = Duplex(&unanswered.1[..], smol::io::sink());
+        let (_, accepted) = smol::block_on(respond(&mut said, &host, b"")).unwrap();
+        assert!(accepted.is_invitation);
+
         let (mut near, mut far) = duplex();
-        let mut guest =
-            std::pin::pin!(initiate(&mut near, Target { ticket: host.0.ticket(), needs_hint: true }, b""));
-        smol::block_on(async {
-            assert!(smol::future::poll_once(&mut guest).await.is_none());
-            let (_, accepted) =
-                smol::future::poll_once(respond(&mut far, &host, b"")).await.unwrap().unwrap();
-            let (_, made) = guest.await.unwrap();
-            assert!(made.is_invitation && made.hash == accepted.hash);
-        });
+        let both = smol::future::zip(initiate(&mut near, target, b""), respond(&mut far, &host, b""));
+        let (made, accepted) = smol::block_on(both);
+        let (made, accepted) = (made.unwrap().1, accepted.unwrap().1);
+        assert!(made.is_invitation && made.hash == accepted.hash);
     }
 
     #[test]

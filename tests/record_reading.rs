@@ -236,7 +236,9 @@ fn prune_deletes_only_old_sessions_and_gives_their_space_back() {
     age_first_session(&home);
     let mut running = home.wrap(&[]);
     running.call("echo", json!({ "text": "before" }));
-    support::eventually("the second session", || (session_ids(&home).len() == 2).then_some(()));
+    support::eventually("the call and its answer to be stored", || {
+        (list(&home, &["search", "--tool", "echo", "--json"]).len() == 2).then_some(())
+    });
 
     assert!(
         stdout(&home, &["prune", "--older-than", "30d", "--dry-run"]).contains("1 session with 16 messages")

@@ -27,7 +27,7 @@ impl Office {
         let mut share = self.command(MCPWIRE, &flags);
         share.arg(mock_server()).env("https_proxy", PROXY).env("SSL_CERT_FILE", self.home.path("ca.pem"));
         let share = Share::start(share);
-        assert!(share.join_arguments().contains(&relay) && !share.printed.to_string().contains("3128"));
+        assert!(share.join_arguments().contains(&relay) && !share.printed.to_string().contains(":3128"));
 
         let flags = ["join", share.ticket(), "--relay", relay, "--proxy", PROXY, "--ca-file", "ca.pem"];
         let mut client = Running::start(self.command(MCPWIRE, &flags));

@@ -50,6 +50,8 @@ fn a_changed_server_restarts_alone_and_its_new_secret_is_kept_from_guests_and_lo
     host.save(&format!("verbose = true\n{TWO}env = 'DB_PASSWORD={SECRET}'\n"));
     wait_until_gone(&before[1]);
     let [a, b] = &mut clients;
+    // An earlier call could cross the host's close on the wire, and would rightly fail.
+    b.wait_for_stderr("Started a fresh session");
     assert_eq!(a.text("pid", json!({})), before[0]);
     assert_eq!(b.text("env", json!({ "name": "DB_PASSWORD" })), "[REDACTED_BY_MCPWIRE]");
     hears_of_a_change(b);

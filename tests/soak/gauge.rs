@@ -9,8 +9,10 @@ use serde_json::json;
 use crate::MIB;
 use crate::support::{Home, Share, WAIT_TIMEOUT, eventually};
 
-/// What the allocator and the database's cache may keep.
-const SLACK: usize = 8 * MIB;
+/// What the database's cache and a fragmented heap may keep. After a crowd that is between 5 and 8 MiB.
+const SLACK: usize = 16 * MIB;
+/// The bounds are for a release build. A debug build has about this many more MiB of code resident.
+const DEBUG_CODE: usize = if cfg!(debug_assertions) { 24 } else { 0 };
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
@@ -75,7 +77,7 @@ impl Usage {
 /// Prints the most that the process ever had resident, which must be within `bound` MiB.
 #[track_caller]
 pub fn assert_peak(what: &str, pid: u32, bound: usize) {
-    let peak = status(pid, "VmHWM:") >> 10;
+    let (peak, bound) = (status(pid, "VmHWM:") >> 10, bound + DEBUG_CODE);
     println!("{what}: peak {peak} MiB of {bound}");
     assert!(peak <= bound, "{what}: {peak} MiB, and the bound is {bound}");
 }

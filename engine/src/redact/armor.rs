@@ -8,6 +8,7 @@ use super::bytes::{WALL, after_glue, byte_at, holds, is_base64, run, run_back};
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, Line, MAX_GUTTER};
 use super::randomness::looks_random;
+use super::search::until;
 
 /// The longest key. A PGP key with several 4096-bit subkeys takes about a fifth of this.
 pub(super) const MAX_KEY: usize = 64 * 1024;
@@ -78,7 +79,7 @@ fn find_from_start(text: &[u8], header: Range<usize>, spans: &mut Spans) -> usiz
             continue;
         }
         if text[at..].starts_with(b"----") {
-            let key = run(text, at, 48, |byte| byte != b'K' && byte != b'\n' && byte != WALL);
+            let key = until(text, at, 48, [b'K', b'\n', WALL]);
             break boundary(text, key).filter(|footer| !footer.opens);
         }
         let start = after_glue(text, at);

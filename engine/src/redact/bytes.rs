@@ -119,15 +119,18 @@ pub(super) fn run_back(text: &[u8], end: usize, most: usize, within: impl Fn(u8)
     at
 }
 
-/// How many bytes are read one by one before a vector search, whose start costs as much.
-pub(super) const NEAR: usize = 16;
-
 /// Whether `text` holds `word` at `at`, in either case.
 #[inline(always)]
 pub(super) fn holds(text: &[u8], at: usize, word: &str) -> bool {
-    // The first byte nearly always decides.
-    word.bytes().next().is_none_or(|first| byte_at(text, at) | 0x20 == first | 0x20)
-        && text.get(at..at + word.len()).is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
+    // For a constant word this comes to one comparison a byte, of which the first nearly always decides.
+    let is_same = |found: u8, byte: u8| match byte.is_ascii_alphabetic() {
+        true => found | 0x20 == byte | 0x20,
+        false => found == byte,
+    };
+    word.bytes().next().is_none_or(|first| is_same(byte_at(text, at), first))
+        && text
+            .get(at..at + word.len())
+            .is_some_and(|found| found.iter().zip(word.bytes()).all(|(&found, byte)| is_same(found, byte)))
 }
 
 /// Whether `word` is in `list`, in either case.

@@ -1,5 +1,6 @@
 //! Text in base64: a whole string that is a file, or a value in the middle of another text.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use base64::Engine;
@@ -103,13 +104,23 @@ pub(super) fn decode_file(string: &[u8]) -> Option<(Vec<u8>, Encoding)> {
     if opening < WRAPPED_LINE && !matches!(byte_at(string, opening), 0 | b'=' | b'\r' | b'\n') {
         return None;
     }
-    let mut sample = [0; SAMPLE];
-    let length = STANDARD.decode_slice(&string[..opening / 4 * 4], &mut sample).ok()?;
-    let encoding = Encoding::of(&sample[..length])?;
-    let decoded = STANDARD_PAD_INDIFFERENT.decode(string).ok().or_else(|| {
-        let joined = || string.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
-        is_encoded(string).then(|| STANDARD_PAD_INDIFFERENT.decode(joined()).ok())?
+    let decode = || {
+        STANDARD_PAD_INDIFFERENT.decode(string).ok().or_else(|| {
+            let joined =
+                || string.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
+            is_encoded(string).then(|| STANDARD_PAD_INDIFFERENT.decode(joined()).ok())?
+        })
+    };
+    // A long string is most often an image, so its start is decoded first.
+    let (length, mut sample) = (opening / 4 * 3, [0; SAMPLE]);
+    let short = if string.len() <= SAMPLE { Some(decode()?) } else { None };
+    let encoding = Encoding::of(match &short {
+        Some(decoded) => decoded.get(..length)?,
+        None => {
+            STANDARD.decode_slice(&string[..opening / 4 * 4], &mut sample).map(|_| &sample[..length]).ok()?
+        }
     })?;
+    let decoded = short.or_else(decode)?;
     // A short word or id decodes to bytes of any value, of which a text has few outside ASCII.
     let is_chance = length < 48
         && encoding == Encoding::Bytes
@@ -142,11 +153,11 @@ pub(super) fn opens_with_text(text: &[u8], at: usize) -> bool {
 /// The value that starts at `start` in a longer text, with the lines that it was wrapped onto, and its decoded text.
 pub(super) fn decode_value(text: &[u8], start: usize) -> (Range<usize>, Option<Vec<u8>>) {
     let word_end = |start: usize| run(text, run(text, start, usize::MAX, is_base64), 2, |byte| byte == b'=');
-    let (mut line, mut joined) = (start..word_end(start), Vec::new());
+    let mut line = start..word_end(start);
     let width = line.len();
+    let mut joined = Cow::Borrowed(&text[line.clone()]);
     let gutter = (width >= WRAPPED_LINE && width % 4 == 0).then(|| Gutter::before(text, start));
     loop {
-        joined.extend_from_slice(&text[line.clone()]);
         let is_full = line.len() == width && text[line.end - 1] != b'=';
         let next = gutter.filter(|_| is_full).and_then(|gutter| gutter.next_line(text, line.end));
         let fills_line = |next: &Range<usize>| {
@@ -158,6 +169,7 @@ pub(super) fn decode_value(text: &[u8], start: usize) -> (Range<usize>, Option<V
             Some(next) => line = next,
             None => break,
         }
+        joined.to_mut().extend_from_slice(&text[line.clone()]);
     }
     // A whole string is a file, which keeps all but its secrets.
     let after = run(text, line.end, 2, |byte| byte.is_ascii_whitespace());

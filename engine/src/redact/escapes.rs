@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::bytes::{byte_at, holds, run};
+use super::search::until;
 
 const BELL: u8 = 0x07;
 const ESCAPE: u8 = 0x1B;
@@ -62,7 +63,7 @@ fn seen(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let start = at;
         while at < text.len() {
-            at = run(text, at, usize::MAX, |byte| !matches!(byte, 0 | ESCAPE | b'\\'));
+            at = until(text, at, usize::MAX, [0, ESCAPE, b'\\']);
             let (end, length) = (at, unseen_length(text, at));
             at = text.len().min(at + length.max(1));
             if length > 0 {

@@ -10,6 +10,7 @@ use super::bytes::{WALL, after_glue, byte_at, is_base64, is_blank, run, run_back
 use super::encoded::opens_with_text;
 use super::lines::{Line, MAX_GUTTER, break_length};
 use super::randomness::looks_drawn;
+use super::search::until_back;
 
 /// PEM and PGP wrap at the first, and OpenSSH at the second.
 const WIDTHS: [usize; 2] = [64, 70];
@@ -40,8 +41,7 @@ pub(super) fn find(text: &[u8], at: usize, floor: usize) -> (Option<Range<usize>
     if !is_drawn || is_text {
         return (None, read_to);
     }
-    let above =
-        &text[run_back(text, start, MAX_ABOVE.min(start.saturating_sub(floor)), |byte| byte != WALL)..start];
+    let above = &text[until_back(text, start, MAX_ABOVE.min(start.saturating_sub(floor)), [WALL])..start];
     let is_all_there_is = matches!(text[..start], [] | [.., WALL])
         && break_length(text, first.end) > 0
         && count <= MAX_BARE_LINES

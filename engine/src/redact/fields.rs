@@ -14,6 +14,7 @@ use super::records::{
     Cell, Columns, Records, Table, is_decoration, is_expanded_row, item_end, quote_length, quoted, unquoted,
     within_string,
 };
+use super::search::until;
 use super::{MARKER, RulesError};
 
 /// A member of the message may turn out to be the protocol's, so its inside is searched too. Of this many inside each
@@ -76,8 +77,8 @@ impl Fields {
                 && quote_length(text, numbered) > 0
                 && byte_at(text, numbered + quote_length(text, numbered)) == b':';
             let name = if is_repeated { name.start..numbered } else { name };
-            records.columns(text, name.end, &mut search);
-            records.values_beside(text, name.end, || true, &mut |label, value| {
+            records.columns(text, name.end..name.end, &mut search);
+            records.values_beside(text, name.end..name.end, || true, &mut |label, value| {
                 // A column's description has a name and a default value, too.
                 if !is_among(&text[value..run(text, value, 5, is_name)], &["null", "none"]) {
                     let link =
@@ -137,7 +138,7 @@ impl Search<'_> {
         };
         let value = match link {
             _ if is_content => {
-                let string = &text[start..run(text, start, usize::MAX, |byte| byte != WALL && byte != b'<')];
+                let string = &text[start..until(text, start, usize::MAX, [WALL, b'<'])];
                 start..start + string.len()
             }
             // psql's expanded display.

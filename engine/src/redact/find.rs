@@ -6,7 +6,7 @@ use std::ops::Range;
 use memchr::{memchr2, memrchr2};
 use regex_automata::meta::Regex;
 
-use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, run_back, without_walls};
+use super::bytes::{WALL, byte_at, byte_before, is_base64, is_token, run, without_walls};
 use super::context::{Context, Names, logon, pgpass};
 use super::fields::Fields;
 use super::formats::{Formats, Openings};
@@ -16,6 +16,7 @@ use super::literals::Literals;
 use super::randomness::{is_scrambled, looks_random};
 use super::records::Table;
 use super::scan::{LONG_WORD, Scanner, Visitor};
+use super::search::{until, until_back};
 use super::{Credentials, Rules, RulesError, address, card, encoded, escapes, excerpt, hash, personal};
 
 /// How many layers of base64 are opened. A Docker config inside a Kubernetes Secret has two.
@@ -325,9 +326,9 @@ impl<'a> Pass<'a> {
             return self.has_escapes = true;
         }
         let floor = read_to.min(at);
-        let before = run_back(text, at, MARGIN.min(at - floor), |byte| byte != WALL);
+        let before = until_back(text, at, MARGIN.min(at - floor), [WALL]);
         let start = memrchr2(b'\n', WALL, &text[floor..before]).map_or(floor, |edge| floor + edge + 1);
-        let after = run(text, at, 2 * MARGIN, |byte| byte != WALL);
+        let after = until(text, at, 2 * MARGIN, [WALL]);
         let end = memchr2(b'\n', WALL, &text[after..]).map_or(text.len(), |length| after + length);
         match self.spelled.last_mut() {
             Some(last) if start <= last.end + 1 && text[last.end] != WALL => last.end = end,
@@ -347,7 +348,9 @@ impl<'a> Pass<'a> {
                 self.encoded(at);
                 self.wrapped(at);
             }
-            self.stem(at);
+            if self.may_be_stem(at) {
+                self.stem(at);
+            }
             self.sign(at);
             self.card(at);
             self.number(at);
@@ -389,8 +392,8 @@ impl Visitor for Pass<'_> {
     #[inline(never)]
     fn sign(&mut self, at: usize) {
         match self.text[at..] {
-            // A mention, or a decorator.
-            [b'@', ..] if byte_before(self.text, at) <= b' ' => {}
+            // A mention, a decorator, or the mark of a diff's hunk.
+            [b'@', ..] if matches!(byte_before(self.text, at), 0..=b' ' | b'@') => {}
             [b'@', ..] => {
                 address::find(self.text, at, &mut self.finder.spans);
                 logon(self.text, at, &mut self.finder.spans);

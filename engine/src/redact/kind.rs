@@ -152,14 +152,26 @@ impl Spans {
         });
     }
 
-    /// Adds one finding for each of `kinds`.
-    pub fn tally(&self, kinds: impl Iterator<Item = KindId>, findings: &mut Findings) {
-        let mut kinds: Vec<KindId> = kinds.collect();
-        kinds.sort_unstable();
-        for same in kinds.chunk_by(|a, b| a == b) {
-            let count = findings.entry(Arc::clone(&self.names[same[0].0])).or_default();
-            *count = count.saturating_add(same.len().try_into().unwrap_or(u32::MAX));
+    /// Adds `tally` to `findings`, under the kinds' names.
+    pub fn report(&self, tally: &Tally, findings: &mut Findings) {
+        for (name, &more) in self.names.iter().zip(&tally.0).filter(|(_, more)| **more > 0) {
+            let count = findings.entry(Arc::clone(name)).or_default();
+            *count = count.saturating_add(more);
         }
+    }
+}
+
+/// A count for each kind, up to the last that has any.
+#[derive(Default)]
+pub(super) struct Tally(Vec<u32>);
+
+impl Tally {
+    #[inline]
+    pub fn add(&mut self, KindId(kind): KindId) {
+        if kind >= self.0.len() {
+            self.0.resize(kind + 1, 0);
+        }
+        self.0[kind] = self.0[kind].saturating_add(1);
     }
 }
 

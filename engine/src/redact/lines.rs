@@ -3,11 +3,12 @@
 //! A gutter is whatever a tool puts before each line: a number, a file name, a diff's mark or a timestamp. There are
 //! too many to list, so a rule that reads on into another line skips there what resembles the start of its own line.
 
-use memchr::{memrchr_iter, memrchr2};
+use std::ops::Range;
 
 use super::bytes::{
-    NEAR, WALL, after_glue, byte_at, byte_before, class, is_alnum, is_blank, is_name, only, run, run_back,
+    WALL, after_glue, byte_at, byte_before, class, is_alnum, is_blank, is_name, run, run_back,
 };
+use super::search::{after_last, among, until, until_back, window};
 
 /// The longest gutter, with the indentation after it.
 pub(super) const MAX_GUTTER: usize = 200;
@@ -24,17 +25,14 @@ pub(super) struct Line {
 impl Line {
     /// The line that holds `at`, if it starts at most `most` bytes before.
     pub fn holding(text: &[u8], at: usize, most: usize) -> Option<Self> {
-        let near = run_back(text, at, most.min(NEAR), |byte| !matches!(byte, b'\n' | b'\\' | WALL));
-        if at - near < most && matches!(byte_before(text, near), b'\n' | WALL) {
-            return Some(Self { start: near, is_nested: false });
-        }
         let floor = at.saturating_sub(most);
-        let real = memrchr2(b'\n', WALL, &text[floor..at]).map(|found| floor + found + 1);
-        let from = real.unwrap_or(floor);
-        let mut escapes = memrchr_iter(b'\\', &text[from..at]).map(|found| from + found + 2);
-        match escapes.find(|&end| end <= at && text[end - 1] == b'n') {
-            Some(start) => Some(Self { start, is_nested: true }),
-            None => (real.is_some() || floor == 0).then_some(Self { start: from, is_nested: false }),
+        let breaks = |start: usize| {
+            let (bytes, before) = (window(text, start), window(text, start.wrapping_sub(1)));
+            among(bytes, [b'\n', WALL]) | among(bytes, [b'n']) & among(before, [b'\\'])
+        };
+        match after_last(floor, at, breaks) {
+            Some(start) => Some(Self { start, is_nested: text[start - 1] == b'n' }),
+            None => (floor == 0).then_some(Self { start: 0, is_nested: false }),
         }
     }
 
@@ -42,7 +40,7 @@ impl Line {
     /// line of that starts after the quote.
     pub fn ended_at(self, text: &[u8], at: usize, end: usize) -> Self {
         match byte_at(text, end) == b'\\' && break_length(text, end) > 0 && !self.is_nested {
-            true => Self { start: run_back(text, at, at - self.start, |byte| byte != b'"'), is_nested: true },
+            true => Self { start: until_back(text, at, at - self.start, [b'"']), is_nested: true },
             false => self,
         }
     }
@@ -67,6 +65,20 @@ impl Line {
             .then_some(line)
     }
 
+    /// The end of the line before this one, or all of it if it is short.
+    pub fn above(self, text: &[u8]) -> &[u8] {
+        let end = match text[..self.start] {
+            [.., b'\n'] => self.start - 1,
+            [.., b'\\', b'n'] => self.start - 2,
+            _ => return b"",
+        };
+        let start = Self::holding(text, end, 256).map_or(end.saturating_sub(256), |line| line.start);
+        // The first line of a string literal starts after the quote.
+        let is_quote = |&at: &usize| text[at] == b'"' && self.ends_at(text, at);
+        let quote = self.is_nested.then(|| (start..end).rfind(is_quote)).flatten();
+        &text[quote.map_or(start, |quote| quote + 1)..end]
+    }
+
     #[inline]
     pub fn ends_at(self, text: &[u8], at: usize) -> bool {
         match text.get(at) {
@@ -80,26 +92,43 @@ impl Line {
     }
 
     /// The end of the line, if it is at most `most` bytes after `from`.
+    #[inline]
     pub fn end(self, text: &[u8], from: usize, most: usize) -> Option<usize> {
-        (from..=from + most).find(|&at| self.ends_at(text, at))
+        let (mut at, limit) = (from, from + most);
+        while at <= limit {
+            at = match self.is_nested {
+                true => until(text, at, limit - at, [b'\n', b'\r', 0, WALL, b'\\', b'"']),
+                false => until(text, at, limit - at, [b'\n', b'\r', 0, WALL]),
+            };
+            if self.ends_at(text, at) {
+                return Some(at);
+            }
+            at += 1;
+        }
+        None
     }
 }
 
 /// The length of the line break at `at`, whether it is real or spelled.
-#[inline]
+#[inline(always)]
 pub(super) fn break_length(text: &[u8], at: usize) -> usize {
+    match byte_at(text, at) {
+        b'\n' => 1,
+        b'\r' if byte_at(text, at + 1) == b'\n' => 2,
+        b'\\' => spelled_break_length(text, at),
+        _ => 0,
+    }
+}
+
+fn spelled_break_length(text: &[u8], at: usize) -> usize {
     let spelled = |at: usize, letter: u8| {
         let end = run(text, at, 4, |byte| byte == b'\\');
         if end > at && byte_at(text, end) == letter { end + 1 - at } else { 0 }
     };
-    match byte_at(text, at) {
-        b'\n' => 1,
-        b'\r' if byte_at(text, at + 1) == b'\n' => 2,
-        b'\\' => match spelled(at + spelled(at, b'r'), b'n') {
-            0 => 0,
-            length => spelled(at, b'r') + length,
-        },
-        _ => 0,
+    let carriage_return = spelled(at, b'r');
+    match spelled(at + carriage_return, b'n') {
+        0 => 0,
+        length => carriage_return + length,
     }
 }
 
@@ -122,15 +151,28 @@ impl<'a> Gutter<'a> {
     }
 
     /// Where the content starts in the line at `start`, and whether that line has all of this gutter.
+    #[inline]
     pub fn skip(self, text: &[u8], start: usize) -> (usize, bool) {
+        match self.0 {
+            [] => (run(text, start, MAX_GUTTER, |byte| byte == b' '), true),
+            _ => self.skip_alike(text, start),
+        }
+    }
+
+    fn skip_alike(self, text: &[u8], start: usize) -> (usize, bool) {
         // `grep` follows a match with `:` and its context with `-`. A diff has `+`, `-` or a space.
         let is_mark = |byte: u8| matches!(byte, b':' | b'-' | b'+');
         let (mut model, mut at, mut content) = (self.0, start, start);
         if model.first() == Some(&b' ') && matches!(text[at..], [b'+' | b'-', b' ', ..] | [b'+', ..]) {
             at += 1;
         }
+        // Most of a gutter is often the same as its model, and can be skipped up to the last gap in that part.
+        let is_gap = |byte: u8| is_blank(byte) || is_mark(byte);
+        let same = model.iter().zip(&text[start..]).take_while(|(ours, theirs)| ours == theirs).count();
+        let same = run_back(model, run_back(model, same, same, |byte| !is_gap(byte)), same, is_gap);
+        (model, at) = (&model[same..], at + same);
         loop {
-            let gap = run(model, 0, MAX_GUTTER, |byte| is_blank(byte) || is_mark(byte));
+            let gap = run(model, 0, MAX_GUTTER, is_gap);
             let mut marks = model[..gap].iter().filter(|&&byte| is_mark(byte)).count();
             model = &model[gap..];
             let word_end = at;
@@ -151,8 +193,7 @@ impl<'a> Gutter<'a> {
             if !are_alike(ours, theirs) {
                 // `git blame` has other words on each line, but always the same end.
                 let is_blame = self.0.trim_ascii_end().ends_with(b")") && self.0.contains(&b'(');
-                let end = is_blame
-                    .then(|| run(text, start, MAX_GUTTER, |byte| !matches!(byte, b')' | b'\n' | WALL)));
+                let end = is_blame.then(|| until(text, start, MAX_GUTTER, [b')', b'\n', WALL]));
                 return match end
                     .filter(|&end| byte_at(text, end) == b')' && byte_before(text, end).is_ascii_digit())
                 {
@@ -214,13 +255,25 @@ pub(super) fn follows_line_number(text: &[u8], at: usize) -> bool {
 /// The start of the name that ends at `end`, without a gutter that is joined to it.
 #[inline]
 pub(super) fn name_start(text: &[u8], end: usize) -> usize {
+    name_start_before(text, end..end)
+}
+
+/// The same for a name that ends in `tail`, which is known to be one [word](is_in_word).
+#[inline(always)]
+pub(super) fn name_start_before(text: &[u8], tail: Range<usize>) -> usize {
+    let start = run_back(text, tail.start, MAX_NAME - tail.len(), is_in_word);
+    let may_go_on = match byte_before(text, start) {
+        b'[' | b';' => matches!(byte_at(text, start), b'0'..=b'9' | b'm'),
+        byte => matches!(byte, b'-' | b'\\' | b'%'),
+    };
+    if may_go_on { joined_name_start(text, tail.end) } else { start }
+}
+
+/// Whether it can be part of a name, and is no dash, which may also end a gutter.
+#[inline(always)]
+pub(super) fn is_in_word(byte: u8) -> bool {
     static IN_WORD: [bool; 256] = class(b"_.");
-    let start = run_back(text, end, MAX_NAME, |byte| IN_WORD[usize::from(byte)]);
-    static MAY_GO_ON: [bool; 256] = only(b"-\\%[;");
-    match MAY_GO_ON[usize::from(byte_before(text, start))] {
-        true => joined_name_start(text, end),
-        false => start,
-    }
+    IN_WORD[usize::from(byte)]
 }
 
 /// The same for a name with a dash in it, or after what may be an escape.

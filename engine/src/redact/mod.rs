@@ -43,6 +43,7 @@ mod records;
 #[cfg(feature = "testing")]
 mod reference;
 mod scan;
+mod search;
 mod stream;
 mod syntax;
 
@@ -55,6 +56,7 @@ pub use coverage::Coverage;
 pub use credentials::Credentials;
 pub(crate) use encoded::in_each_encoding;
 use find::Finder;
+use kind::Tally;
 pub use kind::{PERSONAL_KINDS, kinds};
 pub use known::redact_arguments;
 pub(crate) use known::{LEAST as LEAST_KNOWN, in_base64};
@@ -222,17 +224,19 @@ fn redact_text(finder: &mut Finder, more: &Literals, text: &[u8]) -> Option<Reda
     if spans.is_empty() {
         return None;
     }
-    let (mut splicer, mut syntax, mut kinds) =
-        (Splicer::new(text, spans.len()), Syntax::new(text), Vec::new());
+    let (mut splicer, mut syntax, mut tally) =
+        (Splicer::new(text, spans.len()), Syntax::new(text), Tally::default());
     for span in spans {
         let pieces = syntax.pieces(span);
-        kinds.extend(pieces.first().map(|_| span.kind));
+        if !pieces.is_empty() {
+            tally.add(span.kind);
+        }
         for (range, quote) in pieces {
             splicer.hide(range.clone(), quote, span.is_generated && *range == span.range);
         }
     }
     let mut findings = Findings::new();
-    finder.spans.tally(kinds.into_iter(), &mut findings);
+    finder.spans.report(&tally, &mut findings);
     (!findings.is_empty()).then(|| splicer.finish(findings))
 }
 
@@ -250,17 +254,20 @@ impl<'a> Splicer<'a> {
         Self { text, copied_to: 0, bytes, secrets: Vec::with_capacity(count) }
     }
 
+    #[inline(always)]
     fn replace(&mut self, range: Range<usize>, replacement: &[u8]) {
         self.bytes.extend_from_slice(&self.text[self.copied_to..range.start]);
         self.bytes.extend_from_slice(replacement);
         self.copied_to = range.end;
     }
 
+    #[inline(always)]
     fn hide(&mut self, original: Range<usize>, quote: &[u8], is_generated: bool) {
-        self.replace(original.clone(), quote);
-        let start = self.bytes.len() - quote.len();
-        self.bytes.extend_from_slice(MARKER.as_bytes());
-        self.bytes.extend_from_slice(quote);
+        let start = self.bytes.len() + original.start - self.copied_to;
+        match quote {
+            [] => self.replace(original.clone(), MARKER.as_bytes()),
+            _ => self.replace(original.clone(), &[quote, MARKER.as_bytes(), quote].concat()),
+        }
         self.secrets.push(Secret { original, replacement: start..self.bytes.len(), is_generated });
     }
 

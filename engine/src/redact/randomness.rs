@@ -13,17 +13,18 @@ const FOLLOWERS: [&str; 26] = [
     "abcdegilmnprst", "aeio", "aehinors", "eipt", "inps", "e",
 ];
 
-/// What a pair of characters says about the text that holds it. Each is a counter's unit in one `u32`.
-const NATURAL: u32 = 1;
-const ODD: u32 = 1 << 8;
-const NUMERIC: u32 = 1 << 16;
+/// What a pair of characters says about the text that holds it. Each is a counter's unit in one `u64`.
+const NATURAL: u64 = 1;
+const ODD: u64 = 1 << 8;
+const NUMERIC: u64 = 1 << 16;
+const ODD_MARK: u64 = 1 << 24;
 /// A longer value is judged by its start.
 const SAMPLE: usize = 96;
 
-/// The evidence of each pair of ASCII characters, as a shift count; 24 is none.
+/// The evidence of each pair of ASCII characters, as a shift count; 32 is none.
 static PAIRS: [[u8; 128]; 128] = {
-    let mut pairs = [[24; 128]; 128];
-    let mut both = 0;
+    let mut pairs = [[32; 128]; 128];
+    let (mut both, odd_marks) = (0, ODD_MARKS);
     while both < 128 * 128 {
         let (first, second) = ((both / 128) as u8, (both % 128) as u8);
         if first.is_ascii_alphanumeric() && second.is_ascii_alphanumeric() {
@@ -32,13 +33,15 @@ static PAIRS: [[u8; 128]; 128] = {
             || first.is_ascii_alphabetic() && second == b'_'
         {
             pairs[both / 128][both % 128] = NATURAL.trailing_zeros() as u8;
+        } else if odd_marks[both / 128] >> second & 1 == 1 {
+            pairs[both / 128][both % 128] = ODD_MARK.trailing_zeros() as u8;
         }
         both += 1;
     }
     pairs
 };
 
-const fn evidence(first: u8, second: u8) -> u32 {
+const fn evidence(first: u8, second: u8) -> u64 {
     if first.is_ascii_digit() && second.is_ascii_digit() {
         return NUMERIC;
     }
@@ -59,19 +62,22 @@ struct Pairs {
     natural: u32,
     odd: u32,
     numeric: u32,
+    odd_marks: u32,
 }
 
 fn count(value: &[u8]) -> Pairs {
     let sample = &value[..value.len().min(SAMPLE)];
-    let place = |byte: u8| usize::from(byte.min(127));
-    let sum: u32 = sample.windows(2).map(|pair| 1 << PAIRS[place(pair[0])][place(pair[1])]).sum();
-    let field = |unit: u32| sum / unit % 256;
-    Pairs { natural: field(NATURAL), odd: field(ODD), numeric: field(NUMERIC) }
+    let places = || sample.iter().map(|&byte| usize::from(byte.min(127)));
+    let first = places().next().unwrap_or(0);
+    let (sum, _) =
+        places().skip(1).fold((0_u64, first), |(sum, last), next| (sum + (1 << PAIRS[last][next]), next));
+    let field = |unit: u64| (sum / unit % 256) as u32;
+    Pairs { natural: field(NATURAL), odd: field(ODD), numeric: field(NUMERIC), odd_marks: field(ODD_MARK) }
 }
 
 /// Whether a machine seems to have drawn it.
 pub(super) fn looks_random(value: &[u8]) -> bool {
-    let Pairs { natural, odd, numeric } = count(value);
+    let Pairs { natural, odd, numeric, .. } = count(value);
     let hex = || value.iter().take(SAMPLE).all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
     odd >= 4 && 4 * odd + numeric.min(odd) >= 3 * natural + 4
         || odd >= 1 && numeric >= 3 && value.len() >= 16 && hex()
@@ -86,7 +92,7 @@ pub(super) fn looks_drawn(value: &[u8]) -> bool {
 
 /// Whether it is plainly made of words, as `your-api-key-here` is.
 pub(super) fn reads_as_words(value: &[u8]) -> bool {
-    let Pairs { natural, odd, numeric } = count(value);
+    let Pairs { natural, odd, numeric, .. } = count(value);
     natural >= 6 && 3 * (odd + numeric) < natural
 }
 
@@ -94,8 +100,11 @@ pub(super) fn reads_as_words(value: &[u8]) -> bool {
 pub(super) fn is_filler(value: &[u8]) -> bool {
     let sample = &value[..value.len().min(SAMPLE)];
     static BLANKS: [bool; 256] = only(b"xX0*-_.#");
-    let is_blank = |byte: &&u8| BLANKS[usize::from(**byte)];
-    sample.iter().filter(|byte| !is_blank(byte)).nth(sample.len() / 4).is_none()
+    let mut allowed = sample.len() / 4 + 1;
+    sample.iter().all(|&byte| {
+        allowed -= usize::from(!BLANKS[usize::from(byte)]);
+        allowed > 0
+    })
 }
 
 /// Whether it seems drawn from letters, digits and punctuation, as a password manager draws.
@@ -110,9 +119,8 @@ pub(super) fn is_scrambled(value: &[u8]) -> bool {
     if classes & (RARE_MARK | NOT_GRAPHIC) != RARE_MARK {
         return false;
     }
-    let Pairs { natural, odd, .. } = count(sample);
-    let is_odd = |pair: &[u8]| (ODD_MARKS[usize::from(pair[0] % 128)] >> (pair[1] % 128)) as u32 & 1;
-    let (odd, classes) = (odd + sample.windows(2).map(is_odd).sum::<u32>(), (classes & 7).count_ones());
+    let Pairs { natural, odd, odd_marks, .. } = count(sample);
+    let (odd, classes) = (odd + odd_marks, (classes & 7).count_ones());
     classes > 0 && odd + classes >= 5 && odd + classes > natural + 1 && 4 * odd as usize >= sample.len()
 }
 
@@ -137,7 +145,7 @@ static CLASSES: [u8; 256] = {
 };
 
 /// For each character, a bit for each other that seldom follows it in a program, where either is a mark.
-static ODD_MARKS: [u128; 128] = {
+const ODD_MARKS: [u128; 128] = {
     let (mut odd, mut both) = ([0; 128], 0);
     while both < 128 * 128 {
         let (first, second) = ((both / 128) as u8, (both % 128) as u8);

@@ -7,6 +7,7 @@ use memchr::{memchr, memrchr};
 use super::armor::{self, MAX_KEY};
 use super::bytes::without_walls;
 use super::find::Finder;
+use super::kind::Tally;
 use super::literals::Literals;
 use super::records::{self, Table};
 use super::syntax::Syntax;
@@ -96,10 +97,12 @@ impl Stream {
         let cut =
             open_rows.chain(open_secret).min().filter(|_| may_wait).map_or(cut, |start| start.max(held));
         let due = spans.found.iter().filter(|span| span.range.end > held && span.range.start.max(held) < cut);
-        let mut kinds = Vec::new();
+        let mut tally = Tally::default();
         for span in due {
             let pieces = syntax.pieces(span);
-            kinds.extend(pieces.first().filter(|(first, _)| first.start >= held).map(|_| span.kind));
+            if pieces.first().is_some_and(|(first, _)| first.start >= held) {
+                tally.add(span.kind);
+            }
             for (range, quote) in pieces {
                 // A secret of several lines, whose first has been passed on, already has its marker.
                 if range.start >= at {
@@ -114,7 +117,7 @@ impl Stream {
                     .insert_original(&escapes::strip(&without_walls(&text[span.range.clone()])), span.kind);
             }
         }
-        spans.tally(kinds.into_iter(), &mut self.findings);
+        spans.report(&tally, &mut self.findings);
         let cut = cut.max(at);
         output.extend_from_slice(&text[at..cut]);
 

@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2, memrchr, memrchr2};
 
-use super::bytes::{WALL, byte_at, is_name, only, run, run_back};
+use super::bytes::{WALL, byte_at, is_name, only, run};
 use super::kind::{KindId, Span};
 use super::quoting::Quoting;
+use super::search::until;
 use crate::wire::json::{Dialect, Document, decode_escape};
 
 /// A stretch of text to replace, and the quote to put around its marker.
@@ -38,8 +39,17 @@ impl<'a> Syntax<'a> {
     }
 
     /// What to replace for `span`. That is nothing if it holds only JSON's punctuation.
+    #[inline(always)]
     pub fn pieces(&mut self, span: &Span) -> &[Piece<'a>] {
         self.pieces.clear();
+        match span.kind != KindId::FIELD && is_plain_text(self.text, &span.range) {
+            true => self.push(span.range.clone(), b""),
+            false => self.fit(span),
+        }
+        &self.pieces
+    }
+
+    fn fit(&mut self, span: &Span) {
         let (text, mut rest) = (self.text, span.range.start.max(self.replaced_to)..span.range.end);
         let is_value = span.kind == KindId::FIELD || text[span.range.clone()].iter().all(u8::is_ascii_digit);
         while !rest.is_empty() && (is_value || !is_plain_text(text, &rest)) && self.is_in_json(rest.start) {
@@ -67,9 +77,9 @@ impl<'a> Syntax<'a> {
             let quote = if is_value { self.quoting.quote(text, &rest) } else { b"" };
             self.push(rest, quote);
         }
-        &self.pieces
     }
 
+    #[inline(always)]
     fn push(&mut self, range: Range<usize>, quote: &'a [u8]) {
         let range = range.start.max(self.replaced_to)..range.end;
         if !range.is_empty() {
@@ -130,13 +140,16 @@ fn is_json(text: &[u8]) -> bool {
 }
 
 /// Whether, in JSON, `range` could only lie inside one string and clear of its escapes. Nearly every secret does.
-#[inline]
+#[inline(always)]
 fn is_plain_text(text: &[u8], range: &Range<usize>) -> bool {
     static OUTSIDE_STRINGS: [bool; 256] = only(b"0123456789+-.E{}[]:, \t\r\ntruefalsenullNaNInfinity");
-    let part = &text[range.clone()];
-    part.iter().any(|&byte| !OUTSIDE_STRINGS[usize::from(byte)])
-        && !part.iter().any(|byte| matches!(byte, b'"' | b'\\'))
-        && range.start - run_back(text, range.start, 5, |byte| byte != b'\\') >= range.start.min(5)
+    // The longest escape that it could start in is `\u0000`.
+    let before = range.start.min(5);
+    let mut mark = until(text, range.start - before, before + range.len(), [b'"', b'\\']);
+    while mark < range.start && text[mark] == b'"' {
+        mark = until(text, mark + 1, range.end - mark - 1, [b'"', b'\\']);
+    }
+    mark == range.end && text[range.clone()].iter().any(|&byte| !OUTSIDE_STRINGS[usize::from(byte)])
 }
 
 /// Whether `line` is nothing but JSON's tokens, with punctuation between any two values.

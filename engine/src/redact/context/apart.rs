@@ -8,7 +8,7 @@ use super::values::{Style, is_secret};
 use super::{Context, Names, Strength, Trust, strength};
 use crate::redact::MARKER;
 use crate::redact::bytes::{
-    WALL, byte_at, byte_before, holds, is_alnum, is_among, is_blank, is_name, run, run_back,
+    WALL, Words, byte_at, byte_before, holds, is_alnum, is_blank, is_name, run, run_back,
 };
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::{MAX_NAME, name_start};
@@ -18,10 +18,10 @@ use crate::redact::records::{self, Cell, Columns, quote_length};
 
 /// A cell with one of these says something about a secret, and is none.
 #[rustfmt::skip]
-const EMPTY_CELLS: &[&str] = &[
+static EMPTY_CELLS: Words = Words::new(&[
     "null", "none", "nil", "nan", "n/a", "\\N", "<null>", "(null)", "true", "false", "yes", "no", "string", "text",
     "required", "optional", "str", "varchar",
-];
+]);
 /// The names of functions that compare strings hold one of these.
 const COMPARING: &[&str] = &["equal", "cmp", "compare"];
 
@@ -41,9 +41,26 @@ impl Context<'_> {
         let is_wanted = || named.strength().is_some();
         if !is_in_sentence {
             let found = &mut |label, value| hide_value(named, label, value, spans);
-            self.records.values_beside(text, end, is_wanted, found);
+            self.records.values_beside(text, named.whole_name(), is_wanted, found);
         }
-        self.records.columns(text, end, &mut SecretColumns { text, names: self.names, spans });
+        let earlier = spans.found.len();
+        self.records.columns(text, named.whole_name(), &mut SecretColumns { text, names: self.names, spans });
+        if spans.found.len() > earlier {
+            self.cells = earlier..spans.found.len();
+        }
+    }
+
+    /// Whether `at`, which is no less than the last time, lies in a cell that has been hidden.
+    #[inline(always)]
+    pub(super) fn is_in_hidden_cell(&mut self, at: usize, spans: &Spans) -> bool {
+        while !self.cells.is_empty() {
+            let cell = &spans.found[self.cells.start].range;
+            if at < cell.end {
+                return cell.start <= at;
+            }
+            self.cells.start += 1;
+        }
+        false
     }
 
     /// Hides a string that a password is compared with, other than after `==`: `"…" == name`, `"…".equals(name)` and
@@ -51,7 +68,8 @@ impl Context<'_> {
     #[inline]
     pub(super) fn compared(&mut self, named: &Named<'_>, spans: &mut Spans) {
         let text = named.text;
-        let start = run_back(text, named.name.start, MAX_NAME, |byte| is_name(byte) || byte == b'$');
+        let start =
+            run_back(text, named.start.min(named.name.start), MAX_NAME, |byte| is_name(byte) || byte == b'$');
         let operator = run_back(text, start, 1, is_blank);
         let string_before = |end: usize| {
             let closer = end.checked_sub(1).filter(|&closer| matches!(text[closer], b'"' | b'\''))?;
@@ -123,8 +141,7 @@ impl Columns for SecretColumns<'_> {
         let is_hidden = match said {
             _ if cell.is_doubtful => !value.contains(&b' ') && is_secret(value, said, Style::Inline),
             Strength::Password | Strength::Secret => {
-                value.len() > 2
-                    && !(is_among(value, EMPTY_CELLS) || is_filler(value) || value == MARKER.as_bytes())
+                value.len() > 2 && !(EMPTY_CELLS.has(value) || is_filler(value) || value == MARKER.as_bytes())
             }
             _ => is_secret(value, said, Style::Data),
         };

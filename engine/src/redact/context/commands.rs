@@ -9,6 +9,7 @@ use crate::redact::bytes::{
 };
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::records::{quote_length, quoted};
+use crate::redact::search::until_back;
 
 /// The short flags that take a password, and the commands in which they do.
 pub(super) const SPACED_FLAGS: &[(u8, &[&str])] = &[
@@ -55,18 +56,17 @@ impl Context<'_> {
         let separator = if text[..at].ends_with(b"lftp") { b',' } else { b':' };
         let is_address_type =
             (1..20).contains(&(colon - user)) && !text[user..colon].iter().any(u8::is_ascii_lowercase);
-        if byte_at(text, colon) != separator || is_address_type || colon < self.symbols_to {
+        if byte_at(text, colon) != separator || is_address_type || colon < self.read.symbols {
             return;
         }
         // In other commands a group may follow the colon, as in `docker run -u app:staff`.
-        let line = run_back(text, at, 240.min(at.saturating_sub(self.symbols_to)), |byte| {
-            !matches!(byte, b'\n' | b'|' | b';' | WALL)
-        });
+        let line =
+            until_back(text, at, 240.min(at.saturating_sub(self.read.symbols)), [b'\n', b'|', b';', WALL]);
         let is_login = separator == b',' || (line..=at).any(|at| holds(text, at, "curl "));
         let style = if is_login { Style::Data } else { Style::Inline };
-        self.symbols_to = bare_end(text, colon + 1);
+        self.read.symbols = bare_end(text, colon + 1);
         for (part, strength) in
-            [(user..colon, Strength::Callee), (colon + 1..self.symbols_to, Strength::Password)]
+            [(user..colon, Strength::Callee), (colon + 1..self.read.symbols, Strength::Password)]
         {
             // `docker run -u 1000:1000` names a user and a group.
             let value = &text[part.clone()];
@@ -89,7 +89,7 @@ impl Context<'_> {
             _ if letter == b'p' => JOINING,
             _ => return,
         };
-        if at < self.symbols_to {
+        if at < self.read.symbols {
             return;
         }
         // A command may be continued on the next line.
@@ -100,7 +100,7 @@ impl Context<'_> {
         // The words before the last flag of this sort have been read, and were not one of these commands.
         let sort =
             SPACED_FLAGS.iter().position(|flag| is_spaced && flag.0 == letter).unwrap_or(SPACED_FLAGS.len());
-        let floor = at.saturating_sub(240).max(std::mem::replace(&mut self.flags_to[sort], at));
+        let floor = at.saturating_sub(240).max(std::mem::replace(&mut self.read.flags[sort], at));
         let from = (floor..at).rev().find(ends_command).unwrap_or(floor);
         if !text[from..at]
             .split(|&byte| !is_name(byte))
@@ -121,7 +121,7 @@ impl Context<'_> {
     /// `htpasswd -b FILE USER PASSWORD` and `echo USER:PASSWORD | chpasswd`, whose `passwd` is at `at`.
     pub(super) fn password_command(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let password = match text[..at] {
-            _ if at < self.symbols_to => None,
+            _ if at < self.read.symbols => None,
             [.., b'h', b't'] => htpasswd_operand(text, at + "passwd".len()),
             [.., b'c', b'h'] => {
                 echoed(text, at).and_then(|word| Some(word.clone().find(|&at| text[at] == b':')? + 1))
@@ -139,10 +139,10 @@ impl Context<'_> {
         else {
             return;
         };
-        let floor = std::mem::replace(&mut self.subcommands_to, at).max(at.saturating_sub(128));
-        let line = run_back(text, at, at.saturating_sub(floor), |byte| !matches!(byte, b'\n' | WALL));
+        let floor = std::mem::replace(&mut self.read.subcommands, at).max(at.saturating_sub(128));
+        let line = until_back(text, at, at.saturating_sub(floor), [b'\n', WALL]);
         let is_run = |program: &&str| memchr::memmem::find(&text[line..at], program.as_bytes()).is_some();
-        if at < self.symbols_to || byte_before(text, at) != b' ' || !programs.iter().any(is_run) {
+        if at < self.read.symbols || byte_before(text, at) != b' ' || !programs.iter().any(is_run) {
             return;
         }
         let first = at + name.len();
@@ -164,7 +164,7 @@ impl Context<'_> {
     /// Windows's `net user NAME PASSWORD` and `net use \\HOST\SHARE PASSWORD`, whose `net` is at `at`.
     pub(super) fn net(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         let is_account = holds(text, at, "net user ");
-        if at < self.symbols_to || !(is_account || holds(text, at, "net use ")) || !starts_word(text, at) {
+        if at < self.read.symbols || !(is_account || holds(text, at, "net use ")) || !starts_word(text, at) {
             return;
         }
         let (mut end, mut operands, mut has_switch) =
@@ -196,7 +196,7 @@ impl Context<'_> {
 
     /// `echo PASSWORD | COMMAND`, where the flag at `at` has the command read one.
     pub(super) fn piped_password(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        if let Some(words) = echoed(text, at).filter(|words| words.start >= self.symbols_to) {
+        if let Some(words) = echoed(text, at).filter(|words| words.start >= self.read.symbols) {
             self.word_is_password(text, after_flags(text, words.start), spans);
         }
     }
@@ -204,10 +204,8 @@ impl Context<'_> {
     /// The text that PowerShell's `ConvertTo-SecureString` gets, as an argument or from a pipe. Its `-AsPlainText` is at `at`.
     fn secure_string(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         const COMMAND: &str = "convertto-securestring";
-        let line = run_back(text, at, 240.min(at.saturating_sub(self.symbols_to)), |byte| {
-            !matches!(byte, b'\n' | WALL)
-        });
-        self.symbols_to = self.symbols_to.max(at);
+        let line = until_back(text, at, 240.min(at.saturating_sub(self.read.symbols)), [b'\n', WALL]);
+        self.read.symbols = self.read.symbols.max(at);
         let Some(command) = (line..at).rfind(|&at| holds(text, at, COMMAND)) else { return };
         let piped = text[line..command].trim_ascii_end().strip_suffix(b"|").map(<[u8]>::trim_ascii_end);
         let start = match piped {
@@ -222,7 +220,7 @@ impl Context<'_> {
         };
         if let Some(start) = start {
             self.word_is_password(text, start, spans);
-            self.symbols_to = self.symbols_to.max(at);
+            self.read.symbols = self.read.symbols.max(at);
         }
     }
 
@@ -230,14 +228,23 @@ impl Context<'_> {
     pub(super) fn word_is_password(&mut self, text: &[u8], start: usize, spans: &mut Spans) {
         let quote = start..start + quote_length(text, start);
         let (start, in_quotes) = (quote.end, (!quote.is_empty()).then(|| quoted(text, quote)).flatten());
-        self.symbols_to = in_quotes.map_or_else(|| bare_end(text, start), |value| value.end);
-        let value = &text[start..self.symbols_to];
+        self.read.symbols = in_quotes.map_or_else(|| bare_end(text, start), |value| value.end);
+        let value = &text[start..self.read.symbols];
         // `docker run --name mysql -p3306:3306` publishes a port.
         let is_ports = value.contains(&b':') && value.iter().all(|byte| matches!(byte, b'0'..=b':' | b'.'));
         if !is_ports && byte_at(text, start) != b'-' && is_secret(value, Strength::Password, Style::Data) {
-            spans.add(start..self.symbols_to, KindId::PASSWORD);
+            spans.add(start..self.read.symbols, KindId::PASSWORD);
         }
     }
+}
+
+/// Whether `source` is the `pass:` in OpenSSL's `-passin pass:…`.
+#[inline]
+pub(super) fn is_pass_source(text: &[u8], source: Range<usize>) -> bool {
+    let flag_end = || run_back(text, source.start, 8, |byte| byte.is_ascii_whitespace());
+    &text[source.clone()] == b"pass:"
+        && flag_end() < source.start
+        && holds(text, run_back(text, flag_end(), 16, is_name), "-pass")
 }
 
 /// Where the password starts among the arguments of `htpasswd`, which start after `at`. Only `-b` takes one.

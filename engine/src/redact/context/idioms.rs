@@ -1,6 +1,9 @@
 //! Places where a secret stands by custom, with no name of its own.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::values::{Style, is_placeholder, is_secret};
 use super::{Context, Strength};
@@ -10,6 +13,7 @@ use crate::redact::bytes::{
 use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::{Line, MAX_NAME};
 use crate::redact::records::{quote_length, quoted};
+use crate::redact::search::{until, until_back};
 
 impl Context<'_> {
     pub(super) fn cookies(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
@@ -25,7 +29,7 @@ impl Context<'_> {
             if is_secret(&text[equals + 1..end], Strength::Weak, Style::Data) {
                 spans.add(equals + 1..end, KindId::COOKIE);
             }
-            self.cookies_to = end;
+            self.read.cookies = end;
             at = run(text, end, 2, |byte| matches!(byte, b';' | b' '));
             if at == end {
                 return;
@@ -97,7 +101,7 @@ pub(super) fn in_path(text: &[u8], name: Range<usize>, spans: &mut Spans) {
 
 /// Whether the word `password` at `name` stands in a `.netrc` file: after `machine HOST`, or `default login USER`.
 pub(super) fn is_in_netrc(text: &[u8], name: usize) -> bool {
-    let before = &text[run_back(text, name, 200, |byte| byte != WALL)..name];
+    let before = &text[until_back(text, name, 200, [WALL])..name];
     let words = || {
         before
             .rsplit(|&byte| !byte.is_ascii_graphic() || byte == b':')
@@ -106,8 +110,10 @@ pub(super) fn is_in_netrc(text: &[u8], name: usize) -> bool {
     };
     let is = |word: &[u8], keyword: &str| word.ends_with(keyword.as_bytes());
     let follows_entry =
-        words().nth(1).is_some_and(|word| is(word, "login") || is(word, "machine") || is(word, "account"));
-    (follows_entry || Line::opened_by(text, name).is_some())
+        || words().nth(1).is_some_and(|word| is(word, "login") || is(word, "machine") || is(word, "account"));
+    static KEYWORDS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["machine", "default"].map(Finder::new));
+    KEYWORDS.iter().any(|keyword| keyword.find(before).is_some())
+        && (follows_entry() || Line::opened_by(text, name).is_some())
         && words()
             .any(|word| is(word, "machine") || is(word, "default") && words().any(|word| is(word, "login")))
 }
@@ -128,14 +134,17 @@ pub(super) fn identified_by(text: &[u8], at: usize, spans: &mut Spans) {
         return;
     }
     // Elsewhere it may be a sentence, as in "a row is identified by 'username'".
-    let statement = run_back(text, at, 160, |byte| !matches!(byte, b';' | WALL));
+    let statement = until_back(text, at, 160, [b';', WALL]);
     let opens_statement = |at: usize| {
-        matches!(text[at] | 0x20, b'a' | b'c' | b'g')
-            && ["create user ", "alter user ", "create role ", "alter role ", "grant "]
-                .iter()
-                .any(|verb| holds(text, at, verb))
+        ["create user ", "alter user ", "create role ", "alter role ", "grant "]
+            .iter()
+            .any(|verb| holds(text, at, verb))
+            && starts_word(text, at)
     };
-    let is_statement = (statement..at).any(|at| opens_statement(at) && starts_word(text, at));
+    let verbs = std::iter::successors(Some(statement), |&from| {
+        Some(until(text, from + 1, at.saturating_sub(from), *b"aAcCgG"))
+    });
+    let is_statement = verbs.take_while(|&verb| verb < at).any(opens_statement);
     let (start, is_shouted) = (by + "by ".len(), text[at] == b'F');
     let quote = quote_length(text, start);
     let password = match quote {

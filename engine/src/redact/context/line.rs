@@ -11,6 +11,7 @@ use crate::redact::kind::Spans;
 use crate::redact::lines::{Gutter, Line, indentation};
 use crate::redact::randomness::{is_scrambled, looks_random};
 use crate::redact::records::{quote_length, quoted};
+use crate::redact::search::until;
 
 /// The most of a line that is taken for a password.
 const MAX_LINE: usize = 200;
@@ -22,7 +23,7 @@ impl Context<'_> {
         let text = named.text;
         // The value's own first mark may have been taken for a part of the link, as in `PASSWORD=>x`.
         let link = run(text, named.label_end, 48, is_blank);
-        if link < self.lines_to || !matches!(byte_at(text, link), b'=' | b':') {
+        if link < self.read.lines || !matches!(byte_at(text, link), b'=' | b':') {
             return None;
         }
         let start = run(text, link + 1, 48, is_blank);
@@ -41,13 +42,13 @@ impl Context<'_> {
             false => Line::opened_by(text, label),
         };
         if text[link] == b'=' || line.is_none() {
-            self.lines_to = run(text, link, MAX_LINE, |byte| !matches!(byte, b'\n' | b'\\' | b'"' | WALL));
+            self.read.lines = until(text, link, MAX_LINE, [b'\n', b'\\', b'"', WALL]);
         }
         let line = line.filter(|line| !line.ends_at(text, plain_end))?;
         let word_end =
             (plain_end..start + MAX_LINE).find(|&at| line.ends_at(text, at) || is_blank(text[at]))?;
         let line_end = line.end(text, word_end, MAX_LINE)?;
-        self.lines_to = line_end;
+        self.read.lines = line_end;
         let comment = (word_end..line_end).find(|&at| matches!(text[at..], [b' ' | b'\t', b'#' | b';', ..]));
         let end = run_back(text, comment.unwrap_or(line_end), MAX_LINE, is_blank).max(word_end);
         let (word, value) = (&text[start..word_end], &text[start..end]);
@@ -90,25 +91,29 @@ impl Context<'_> {
     #[inline]
     pub(super) fn whole_word(&mut self, named: &Named<'_>, spans: &mut Spans) -> Option<()> {
         let (text, start) = (named.text, named.label_end + 1);
-        if !named.is_password || byte_at(text, named.label_end) != b'=' || start < self.symbols_to {
+        if !named.is_password
+            || byte_at(text, named.label_end) != b'='
+            || start < self.read.symbols.max(self.read.words)
+        {
             return None;
         }
-        let plain_end = run(text, start, MAX_LINE, is_value);
-        let name = (byte_at(text, plain_end) > b' ').then(|| named.whole_name())?;
-        if byte_before(text, name.start) != b' ' {
+        let plain_end =
+            (byte_before(text, named.start) == b' ').then(|| run(text, start, MAX_LINE, is_value))?;
+        if byte_at(text, plain_end) <= b' ' {
+            return None;
+        }
+        // Inside a string, a quote or a backslash may be the string's own.
+        let line = Line::holding(text, start, MAX_LINE);
+        if line.is_none_or(|line| {
+            line.is_nested || until(text, line.start, start - line.start, *b"\"'`") < start
+        }) {
+            self.read.words = until(text, start, usize::MAX, [b'\n', b'\\', WALL]);
             return None;
         }
         let word = start..run(text, plain_end, 64, |byte| byte.is_ascii_graphic());
         let value = &text[word.clone()];
-        // Inside a string, a quote or a backslash may be the string's own.
-        let is_in_string = || {
-            let line = Line::holding(text, start, MAX_LINE);
-            line.is_none_or(|line| {
-                line.is_nested || text[line.start..start].iter().any(|byte| b"\"'`".contains(byte))
-            })
-        };
         let quote = quote_length(text, start);
-        let has_separator = value.iter().any(|byte| matches!(byte, b',' | b';'));
+        let has_separator = || until(text, start, value.len(), [b',', b';']) < word.end;
         let is_hidden = value.len() < 64
             && (is_scrambled(value) || phrases::has_both_quotes(value))
             && (quote == 0
@@ -116,10 +121,9 @@ impl Context<'_> {
                     !b" \r\n\0,;)]}>/.".contains(&byte_at(text, body.end + quote))
                         && byte_at(text, body.end + quote) != WALL
                 }))
-            && !is_in_string()
             && named.strength() == Some(Strength::Password)
             && is_secret(value, Strength::Password, Style::Inline)
-            && !(has_separator && self.programs.holds(text, named.name.start..word.end, start));
+            && !(has_separator() && self.programs.holds(text, named.name.start..word.end, start, true));
         is_hidden.then(|| self.hide(word, Strength::Password.kind(), spans))
     }
 

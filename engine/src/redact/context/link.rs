@@ -3,22 +3,29 @@
 use std::ops::Range;
 
 use crate::redact::bytes::{
-    WALL, byte_at, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run, run_back,
+    WALL, Words, byte_at, class, holds, is_alnum, is_among, is_blank, is_name, is_value, run, run_back,
 };
 use crate::redact::lines::{Gutter, MAX_NAME, break_length, name_start};
 use crate::redact::randomness::looks_random;
 use crate::redact::records::quote_length;
+use crate::redact::search::until;
 
 const MAX_BLANKS: usize = 48;
 /// What a property has before its value in C#.
 const ACCESSORS: &str = "{ get; set; } =";
-/// What stands between a variable and its default.
+/// What stands between a variable and its default, if no comma does.
 #[rustfmt::skip]
 const FALLBACKS: &[&str] =
-    &[",", "||", "??", "?:", "or ", "{", "do ", "| default(",
+    &["||", "??", "?:", "or ", "{", "do ", "| default(",
       ".unwrap_or(", ".unwrap_or_else(|_|", ".unwrap_or_else(||", ".orElse(", ".getOrElse("];
 /// The functions that take a name and a default open with one of these, or have `env` in their name.
 const LOOKUPS: &[&str] = &["get", "fetch", "config", "setdefault", "define"];
+
+/// The words that a sentence may have between a name and its value.
+#[rustfmt::skip]
+static FILLERS: Words = Words::new(&[
+    "is", "was", "to", "as", "or", "for", "of", "value", "here", "now", "set", "reset", "still", "be", "will",
+]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::redact) enum Link {
@@ -92,7 +99,7 @@ pub(in crate::redact) fn after_name(text: &[u8], name_end: usize) -> Option<(Lin
         // A row of a table of settings.
         [b',' | b'|', ..] if at == name_end && run(text, at + 1, 8, is_value) == at + 9 => (Link::Space, 1),
         [b'T' | b't', b'y', b'p', b'e', b'=', ..] if at > closed => {
-            let tag_end = run(text, at + 5, 160, |byte| !matches!(byte, b'>' | b'=' | b'\n' | WALL));
+            let tag_end = until(text, at + 5, 160, [b'>', b'=', b'\n', WALL]);
             return (byte_at(text, tag_end) == b'>').then_some((Link::Element, tag_end + 1));
         }
         _ if at > closed => return Some((Link::Space, after_filler(text, at))),
@@ -148,6 +155,9 @@ pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
 /// Where the string starts that stands in for an unset variable, whose name ends at `name_end`.
 #[inline(always)]
 pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
+    if matches!(byte_at(text, name_end), b'=' | b':' | b'\n') {
+        return None;
+    }
     let quote = quote_length(text, name_end);
     let closed =
         name_end + quote + usize::from(quote > 0 && matches!(byte_at(text, name_end + quote), b')' | b']'));
@@ -161,17 +171,16 @@ pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
 }
 
 fn after_fallback_sign(text: &[u8], name_end: usize, at: usize) -> Option<usize> {
-    // After a comma it may be any second argument, or the next item of a list.
-    if text[at] == b',' && !is_looked_up(text, name_end) {
-        return None;
-    }
-    let end = at + FALLBACKS.iter().find(|sign| holds(text, at, sign))?.len();
+    let is_comma = text[at] == b',';
+    let end = at + if is_comma { 1 } else { FALLBACKS.iter().find(|sign| holds(text, at, sign))?.len() };
     let literal = run(text, end, MAX_BLANKS, |byte| byte.is_ascii_whitespace());
     let literal = ["default=", "default: "]
         .iter()
         .find(|word| holds(text, literal, word))
         .map_or(literal, |word| literal + word.len());
-    (quote_length(text, literal) > 0 && text[literal] != WALL).then_some(literal)
+    // After a comma it may be any second argument, or the next item of a list.
+    (quote_length(text, literal) > 0 && text[literal] != WALL && (!is_comma || is_looked_up(text, name_end)))
+        .then_some(literal)
 }
 
 /// Whether the string that ends at `name_end` is the first argument of a function that looks a variable up.
@@ -199,8 +208,13 @@ pub(super) fn looked_up_name_end(text: &[u8], start: usize) -> usize {
 }
 
 /// The length of what stands before a literal's last opening quote, as in `b"`, `r#"`, `["` and `"""`.
-#[inline]
+#[inline(always)]
 pub(in crate::redact) fn literal_prefix(text: &[u8], at: usize) -> usize {
+    // No prefix has a letter or a digit in second place.
+    if is_alnum(byte_at(text, at + 1)) { 0 } else { marked_prefix(text, at) }
+}
+
+fn marked_prefix(text: &[u8], at: usize) -> usize {
     let length = match text.get(at..).unwrap_or_default() {
         [0xE2, 0x80, 0x9C, ..] => return "“".len(),
         // That is the end of the message's own string, so the letter is a value and no prefix.
@@ -234,10 +248,7 @@ fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
         let end = run(text, at, MAX_BLANKS, between);
         let end = end - usize::from(end > at && break_length(text, end - 1) > 0);
         // Looking at the gutter takes longer than ruling out a line that has no label.
-        let has_label = || {
-            let mut line = text[end..].iter().skip(2).take(80).take_while(|&&byte| byte != b'\n');
-            line.any(|byte| matches!(byte, b'=' | b':' | b'>'))
-        };
+        let has_label = || matches!(byte_at(text, until(text, end + 2, 79, *b"\n=:>")), b'=' | b':' | b'>');
         match break_length(text, end) > 0 && has_label() {
             true => {
                 let gutter = Gutter::before(text, name_start(text, name_end));
@@ -252,6 +263,9 @@ fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
     for _ in 0..2 {
         let label = next_label(at);
         let label = if holds(text, label, "android:") { label + 8 } else { label };
+        if !matches!(byte_at(text, label) | 0x20, b'v' | b's' | b'c' | b'd' | b'p' | b't') {
+            return None;
+        }
         let label_end = run(text, label, 16, is_name);
         let word = text.get(label..label_end)?;
         let is_value = is_among(word, &["value", "string", "content", "default", "parametervalue"]);
@@ -284,7 +298,7 @@ fn after_filler(text: &[u8], mut at: usize) -> usize {
         return at + flag.len();
     }
     if byte_at(text, at) == b'(' {
-        let closed = run(text, at, 24, |byte| byte != b')');
+        let closed = until(text, at, 24, [b')']);
         return if holds(text, closed, "): ") { closed + 3 } else { at };
     }
     let mut any_word = false;
@@ -293,14 +307,7 @@ fn after_filler(text: &[u8], mut at: usize) -> usize {
             byte.is_ascii_alphabetic() || any_word && (is_name(byte) || byte == b'@')
         });
         let word = &text[at..end];
-        let filler = word.len() <= 5
-            && is_among(
-                word,
-                &[
-                    "is", "was", "to", "as", "or", "for", "of", "value", "here", "now", "set", "reset",
-                    "still", "be", "will",
-                ],
-            );
+        let filler = FILLERS.has(word);
         let is_owner = any_word && !word.is_empty() && !looks_random(word);
         if !(filler || is_owner) || !matches!(byte_at(text, end), b' ' | b':') {
             break;

@@ -22,9 +22,10 @@ use super::bytes::{
     run_back,
 };
 use super::kind::{KindId, Spans};
-use super::lines::{Gutter, MAX_NAME};
+use super::lines::{Gutter, MAX_NAME, break_length, is_in_word, name_start, name_start_before};
 use super::randomness::{is_scrambled, looks_random};
 use super::records::{Records, Table, quote_length, quoted};
+use super::search::{until, until_back};
 pub(super) use commands::logon;
 pub(super) use idioms::pgpass;
 use link::Link;
@@ -33,24 +34,35 @@ pub(super) use names::{Names, Strength, strength};
 use program::Programs;
 use sentence::is_stated_word;
 pub(super) use stems::{LANES, STEMS, lane};
-use stems::{PASSWORD_STEMS, stem_at};
-use values::{Style, bare_end, is_field_name, is_lookup, is_secret, token_end};
+use stems::{is_stem, stem_at};
+use values::{Style, bare_end_after, is_field_name, is_lookup, is_secret, token_end};
 pub(super) use values::{is_location, is_placeholder};
 
-/// How far each rule has read in the current text, so that no byte is read many times.
+/// What the rules remember of the current text, so that no byte is read many times.
 pub(super) struct Context<'a> {
     names: &'a Names,
-    names_to: usize,
-    values_to: usize,
-    symbols_to: usize,
-    keys_to: usize,
-    cookies_to: usize,
-    flags_to: [usize; commands::SPACED_FLAGS.len() + 1],
-    settings_to: usize,
-    lines_to: usize,
-    subcommands_to: usize,
+    read: Progress,
+    /// The last long token that was read as a value.
+    long_token: Range<usize>,
+    /// Which of the spans are the hidden cells of the last table, less those that have been passed.
+    cells: Range<usize>,
     programs: Programs,
     records: Records,
+}
+
+/// How far each sort of thing has been read.
+#[derive(Default)]
+struct Progress {
+    names: usize,
+    values: usize,
+    symbols: usize,
+    keys: usize,
+    cookies: usize,
+    flags: [usize; commands::SPACED_FLAGS.len() + 1],
+    settings: usize,
+    lines: usize,
+    words: usize,
+    subcommands: usize,
 }
 
 /// How closely a value is tied to its name.
@@ -66,53 +78,43 @@ enum Trust {
 
 impl<'a> Context<'a> {
     pub fn new(names: &'a Names) -> Self {
-        let [names_to, values_to, symbols_to, keys_to, cookies_to, settings_to, lines_to, subcommands_to] =
-            [0; _];
-        let (flags_to, programs, records) = Default::default();
-        Self {
-            names,
-            names_to,
-            values_to,
-            symbols_to,
-            keys_to,
-            cookies_to,
-            flags_to,
-            settings_to,
-            lines_to,
-            subcommands_to,
-            programs,
-            records,
-        }
+        let (read, programs, records) = Default::default();
+        Self { names, read, long_token: 0..0, cells: 0..0, programs, records }
     }
 
     /// Whether [`find`](Self::find) may have anything to do at `at`.
     #[inline(always)]
     pub fn may_find(text: &[u8], at: usize) -> bool {
-        stem_at(text, at).is_some() | (byte_at(text, at) == b' ')
+        is_stem(text, at) | (byte_at(text, at) == b' ')
     }
 
     #[inline(never)]
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        if matches!(text[at..], [b' ', b'-', letter, ..] if letter.is_ascii_alphabetic()) {
-            return self.short_flag(text, at, spans);
+        match text[at..] {
+            [b' ', b'-', letter, ..] if letter.is_ascii_alphabetic() => {
+                return self.short_flag(text, at, spans);
+            }
+            [b' ', ..] => return,
+            _ => {}
         }
-        let Some(stem) = stem_at(text, at) else { return };
-        match STEMS[stem].as_bytes() {
+        let stem = stem_at(text, at);
+        match &stem {
             b"wire" => return idioms::ticket(text, at, spans),
             b"-use" => return self.login(text, at.saturating_sub(1), spans),
-            b"api" | b"hook" | b"toke"
-                if let end = run(text, at, 8, is_name)
-                    && byte_at(text, end) == b'/' =>
+            [b'a', b'p', b'i', _] | b"hook" | b"toke"
+                if let end = until(text, at, 8, [b'/'])
+                    && byte_at(text, end) == b'/'
+                    && run(text, at, 8, is_name) == end =>
             {
                 idioms::in_path(text, at..end, spans);
-                if STEMS[stem] != "toke" {
+                if &stem != b"toke" {
                     return;
                 }
             }
             b"hook" => return,
             // "login" matters only as a call, a command or a setting, and logs are full of it as a path.
             b"logi" if byte_before(text, at) == b'/' && byte_at(text, at + 5) == b' ' => return,
-            b"ssn" => return apart::named_ssn(text, at, spans),
+            [b's', b's', b'n', _] => return apart::named_ssn(text, at, spans),
             // Only "access" and "private" matter, and only as a name's last word.
             b"cess" if !holds(text, at.saturating_sub(2), "ac") => return,
             b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {
@@ -123,24 +125,25 @@ impl<'a> Context<'a> {
             b"auth" => self.subcommand(text, at, spans),
             b"rabb" => {
                 // Flags, such as `-n NODE`, may come before the subcommand.
-                let end = run(text, at, 96, |byte| !matches!(byte, b'\n' | b'_' | WALL));
-                return self.subcommand(text, run_back(text, end, end - at, |byte| byte != b' '), spans);
+                let end = until(text, at, 96, [b'\n', b'_', WALL]);
+                return self.subcommand(text, until_back(text, end, end - at, [b' ']), spans);
             }
             b"net " => return self.net(text, at, spans),
             b"sqlp" => return commands::sqlplus(text, at, spans),
             b"fied" => return idioms::identified_by(text, at, spans),
-            b"key" if at >= self.keys_to && text[..at].ends_with(b"E ") => {
+            [b'k', b'e', b'y', _] if at >= self.read.keys && text[..at].ends_with(b"E ") => {
                 if let Some(boundary) = armor::boundary(text, at) {
-                    self.keys_to = armor::find(text, boundary, self.keys_to, spans);
+                    self.read.keys = armor::find(text, boundary, self.read.keys, spans);
                 }
             }
             _ => {}
         }
-        if at < self.names_to.max(self.values_to) {
+        if at < self.read.names.max(self.read.values) || self.is_in_hidden_cell(at, spans) {
             return;
         }
-        self.names_to = run(text, at, usize::MAX, is_name);
-        let end = self.names_to;
+        let word = run(text, at, MAX_NAME, is_in_word);
+        self.read.names = run(text, word, usize::MAX, is_name);
+        let end = self.read.names;
         let later = &text[at + 3..end.min(at + MAX_NAME).max(at + 3)];
         if later.len() >= 17 {
             apart::joined(text, at..end, spans);
@@ -148,7 +151,8 @@ impl<'a> Context<'a> {
         if ends_in_code(text, end) {
             return;
         }
-        let mut alone = Named::new(text, at..end, self.names);
+        let start = if word == end { name_start_before(text, at..end) } else { name_start(text, end) };
+        let mut alone = Named::new(text, start, at..end, self.names);
         let is_cookie = later.len() == 3 && holds(text, at, "cookie");
         // Many names have a keyword and say nothing, such as `key_length`.
         if alone.said.is_none() && !is_cookie {
@@ -156,7 +160,8 @@ impl<'a> Context<'a> {
         }
         let opens_password =
             |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
-        alone.is_password = stem < PASSWORD_STEMS || later.windows(3).any(opens_password);
+        alone.is_password = matches!(&stem, b"pass" | [b'p', b'w', b'd', _] | b"phra" | b"mnem")
+            || later.windows(3).any(opens_password);
         self.apart(&alone, spans);
         if alone.is_password {
             self.compared(&alone, spans);
@@ -167,29 +172,13 @@ impl<'a> Context<'a> {
         let Some((link, value)) = link::after_name(text, end) else { return };
         let named = Named { link, value, ..alone };
         match link {
-            Link::Colon | Link::Member if is_cookie && at >= self.cookies_to => {
+            Link::Colon | Link::Member if is_cookie && at >= self.read.cookies => {
                 self.cookies(text, value, spans)
             }
             Link::Space if named.precedes_short_word() => {}
             Link::Call => self.arguments(&named, value, spans),
-            // Check the name before the value: base64 is full of slashes, and reading a value after each would be slow.
-            Link::Heading
-                if !["key", "token", "secret", "password"].iter().any(|word| named.ends_with(word))
-                    || named.strength().is_none() => {}
-            Link::Heading => {
-                let below = Gutter::before(text, named.label_start()).next_line(text, value);
-                self.value(&named, below.unwrap_or(value), Trust::Loose, spans);
-            }
-            // OpenSSL's `-passin pass:…`.
-            Link::Colon
-                if &text[at..end] == b"pass"
-                    && value == end + 1
-                    && text[..at]
-                        .trim_ascii_end()
-                        .rsplit(|&byte| byte == b' ')
-                        .next()
-                        .is_some_and(|flag| flag.starts_with(b"-pass")) =>
-            {
+            Link::Heading => self.headed(&named, spans),
+            Link::Colon if commands::is_pass_source(text, at..value) => {
                 self.word_is_password(text, value, spans);
             }
             Link::Colon if named.is_in_path(at) => {}
@@ -203,7 +192,7 @@ impl<'a> Context<'a> {
 
     fn hide(&mut self, value: Range<usize>, kind: KindId, spans: &mut Spans) {
         if spans.wants(kind) {
-            self.values_to = value.end;
+            self.read.values = value.end;
         }
         spans.add(value, kind);
     }
@@ -250,6 +239,21 @@ impl<'a> Context<'a> {
                 trust,
                 spans,
             );
+        }
+    }
+
+    /// Hides the value that follows a heading, after a slash or on the next line.
+    fn headed(&mut self, named: &Named<'_>, spans: &mut Spans) {
+        let (text, value) = (named.text, named.value);
+        // Check the name before the value: base64 is full of slashes, and reading a value after each would be slow.
+        let is_plain = named.ends_with("key")
+            || named.ends_with("token")
+            || named.ends_with("secret")
+            || named.ends_with("password");
+        if is_plain && named.strength().is_some() {
+            let below = || Gutter::before(text, named.label_start()).next_line(text, value);
+            let start = (break_length(text, value) > 0).then(below).flatten().unwrap_or(value);
+            self.value(named, start, Trust::Loose, spans);
         }
     }
 
@@ -316,7 +320,14 @@ impl<'a> Context<'a> {
             return Some(end);
         }
         let mut start = at + quote;
-        let mut end = token_end(text, start);
+        // If a token has been read and refused, a name inside it gets only as far as the next slash or escape.
+        let mut end = match self.long_token.start < start && start < self.long_token.end {
+            true => run(text, start, MAX_NAME * 4, |byte| is_value(byte) && !matches!(byte, b'/' | b'%')),
+            false => token_end(text, start),
+        };
+        if end > (start + MAX_NAME).max(self.long_token.end) {
+            self.long_token = start..end;
+        }
         let scheme =
             (byte_at(text, end) == b' ' && named.is_scheme(&text[start..end])).then(|| &text[start..end]);
         if scheme.is_some() {
@@ -337,7 +348,7 @@ impl<'a> Context<'a> {
                                 && byte != text[start - 1]
                         }) == start + 8
                     || quote > 0 && text[start..text.len().min(start + 8)].contains(&b'\\')
-                    || start >= self.symbols_to
+                    || start >= self.read.symbols
                         && run(text, start, 8, |byte| is_symbolic(byte) && byte != b'=') == start + 8
             }
         };
@@ -380,7 +391,9 @@ impl<'a> Context<'a> {
                     .then_some(value.end)
             }
             None if matches!(named.link, Link::Operand | Link::Compare) && scheme.is_none() => None,
-            None if let Some(end) = named.field_end(name.start, start, said) => {
+            None if byte_at(text, end) != b';'
+                && let Some(end) = named.field_end(name.start, start, said) =>
+            {
                 is_secret(&text[start..end], strength, Style::Data).then_some(end)
             }
             None => self
@@ -408,13 +421,13 @@ impl<'a> Context<'a> {
     ) -> Option<usize> {
         let (text, start) = (named.text, token.start);
         let goes_on = is_symbolic(byte_at(text, token.end)) && byte_before(text, token.end) != b'=';
-        let with_symbols = (strength >= Strength::Secret || goes_on) && start >= self.symbols_to;
+        let with_symbols = (strength >= Strength::Secret || goes_on) && start >= self.read.symbols;
         let end = match with_symbols {
-            true => bare_end(text, start),
+            true => bare_end_after(text, token.clone()),
             false => run_back(text, token.end, token.len(), |byte| byte == b'.'),
         };
         if with_symbols {
-            self.symbols_to = end;
+            self.read.symbols = end;
         } else if matches!(byte_at(text, token.end), b'(' | b'[')
             || holds(text, end, "...")
             || holds(text, end, "::")
@@ -447,10 +460,11 @@ impl<'a> Context<'a> {
         let value = &text[start..end];
         // A program has no bare secrets but in its strings, where they are long and have no operators.
         let is_token = || value.len() >= 16 && token.end >= end && looks_random(value);
-        let is_hidden = !is_lookup(&text[start..text.len().min(end + 1)])
+        let has_symbols = end > token.end;
+        let is_hidden = !(has_symbols && is_lookup(&text[start..text.len().min(end + 1)]))
             && is_secret(value, strength, style)
-            && (is_token() || !self.programs.holds(text, named.label_start()..end, start));
-        is_hidden.then(|| if with_symbols { end } else { bare_end(text, start).max(end) })
+            && (is_token() || !self.programs.holds(text, named.label_start()..end, start, has_symbols));
+        is_hidden.then(|| if with_symbols { end } else { bare_end_after(text, token).max(end) })
     }
 }
 

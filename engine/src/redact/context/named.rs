@@ -35,10 +35,10 @@ pub(super) struct Named<'a> {
 }
 
 impl<'a> Named<'a> {
-    /// The name whose part from its stem on is `name`, with nothing linked to it yet.
-    #[inline]
-    pub fn new(text: &'a [u8], name: Range<usize>, names: &'a Names) -> Self {
-        let (start, end) = (name_start(text, name.end), name.end);
+    /// The name at `start` whose part from its stem on is `name`, with nothing linked to it yet.
+    #[inline(always)]
+    pub fn new(text: &'a [u8], start: usize, name: Range<usize>, names: &'a Names) -> Self {
+        let end = name.end;
         let said = names.strength(text, phrase_start(text, start..end)..end);
         Self {
             text,
@@ -223,16 +223,17 @@ impl<'a> Named<'a> {
 
     /// Whether name and value are neighbouring cells in a table of settings, or in psql's expanded display.
     fn is_row(&self, name: &Range<usize>) -> bool {
-        if !self.has_delimiter() {
-            return false;
-        }
         let (text, word) = (self.text, &self.text[name.clone()]);
-        let end = run(text, self.value, MAX_REST, |byte| byte.is_ascii_graphic() && !b",|)]".contains(&byte));
-        let fills_cell = !byte_at(text, run(text, end, 48, |byte| byte == b' ')).is_ascii_alphanumeric();
-        let is_variable = word.contains(&b'_') && !word.iter().any(u8::is_ascii_lowercase);
-        fills_cell
+        let fills_cell = || {
+            let end =
+                run(text, self.value, MAX_REST, |byte| byte.is_ascii_graphic() && !b",|)]".contains(&byte));
+            !byte_at(text, run(text, end, 48, |byte| byte == b' ')).is_ascii_alphanumeric()
+        };
+        let is_variable = || !word.iter().any(u8::is_ascii_lowercase) && word.contains(&b'_');
+        self.has_delimiter()
             && !byte_at(text, self.value).is_ascii_uppercase()
-            && (is_variable || is_expanded_row(text, name.start))
+            && (is_variable() || is_expanded_row(text, name.start))
+            && fills_cell()
     }
 
     fn is_in_netrc(&self, name: &Range<usize>) -> bool {

@@ -104,10 +104,12 @@ static CALLEES: Words =
 const LOOKUPS: &[&str] = &["get", "find", "delete", "remove", "has", "contains", "revoke"];
 
 /// How many names are remembered.
-const REMEMBERED: usize = 128;
+const REMEMBERED: usize = 256;
+/// The longest name that is.
+const LONGEST: usize = 32;
 
-/// A name's start and end, and what it said.
-type Said = (usize, usize, Option<Strength>);
+/// A name with NULs after it, and what it said.
+type Said = ([u8; LONGEST], Option<Strength>);
 
 /// Remembers what the names of one text say, since programs and records repeat theirs.
 #[derive(Default)]
@@ -117,22 +119,25 @@ pub(in crate::redact) struct Names {
 }
 
 impl Names {
-    /// The [`strength`] of `name` in `text`, which must be the same text each time.
-    #[inline]
+    /// The [`strength`] of `name` in `text`.
+    #[inline(always)]
     pub fn strength(&self, text: &[u8], name: Range<usize>) -> Option<Strength> {
-        let word = &text[name.clone()];
-        let marks =
-            [word.len(), (*word.first()?).into(), word[word.len() / 2].into(), (*word.last()?).into()];
-        let hash = marks.into_iter().fold(0, |hash: usize, mark| hash.wrapping_mul(37).wrapping_add(mark));
-        let earlier = self.earlier.get_or_init(|| Box::new([const { Cell::new((0, 0, None)) }; _]));
-        let slot = &earlier[hash % REMEMBERED];
-        let (start, end, said) = slot.get();
-        if end - start == word.len() && text[start..end].iter().zip(word).all(|(old, new)| old == new) {
-            return said;
+        static KEPT: [[u8; LONGEST]; 2] = [[0xFF; _], [0; _]];
+        let kept = KEPT
+            .as_flattened()
+            .get(LONGEST.wrapping_sub(name.len())..)
+            .and_then(<[u8]>::first_chunk::<LONGEST>);
+        let (Some(kept), Some(bytes)) = (kept, text[name.start..].first_chunk::<LONGEST>()) else {
+            return strength(&text[name]);
+        };
+        let key: [u8; LONGEST] = std::array::from_fn(|place| bytes[place] & kept[place]);
+        let hash = key.as_chunks().0.iter().fold(0, |sum, &eight| sum ^ u64::from_le_bytes(eight));
+        let earlier = self.earlier.get_or_init(|| Box::new([const { Cell::new(([0; _], None)) }; _]));
+        let slot = &earlier[(hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize % REMEMBERED];
+        if slot.get().0 != key {
+            slot.set((key, strength(&text[name])));
         }
-        let said = strength(word);
-        slot.set((name.start, name.end, said));
-        said
+        slot.get().1
     }
 }
 

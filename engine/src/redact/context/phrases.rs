@@ -34,18 +34,22 @@ static COMMANDS: Words = Words::new(&[
 
 /// Whether it has the word for a password, in any language.
 pub(super) fn mentions_password(value: &[u8]) -> bool {
-    /// For each first byte's low bits, a bit for those of each second byte.
-    static OPENINGS: [u32; 32] = {
-        let (mut openings, mut rest) = ([0; 32], TRANSLATIONS);
-        while let [word, others @ ..] = rest {
-            openings[word.as_bytes()[0] as usize % 32] |= 1 << (word.as_bytes()[1] % 32);
-            rest = others;
+    /// For each of the first three places, and the low bits of a byte there, a bit for each word that has it.
+    static OPENINGS: [[u64; 32]; 3] = {
+        let (mut openings, mut cell) = ([[0; 32]; 3], 0);
+        while cell < 3 * TRANSLATIONS.len() {
+            openings[cell % 3][TRANSLATIONS[cell / 3].as_bytes()[cell % 3] as usize % 32] |= 1 << (cell / 3);
+            cell += 1;
         }
         openings
     };
     let opens = |at: usize| {
-        OPENINGS[usize::from(value[at] % 32)] >> (value[at + 1] % 32) & 1 == 1
-            && TRANSLATIONS.iter().any(|word| holds(value, at, word))
+        let mut words =
+            (0..3).fold(!0, |words, place| words & OPENINGS[place][usize::from(value[at + place] % 32)]);
+        while words != 0 && !holds(value, at, TRANSLATIONS[words.trailing_zeros() as usize]) {
+            words &= words - 1;
+        }
+        words != 0
     };
     (0..value.len().saturating_sub(4)).any(opens)
 }

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use crate::redact::bytes::{WALL, byte_before, holds, is_alnum, is_among, only, run};
+use crate::redact::bytes::{WALL, Words, byte_before, holds, is_alnum, run};
+use crate::redact::search::{WIDTH, among, until, window};
 
 /// How far to each side of a value the code is looked at.
 const REACH: usize = 96;
-const KEYWORDS: &[&str] =
-    &["const", "var", "let", "function", "return", "if", "for", "class", "export", "this", "new"];
+static KEYWORDS: Words =
+    Words::new(&["const", "var", "let", "function", "return", "if", "for", "class", "export", "this", "new"]);
 
 /// Remembers the verdict on the last stretch that was looked at.
 #[derive(Default)]
@@ -17,9 +18,12 @@ pub(super) struct Programs {
 }
 
 impl Programs {
-    /// Whether `setting`, a name and the bare value that starts at `value`, is a part of a program.
-    pub fn holds(&mut self, text: &[u8], setting: Range<usize>, value: usize) -> bool {
-        if is_in_object(text, setting.start, value) || is_expression(&text[value..setting.end]) {
+    /// Whether `setting`, a name and the bare value that starts at `value`, is a part of a program. Only a value
+    /// that `has_symbols` can have an operator.
+    pub fn holds(&mut self, text: &[u8], setting: Range<usize>, value: usize, has_symbols: bool) -> bool {
+        let is_expression =
+            || holds(text, value, "this.") || has_symbols && has_operator(&text[value..setting.end]);
+        if is_in_object(text, setting.start, value) || is_expression() {
             return true;
         }
         // Data has a line for each setting, or spaces between them.
@@ -32,7 +36,7 @@ impl Programs {
             let floor = setting.start.saturating_sub(REACH).max(self.read_to);
             let start =
                 memchr::memrchr2(b'\n', WALL, &text[floor..setting.start]).map_or(floor, |at| floor + at);
-            self.read_to = run(text, setting.end, 2 * REACH, |byte| byte != b'\n' && byte != WALL);
+            self.read_to = until(text, setting.end, 2 * REACH, [b'\n', WALL]);
             self.is_program = signs(&text[start..self.read_to]).count_ones() >= 2;
         }
         self.is_program
@@ -50,7 +54,7 @@ fn signs(text: &[u8]) -> u32 {
         [b'}', b')', ..] | [b')', b'}', ..] => 32,
         [b't', b'h', ..] if holds(text, at, "this.") => 64,
         [b';' | b'{' | b'}', b'a'..=b'z', ..]
-            if is_among(&text[at + 1..run(text, at + 1, 9, is_alnum)], KEYWORDS) =>
+            if KEYWORDS.has(&text[at + 1..run(text, at + 1, 9, is_alnum)]) =>
         {
             128
         }
@@ -58,26 +62,36 @@ fn signs(text: &[u8]) -> u32 {
         [b',' | b'(', b'a'..=b'z', b',' | b')' | b'=', ..] => 512,
         _ => 0,
     };
-    static OPENS: [bool; 256] = only(b")=&|!}t;{,(:");
-    (0..text.len()).filter(|&at| OPENS[usize::from(text[at])]).fold(0, |signs, at| signs | sign(at))
+    let mut signs = 0;
+    for start in (0..text.len()).step_by(WIDTH) {
+        let [first, second, third] = [0, 1, 2].map(|place| window(text, start + place));
+        let mut places = among(first, *b")=&|!}") & among(second, *b"{>&|01=)}")
+            | among(first, *b";{}") & among(second, *b"cvlfrietn")
+            | among(first, *b",{(=:") & among(third, *b".,)=")
+            | among(first, *b"t") & among(second, *b"h");
+        while places != 0 {
+            signs |= sign(start + places.trailing_zeros() as usize);
+            places &= places - 1;
+        }
+    }
+    signs
 }
 
 /// Whether a value shows by itself that it is code: it compares, or is a short operand and the next statement.
-fn is_expression(value: &[u8]) -> bool {
+fn has_operator(value: &[u8]) -> bool {
     let operand = run(value, 0, 6, |byte| is_alnum(byte) || matches!(byte, b'!' | b'.'));
     let next_word = || &value[operand + 1..run(value, operand + 1, 9, is_alnum)];
     let is_member = || matches!(value[run(value, 2, 32, is_alnum)..], [b',' | b';' | b'}' | b')', ..]);
-    value.starts_with(b"this.")
-        || matches!(value, [b'a'..=b'z', b'.', b'a'..=b'z', ..]) && is_member()
+    matches!(value, [b'a'..=b'z', b'.', b'a'..=b'z', ..]) && is_member()
         || value.windows(3).any(|three| matches!(three, b"===" | b"!=="))
-        || matches!(value[operand..], [b';' | b',' | b'}', ..]) && is_among(next_word(), KEYWORDS)
+        || matches!(value[operand..], [b';' | b',' | b'}', ..]) && KEYWORDS.has(next_word())
 }
 
 /// Whether a name at `name` and a value at `value` are like `{password:e,`: a member with a minifier's variable.
 fn is_in_object(text: &[u8], name: usize, value: usize) -> bool {
-    let end = run(text, value, 2, |byte| is_alnum(byte) || matches!(byte, b'$' | b'_'));
+    let end = || run(text, value, 2, |byte| is_alnum(byte) || matches!(byte, b'$' | b'_'));
     matches!(byte_before(text, name), b'{' | b',')
         && byte_before(text, value) == b':'
-        && end > value
-        && matches!(text[end..], [b',' | b'}', ..])
+        && end() > value
+        && matches!(text[end()..], [b',' | b'}', ..])
 }

@@ -17,19 +17,19 @@ impl Context<'_> {
             [.., b'=', b'"' | b'\''] => start - 2,
             _ => return,
         };
-        if start < self.settings_to || !text[start].is_ascii_alphanumeric() {
+        if start < self.read.settings || !text[start].is_ascii_alphanumeric() {
             return;
         }
         let name_start = name_start(text, name_end);
         let in_query = matches!(byte_before(text, name_start), b'?' | b'&');
         let Some(hint) = hint(&text[name_start..name_end], in_query) else { return };
-        self.settings_to = bare_end(text, start);
-        let value = &text[start..self.settings_to];
+        self.read.settings = bare_end(text, start);
+        let value = &text[start..self.read.settings];
         // Hashes and ids are hex, and they are what most settings with a generated value hold.
         let is_telling = hint == Hint::Some
             || value.iter().all(|&byte| is_value(byte) || byte == b'=') && looks_drawn(value);
         if is_telling && is_secret(value, Strength::Callee, Style::Data) {
-            spans.add(start..self.settings_to, KindId::NAMED);
+            spans.add(start..self.read.settings, KindId::NAMED);
         }
     }
 }

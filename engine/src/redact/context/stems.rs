@@ -1,6 +1,6 @@
 //! The fragments of names that the vector scan looks for.
 
-use crate::redact::bytes::byte_at;
+use crate::redact::search::{WIDTH, small_letters, window};
 
 /// Every name that matters holds one of these words, in either case. The scan looks for the stem, which is the first
 /// four bytes of a row's words, or three, and has letters in second and third place.
@@ -27,8 +27,6 @@ pub(in crate::redact) const STEMS: [&str; WORDS.len()] = {
     }
     stems
 };
-/// The first stems are those of passwords.
-pub(super) const PASSWORD_STEMS: usize = 4;
 
 pub(in crate::redact) const fn lane(stem: usize) -> usize {
     WORDS[stem].0
@@ -36,8 +34,8 @@ pub(in crate::redact) const fn lane(stem: usize) -> usize {
 
 const FOLD: u32 = 0x2020_2020;
 
-/// A stem's number, its bytes in lower case, a mask of its length, and a bit for the length of each of its words.
-type Slot = (u8, u32, u32, u32);
+/// A stem's bytes in lower case, a mask of its length, and a bit for the length of each of its words.
+type Slot = (u32, u32, u32);
 
 /// A hash under which no two stems' first three bytes collide, and the stems by that hash.
 static TABLE: (u32, [Slot; 256]) = {
@@ -51,7 +49,7 @@ static TABLE: (u32, [Slot; 256]) = {
 };
 
 const fn fill(multiplier: u32) -> Option<[Slot; 256]> {
-    const EMPTY: Slot = (0, 1, 0, 0);
+    const EMPTY: Slot = (1, 0, 0);
     let (mut slots, mut number) = ([EMPTY; 256], 0);
     while number < STEMS.len() {
         let (bytes, mask) = match *STEMS[number].as_bytes() {
@@ -61,7 +59,7 @@ const fn fill(multiplier: u32) -> Option<[Slot; 256]> {
         };
         let folded = (u32::from_le_bytes(bytes) | FOLD) & mask;
         let slot = &mut slots[hash(folded, multiplier)];
-        if slot.2 != EMPTY.2 {
+        if slot.1 != EMPTY.1 {
             return None;
         }
         let (mut lengths, mut words) = (0, WORDS[number].1);
@@ -69,7 +67,7 @@ const fn fill(multiplier: u32) -> Option<[Slot; 256]> {
             let is_marked = !word.as_bytes()[word.len() - 1].is_ascii_alphabetic();
             (lengths, words) = (lengths | 1 << (word.len() - is_marked as usize), rest);
         }
-        *slot = (number as u8, folded, mask, lengths);
+        *slot = (folded, mask, lengths);
         number += 1;
     }
     Some(slots)
@@ -79,19 +77,24 @@ const fn hash(four: u32, multiplier: u32) -> usize {
     ((four << 8).wrapping_mul(multiplier) >> 24) as usize
 }
 
-/// The number of the stem at `at`, unless a longer word goes on from it, as "author" and "keyword" do.
+/// Whether a stem starts at `at`, and no longer word goes on from it, as "author" and "keyword" do.
 #[inline(always)]
-pub(super) fn stem_at(text: &[u8], at: usize) -> Option<usize> {
-    let rest = text.get(at..)?;
-    let bytes =
-        rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|place| byte_at(rest, place)));
-    let sixteen = u128::from_le_bytes(bytes);
-    let four = sixteen as u32 | FOLD;
-    let (number, stem, mask, lengths) = TABLE.1[hash(four, TABLE.0)];
-    // Each byte's top bit comes to say whether it is no small letter. The first may be a capital or a mark.
-    const ONES: u128 = u128::MAX / 255;
-    let seven = sixteen & (0x7F * ONES);
-    let is_other = (!(seven + 0x1F * ONES) | (seven + 0x05 * ONES) | sixteen) & (0x80 * ONES);
-    let length = 1 + (is_other >> 8).trailing_zeros() / 8;
-    ((four & mask == stem) & ((length < 3) | (lengths >> length & 1 == 1))).then_some(number.into())
+pub(super) fn is_stem(text: &[u8], at: usize) -> bool {
+    let bytes = window(text, at);
+    let four = first_four(bytes);
+    let (stem, mask, lengths) = TABLE.1[hash(four, TABLE.0)];
+    // The first byte may be a capital or a mark.
+    let length = (small_letters(bytes) | 1).trailing_ones();
+    (four & mask == stem) & ((length < 3) | (lengths >> length & 1 == 1))
+}
+
+/// The four bytes at `at` in lower case, by which the stem there is known.
+#[inline(always)]
+pub(super) fn stem_at(text: &[u8], at: usize) -> [u8; 4] {
+    first_four(window(text, at)).to_le_bytes()
+}
+
+#[inline(always)]
+fn first_four([a, b, c, d, ..]: [u8; WIDTH]) -> u32 {
+    u32::from_le_bytes([a, b, c, d]) | FOLD
 }

@@ -1,5 +1,7 @@
 //! Where a named value ends, and whether it is a secret or only code, a reference or a placeholder.
 
+use std::ops::Range;
+
 use super::names::Strength;
 use super::phrases::{has_both_quotes, has_grammar, is_caption, is_phrase, mentions_password};
 use crate::redact::bytes::{
@@ -67,8 +69,14 @@ fn escape_length(text: &[u8], at: usize) -> usize {
 
 /// The end of a bare value that may hold symbols.
 pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
+    bare_end_after(text, start..start)
+}
+
+/// The same for one that opens with a token, as [`token_end`] finds it.
+#[inline]
+pub(super) fn bare_end_after(text: &[u8], Range { start, end }: Range<usize>) -> usize {
     let limit = text.len().min(start + MAX_VALUE);
-    let (mut at, mut bracketed) = (start, false);
+    let (mut at, mut bracketed) = (end.min(limit), false);
     loop {
         at = run(text, at, limit - at, is_value);
         let next = byte_at(text, at + 1);
@@ -124,12 +132,16 @@ fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
     }
     let value = &value[..value.len().min(SAMPLE)];
     let bare = matches!(style, Style::Line | Style::Inline);
-    if strength >= Strength::Secret && is_scrambled(value) && !is_template(value) && !(bare && is_call(value))
+    let classes = classes(value);
+    let has = |class: u16| classes & class != 0;
+    if strength >= Strength::Secret
+        && has(MARK)
+        && is_scrambled(value)
+        && !is_template(value)
+        && !(bare && is_call(value))
     {
         return true;
     }
-    let classes = classes(value);
-    let has = |class: u8| classes & class != 0;
     let plain = !has(NOT_SYMBOLIC)
         || has(BACKSLASH)
             && (0..value.len()).all(|at| is_symbolic(value[at]) || escape_length(value, at) > 0);
@@ -138,17 +150,19 @@ fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
         let is_repeated = value[1..] == value[..value.len() - 1];
         return !(is_filler(value)
             || strength <= Strength::Weak && (is_repeated || is_object_name)
-            || is_location(value)
-            || is_reference(value)
-            || bare && is_code(value));
+            || has(MARK) && (is_location(value) || is_reference(value))
+            || bare && is_code(value, classes));
     }
-    if strength <= Strength::Weak || strength == Strength::Likely && !plain || is_constant(value) {
+    if strength <= Strength::Weak
+        || strength == Strength::Likely && !plain
+        || value[0] <= b'9' && is_constant(value)
+    {
         return false;
     }
     let (has_digit, has_letter, has_symbol, spaced) = (has(DIGIT), has(LETTER), has(SYMBOL), has(SPACE));
     let chosen = match (strength, style) {
         (Strength::Likely, _) | (Strength::Secret, Style::Inline) => {
-            has_digit && value.iter().any(u8::is_ascii_lowercase) && !is_compound(value)
+            has_digit && has(SMALL) && !is_compound(value)
         }
         (Strength::Password, Style::Data | Style::Quoted) if spaced => {
             return (is_phrase(value) || has_digit && value[0].is_ascii_alphanumeric() && !is_caption(value))
@@ -169,38 +183,51 @@ fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
             has_digit && value.len() >= 6 && !is_compound(value)
                 || has_symbol && value.len() >= 10 && looks_random(value)
         }
-        (Strength::Password, Style::Line) if value.iter().all(u8::is_ascii_lowercase) => value.len() >= 8,
+        (Strength::Password, Style::Line) if classes == SMALL => value.len() >= 8,
         _ => has_digit && (has_letter || value.len() >= 6) || has_symbol && value[0].is_ascii_alphabetic(),
     };
     chosen
-        && !(is_placeholder(value)
+        && !(is_stand_in(value, classes)
             || has(MARK) && is_location(value)
-            || bare && is_code(value)
-            || is_label(value, style))
+            || bare && is_code(value, classes)
+            || is_label(value, classes, style))
 }
 
-const DIGIT: u8 = 1;
-const LETTER: u8 = 2;
+const DIGIT: u16 = 1;
+const SMALL: u16 = 2;
+const CAPITAL: u16 = 128;
+const LETTER: u16 = SMALL | CAPITAL;
 /// Anything but a digit or a letter.
-const MARK: u8 = 4;
+const MARK: u16 = 4;
 /// The marks that people put in passwords.
-const SYMBOL: u8 = 8;
-const SPACE: u8 = 16;
-const BACKSLASH: u8 = 32;
-const NOT_SYMBOLIC: u8 = 64;
+const SYMBOL: u16 = 8;
+const SPACE: u16 = 16;
+const BACKSLASH: u16 = 32;
+const NOT_SYMBOLIC: u16 = 64;
+/// `_` or `.`.
+const JOINT: u16 = 256;
+/// A mark that neither a name nor a caption has.
+const NOT_IN_LABEL: u16 = 512;
 
 /// The classes of all the bytes in `value`.
-fn classes(value: &[u8]) -> u8 {
-    static CLASSES: [u8; 256] = {
+#[inline]
+fn classes(value: &[u8]) -> u16 {
+    static CLASSES: [u16; 256] = {
         let (mut classes, mut byte) = ([MARK | NOT_SYMBOLIC; 256], 0_u8);
         while byte < 128 {
             classes[byte as usize] = match byte {
                 b'0'..=b'9' => DIGIT,
-                b'a'..=b'z' | b'A'..=b'Z' => LETTER,
-                b'!' | b'@' | b'#' | b'$' | b'%' | b'^' | b'&' | b'*' | b'?' | b'~' | b'+' => MARK | SYMBOL,
-                b'\\' => MARK | BACKSLASH,
-                _ if byte.is_ascii_whitespace() => MARK | SPACE,
-                _ => MARK,
+                b'a'..=b'z' => SMALL,
+                b'A'..=b'Z' => CAPITAL,
+                b'_' | b'.' => MARK | JOINT,
+                b' ' => MARK | SPACE,
+                b'-' | b':' => MARK,
+                b'!' | b'@' | b'#' | b'$' | b'%' | b'^' | b'&' | b'*' | b'?' | b'~' | b'+' => {
+                    MARK | NOT_IN_LABEL | SYMBOL
+                }
+                b'\\' => MARK | NOT_IN_LABEL | BACKSLASH,
+                _ if byte.is_ascii_whitespace() => MARK | NOT_IN_LABEL | SPACE,
+                _ => MARK | NOT_IN_LABEL,
             } | if is_symbolic(byte) { 0 } else { NOT_SYMBOLIC };
             byte += 1;
         }
@@ -262,8 +289,8 @@ fn is_template(value: &[u8]) -> bool {
         }
         _ => {
             value.windows(3).any(|three| matches!(three, b"a-z" | b"A-Z" | b"0-9" | b"(?=" | b"==="))
-                || value.windows(4).any(|four| four[0].is_ascii_lowercase() && &four[1..] == b"://")
-                    && value[..2].iter().all(u8::is_ascii_lowercase)
+                || value[..2].iter().all(u8::is_ascii_lowercase)
+                    && value.windows(4).any(|four| four[0].is_ascii_lowercase() && &four[1..] == b"://")
         }
     }
 }
@@ -298,16 +325,22 @@ fn is_version_or_address(value: &[u8]) -> bool {
 /// Whether it stands for a secret that is not there.
 pub(in crate::redact) fn is_placeholder(value: &[u8]) -> bool {
     let value = &value[..value.len().min(SAMPLE)];
-    let has_part = |at: usize| {
-        let opening = [value[at] | 0x20, value[at + 1] | 0x20];
-        STAND_IN_PARTS.iter().any(|part| part.as_bytes().starts_with(&opening) && holds(value, at, part))
-    };
+    is_stand_in(value, classes(value))
+}
+
+/// The same for a sample that has these `classes`.
+#[inline]
+fn is_stand_in(value: &[u8], classes: u16) -> bool {
+    let has_part = |at: usize| STAND_IN_PARTS.iter().any(|part| holds(value, at, part));
     let opens_part = |at: &usize| {
-        matches!(value[*at] | 0x20, b'y' | b'e' | b'p' | b'r' | b'c' | b'd' | b'x' | b'*' | b'.')
+        matches!(
+            &[value[*at] | 0x20, value[*at + 1] | 0x20],
+            b"yo" | b"ex" | b"pl" | b"re" | b"ch" | b"du" | b"xx" | b"**" | b".."
+        )
     };
     is_filler(value)
-        || is_reference(value)
-        || value.iter().all(u8::is_ascii_alphabetic) && STAND_INS.has(value)
+        || classes & MARK != 0 && is_reference(value)
+        || classes & !LETTER == 0 && STAND_INS.has(value)
         || (0..value.len().saturating_sub(2)).filter(opens_part).any(has_part)
 }
 
@@ -347,7 +380,12 @@ pub(in crate::redact) fn is_location(value: &[u8]) -> bool {
 }
 
 /// Whether a bare value is an expression.
-fn is_code(value: &[u8]) -> bool {
+#[inline]
+fn is_code(value: &[u8], classes: u16) -> bool {
+    classes & MARK != 0 && is_expression(value) || value.ends_with(b"Key") || value.ends_with(b"Api")
+}
+
+fn is_expression(value: &[u8]) -> bool {
     let name_end =
         run(value, 0, SAMPLE, |byte| is_name(byte) || matches!(byte, b'&' | b'*' | b'@' | b'!' | b'$'));
     let continues =
@@ -361,8 +399,6 @@ fn is_code(value: &[u8]) -> bool {
         || is_member
             && !(last_part(value).len() >= 20 && looks_random(last_part(value))
                 || value.len() >= 32 && looks_random(value))
-        || value.ends_with(b"Key")
-        || value.ends_with(b"Api")
 }
 
 /// Whether it is several words joined, as a program's names are.
@@ -375,25 +411,25 @@ fn is_compound(value: &[u8]) -> bool {
 }
 
 /// Whether it is the name of a setting, such as `DB_PASSWORD` or `x-api-key`, or a caption.
-fn is_label(value: &[u8], style: Style) -> bool {
-    if !value.iter().all(|&byte| is_name(byte) || matches!(byte, b' ' | b':') || !byte.is_ascii()) {
+fn is_label(value: &[u8], classes: u16, style: Style) -> bool {
+    if classes & NOT_IN_LABEL != 0 {
         return false;
     }
     let mentions = |word: &&str| (0..value.len()).any(|at| holds(value, at, word));
-    let has_digit = value.iter().any(u8::is_ascii_digit);
-    let joined = value.iter().any(|byte| matches!(byte, b'_' | b'.'));
-    let shouted = !value.iter().any(u8::is_ascii_lowercase);
+    let (has_digit, joined, shouted) = (classes & DIGIT != 0, classes & JOINT != 0, classes & SMALL == 0);
     let on_topic = || ["pass", "pwd", "secret", "token", "key", "auth"].iter().any(mentions);
     match style {
         _ if !has_digit
-            && value[1..].iter().all(|byte| !byte.is_ascii_uppercase())
-            && is_translation(value) =>
+            && is_translation(value)
+            && value[1..].iter().all(|byte| !byte.is_ascii_uppercase()) =>
         {
             true
         }
         _ if joined && shouted => reads_as_words(value) || on_topic(),
         Style::Data => {
-            !has_digit && (value.contains(&b' ') && on_topic() || !value.is_ascii() || is_keyword_form(value))
+            !has_digit
+                && classes != SMALL
+                && (classes & SPACE != 0 && on_topic() || !value.is_ascii() || is_keyword_form(value))
         }
         Style::Quoted => !has_digit && (on_topic() || !value.is_ascii()),
         Style::Inline if STAND_INS.has(&value[..value.len() - 1]) => true,

@@ -5,24 +5,25 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
 
 use crate::redact::Findings;
-use crate::redact::kind::{KindId, Spans};
+use crate::redact::kind::{KindId, Spans, Tally};
 
 pub(super) struct Count {
     /// For each secret's digest, how often it has stood outside the structured content and inside it. `None` if the
     /// message has secrets on only one side.
     seen: Option<BTreeMap<u64, [u32; 2]>>,
-    kinds: Vec<KindId>,
+    tally: Tally,
     in_files: Findings,
 }
 
 impl Count {
     pub fn new(has_both_sides: bool) -> Self {
-        Self { seen: has_both_sides.then(BTreeMap::new), kinds: Vec::new(), in_files: Findings::new() }
+        Self { seen: has_both_sides.then(BTreeMap::new), tally: Tally::default(), in_files: Findings::new() }
     }
 
+    #[inline]
     pub fn add(&mut self, secret: &[u8], is_data: bool, kind: KindId) {
-        if self.is_new(secret, is_data) {
-            self.kinds.push(kind);
+        if self.seen.is_none() || self.is_new(secret, is_data) {
+            self.tally.add(kind);
         }
     }
 
@@ -48,7 +49,7 @@ impl Count {
     }
 
     pub fn finish(mut self, spans: &Spans) -> Findings {
-        spans.tally(self.kinds.into_iter(), &mut self.in_files);
+        spans.report(&self.tally, &mut self.in_files);
         self.in_files
     }
 }

@@ -241,7 +241,8 @@ impl<L: FnMut(usize) -> usize> Writer<'_, L> {
                     marked.hide(piece.start - range.start..piece.end - range.start, quote, false);
                 }
                 let needs_escape = |&byte: &u8| [b'\\', byte].into_iter().skip(usize::from(byte == b'\''));
-                let quote: Vec<u8> = quote.iter().flat_map(needs_escape).collect();
+                let quote: Vec<u8> =
+                    if quote.is_empty() { Vec::new() } else { quote.iter().flat_map(needs_escape).collect() };
                 let original = (self.locate)(piece.start)..(self.locate)(piece.end);
                 self.splicer.hide(original, &quote, span.is_generated && *piece == span.range);
             }

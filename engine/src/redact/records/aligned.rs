@@ -4,14 +4,17 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Cell, Columns, Records, Table};
 use crate::redact::bytes::{WALL, byte_at, class, run, run_back};
 use crate::redact::lines::{Gutter, Line, break_length};
+use crate::redact::search::{WIDTH, among, until, window};
 
 const MAX_LINE: usize = 1024;
 
 /// A word, or several that single spaces part.
-struct Word {
+pub(super) struct Word {
     range: Range<usize>,
     /// How many characters its start and its end lie before the end of the line.
     left: usize,
@@ -22,12 +25,17 @@ fn width(text: &[u8]) -> usize {
     text.iter().filter(|&&byte| byte & 0xC0 != 0x80).count()
 }
 
-/// The words of `line`, last first. With a `gap` of two, a single space parts none.
-fn words(text: &[u8], line: Range<usize>, gap: usize) -> Vec<Word> {
-    let (mut words, mut end, mut right): (Vec<Word>, _, _) = (Vec::with_capacity(8), line.end, 0);
+/// Splits `line` into `words`, last first. With a `gap` of two, a single space parts none.
+#[inline]
+fn split(text: &[u8], line: Range<usize>, gap: usize, words: &mut Vec<Word>) {
+    let (mut end, mut right) = (line.end, 0);
+    words.clear();
     while end > line.start {
-        let start = run_back(text, end, end - line.start, |byte| byte != b' ');
-        let left = right + width(&text[start..end]);
+        let (mut start, mut left) = (end, right);
+        while start > line.start && text[start - 1] != b' ' {
+            start -= 1;
+            left += width(&text[start..=start]);
+        }
         match words.last_mut().filter(|last| right - last.left < gap) {
             Some(last) => (last.range.start, last.left) = (start, left),
             None => words.push(Word { range: start..end, left, right }),
@@ -35,7 +43,6 @@ fn words(text: &[u8], line: Range<usize>, gap: usize) -> Vec<Word> {
         end = run_back(text, start, start - line.start, |byte| byte == b' ');
         right = left + start - end;
     }
-    words
 }
 
 /// The numbers of a heading's first and last word.
@@ -50,19 +57,19 @@ struct Header<'a> {
     line: Line,
     /// The headings, with the padding before them.
     range: Range<usize>,
-    words: Vec<Word>,
+    words: &'a [Word],
     gutter: Gutter<'a>,
 }
 
 impl Header<'_> {
-    /// The cell below `heading`, if `row` is a row of this table.
-    fn cell(&self, row: Range<usize>, heading: Heading) -> Option<Range<usize>> {
-        self.flush_cell(row.clone(), heading).or_else(|| self.counted_cell(row, heading))
+    /// The cell below `heading`, if `row`, which has these `values`, is a row of this table.
+    fn cell(&self, row: Range<usize>, values: &[Word], heading: Heading) -> Option<Range<usize>> {
+        self.flush_cell(row.clone(), values, heading).or_else(|| self.counted_cell(row, heading))
     }
 
     /// The same if most headings end where a word of the row does.
-    fn flush_cell(&self, row: Range<usize>, heading: Heading) -> Option<Range<usize>> {
-        let (text, values) = (self.text, words(self.text, row.clone(), 1));
+    fn flush_cell(&self, row: Range<usize>, values: &[Word], heading: Heading) -> Option<Range<usize>> {
+        let text = self.text;
         let below = |heading: &Word| values.binary_search_by_key(&heading.right, |value| value.right).ok();
         let flush = || self.words.iter().filter_map(|heading| Some((heading, &values[below(heading)?])));
         // A line number in a gutter may have gained a digit.
@@ -87,9 +94,11 @@ impl Header<'_> {
     fn counted_cell(&self, row: Range<usize>, heading: Heading) -> Option<Range<usize>> {
         let (text, start) = (self.text, self.after_index(row.clone())?);
         // With no padding between its words, the header may be a sentence above a numbered list.
-        words(text, self.range.clone(), 2).get(1)?;
+        self.words.windows(2).find(|pair| pair[1].right > pair[0].left + 1)?;
+        let (mut headings, mut values) = (Vec::new(), Vec::new());
         [1, 2].into_iter().find_map(|gap| {
-            let (headings, values) = (words(text, self.range.clone(), gap), words(text, start..row.end, gap));
+            split(text, self.range.clone(), gap, &mut headings);
+            split(text, start..row.end, gap, &mut values);
             let column = headings.iter().position(|other| other.right == self.words[heading.last].right)?;
             (headings.len() == values.len()).then(|| values[column].range.clone())
         })
@@ -106,18 +115,18 @@ impl Header<'_> {
     }
 
     /// Whether the first `row` shows a table, and not two lines of a text or a program whose words happen to line up.
-    fn heads(&self, row: Range<usize>) -> bool {
+    fn heads(&self, row: Range<usize>, values: &[Word]) -> bool {
         if self.after_index(row.clone()).is_some() {
             return true;
         }
-        let (text, values) = (self.text, words(self.text, row.clone(), 1));
+        let text = self.text;
         let is_padded = |words: &[Word], word: &Word| {
             words.iter().any(|before| before.right > word.left) && text[..word.range.start].ends_with(b"  ")
         };
         let is_flush_right = |heading: &Word| {
             values.iter().find(|value| value.right == heading.right).is_some_and(|value| {
-                value.left < heading.left && is_padded(&values, value)
-                    || heading.left < value.left && is_padded(&self.words, heading)
+                value.left < heading.left && is_padded(values, value)
+                    || heading.left < value.left && is_padded(self.words, heading)
             })
         };
         // The first column may be the only one that needs padding.
@@ -146,14 +155,17 @@ impl Records {
                 text[..self.aligned_to].ends_with(b"  ") && text[self.aligned_to..].starts_with(b"\\\n"),
             );
         let below = end + break_length(text, end);
-        if below == end {
+        if below == end || byte_at(text, below) == b'\n' {
             return;
         }
         // Padding shows within the first columns of the first row, or in the header. Indentation is none.
         let is_padded = |start: usize| {
             let start = run(text, start, 96, |byte| byte == b' ');
-            let line = &text[start..run(text, start, 96, |byte| byte != b'\n' && byte != WALL)];
-            line.windows(2).any(|pair| pair == b"  ")
+            let end = until(text, start, 96, [b'\n', WALL]);
+            (start..end).step_by(WIDTH - 1).any(|at| {
+                let spaces = among(window(text, at), [b' ']);
+                (spaces & spaces >> 1).trailing_zeros() as usize + 1 < WIDTH.min(end - at)
+            })
         };
         if is_padded(below) || is_padded(run_back(text, name_end, 96, in_header)) {
             self.read_aligned(text, name_end, end, columns);
@@ -174,31 +186,35 @@ impl Records {
         }
         // A first word that opens with no letter is the end of a gutter.
         let first = run(text, start, MAX_LINE, |byte| byte == b' ');
-        let first_end = run(text, first, name_end.saturating_sub(first), |byte| byte != b' ');
+        let first_end = until(text, first, name_end.saturating_sub(first), [b' ']);
         let start =
             if !text[first].is_ascii_alphabetic() && first_end < name_end { first_end } else { start };
         let range = start..run_back(text, self.aligned_to, MAX_LINE, |byte| byte == b' ');
-        let (words, gutter) = (words(text, range.clone(), 1), Gutter(&text[line.start..start]));
+        let ([words, values], gutter) = (&mut self.words, Gutter(&text[line.start..start]));
+        split(text, range.clone(), 1, words);
         let rule = |last: usize| {
             let rule = |first: usize| columns.rule(words[first].range.start..words[last].range.end);
             (last..words.len()).take(3).find_map(|first| Some((Heading { first, last }, rule(first)?)))
         };
-        let rules: Vec<_> = (0..words.len()).filter_map(rule).collect();
+        let mut rules = SmallVec::<[_; 2]>::new();
+        (0..words.len()).filter_map(rule).for_each(|found| rules.push(found));
         let header = Header { text, line, range, words, gutter };
         let mut row = header.next_row(end)?;
         // The index has a name, on a line of its own.
         if !text[gutter.skip(text, row.start).0.min(row.end)..row.end].contains(&b' ') {
             row = header.next_row(row.end)?;
         }
-        if rules.is_empty() || !header.heads(row.clone()) {
+        split(text, row.clone(), 1, values);
+        if rules.is_empty() || !header.heads(row.clone(), values) {
             return None;
         }
         let mut table =
             Table { header: line.start..row.end + break_length(text, row.end), ..Table::default() };
         loop {
             let mut is_row = false;
-            for (range, rule) in
-                rules.iter().filter_map(|&(heading, rule)| Some((header.cell(row.clone(), heading)?, rule)))
+            for (range, rule) in rules
+                .iter()
+                .filter_map(|&(heading, rule)| Some((header.cell(row.clone(), values, heading)?, rule)))
             {
                 columns.cell(rule, Cell { range, is_member: false, is_doubtful: false });
                 (is_row, self.aligned_to) = (true, row.end);
@@ -206,6 +222,10 @@ impl Records {
             let Some(next) = header.next_row(row.end).filter(|_| is_row) else { break };
             table.rows.push(next.start);
             (table.is_open, row) = (next.start == text.len(), next);
+            if row.is_empty() {
+                break;
+            }
+            split(text, row.clone(), 1, values);
         }
         (!table.rows.is_empty()).then(|| self.table = Some(table))
     }

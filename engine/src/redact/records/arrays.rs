@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::literal::{item_end, opener, quote_length, quote_start, unquoted, within_string};
 use super::members::naming_label;
 use super::{Cell, Columns, Records, Table};
-use crate::redact::bytes::{WALL, byte_at, holds, is_name, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_name, run, run_back};
 use crate::redact::lines::{Gutter, name_start};
+use crate::redact::search::until_back;
 
 const MAX_HEADER: usize = 16 * 1024;
 /// How much may stand between the names and the rows, such as a count and a list of types.
@@ -59,7 +60,7 @@ impl Lists<'_> {
         }
         let is_name_end = |&at: &usize| is_name(self.text[at - 1]) && quote_length(self.text, at) > 0;
         let is_naming = |&at: &usize| {
-            naming_label(self.text, at).is_some_and(|label| {
+            naming_label(self.text, at..at).is_some_and(|label| {
                 !holds(self.text, label.start, "table") && !holds(self.text, label.start, "type")
             })
         };
@@ -92,15 +93,16 @@ impl Records {
     pub(super) fn array_columns<C: Columns>(
         &mut self,
         text: &[u8],
-        name_end: usize,
+        tail: Range<usize>,
         values: Option<usize>,
         columns: &mut C,
     ) {
+        let name_end = tail.end;
         let after = name_end + quote_length(text, name_end);
         if !matches!(byte_at(text, after), b',' | b']' | b')' | b'}' | b'\r' | b'\n' | b' ') {
             return;
         }
-        let start = run_back(text, name_end, 64, |byte| is_name(byte) || byte == b' ');
+        let start = run_back(text, tail.start, 64, |byte| is_name(byte) || byte == b' ');
         let (quote, is_member) = (quote_start(text, start), text[name_end] == WALL);
         if quote == start && values.is_none() || columns.rule(start..name_end).is_none() {
             return;
@@ -110,10 +112,9 @@ impl Records {
         self.arrays_to = after;
         let mut header = opener(text, quote, floor, is_member);
         if let Some(object) = header.filter(|&at| text[at] == b'{') {
-            header = naming_label(text, name_end).and_then(|_| opener(text, object, floor, is_member));
+            header = naming_label(text, tail).and_then(|_| opener(text, object, floor, is_member));
         }
         let Some(header) = header.filter(|&at| matches!(text[at], b'[' | b'(')) else { return };
-        let lists = Lists { text, gutter: Gutter::before(text, header), is_member };
 
         // The names are either a labelled member, or the first row.
         let link = run_back(text, header, 16, |byte| byte == b' ');
@@ -121,15 +122,13 @@ impl Records {
         let label = name_start(text, label_end);
         let is_labelled =
             label_end < link && (label..label_end).any(|at| LABELS.iter().any(|word| holds(text, at, word)));
-        let outer = || {
-            (header.saturating_sub(256)..header)
-                .rev()
-                .find(|&at| matches!(text[at], b'[' | b']' | b',' | b'"' | WALL))
-        };
-        if !is_labelled
-            && values.is_none()
-            && !outer().is_some_and(|at| text[at] == b'[' && lists.skip_space(at + 1) == header)
-        {
+        let is_row = !is_labelled && values.is_none();
+        let first_row = until_back(text, header, 256, [b'[', b']', b',', b'"', WALL]);
+        if is_row && byte_before(text, first_row) != b'[' {
+            return;
+        }
+        let lists = Lists { text, gutter: Gutter::before(text, header), is_member };
+        if is_row && lists.skip_space(first_row) != header {
             return;
         }
         let mut items = Vec::new();

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use memchr::memchr2;
-
 use super::{Cell, Columns, Records, Table};
-use crate::redact::bytes::{WALL, byte_at, holds, is_alnum, is_among, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, holds, is_alnum, run, run_back};
 use crate::redact::lines::break_length;
+use crate::redact::search::{after_last, among, until, window};
 
 /// How far before a heading its row may open.
 const MAX_HEADER: usize = 8 * 1024;
@@ -24,8 +23,33 @@ struct Element {
     texts: Vec<Range<usize>>,
 }
 
-fn tag_name(text: &[u8], tag: usize) -> &[u8] {
-    &text[tag + 1..run(text, tag + 1, 8, |byte| is_alnum(byte) || byte == b'/')]
+/// The tags that give a table its shape.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tag {
+    /// `<table>` or `</table>`.
+    Table,
+    Row,
+    Data,
+    Heading,
+    /// The end of a cell or a row.
+    End,
+}
+
+/// The tag whose `<` is at `at`.
+#[inline]
+fn tag(text: &[u8], at: usize) -> Option<Tag> {
+    let is_end = byte_at(text, at + 1) == b'/';
+    let name = at + 1 + usize::from(is_end);
+    let (tag, length) = match [0, 1].map(|place| byte_at(text, name + place) | 0x20) {
+        [b't', b'a'] if holds(text, name, "table") => (Tag::Table, 5),
+        [b't', b'r' | b'd' | b'h'] if is_end => (Tag::End, 2),
+        [b't', b'r'] => (Tag::Row, 2),
+        [b't', b'd'] => (Tag::Data, 2),
+        [b't', b'h'] => (Tag::Heading, 2),
+        _ => return None,
+    };
+    let next = byte_at(text, name + length);
+    (!is_alnum(next) && next != b'/').then_some(tag)
 }
 
 /// Reads the row whose `<tr>` is at `start`. Gives its cells, and where the next row starts or the table ends.
@@ -33,25 +57,24 @@ fn tag_name(text: &[u8], tag: usize) -> &[u8] {
 fn row(text: &[u8], start: usize, above: &[Element]) -> (Vec<Element>, usize) {
     let (mut cells, mut at, mut is_in_cell): (Vec<Element>, _, _) = (Vec::new(), start, false);
     while byte_at(text, at) == b'<' {
-        let (name, tag_end) =
-            (tag_name(text, at), run(text, at + 1, usize::MAX, |byte| !b"<>\xff".contains(&byte)));
-        if at > start && is_among(name, &["tr", "table", "/table"]) {
+        let (tag, tag_end) = (tag(text, at), until(text, at + 1, usize::MAX, [b'<', b'>', WALL]));
+        if at > start && matches!(tag, Some(Tag::Row | Tag::Table)) {
             break;
-        } else if is_among(name, &["td", "th"]) {
+        } else if matches!(tag, Some(Tag::Data | Tag::Heading)) {
             let mut first = cells.last().map_or(0, |last| last.columns.end);
             for taken in above {
                 first = if taken.columns.contains(&first) { taken.columns.end } else { first };
             }
             let [width, height] =
                 ["colspan=", "rowspan="].map(|name| span(&text[at..tag_end], name).unwrap_or(1));
-            let is_heading = is_among(name, &["th"]);
+            let is_heading = tag == Some(Tag::Heading);
             cells.push(Element { columns: first..first + width, height, is_heading, texts: Vec::new() });
             is_in_cell = true;
-        } else if is_among(name, &["/td", "/th", "/tr"]) {
+        } else if tag == Some(Tag::End) {
             is_in_cell = false;
         }
         let content = tag_end + usize::from(byte_at(text, tag_end) == b'>');
-        at = memchr2(b'<', WALL, &text[content..]).map_or(text.len(), |length| content + length);
+        at = until(text, content, usize::MAX, [b'<', WALL]);
         if let Some(cell) = cells.last_mut().filter(|_| is_in_cell) {
             add_lines(&text[..at], content, &mut cell.texts);
         }
@@ -81,12 +104,15 @@ impl Records {
     /// and any other heads its row.
     pub(super) fn html_columns<C: Columns>(&mut self, text: &[u8], name_end: usize, columns: &mut C) {
         let floor = name_end.saturating_sub(MAX_HEADER).max(std::mem::replace(&mut self.html_to, name_end));
-        let last_tag = |floor: usize, end: usize| {
-            let tags = memchr::memrchr2_iter(b'<', WALL, &text[floor..end]).map(|at| floor + at);
-            let mut tags = tags.take_while(|&at| text[at] != WALL);
-            tags.find(|&at| is_among(tag_name(text, at), &["tr", "table", "/table"]))
+        let last_tag = |floor: usize, mut at: usize| loop {
+            at = after_last(floor, at, |start| among(window(text, start), [b'<', WALL]))? - 1;
+            if text[at] == WALL {
+                return None;
+            } else if matches!(tag(text, at), Some(Tag::Row | Tag::Table)) {
+                return Some(at);
+            }
         };
-        let is_row = |&at: &usize| is_among(tag_name(text, at), &["tr"]);
+        let is_row = |&at: &usize| tag(text, at) == Some(Tag::Row);
         let Some(start) = last_tag(floor, name_end).filter(is_row) else { return };
         let (cells, mut end) = row(text, start, &[]);
         self.html_to = end;

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use crate::redact::bytes::{NEAR, WALL, byte_at, byte_before, is_alnum, only, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_alnum, only, run, run_back};
 use crate::redact::lines::break_length;
+use crate::redact::search::{WIDTH, until, until_back};
 
 /// The longest string inside another text.
 const MAX_STRING: usize = 16 * 1024;
@@ -46,19 +47,24 @@ pub(in crate::redact) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Rang
         return memchr::memchr(WALL, &text[quote.end..]).map(|length| quote.end..quote.end + length);
     }
     let text = &text[..text.len().min(quote.end + MAX_STRING)];
-    let near = run(text, quote.end, NEAR, |byte| byte != mark && !matches!(byte, b'\n' | b'\\' | WALL));
+    let near = until(text, quote.end, WIDTH, [b'"', b'\\', b'\n', WALL]);
     if escapes == 0 && mark == b'"' && byte_at(text, near) == mark {
         return Some(quote.end..near);
     }
-    let mut skipped_to = 0;
-    for found in memchr::memchr3_iter(mark, b'\n', WALL, &text[quote.end..]) {
-        let at = quote.end + found;
-        if text[at] != mark {
+    // An apostrophe that may itself be the second of two opens no string that runs on over others.
+    let may_double = mark != b'"'
+        && (byte_before(text, quote.start) != mark || holds(text, quote.end.saturating_sub(3), "'''"));
+    let (mut skipped_to, mut at) = (0, quote.end - 1);
+    loop {
+        at = until(text, at + 1, MAX_STRING, [mark, b'\n', WALL]);
+        let found = at - quote.end;
+        if byte_at(text, at) != mark {
             return None;
         }
         // SQL and YAML double an apostrophe, and a shell leaves the string for one.
         let mut spellings = [&b"''"[..], br"'\''", br#"'"'"'"#].into_iter();
-        if at >= skipped_to
+        if may_double
+            && at >= skipped_to
             && found > 0
             && text[at - 1] != b'\\'
             && !text[at..].starts_with(b"\'\'\'")
@@ -81,7 +87,6 @@ pub(in crate::redact) fn quoted(text: &[u8], quote: Range<usize>) -> Option<Rang
             return None;
         }
     }
-    None
 }
 
 /// Whether `body`, between two apostrophes, starts inside one JSON string and ends in another.
@@ -105,7 +110,7 @@ pub(in crate::redact) fn within_string(
     let Some(end) = quotes(at..range.end.max(at)).next().filter(is_followed) else { return range };
     // Before a quote that opens a string stands a bracket, a comma or a colon.
     let opens = |at: usize| matches!(text[..at].trim_ascii_end(), [.., b'[' | b'{' | b'(' | b',' | b':']);
-    let line = run_back(text, at, 512, |byte| byte != b'\n' && byte != WALL);
+    let line = until_back(text, at, 512, [b'\n', WALL]);
     let is_open = quotes(line..at).next_back().is_some_and(opens)
         && (line + 512 == at || quotes(line..at).count() % 2 == 1);
     if is_open { range.start.min(end)..end } else { range }

@@ -6,6 +6,7 @@ use super::Records;
 use super::literal::{opener, quote_length, quote_start, string_end};
 use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, run, run_back};
 use crate::redact::lines::{Line, break_length, name_start};
+use crate::redact::search::until;
 
 /// How far from its name a value is looked for. A stream keeps at least this much of what it has passed on.
 const REACH: usize = 512;
@@ -21,6 +22,7 @@ fn label_before(text: &[u8], link: usize) -> Range<usize> {
     name_start(text, end)..end
 }
 
+#[inline(always)]
 fn ends_in(text: &[u8], label: &Range<usize>, word: &str) -> bool {
     label.len() >= word.len() && holds(text, label.end - word.len(), word)
 }
@@ -37,10 +39,10 @@ pub(crate) fn is_value_label(name: &str) -> bool {
     holds_value(format!("{name}\"").as_bytes(), &(0..name.len()))
 }
 
-/// The label of the member whose whole value is the name that ends at `name_end`, if it is one that holds names.
+/// The label of the member whose whole value is the name that ends in `tail`, if it is one that holds names.
 #[inline]
-pub(super) fn naming_label(text: &[u8], name_end: usize) -> Option<Range<usize>> {
-    let start = run_back(text, name_end, 128, |byte| is_name(byte) || byte == b'/');
+pub(super) fn naming_label(text: &[u8], tail: Range<usize>) -> Option<Range<usize>> {
+    let start = run_back(text, tail.start, 128, |byte| is_name(byte) || byte == b'/');
     let link = run_back(text, quote_start(text, start), 16, is_blank);
     let link = match text[..link] {
         [.., b'=', b'>'] => link - 2,
@@ -71,16 +73,17 @@ fn block_start(text: &[u8], label: usize, floor: usize) -> Option<usize> {
 }
 
 impl Records {
-    /// If the name that ends at `name_end` is a member of a record, gives `found` the label and the start of each
+    /// If the name that ends in `tail` is a member of a record, gives `found` the label and the start of each
     /// value in that record. `is_wanted` is asked about the name first.
     #[inline]
     pub fn values_beside(
         &mut self,
         text: &[u8],
-        name_end: usize,
+        tail: Range<usize>,
         is_wanted: impl FnOnce() -> bool,
         found: &mut dyn FnMut(Range<usize>, usize),
     ) {
+        let name_end = tail.end;
         if holds(text, name_end, "</") {
             return elements_beside(text, name_end, is_wanted, found);
         }
@@ -96,7 +99,7 @@ impl Records {
         if !ends_member {
             return;
         }
-        let Some(label) = naming_label(text, name_end).filter(|_| is_wanted()) else { return };
+        let Some(label) = naming_label(text, tail).filter(|_| is_wanted()) else { return };
         let floor = label.start.saturating_sub(REACH).max(self.members_to).min(label.start);
         self.members_to = name_end;
         let is_member = byte_at(text, label.end) == WALL;
@@ -109,7 +112,8 @@ impl Records {
             true => block_start(text, own, floor),
             false => opener(text, own, floor, is_member).map(|opener| opener + 1),
         };
-        Record { text, is_block, is_member, naming: label }.values(start.unwrap_or(own), found);
+        let record = Record { text, is_block, is_member, naming: label, naming_end: name_end + quote };
+        record.values(start.unwrap_or(own), found);
     }
 }
 
@@ -141,7 +145,7 @@ fn elements_beside(
     let mut before =
         (name_end.saturating_sub(REACH)..name_end).rev().take_while(in_string).filter(is_tag).skip(1);
     if let Some(label) = value_among(&mut after).or_else(|| value_among(&mut before)) {
-        let tag_end = run(text, label.end, 64, |byte| !matches!(byte, b'>' | b'<' | WALL));
+        let tag_end = until(text, label.end, 64, [b'>', b'<', WALL]);
         if byte_at(text, tag_end) == b'>' {
             found(label, tag_end + 1);
         }
@@ -157,7 +161,8 @@ pub(in crate::redact) fn values_inside(
     found: &mut dyn FnMut(Range<usize>, usize),
 ) {
     let is_member = byte_at(text, name_end) == WALL;
-    Record { text, is_block: false, is_member, naming: brace..brace }.values(brace + 1, found);
+    Record { text, is_block: false, is_member, naming: brace..brace, naming_end: brace }
+        .values(brace + 1, found);
 }
 
 struct Record<'a> {
@@ -168,6 +173,8 @@ struct Record<'a> {
     is_member: bool,
     /// The label of its name. Where that comes again, so has another record.
     naming: Range<usize>,
+    /// The end of that member, with the name.
+    naming_end: usize,
 }
 
 impl Record<'_> {
@@ -179,6 +186,9 @@ impl Record<'_> {
         let is_tag = byte_before(text, start) == b'<';
         while at < text.len().min(limit) && (0..3).contains(&depth) {
             match text[at] {
+                _ if at == self.naming.start && depth == 0 && self.is_block => {
+                    (at, read_depth) = (self.naming_end - 1, 0)
+                }
                 WALL if !self.is_member => return,
                 b'>' if is_tag => return,
                 b'\n' if break_length(text, at + 1) > 0 => return,
@@ -225,7 +235,7 @@ pub(in crate::redact) fn may_await_name(text: &[u8]) -> bool {
     };
     let last = value_links(text, text.len().saturating_sub(REACH)).find(opens_line);
     last.is_some_and(|link| {
-        let next_line = run(text, link, REACH, |byte| byte != b'\n');
+        let next_line = until(text, link, REACH, [b'\n']);
         !(next_line..text.len()).any(|at| opens_item(text, at) || text[at..].starts_with(b"\n\n"))
             && !matches!(text[link..].trim_ascii_end(), [.., b'}' | b']' | b')'])
     })

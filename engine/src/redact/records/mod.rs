@@ -65,12 +65,16 @@ pub(super) struct Records {
     names_to: usize,
     aligned_to: usize,
     html_to: usize,
+    /// Room for the words of an aligned header, and of a row.
+    words: [Vec<aligned::Word>; 2],
     pub table: Option<Table>,
 }
 
 impl Records {
-    /// If the name that ends at `name_end` heads a column, gives `columns` the cells of that table.
-    pub fn columns(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
+    /// If the name that ends in `tail` heads a column, gives `columns` the cells of that table.
+    #[inline(always)]
+    pub fn columns(&mut self, text: &[u8], tail: Range<usize>, columns: &mut impl Columns) {
+        let name_end = tail.end;
         let next = byte_at(text, name_end);
         if matches!(next, b' ' | b'\r' | b'\n' | b'\\') && name_end > self.aligned_to.max(self.lines_to) {
             self.aligned_columns(text, name_end, columns);
@@ -91,7 +95,7 @@ impl Records {
             }
         }
         if name_end > self.arrays_to && (values.is_some() || quote_length(text, name_end) > 0) {
-            self.array_columns(text, name_end, values, columns);
+            self.array_columns(text, tail, values, columns);
         }
         if name_end > self.lines_to {
             self.line_columns(text, name_end, columns);
@@ -115,7 +119,7 @@ impl Records {
 #[inline]
 fn ends_element(text: &[u8], name_end: usize) -> bool {
     let next = byte_at(text, name_end);
-    let end = if holds(text, name_end, " hash") { name_end + " hash".len() } else { name_end };
-    (next <= b' ' || next == b'<')
-        && byte_at(text, run(text, end, 64, |byte| byte.is_ascii_whitespace())) == b'<'
+    let end = || if holds(text, name_end, " hash") { name_end + " hash".len() } else { name_end };
+    next == b'<'
+        || next <= b' ' && byte_at(text, run(text, end(), 64, |byte| byte.is_ascii_whitespace())) == b'<'
 }

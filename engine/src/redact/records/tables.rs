@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::{Cell, Columns, Records, Table, diff};
 use crate::redact::bytes::{
-    NEAR, WALL, byte_at, byte_before, holds, is_alnum, is_in_list, is_name, run, run_back,
+    WALL, byte_at, byte_before, holds, is_alnum, is_blank, is_in_list, is_name, run, run_back,
 };
 use crate::redact::lines::{Gutter, Line, MAX_GUTTER, MAX_NAME, break_length, name_start};
+use crate::redact::search::{WIDTH, until};
 
 const MAX_HEADER: usize = 8 * 1024;
 const BOX_BARS: [&str; 4] = ["│", "┃", "┆", "║"];
@@ -169,7 +170,8 @@ impl Layout<'_> {
     /// The one to hide starts at `heading`.
     fn is_header(&self, cells: &[Range<usize>], heading: usize, end: usize, has_rule: bool) -> bool {
         let (text, line) = (self.text, &self.text[cells[0].start..end]);
-        let above = Some(self.line_above()).filter(|above| !diff::opens_file(above)).unwrap_or_default();
+        let above =
+            Some(self.line.above(self.text)).filter(|above| !diff::opens_file(above)).unwrap_or_default();
         match self.delimiter {
             _ if has_rule => true,
             // A name that opens its line may as well head its row.
@@ -219,7 +221,7 @@ impl Layout<'_> {
 
     /// Whether the line above `cells` is a row of the same table, and not a title, a comment or a sentence.
     fn follows_row(&self, cells: &[Range<usize>], delimiter: u8) -> bool {
-        let (above, gutter) = (self.line_above(), &self.text[self.line.start..cells[0].start]);
+        let (above, gutter) = (self.line.above(self.text), &self.text[self.line.start..cells[0].start]);
         // In a diff, a removed line is not in the same file as an added one.
         if diff::note_end(above, 0).is_some() || above.starts_with(b"-") && gutter.starts_with(b"+") {
             return false;
@@ -230,19 +232,6 @@ impl Layout<'_> {
             // A spreadsheet pads a title with empty cells.
             && later_cells().any(|cell| !cell.trim_ascii().is_empty())
             && later_cells().filter(|cell| !cell.starts_with(b" ")).count() >= cells.len() - 1
-    }
-
-    fn line_above(&self) -> &[u8] {
-        let (text, start) = (self.text, self.line.start);
-        let end = match text[..start] {
-            [.., b'\n'] => start - 1,
-            [.., b'\\', b'n'] => start - 2,
-            _ => return b"",
-        };
-        let start = Line::holding(text, end, 256).map_or(end.saturating_sub(256), |line| line.start);
-        // The first line of a string literal starts after the quote.
-        let quote = (start..end).rfind(|&at| text[at] == b'"' && self.line.ends_at(text, at));
-        &text[quote.map_or(start, |quote| quote + 1)..end]
     }
 }
 
@@ -260,11 +249,12 @@ pub(in crate::redact) fn is_decoration(byte: u8) -> bool {
 /// Whether the name at `name` opens a row of psql's expanded display. A header looks alike, but has no row above it.
 pub(in crate::redact) fn is_expanded_row(text: &[u8], name: usize) -> bool {
     let is_row = |line: Line| {
-        let end = line.start.saturating_sub(1);
-        let above = &text[run_back(text, end, 256, |byte| byte != b'\n' && byte != WALL)..end];
-        above.contains(&b'|') || memchr::memmem::find(above, b"-[ RECORD").is_some()
+        let above = line.above(text);
+        above.contains(&b'|')
+            || above.split(|&byte| byte == b'[').skip(1).any(|rest| rest.starts_with(b" RECORD"))
     };
-    !text[..name].trim_ascii_end().ends_with(b"|") && Line::opened_by(text, name).is_some_and(is_row)
+    byte_before(text, run_back(text, name, MAX_GUTTER, is_blank)) != b'|'
+        && Line::opened_by(text, name).is_some_and(is_row)
 }
 
 fn in_heading(byte: u8) -> bool {
@@ -295,15 +285,15 @@ impl Records {
         if text[end..].starts_with(b", ") && !opens_paragraph(text, end) {
             return;
         }
-        if !matches!(
-            text[end..],
-            [b',' | b';' | b'\t' | b'|' | b'\r' | b'\n' | b'"' | b'\'' | b'`' | b'*' | b'\\', ..]
-                | [b' ', b' ' | b'|' | b'\n' | 0xE2, ..]
-        ) {
-            return;
+        let closed = run(text, end, 2, is_decoration);
+        match text[closed..] {
+            [b',' | b';' | b'\t' | b'|' | b'\r' | b'\n' | b'\\', ..]
+            | [b' ', b' ' | b'|' | b'\n' | 0xE2, ..] => {}
+            [b' ' | 0xE2, ..] if closed > end => {}
+            _ => return,
         }
         // A header has a row below it.
-        let near = run(text, end, NEAR, |byte| !matches!(byte, b'\n' | WALL));
+        let near = until(text, end, WIDTH, [b'\n', WALL]);
         if matches!(text[near..], [b'\n', b'\n', ..]) && !text[end..near].contains(&b'\\') {
             return;
         }
@@ -313,7 +303,16 @@ impl Records {
         {
             return;
         }
-        let Some(delimiter) = Delimiter::beside(text, &cell) else { return };
+        // One column that is flush right has been read as such.
+        let is_read = |delimiter: &Delimiter| {
+            *delimiter == Delimiter::None
+                && self.aligned_to > end + 1
+                && text[end] != b' '
+                && text[..cell.start].ends_with(b"  ")
+        };
+        let Some(delimiter) = Delimiter::beside(text, &cell).filter(|delimiter| !is_read(delimiter)) else {
+            return;
+        };
         // Alone on its line, a name heads a column only at the top of a paragraph or above a rule.
         if delimiter == Delimiter::None
             && matches!(text[..cell.start], [.., b'!'..=b'~', b'\n'])
@@ -324,10 +323,10 @@ impl Records {
         let line =
             Line::holding(text, cell.start, MAX_HEADER.min(cell.start.saturating_sub(self.lines_to) + 256));
         let Some(mut layout) = line.map(|line| Layout { text, line, delimiter }) else {
-            self.lines_to = run(text, end, MAX_HEADER, |byte| !matches!(byte, b'\n' | b'\\' | WALL));
+            self.lines_to = until(text, end, MAX_HEADER, [b'\n', b'\\', WALL]);
             return;
         };
-        let stop = run(text, end, MAX_HEADER, |byte| !matches!(byte, b'\n' | b'\\' | b'"' | WALL));
+        let stop = until(text, end, MAX_HEADER, [b'\n', b'\\', b'"', WALL]);
         layout.line = layout.line.ended_at(text, cell.start, stop);
         if columns.rule(cell.clone()).is_some() {
             self.read_table(&layout, cell.start, columns);
@@ -344,20 +343,22 @@ impl Records {
         if diff::note_end(text, layout.line.start).is_some() {
             gutter = Gutter(b" ");
         }
-        let end = layout.split(start, &mut cells);
-        // No heading has a line break, so a quote that the line does not close shows that it is no header.
-        let header = &text[start..run(text, start, end - start, |byte| byte != b'\n')];
-        self.lines_to = start + header.len();
-        if memchr::memchr_iter(b'"', header).count() % 2 == 1 && !layout.line.is_nested || self.lines_to < end
-        {
-            return;
-        }
+        let end = layout.line.end(text, start, text.len()).unwrap_or(start);
+        self.lines_to = end;
         let second_line = end + break_length(text, end);
-        if second_line == end || cells.is_empty() {
+        // No heading has a line break, so a quote that the line does not close shows that it is no header.
+        let is_unclosed = || text[start..end].iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+        if second_line == end || !layout.line.is_nested && is_unclosed() {
             return;
         }
-        let below = gutter.skip(text, second_line).0;
-        let rule_end = layout.is_rule(below);
+        Layout { text: &text[..second_line], ..*layout }.split(start, &mut cells);
+        if cells.is_empty() {
+            return;
+        }
+        // Skipping a gutter takes longer than looking at the other end of the line.
+        let last = layout.line.end(text, second_line, text.len()).map_or(0, |end| byte_before(text, end));
+        let may_be_rule = matches!(last, b'-' | b'+' | b'=' | b'|' | b':' | b' ' | 0x80..);
+        let rule_end = may_be_rule.then(|| layout.is_rule(gutter.skip(text, second_line).0)).flatten();
         let is_cut_short = second_line == text.len();
         if !is_cut_short && !layout.is_header(&cells, heading, end, rule_end.is_some()) {
             return;
@@ -429,8 +430,10 @@ impl Records {
                     && memchr::memchr(b'"', &text[cell.start + 1..]).is_none()
             };
             table.open_row = table.open_row.or(cells.iter().any(is_unclosed).then_some(table.rows.len() - 1));
-            let is_footer =
-                [" row)", " rows)"].iter().any(|footer| text[row..row_end].ends_with(footer.as_bytes()));
+            let is_footer = matches!(
+                text[row..row_end],
+                [.., b' ', b'r', b'o', b'w', b')'] | [.., b' ', b'r', b'o', b'w', b's', b')']
+            );
             let fits = match cells.len() {
                 _ if is_footer || row == row_end => false,
                 count if count == width => true,

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::bytes::{
-    WALL, Words, after_glue, byte_at, byte_before, holds, is_among, is_base64, is_name, run, run_back,
+    WALL, Words, after_glue, byte_at, byte_before, holds, is_among, is_base64, is_blank, is_name, run,
+    run_back,
 };
 use super::context::is_placeholder;
 use super::kind::{KindId, Spans};
@@ -144,7 +145,7 @@ fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
     is_camel
         || is_among(top, TENSOR_PARTS)
         || name.starts_with(b"self.")
-        || top.len() > 2 && (is_short || name == b"self") && !is_among(top, USUAL_DOMAINS)
+        || (top.len() > 2 && is_short || name == b"self") && !is_among(top, USUAL_DOMAINS)
 }
 
 /// Whether `address` is a user on a machine: before a path, or as an argument of `ssh` or its like.
@@ -155,9 +156,21 @@ fn is_login(text: &[u8], address: Range<usize>) -> bool {
     {
         return true;
     }
+    // A shell's prompt, `[user@host folder]$`.
+    let prompt_end = || run(text, address.end + 1, 32, |byte| is_name(byte) || matches!(byte, b'~' | b'/'));
+    if byte_before(text, address.start) == b'['
+        && matches!(text[prompt_end().min(text.len())..], [b']', b'#' | b'$', ..])
+    {
+        return true;
+    }
+    let quote = run_back(text, address.start, 2, |byte| matches!(byte, b'"' | b'\'' | b'\\'));
+    let address = quote..address.end;
     if !byte_before(text, address.start).is_ascii_whitespace() {
         return false;
     }
+    // A command may be continued from the line above.
+    let indented = run_back(text, address.start, 16, is_blank);
+    let address = if text[..indented].ends_with(b" \\\n") { indented - 2..address.end } else { address };
     let floor = address.start.saturating_sub(160);
     let from =
         (run_back(text, address.start, 160, |byte| !matches!(byte, b'\n' | b'@' | WALL)).max(floor + 1)) - 1;

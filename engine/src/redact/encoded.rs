@@ -52,10 +52,10 @@ impl Encoding {
             [0xFE, 0xFF, ..] => wide(2, true),
             // One byte in ten of compressed or random data is a control character.
             _ if 32 * sample.iter().filter(is_control).count() <= sample.len() => Some(Self::Bytes),
-            _ if !sample.contains(&0) => None,
             _ => [(4, 0), (4, 3), (2, 0), (2, 1)]
                 .into_iter()
-                .find(|&(width, low)| is_wide(width, low))
+                .find(|&(width, low)| sample.contains(&0) && is_wide(width, low))
+                .or_else(|| Some((2, low_byte_of_utf16(sample)?)))
                 .and_then(|(width, low)| wide(width, low > 0)),
         }
     }
@@ -90,6 +90,17 @@ impl Encoding {
     pub fn encode_in_base64(self, text: &[u8]) -> Vec<u8> {
         STANDARD.encode(self.encode(text)).into_bytes()
     }
+}
+
+/// Which byte of each pair is the low one, if `sample` is UTF-16 in any script. One unit in eight of other data is a
+/// control character, a surrogate or for private use.
+fn low_byte_of_utf16(sample: &[u8]) -> Option<usize> {
+    let units =
+        |low: usize| sample.chunks_exact(2).map(move |pair| u16::from_le_bytes([pair[low], pair[1 - low]]));
+    let is_text = |&low: &usize| {
+        sample.len() >= 96 && units(low).all(|unit| !matches!(unit, 0..=8 | 14..=26 | 0xD800..=0xF8FF))
+    };
+    [0, 1].into_iter().filter(is_text).max_by_key(|&low| units(low).filter(|&unit| unit < 0x80).count())
 }
 
 /// `text` in each encoding that a redacted file may have.

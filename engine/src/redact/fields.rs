@@ -11,8 +11,8 @@ use super::context::link::{self, Link};
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, Line, indentation, name_start};
 use super::records::{
-    Cell, Columns, Records, Table, is_decoration, is_expanded_row, item_end, quote_length, quoted, unquoted,
-    within_string,
+    Cell, Columns, Records, Table, before_remark, is_decoration, is_expanded_row, item_end, quote_length,
+    quoted, unquoted, within_string,
 };
 use super::search::until;
 use super::{MARKER, RulesError};
@@ -236,7 +236,7 @@ impl Columns for Search<'_> {
     type Rule = ();
 
     fn rule(&self, name: Range<usize>) -> Option<()> {
-        self.fields.contains(&self.text[name]).then_some(())
+        self.fields.contains(&self.text[name.start..before_remark(self.text, &name)]).then_some(())
     }
 
     fn cell(&mut self, (): (), cell: Cell) {

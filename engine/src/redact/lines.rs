@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::bytes::{
-    WALL, after_glue, byte_at, byte_before, class, is_alnum, is_blank, is_name, run, run_back,
+    WALL, after_glue, byte_at, byte_before, class, holds, is_alnum, is_blank, is_name, run, run_back,
 };
 use super::search::{after_last, among, until, until_back, window};
 
@@ -115,6 +115,8 @@ pub(super) fn break_length(text: &[u8], at: usize) -> usize {
     match byte_at(text, at) {
         b'\n' => 1,
         b'\r' if byte_at(text, at + 1) == b'\n' => 2,
+        // Python's `csv` writes this on Windows, if the file was opened as text.
+        b'\r' if holds(text, at, "\r\r\n") => 3,
         b'\\' => spelled_break_length(text, at),
         _ => 0,
     }

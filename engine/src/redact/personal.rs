@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bytes::{byte_at, byte_before, is_alnum, run, starts_word};
+use super::bytes::{byte_at, byte_before, holds, is_alnum, run, starts_word};
 use super::lines::follows_line_number;
 
 /// The countries that have IBANs, by the length of theirs from 15 up (ISO 13616).
@@ -70,8 +70,8 @@ pub(super) fn iban(text: &[u8], start: usize) -> Option<Range<usize>> {
     let country = [first, second].map(|letter| letter.to_ascii_uppercase());
     let has_country = |list: &&str| list.as_bytes().chunks(3).any(|code| code[..2] == country);
     let length = 15 + IBAN_COUNTRIES.iter().position(has_country)?;
-    let is_grouped = matches!(gap, b' ' | b'-');
-    let place = |index: usize| start + index + if is_grouped { index / 4 } else { 0 };
+    let gap = [" ", "-", "\u{a0}"].into_iter().find(|gap| holds(text, start + 4, gap)).unwrap_or_default();
+    let place = |index: usize| start + index + index / 4 * gap.len();
     // The first four characters count last, and a letter counts as two digits.
     let remainder = (4..length).chain(0..4).try_fold(0_u64, |sum, index| {
         let value = u64::from(char::from(byte_at(text, place(index))).to_digit(36)?);
@@ -79,8 +79,8 @@ pub(super) fn iban(text: &[u8], start: usize) -> Option<Range<usize>> {
         Some(if sum >> 48 == 0 { sum } else { sum % 97 })
     })? % 97;
     let number = start..place(length - 1) + 1;
-    let has_gaps = || (4..length).step_by(4).all(|index| text[place(index) - 1] == gap);
-    (remainder == 1 && (!is_grouped || has_gaps()) && stands_alone(text, &number)).then_some(number)
+    let has_gaps = || (4..length).step_by(4).all(|index| holds(text, place(index) - gap.len(), gap));
+    (remainder == 1 && has_gaps() && stands_alone(text, &number)).then_some(number)
 }
 
 /// The phone number whose `+` is at `start`.
@@ -111,6 +111,9 @@ pub(super) fn phone(text: &[u8], start: usize) -> Option<Range<usize>> {
         at = match text[end..] {
             [b' ', b'(', b'0', b')', b' ', ..] => end + 5,
             [b' ' | b'-', b'(', ..] | [b')', b' ' | b'-', ..] | [0xC2, 0xA0, ..] => end + 2,
+            // Hyphens and dashes, and narrow spaces.
+            [0xE2, 0x80, 0x89 | 0x90..=0x93 | 0xAF, ..] => end + 3,
+            [b'/', ..] if groups == 2 && count <= 7 => end + 1,
             [b' ' | b'-' | b'.' | b'(' | b')', ..] => end + 1,
             _ => break,
         };

@@ -34,7 +34,8 @@ impl Reference {
             LABELS.iter().any(|word| holds(text, at, word))
                 && text[at..].iter().any(|byte| b"[(".contains(byte))
         };
-        value_links(text, 0).next().is_some() || (0..text.len()).any(is_list_label)
+        value_links(text, 0).next().is_some()
+            || (0..text.len()).any(|at| is_list_label(at) || holds(text, at, "value"))
     }
 
     /// As [`Redactor::redact_message`](super::Redactor::redact_message).

@@ -44,7 +44,7 @@ pub(super) trait Visitor {
     fn setting(&mut self, at: usize);
     /// Whether a stem that starts here would be of interest.
     fn may_be_stem(&self, at: usize) -> bool;
-    /// One of the [`STEMS`] starts here, or perhaps the space before a short flag.
+    /// One of the [`STEMS`] starts here, or perhaps the space or quote before a short flag.
     fn stem(&mut self, at: usize);
     /// `@` or `%40` may stand here, or the last letter of a hash's scheme, or an escape or NUL, real or spelled.
     fn sign(&mut self, at: usize);

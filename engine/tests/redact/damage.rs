@@ -152,3 +152,17 @@ fn code_that_handles_a_password_stays() {
         ],
     );
 }
+
+#[test]
+fn a_login_stays_in_quotes_on_a_continued_line_and_in_a_prompt() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "ssh \"deploy@web.acme.io\" ls",
+            "ssh -o BatchMode=yes \\\n  deploy@web.acme.io uptime",
+            "[root@web1.acme.io ~]# ls",
+            "z = x@self.fc",
+            "write to \"«deploy@acme.io»\" or [«ops@acme.io» today]",
+        ],
+    );
+}

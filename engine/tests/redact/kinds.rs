@@ -6,7 +6,7 @@ use fastrand::Rng;
 use mcpwire_engine::redact::testing::Format;
 use mcpwire_engine::redact::{MARKER, kinds};
 
-use crate::{HEX, armor, assert_hides, card, draw, example, key_body, redactor, text};
+use crate::{HEX, armor, assert_hides, assert_marked, card, draw, example, key_body, redactor, text};
 
 #[test]
 fn the_table_has_over_150_formats_each_named_once() {
@@ -137,4 +137,16 @@ fn cards_need_an_issuer_its_length_and_the_check_digit() {
     {
         assert_eq!(text(&mut redactor, &harmless), harmless);
     }
+}
+
+#[test]
+fn a_number_may_be_grouped_with_typographic_spaces_and_dashes() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "Call «+49 30/1234567».",
+            "«+1 415\u{2011}867\u{2011}4567»",
+            "«DE89\u{a0}3704\u{a0}0044\u{a0}0532\u{a0}0130\u{a0}00»",
+        ],
+    );
 }

@@ -11,6 +11,7 @@ mod output;
 mod positions;
 mod rules;
 mod samples;
+mod settings;
 mod tables;
 mod texts;
 

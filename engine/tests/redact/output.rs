@@ -125,6 +125,33 @@ fn text_in_another_encoding_is_read() {
 }
 
 #[test]
+fn utf16_with_no_byte_order_mark_is_read_in_any_script() {
+    for comment in ["Настройки базы данных для рабочего сервера", &"生产服务器的数据库设置".repeat(12)]
+    {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let blob = |secret: &str| {
+                let file = format!("# {comment}\nDB_PASSWORD={secret}\n");
+                let blob = STANDARD.encode(file.encode_utf16().flat_map(order).collect::<Vec<_>>());
+                json!({ "result": { "contents": [{ "blob": blob }] } }).to_string()
+            };
+            assert_eq!(message(&mut redactor(), "resources/read", &blob("Tq7vLm2xRz9k")), blob(MARKER));
+        }
+    }
+}
+
+#[test]
+fn a_secret_counts_once_if_only_the_text_escapes_its_letters() {
+    let text = r#"{"password": "Gr\u00fc\u00df9Xk2Lm"}"#;
+    let result = json!({ "content": [{ "text": text }], "structuredContent": { "password": "Grüß9Xk2Lm" } });
+    let line = json!({ "result": result }).to_string();
+    let document = Document::parse(line.as_bytes(), Dialect::Lenient).unwrap();
+    assert_eq!(
+        redactor().redact_message(&document, "tools/call").unwrap().findings,
+        [("password".into(), 1)].into()
+    );
+}
+
+#[test]
 fn a_password_drawn_from_all_of_ascii_goes() {
     let (mut redactor, rng) = (redactor(), &mut Rng::with_seed(1));
     let alphabet: String = ('!'..='~').collect();

@@ -200,3 +200,29 @@ fn a_password_is_known_by_its_subcommand() {
         ],
     );
 }
+
+#[test]
+fn a_password_may_be_an_item_in_a_list_of_arguments() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "args:\n  - --password\n  - «Tq7vLm2xRz9k»\n  - --token\n  - --verbose\n",
+            r#"subprocess.run(["unzip", "-P", "«swordfish»", "a.zip"])"#,
+            "['mysql', '-u', 'root', '-P', '3306']",
+        ],
+    );
+}
+
+#[test]
+fn a_password_of_several_words_goes_whole() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "App password: «wxrt plmk qazn vbgh»\n",
+            "Wrong password: access denied\n",
+            "psk=\"«orange tiger window piano»\"\n",
+            "curl -u \"bob:«wxrt plmk qazn vbgh»\" https://a.example\n",
+            "export SMTP_PASSWORD=«wxrt\\ plmk\\ vbgh»\n",
+        ],
+    );
+}

@@ -70,3 +70,35 @@ fn what_only_describes_a_password_or_lines_up_by_chance_stays() {
         ],
     );
 }
+
+#[test]
+fn an_empty_cell_a_blank_line_or_a_short_row_does_not_end_a_table() {
+    let tables = [
+        "id  name  password      city\n--  ----  ------------  ----\n1         «Tq7vLm2xRz9k»  Oslo\n2   Åsa                 Bergen\n\
+         3         «let me in»\n",
+        "id,name,password\n1,Bob,«tiger»\n\n2,Amy,«letmein»\n\nid,item,colour\n1,hat,green\n",
+        "id,name,password\n1,Bob\n2,Amy,«letmein»\n",
+        "| Host | Password (prod) | API Key (old) |\n|---|---|---|\n| db | «tiger» | «letmein» |\n",
+    ];
+    assert_marked(&mut redactor(), tables.iter().flat_map(|table| behind_gutters(table)));
+    assert_marked(
+        &mut redactor(),
+        [
+            "id,password\r\r\n1,«tiger»\r\r\n2,«letmein»\r\r\n",
+            "id,password\n1,«tiger»\n\nThat is 1 row, thanks\n",
+        ],
+    );
+}
+
+#[test]
+fn nine_digits_go_in_a_column_of_social_security_numbers() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "id,ssn,password\n536228146,«536228145»,«tiger»\n",
+            " name | Social Security Number \n------+------------------------\n bob  | «536228145»\n",
+            r#"{"columns":["name","user_ssn"],"rows":[["b","«536228145»"]]}"#,
+            r#"{"socialSecurityNumber":"«536228145»","social_id":"536228146"}"#,
+        ],
+    );
+}

@@ -11,7 +11,7 @@ use crate::redact::bytes::{
     WALL, Words, byte_at, byte_before, holds, is_alnum, is_blank, is_name, run, run_back,
 };
 use crate::redact::kind::{KindId, Spans};
-use crate::redact::lines::{MAX_NAME, name_start};
+use crate::redact::lines::{Gutter, MAX_NAME, name_start};
 use crate::redact::personal::is_ssn;
 use crate::redact::randomness::is_filler;
 use crate::redact::records::{self, Cell, Columns, quote_length};
@@ -105,6 +105,30 @@ impl Context<'_> {
         }
     }
 
+    /// Hides nine digits without gaps, if the name at `at` says what they are.
+    pub(super) fn named_ssn(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
+        let Some(end) = ssn_name_end(text, at).filter(|_| spans.wants(KindId::SSN)) else { return };
+        let mut columns = SsnColumns { text, spans };
+        // A table may have such a column beside those of secrets, so it is read apart from them.
+        self.ssn_records.get_or_insert_default().columns(text, end..end, &mut columns);
+        if let Some((_, value)) = link::after_name(text, end) {
+            let start = value + quote_length(text, value);
+            let range = start..run(text, start, 10, is_alnum);
+            columns.cell((), Cell { range, is_member: false, is_doubtful: false });
+        }
+    }
+
+    /// Hides the value among the lines from `first` on, if `named` heads them as in YAML.
+    pub(super) fn below(&mut self, named: &Named<'_>, gutter: Gutter<'_>, first: usize, spans: &mut Spans) {
+        if named.link == Link::Colon
+            && named.label_end == named.name.end
+            && named.said >= Some(Strength::Likely)
+        {
+            let found = &mut |label, value| hide_value(named, label, value, spans);
+            records::values_below(named.text, named.start, gutter, first, found);
+        }
+    }
+
     /// Hides the value in the object at `brace`, which `named` names.
     pub(super) fn inside(&mut self, named: &Named<'_>, brace: usize, spans: &mut Spans) {
         if named.strength() >= Some(Strength::Likely) {
@@ -130,6 +154,7 @@ impl Columns for SecretColumns<'_> {
     type Rule = Strength;
 
     fn rule(&self, name: Range<usize>) -> Option<Strength> {
+        let name = name.start..records::before_remark(self.text, &name);
         // A column that is called only "key" or "access" holds ids or levels.
         self.names
             .strength(self.text, name.clone())
@@ -172,15 +197,34 @@ pub(super) fn joined(text: &[u8], Range { start, end }: Range<usize>, spans: &mu
     }
 }
 
-/// Hides nine digits without gaps, if the name whose `ssn` is at `at` says what they are.
-pub(super) fn named_ssn(text: &[u8], at: usize, spans: &mut Spans) {
-    if byte_before(text, at).is_ascii_alphabetic() && text[at] == b's' || is_name(byte_at(text, at + 3)) {
-        return;
+/// The end of the name at `at`, if it says that its value is a social security number.
+fn ssn_name_end(text: &[u8], at: usize) -> Option<usize> {
+    let word = |at: usize, word: &str| {
+        let start = run(text, at, 1, |byte| matches!(byte, b'_' | b'-' | b' '));
+        holds(text, start, word).then_some(start + word.len())
+    };
+    let end = word(at, "ssn").or_else(|| word(word(at, "social")?, "security"))?;
+    let end = word(end, "number").or_else(|| word(end, "no")).unwrap_or(end);
+    let is_inside_word = byte_before(text, at).is_ascii_alphabetic() && text[at] == b's';
+    (!is_inside_word && !is_name(byte_at(text, end))).then_some(end)
+}
+
+struct SsnColumns<'a> {
+    text: &'a [u8],
+    spans: &'a mut Spans,
+}
+
+impl Columns for SsnColumns<'_> {
+    type Rule = ();
+
+    fn rule(&self, mut name: Range<usize>) -> Option<()> {
+        let end = name.end;
+        name.any(|at| ssn_name_end(&self.text[..end], at).is_some()).then_some(())
     }
-    let Some((_, value)) = link::after_name(text, at + 3) else { return };
-    let start = value + quote_length(text, value);
-    let digits = start..run(text, start, 10, is_alnum);
-    if is_ssn(&text[digits.clone()]) {
-        spans.add(digits, KindId::SSN);
+
+    fn cell(&mut self, (): (), cell: Cell) {
+        if is_ssn(&self.text[cell.range.clone()]) {
+            self.spans.add(cell.range, KindId::SSN);
+        }
     }
 }

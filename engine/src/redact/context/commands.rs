@@ -64,7 +64,10 @@ impl Context<'_> {
             until_back(text, at, 240.min(at.saturating_sub(self.read.symbols)), [b'\n', b'|', b';', WALL]);
         let is_login = separator == b',' || (line..=at).any(|at| holds(text, at, "curl "));
         let style = if is_login { Style::Data } else { Style::Inline };
-        self.read.symbols = bare_end(text, colon + 1);
+        let quote = at + flag.len()..user;
+        let string = (is_login && !quote.is_empty()).then(|| quoted(text, quote)).flatten();
+        self.read.symbols =
+            string.map_or_else(|| bare_end(text, colon + 1), |string| string.end.max(colon + 1));
         for (part, strength) in
             [(user..colon, Strength::Callee), (colon + 1..self.read.symbols, Strength::Password)]
         {
@@ -76,9 +79,18 @@ impl Context<'_> {
         }
     }
 
-    /// A short flag, whose dash follows the space at `at`, takes a password only in some commands.
+    /// A short flag, whose dash follows the space or quote at `at`, takes a password only in some commands.
     pub(super) fn short_flag(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
-        let (letter, is_spaced) = (byte_at(text, at + 2), byte_at(text, at + 3) == b' ');
+        // In a list of arguments, the flag is a string and the password is the next.
+        let closed = at + 3 + quote_length(text, at + 3);
+        let (letter, gap) = match (text[at], byte_at(text, closed)) {
+            (b' ', _) => (text[at + 2], usize::from(byte_at(text, at + 3) == b' ')),
+            (_, b',') if closed > at + 3 => {
+                (text[at + 2], run(text, closed + 1, 1, |byte| byte == b' ') - at - 3)
+            }
+            _ => return,
+        };
+        let is_spaced = gap > 0;
         let commands = match SPACED_FLAGS.iter().find(|flag| flag.0 == letter) {
             _ if holds(text, at, " -asplain") => return self.secure_string(text, at, spans),
             _ if letter == b'S' && text[..at].ends_with(b"sudo") => {
@@ -108,7 +120,7 @@ impl Context<'_> {
         {
             return;
         }
-        let word = at + 3 + usize::from(is_spaced);
+        let word = at + 3 + gap;
         // Samba takes `user%password`.
         let percent = run(text, word, 64, |byte| byte > b' ' && !matches!(byte, b'%' | WALL));
         match letter {

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::link::after_properties;
 use super::named::Named;
+use super::names::is_owner;
 use super::values::{Style, is_secret};
 use super::{Context, Link, Strength, phrases};
-use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_blank, is_value, run, run_back};
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_blank, is_name, is_value, run, run_back};
 use crate::redact::kind::Spans;
 use crate::redact::lines::{Gutter, Line, indentation};
 use crate::redact::randomness::{is_scrambled, looks_random};
@@ -15,6 +16,13 @@ use crate::redact::search::until;
 
 /// The most of a line that is taken for a password.
 const MAX_LINE: usize = 200;
+
+/// The start of the word before `label`, if it says whose secret that is, as in "Admin password".
+fn owner_start(text: &[u8], label: usize) -> Option<usize> {
+    let end = label.checked_sub(1).filter(|&space| text[space] == b' ')?;
+    let start = run_back(text, end, 16, is_name);
+    is_owner(&text[start..end]).then_some(start)
+}
 
 impl Context<'_> {
     /// Hides the rest of the line after `named`, if it is a password with marks or spaces in it.
@@ -39,7 +47,8 @@ impl Context<'_> {
             text[link] == b'=' && !text[label..named.label_end].iter().any(u8::is_ascii_lowercase);
         let line = match is_variable && byte_before(text, label) == b'"' {
             true => Some(Line { start: label, is_nested: true }),
-            false => Line::opened_by(text, label),
+            false => Line::opened_by(text, label)
+                .or_else(|| Line::opened_by(text, owner_start(text, label).filter(|_| text[link] == b':')?)),
         };
         if text[link] == b'=' || line.is_none() {
             self.read.lines = until(text, link, MAX_LINE, [b'\n', b'\\', b'"', WALL]);

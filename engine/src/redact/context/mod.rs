@@ -48,6 +48,7 @@ pub(super) struct Context<'a> {
     cells: Range<usize>,
     programs: Programs,
     records: Records,
+    ssn_records: Option<Box<Records>>,
 }
 
 /// How far each sort of thing has been read.
@@ -79,22 +80,22 @@ enum Trust {
 impl<'a> Context<'a> {
     pub fn new(names: &'a Names) -> Self {
         let (read, programs, records) = Default::default();
-        Self { names, read, long_token: 0..0, cells: 0..0, programs, records }
+        Self { names, read, long_token: 0..0, cells: 0..0, programs, records, ssn_records: None }
     }
 
     /// Whether [`find`](Self::find) may have anything to do at `at`.
     #[inline(always)]
     pub fn may_find(text: &[u8], at: usize) -> bool {
-        is_stem(text, at) | (byte_at(text, at) == b' ')
+        is_stem(text, at) | matches!(byte_at(text, at), b' ' | b'"' | b'\'')
     }
 
     #[inline(never)]
     pub fn find(&mut self, text: &[u8], at: usize, spans: &mut Spans) {
         match text[at..] {
-            [b' ', b'-', letter, ..] if letter.is_ascii_alphabetic() => {
+            [b' ' | b'"' | b'\'', b'-', letter, ..] if letter.is_ascii_alphabetic() => {
                 return self.short_flag(text, at, spans);
             }
-            [b' ', ..] => return,
+            [b' ' | b'"' | b'\'', ..] => return,
             _ => {}
         }
         let stem = stem_at(text, at);
@@ -114,7 +115,7 @@ impl<'a> Context<'a> {
             b"hook" => return,
             // "login" matters only as a call, a command or a setting, and logs are full of it as a path.
             b"logi" if byte_before(text, at) == b'/' && byte_at(text, at + 5) == b' ' => return,
-            [b's', b's', b'n', _] => return apart::named_ssn(text, at, spans),
+            [b's', b's', b'n', _] | b"soci" => return self.named_ssn(text, at, spans),
             // Only "access" and "private" matter, and only as a name's last word.
             b"cess" if !holds(text, at.saturating_sub(2), "ac") => return,
             b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {
@@ -161,12 +162,13 @@ impl<'a> Context<'a> {
         let opens_password =
             |three: &[u8]| three[0] | 0x20 == b'p' && is_among(three, &["pas", "pwd", "phr"]);
         alone.is_password = matches!(&stem, b"pass" | [b'p', b'w', b'd', _] | b"phra" | b"mnem")
+            || alone.said == Some(Strength::Password)
             || later.windows(3).any(opens_password);
         self.apart(&alone, spans);
         if alone.is_password {
             self.compared(&alone, spans);
         }
-        if self.fallback(&alone, end, spans).is_some() {
+        if self.records.settings.has_value_apart(end) || self.fallback(&alone, end, spans).is_some() {
             return;
         }
         let Some((link, value)) = link::after_name(text, end) else { return };
@@ -187,7 +189,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn into_table(self) -> Option<Table> {
-        self.records.table
+        self.records.table.or_else(|| self.ssn_records?.table)
     }
 
     fn hide(&mut self, value: Range<usize>, kind: KindId, spans: &mut Spans) {
@@ -218,6 +220,9 @@ impl<'a> Context<'a> {
             if !matches!(text[at], b'|' | b'>') || self.block(named, below, spans).is_none() {
                 let first = if holds(text, below, "- ") { below + 2 } else { below };
                 self.items(named, first, Trust::Loose, spans);
+                if end == at {
+                    self.below(named, gutter, below, spans);
+                }
             }
         } else if byte_at(text, at) == b'(' && named.link != Link::Space {
             self.arguments(named, at + 1, spans);
@@ -253,7 +258,14 @@ impl<'a> Context<'a> {
         if is_plain && named.strength().is_some() {
             let below = || Gutter::before(text, named.label_start()).next_line(text, value);
             let start = (break_length(text, value) > 0).then(below).flatten().unwrap_or(value);
-            self.value(named, start, Trust::Loose, spans);
+            // In a YAML list of arguments, a flag's value is the next item.
+            if start > value && text[..named.start].ends_with(b"- ") && text[named.start] == b'-' {
+                let is_item = text[..start].ends_with(b"- ") && byte_at(text, start) != b'-';
+                let argument = Named { link: Link::Member, name: named.name.clone(), ..*named };
+                is_item.then(|| self.value(&argument, start, Trust::Full, spans));
+            } else {
+                self.value(named, start, Trust::Loose, spans);
+            }
         }
     }
 

@@ -273,6 +273,9 @@ impl<'a> Named<'a> {
     pub fn rest_of_word(&self, name: &Range<usize>, value: Range<usize>) -> usize {
         let text = self.text;
         let in_word = |byte: u8| byte > b' ' && !matches!(byte, b'"' | b'\\' | WALL);
+        if byte_before(text, value.end) == b'\\' {
+            return escaped_words_end(text, value.end);
+        }
         let goes_on =
             in_word(byte_at(text, value.end)) && self.link == Link::Tight && text[name.start] != b'-';
         if !(goes_on && self.is_data(name.clone(), false) && Line::opened_by(text, name.start).is_some()) {
@@ -315,6 +318,15 @@ impl<'a> Named<'a> {
             Link::Assign | Link::Compare | Link::Call | Link::Heading => false,
         }
     }
+}
+
+/// The end of a shell's word that goes on at `at` if a backslash stands before a space there.
+fn escaped_words_end(text: &[u8], mut at: usize) -> usize {
+    let limit = at + MAX_REST;
+    while at < limit && text[..at].ends_with(b"\\") && byte_at(text, at) == b' ' {
+        at = run(text, at + 1, MAX_REST, |byte| byte.is_ascii_graphic() && !b"\"'".contains(&byte));
+    }
+    at
 }
 
 /// The start of `name`, or of the word before a short one, which belongs to it as in "API key" and "public key".

@@ -197,6 +197,13 @@ pub(super) fn hint(name: &[u8], in_query: bool) -> Option<Hint> {
     Some(if words().any(|word| SUGGESTIVE.has(word)) { Hint::Some } else { Hint::None })
 }
 
+/// Whether `word`, before a secret's name, says whose it is.
+pub(super) fn is_owner(word: &[u8]) -> bool {
+    GRANTING.has(word)
+        || is_among(word, OWNERS)
+        || is_among(word, &["wifi", "wi-fi", "database", "temporary", "login"])
+}
+
 /// Whether a function of this name takes the name of a thing, and not the thing.
 pub(super) fn is_lookup(name: &[u8]) -> bool {
     let function = name.rsplit(|&byte| byte == b'.').next().unwrap_or(name);

@@ -8,7 +8,7 @@ use crate::redact::search::{WIDTH, small_letters, window};
 /// Each row opens with its lane, of which the scan has [`LANES`]. A lane also matches any mixture of its stems, so those
 /// share one whose mixtures are rare in code and prose.
 #[rustfmt::skip]
-const WORDS: [(usize, &[&str]); 31] = [
+const WORDS: [(usize, &[&str]); 32] = [
     (0, &["pass", "passwd", "password", "passwords", "passphrase", "passcode"]), (1, &["pwd"]), (2, &["phrase"]),
     (10, &["mnemonic"]), (3, &["secret", "secrets"]), (4, &["key", "keys"]), (5, &["token", "tokens"]), (6, &["api"]),
     (7, &["auth", "authorize", "authenticate", "authorization", "authenticator", "authentication"]),
@@ -16,6 +16,7 @@ const WORDS: [(usize, &[&str]); 31] = [
     (12, &["ent("]), (8, &["login"]), (7, &["nit("]), (13, &["-user"]), (10, &["wire"]), (14, &["ssn"]), (14, &["psk"]),
     (5, &["cookie"]), (3, &["sessid", "sessionid"]), (2, &["ppid"]), (8, &["fied"]), (15, &["sqlplus"]),
     (5, &["hook", "hooks"]), (3, &["cess"]), (0, &["private"]), (9, &["net "]), (15, &["rabbitmqctl"]),
+    (3, &["social"]),
 ];
 pub(in crate::redact) const LANES: usize = 16;
 pub(in crate::redact) const STEMS: [&str; WORDS.len()] = {

@@ -38,10 +38,12 @@ impl Count {
         // The text is often the structured content as JSON, so white space and escapes make no difference.
         let mut digest = DefaultHasher::new();
         for (number, piece) in secret.split(|&byte| byte == b'\\').enumerate() {
-            let is_space = number > 0 && matches!(piece, [b'n' | b'r' | b't', ..]);
-            piece[usize::from(is_space)..]
-                .split(|byte| !byte.is_ascii_alphanumeric())
-                .for_each(|word| digest.write(word));
+            let escape = match piece {
+                [b'n' | b'r' | b't', ..] if number > 0 => 1,
+                [b'u', _, _, _, _, ..] if number > 0 => 5,
+                _ => 0,
+            };
+            piece[escape..].split(|byte| !byte.is_ascii_alphanumeric()).for_each(|word| digest.write(word));
         }
         let sides = seen.entry(digest.finish()).or_default();
         sides[usize::from(is_data)] += 1;

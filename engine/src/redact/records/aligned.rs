@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::layout::width;
 use super::{Cell, Columns, Records, Table};
 use crate::redact::bytes::{WALL, byte_at, class, run, run_back};
 use crate::redact::lines::{Gutter, Line, break_length};
@@ -19,10 +20,6 @@ pub(super) struct Word {
     /// How many characters its start and its end lie before the end of the line.
     left: usize,
     right: usize,
-}
-
-fn width(text: &[u8]) -> usize {
-    text.iter().filter(|&&byte| byte & 0xC0 != 0x80).count()
 }
 
 /// Splits `line` into `words`, last first. With a `gap` of two, a single space parts none.

@@ -16,10 +16,10 @@ const MAX_BETWEEN: usize = 1024;
 pub(in crate::redact) const LABELS: &[&str] =
     &["col", "field", "head", "schema", "names", "meta", "desc", "keys"];
 
-struct Lists<'a> {
-    text: &'a [u8],
-    gutter: Gutter<'a>,
-    is_member: bool,
+pub(super) struct Lists<'a> {
+    pub text: &'a [u8],
+    pub gutter: Gutter<'a>,
+    pub is_member: bool,
 }
 
 impl Lists<'_> {
@@ -32,7 +32,7 @@ impl Lists<'_> {
     }
 
     /// Splits the list at `start` into `items`. Returns its end, unless it is cut short.
-    fn split(&self, start: usize, items: &mut Vec<Range<usize>>) -> Option<usize> {
+    pub fn split(&self, start: usize, items: &mut Vec<Range<usize>>) -> Option<usize> {
         items.clear();
         let mut at = self.skip_space(start + 1);
         while !matches!(byte_at(self.text, at), b']' | b')' | b'}') {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Records;
 use super::literal::{opener, quote_length, quote_start, string_end};
 use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_among, is_blank, is_name, run, run_back};
-use crate::redact::lines::{Line, break_length, name_start};
+use crate::redact::lines::{Gutter, Line, break_length, indentation, name_start};
 use crate::redact::search::until;
 
 /// How far from its name a value is looked for. A stream keeps at least this much of what it has passed on.
@@ -53,7 +53,7 @@ pub(super) fn naming_label(text: &[u8], tail: Range<usize>) -> Option<Range<usiz
     holds_name(text, &label).then_some(label)
 }
 
-fn holds_name(text: &[u8], label: &Range<usize>) -> bool {
+pub(super) fn holds_name(text: &[u8], label: &Range<usize>) -> bool {
     NAMING.iter().any(|word| ends_in(text, label, word)) || matches!(&text[label.clone()], b"k" | b"type")
 }
 
@@ -165,6 +165,26 @@ pub(in crate::redact) fn values_inside(
         .values(brace + 1, found);
 }
 
+/// The same for the lines of YAML from `first` on that are indented below the name at `name`.
+pub(in crate::redact) fn values_below(
+    text: &[u8],
+    name: usize,
+    gutter: Gutter<'_>,
+    first: usize,
+    found: &mut dyn FnMut(Range<usize>, usize),
+) {
+    let (depth, mut line) = (indentation(text, first), Some(first));
+    while let Some(start) = line.filter(|&start| start < first + REACH && indentation(text, start) == depth) {
+        let label = start..run(text, start, 32, is_name);
+        if byte_at(text, label.end) != b':' || depth <= indentation(text, name) {
+            return;
+        } else if holds_value(text, &label) {
+            return found(label.clone(), run(text, label.end + 1, 48, is_blank));
+        }
+        line = gutter.next_line(text, until(text, label.end, REACH, [b'\r', b'\n', b'\\', WALL]));
+    }
+}
+
 struct Record<'a> {
     text: &'a [u8],
     /// Whether it is YAML, whose values may hold any bracket or quote.
@@ -181,7 +201,7 @@ impl Record<'_> {
     fn values(&self, start: usize, found: &mut dyn FnMut(Range<usize>, usize)) {
         let text = self.text;
         let (mut at, mut depth, mut limit) = (start, 0, self.naming.end + REACH);
-        // How deep the labels count: one level more inside a value that is an object.
+        // How deep the labels count: further inside a value that is an object, or a list of them.
         let mut read_depth = 0;
         let is_tag = byte_before(text, start) == b'<';
         while at < text.len().min(limit) && (0..3).contains(&depth) {
@@ -206,7 +226,11 @@ impl Record<'_> {
                         && text[label.clone()].iter().all(u8::is_ascii_digit);
                     if is_row || holds_value(text, &label) {
                         let value = run(text, at + 1 + usize::from(holds(text, at, "=>")), 48, is_blank);
-                        read_depth = if byte_at(text, value) == b'{' { 1 } else { depth };
+                        read_depth = match text[value..] {
+                            [b'{', ..] => 1,
+                            [b'[', ..] if depth == 0 => 2,
+                            _ => depth,
+                        };
                         limit = if is_row && depth == 0 { at + REACH } else { limit };
                         found(label, value);
                     } else if depth == 0 {

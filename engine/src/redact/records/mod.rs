@@ -6,8 +6,11 @@ mod aligned;
 mod arrays;
 mod diff;
 mod html;
+mod layout;
 mod literal;
 mod members;
+mod rows;
+mod settings;
 mod tables;
 
 use std::ops::Range;
@@ -15,12 +18,13 @@ use std::ops::Range;
 use super::bytes::{byte_at, holds, is_in_list, run};
 #[cfg(feature = "testing")]
 pub(super) use arrays::LABELS;
+pub(super) use layout::is_decoration;
 pub(super) use literal::{item_end, quote_length, quoted, unquoted, within_string};
 pub(crate) use members::is_value_label;
 #[cfg(feature = "testing")]
 pub(super) use members::value_links;
-pub(super) use members::{may_await_name, values_inside};
-pub(super) use tables::{is_decoration, is_expanded_row};
+pub(super) use members::{may_await_name, values_below, values_inside};
+pub(super) use tables::{before_remark, is_expanded_row};
 
 /// What follows the names of the columns in a dump of Postgres.
 const COPIED: &str = "FROM stdin;";
@@ -67,6 +71,7 @@ pub(super) struct Records {
     html_to: usize,
     /// Room for the words of an aligned header, and of a row.
     words: [Vec<aligned::Word>; 2],
+    pub settings: settings::Settings,
     pub table: Option<Table>,
 }
 
@@ -85,6 +90,7 @@ impl Records {
         if matches!(text[name_end..], [b' ', b'a'..=b'z', ..]) && !holds(text, name_end, " hash") {
             return;
         }
+        self.settings.row(text, name_end, columns);
         let mut values = None;
         if let Some(closer) = self.list_end(text, name_end) {
             let word = run(text, closer + 1, 8, |byte| byte.is_ascii_whitespace());

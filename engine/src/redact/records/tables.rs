@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Cell, Columns, Records, Table, diff};
+use super::layout::{BOX_BARS, Delimiter, Layout, is_decoration};
+use super::rows::Header;
+use super::{Columns, Records, diff};
 use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_alnum, is_blank, is_in_list, is_name, run, run_back,
 };
@@ -10,124 +12,9 @@ use crate::redact::lines::{Gutter, Line, MAX_GUTTER, MAX_NAME, break_length, nam
 use crate::redact::search::{WIDTH, until};
 
 const MAX_HEADER: usize = 8 * 1024;
-const BOX_BARS: [&str; 4] = ["│", "┃", "┆", "║"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Delimiter {
-    Byte(u8),
-    /// `|` with a space on each side, so that a cell may hold one.
-    PaddedBar,
-    BoxBar,
-    /// Two spaces or more.
-    Spaces,
-    /// There is one column.
-    None,
-}
-
-impl Delimiter {
-    /// The delimiter on one side of the heading that fills `cell`, which must have one or an edge on both.
-    fn beside(text: &[u8], cell: &Range<usize>) -> Option<Self> {
-        let end = run(text, cell.end, 2, is_decoration);
-        let start = run_back(text, cell.start, end - cell.end, is_decoration);
-        if cell.start - start != end - cell.end {
-            return None;
-        }
-        let (before, after) =
-            (run_back(text, start, 256, |byte| byte == b' '), run(text, end, 256, |byte| byte == b' '));
-        let bar = |is_padded: bool| if is_padded { Self::PaddedBar } else { Self::Byte(b'|') };
-        Some(match (&text[..before], &text[after..]) {
-            (_, [byte @ (b',' | b';' | b'\t'), ..]) => Self::Byte(*byte),
-            (_, [b'|', ..]) => bar(after > end),
-            _ if Self::BoxBar.length(text, after) > 0 => Self::BoxBar,
-            _ if break_length(text, after) == 0 => return (after > end + 1).then_some(Self::Spaces),
-            ([.., byte @ (b',' | b';' | b'\t')], _) => Self::Byte(*byte),
-            ([.., b'|'], _) => bar(before < start),
-            _ if Self::BoxBar.length(text, before.saturating_sub(3)) > 0 => Self::BoxBar,
-            ([.., last], _) if before + 1 < start && is_alnum(*last) => Self::Spaces,
-            _ => Self::None,
-        })
-    }
-
-    /// Its length if it stands at `at`, and otherwise zero.
-    #[inline]
-    fn length(self, text: &[u8], at: usize) -> usize {
-        let is_edge = |byte: u8| byte <= b' ' || byte == WALL;
-        match (self, byte_at(text, at)) {
-            (Self::Byte(delimiter), byte) => usize::from(byte == delimiter),
-            (Self::PaddedBar, b'|') => {
-                let next = byte_at(text, at + 1);
-                usize::from(
-                    next == b' '
-                        || is_edge(byte_before(text, at)) && (is_edge(next) || matches!(next, b'\\' | b'"')),
-                )
-            }
-            (Self::BoxBar, 0xE2) if BOX_BARS.iter().any(|bar| text[at..].starts_with(bar.as_bytes())) => 3,
-            (Self::Spaces, b' ') if byte_at(text, at + 1) == b' ' => 2,
-            _ => 0,
-        }
-    }
-}
-
-/// How a table's lines are written.
-struct Layout<'a> {
-    text: &'a [u8],
-    line: Line,
-    delimiter: Delimiter,
-}
-
-/// What the first line of a table says about the others.
-struct Header<'a> {
-    cells: Vec<Range<usize>>,
-    gutter: Gutter<'a>,
-    /// Its end, or that of the rule below it.
-    end: usize,
-    has_rule: bool,
-    /// See [`Cell::is_doubtful`].
-    is_doubtful: bool,
-}
+const MAX_REMARK: usize = 16;
 
 impl Layout<'_> {
-    /// Splits the row at `start` into `cells`, without their quotes and padding. Returns its end.
-    fn split(&self, mut at: usize, cells: &mut Vec<Range<usize>>) -> usize {
-        let (text, is_space) = (self.text, |byte: u8| byte == b' ');
-        let ends_cell = |at: usize| self.line.ends_at(text, at) || self.delimiter.length(text, at) > 0;
-        cells.clear();
-        loop {
-            let start = run(text, at, usize::MAX, is_space);
-            match self.closing_quote(start).filter(|&quote| ends_cell(quote + 1)) {
-                Some(quote) => {
-                    cells.push(start + 1..quote);
-                    at = quote + 1;
-                }
-                None => {
-                    at = start;
-                    while !ends_cell(at) {
-                        at = run(text, at + 1, usize::MAX, is_name);
-                    }
-                    cells.push(start..run_back(text, at, at - start, is_space));
-                }
-            }
-            if self.line.ends_at(text, at) {
-                cells.pop_if(|last| self.delimiter == Delimiter::Spaces && last.start == last.end);
-                return at;
-            }
-            at += self.delimiter.length(text, at);
-        }
-    }
-
-    /// The end of the quoted cell at `start`, in which a quote is doubled (RFC 4180).
-    fn closing_quote(&self, start: usize) -> Option<usize> {
-        let text = self.text;
-        let mut at = (byte_at(text, start) == b'"' && !self.line.is_nested).then_some(start + 1)?;
-        loop {
-            at += memchr::memchr2(b'"', WALL, &text[at..])?;
-            match text[at..] {
-                [b'"', b'"', ..] => at += 2,
-                _ => return (text[at] == b'"').then_some(at),
-            }
-        }
-    }
-
     /// Where the header starts that has a heading at `cell`. What stands before that is a gutter.
     fn header_start(&self, cell: usize) -> usize {
         let (text, floor) = (self.text, self.line.start);
@@ -151,19 +38,6 @@ impl Layout<'_> {
             _ if matches!(self.delimiter, Delimiter::Byte(_)) => from,
             _ => end,
         }
-    }
-
-    /// Whether the line from `start` is only dashes and joints, like the one below a header.
-    fn is_rule(&self, start: usize) -> Option<usize> {
-        let mut at = start;
-        while let rest @ ([b'-' | b'+' | b'=' | b'|' | b':' | b' ', ..] | [0xE2, 0x94 | 0x95, _, ..]) =
-            &self.text[at..]
-        {
-            at += if rest[0].is_ascii() { 1 } else { 3 };
-        }
-        let has_dash =
-            self.text[start..at].iter().any(|byte| matches!(byte, b'-' | b'=' | 0x80 | 0x81 | 0x90));
-        (at - start >= 3 && has_dash && self.line.ends_at(self.text, at)).then_some(at)
     }
 
     /// Whether these `cells`, which end at `end`, are headings and not a row of data, a sentence or a program.
@@ -241,11 +115,6 @@ fn opens_paragraph(text: &[u8], at: usize) -> bool {
         && matches!(text[..start], [] | [.., WALL] | [.., b'\n', b'\n'] | [.., b'\n', b'\r', b'\n'])
 }
 
-/// Whether it is a quote, or Markdown's emphasis, around a heading.
-pub(in crate::redact) fn is_decoration(byte: u8) -> bool {
-    matches!(byte, b'"' | b'\'' | b'`' | b'*')
-}
-
 /// Whether the name at `name` opens a row of psql's expanded display. A header looks alike, but has no row above it.
 pub(in crate::redact) fn is_expanded_row(text: &[u8], name: usize) -> bool {
     let is_row = |line: Line| {
@@ -257,12 +126,29 @@ pub(in crate::redact) fn is_expanded_row(text: &[u8], name: usize) -> bool {
         && Line::opened_by(text, name).is_some_and(is_row)
 }
 
+/// Skips a remark after the heading that ends at `end`, as in "Password (staging)".
+#[inline]
+fn after_remark(text: &[u8], end: usize) -> usize {
+    let closer =
+        holds(text, end, " (").then(|| run(text, end + 2, MAX_REMARK, |byte| is_alnum(byte) || byte == b' '));
+    closer.filter(|&closer| byte_at(text, closer) == b')').map_or(end, |closer| closer + 1)
+}
+
+/// The end of `heading` without such a remark.
+#[inline]
+pub(in crate::redact) fn before_remark(text: &[u8], heading: &Range<usize>) -> usize {
+    if byte_before(text, heading.end) != b')' {
+        return heading.end;
+    }
+    heading.clone().find(|&at| after_remark(text, at) == heading.end).unwrap_or(heading.end)
+}
+
 fn in_heading(byte: u8) -> bool {
     is_name(byte) || b" \"'`#$%&()*/?".contains(&byte) || !byte.is_ascii() && byte != WALL
 }
 
 /// The start of the heading, of up to three words, that ends at `end`.
-fn heading_start(text: &[u8], end: usize) -> usize {
+pub(super) fn heading_start(text: &[u8], end: usize) -> usize {
     let mut start = name_start(text, end);
     for _ in 0..2 {
         let Some(space) = start.checked_sub(1).filter(|&space| text[space] == b' ') else { break };
@@ -281,6 +167,7 @@ impl Records {
         let has_word = matches!(text[name_end..], [b' ', b'A'..=b'Z', ..]) || holds(text, name_end, " hash");
         let end =
             if has_word { run(text, name_end + 1, 8, |byte| byte.is_ascii_alphabetic()) } else { name_end };
+        let (heading_end, end) = (end, after_remark(text, end));
         // A program or a sentence has a space after each comma, and so does a table only after a blank line.
         if text[end..].starts_with(b", ") && !opens_paragraph(text, end) {
             return;
@@ -297,7 +184,7 @@ impl Records {
         if matches!(text[near..], [b'\n', b'\n', ..]) && !text[end..near].contains(&b'\\') {
             return;
         }
-        let cell = heading_start(text, end)..end;
+        let cell = heading_start(text, heading_end)..end;
         if text[end - 1] == b'-'
             || matches!(byte_before(text, cell.start), b'(' | b'&' | b'=' | b'$' | b'{' | b'<')
         {
@@ -388,74 +275,5 @@ impl Records {
         let line = Line { is_nested: byte_at(text, end) == b'\\', ..line };
         let header = Header { cells, gutter, end, has_rule: false, is_doubtful: false };
         self.read_rows(&Layout { text, line, delimiter: Delimiter::Byte(b'\t') }, header, columns);
-    }
-
-    fn read_rows<C: Columns>(&mut self, layout: &Layout<'_>, header: Header<'_>, columns: &mut C) {
-        let (text, Header { mut cells, gutter, mut end, has_rule, is_doubtful }) = (layout.text, header);
-        let width = cells.len();
-        let rules: Vec<_> = cells
-            .iter()
-            .enumerate()
-            .filter_map(|(place, cell)| Some((place, columns.rule(cell.clone())?)))
-            .collect();
-        let next_row = |end: usize| {
-            let line = Some(end + break_length(text, end)).filter(|&line| line > end)?;
-            Some((line, gutter.skip(text, line)))
-        };
-        let first_row = end + break_length(text, end);
-        let mut table = Table { header: layout.line.start..first_row, rows: Vec::new(), ..Table::default() };
-        let mut awaits_new_header = gutter.0 == b"-";
-        while let Some((line, (row, has_gutter))) = next_row(end) {
-            table.rows.push(line);
-            table.is_open = line == text.len();
-            if let Some(rule_end) = layout.is_rule(row) {
-                end = rule_end;
-                continue;
-            }
-            // A diff's own lines do not end the table. That of a hunk may quote an earlier row.
-            let note_end = diff::note_end(text, line);
-            let row_end = layout.split(note_end.unwrap_or(row), &mut cells);
-            // If a diff removes the header, the first line that it adds may put the columns in other places.
-            if awaits_new_header && byte_at(text, line) == b'+' {
-                awaits_new_header = false;
-                let places =
-                    || (0..cells.len()).filter(|&place| columns.rule(cells[place].clone()).is_some());
-                if places().next().is_some() && !places().eq(rules.iter().map(|&(place, _)| place)) {
-                    break;
-                }
-            }
-            let is_unclosed = |cell: &Range<usize>| {
-                byte_at(text, cell.start) == b'"'
-                    && !layout.line.is_nested
-                    && memchr::memchr(b'"', &text[cell.start + 1..]).is_none()
-            };
-            table.open_row = table.open_row.or(cells.iter().any(is_unclosed).then_some(table.rows.len() - 1));
-            let is_footer = matches!(
-                text[row..row_end],
-                [.., b' ', b'r', b'o', b'w', b')'] | [.., b' ', b'r', b'o', b'w', b's', b')']
-            );
-            let fits = match cells.len() {
-                _ if is_footer || row == row_end => false,
-                count if count == width => true,
-                count => {
-                    count > 1 && 2 * count > width && (has_rule || table.rows.len() > 1 || count > width)
-                }
-            };
-            let lacks_gutter = !has_gutter && !gutter.0.trim_ascii().is_empty() && gutter.0.is_ascii();
-            if note_end.is_none() && (!fits || lacks_gutter) {
-                break;
-            }
-            for &(place, rule) in rules.iter().take_while(|(place, _)| *place < cells.len()) {
-                // A delimiter too many may be in this cell or in an earlier one.
-                let last = place + cells.len().saturating_sub(width);
-                let is_quoted = |cell: &Range<usize>| byte_before(text, cell.start) == b'"';
-                let last = if is_quoted(&cells[place]) || is_quoted(&cells[last]) { place } else { last };
-                let range = cells[place].start..cells[last].end;
-                columns.cell(rule, Cell { range, is_member: false, is_doubtful });
-            }
-            end = row_end;
-        }
-        self.lines_to = end;
-        self.table = Some(table);
     }
 }

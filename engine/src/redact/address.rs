@@ -9,6 +9,7 @@ use super::bytes::{
 use super::context::is_placeholder;
 use super::kind::{KindId, Spans};
 use super::randomness::looks_random;
+use super::search::until_back;
 
 const MAX_USERINFO: usize = 512;
 const LEAST_PASSWORD: usize = 4;
@@ -26,12 +27,12 @@ static NOT_DOMAINS: Words = Words::new(&[
 const REMOTE_COMMANDS: &[&str] =
     &["ssh", "scp", "sftp", "rsync", "mosh", "sshfs", "autossh", "ssh-copy-id", "proxyjump"];
 /// Accounts on a machine, and one of SSH's algorithms, which nobody writes to.
-const NOT_MAILBOXES: &[&str] =
-    &["git", "ubuntu", "ec2-user", "azureuser", "centos", "vagrant", "rijndael-cbc"];
+static NOT_MAILBOXES: Words =
+    Words::new(&["git", "ubuntu", "ec2-user", "azureuser", "centos", "vagrant", "rijndael-cbc"]);
 /// What SSH prints after a login.
 const AFTER_LOGIN: &[&str] = &["'s password:", ": Permission denied"];
 /// The attributes of a tensor or an array.
-const TENSOR_PARTS: &[&str] = &["data", "weight", "weights", "values", "real", "imag", "grad"];
+static TENSOR_PARTS: Words = Words::new(&["data", "weight", "weights", "values", "real", "imag", "grad"]);
 /// SSH names its algorithms and extensions after these domains (RFC 4251, section 6).
 const SSH_DOMAINS: &[&str] =
     &["openssh.com", "openssh.org", "libssh.org", "ssh.com", "tinyssh.org", "putty.projects.tartarus.org"];
@@ -131,7 +132,7 @@ fn email(text: &[u8], at: usize, after: usize) -> Option<Range<usize>> {
         || byte_at(text, end) == b'_' && byte_at(text, end + 1).is_ascii_lowercase();
     let is_mailbox = || {
         !is_product(&text[start..at], &text[after..top - 1], &text[top..end])
-            && !is_among(&text[start..at], NOT_MAILBOXES)
+            && !NOT_MAILBOXES.has(&text[start..at])
             && !is_among(&text[after..end], SSH_DOMAINS)
             && !is_login(text, start..end)
     };
@@ -143,7 +144,7 @@ fn is_product(local: &[u8], name: &[u8], top: &[u8]) -> bool {
     let is_camel = top[0].is_ascii_lowercase() && top.iter().any(u8::is_ascii_uppercase);
     let is_short = local.len() <= 2 || name.len() <= 2;
     is_camel
-        || is_among(top, TENSOR_PARTS)
+        || TENSOR_PARTS.has(top)
         || name.starts_with(b"self.")
         || (top.len() > 2 && is_short || name == b"self") && !is_among(top, USUAL_DOMAINS)
 }
@@ -172,8 +173,7 @@ fn is_login(text: &[u8], address: Range<usize>) -> bool {
     let indented = run_back(text, address.start, 16, is_blank);
     let address = if text[..indented].ends_with(b" \\\n") { indented - 2..address.end } else { address };
     let floor = address.start.saturating_sub(160);
-    let from =
-        (run_back(text, address.start, 160, |byte| !matches!(byte, b'\n' | b'@' | WALL)).max(floor + 1)) - 1;
+    let from = (until_back(text, address.start, 160, [b'\n', b'@', WALL]).max(floor + 1)) - 1;
     let has_path = byte_at(text, address.end) == b':' && byte_at(text, address.end + 1) != b' ';
     // A second address, as after `-J`, belongs to the command of the first.
     let from = if text[from] == b'@' && address.start - from > 8 {
@@ -181,7 +181,8 @@ fn is_login(text: &[u8], address: Range<usize>) -> bool {
     } else {
         from
     };
-    if address.start - from < 4 {
+    // No command fits between two addresses that stand close.
+    if address.start - from < 4 || text[from] == b'@' && address.start - from <= 8 {
         return false;
     }
     let mut words =

@@ -31,7 +31,7 @@ pub const PERSONAL_KINDS: [&str; 5] = [GENERAL[0].0, GENERAL[1].0, GENERAL[2].0,
 
 /// A kind's place among the general kinds, the formats and the user's patterns, in that order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct KindId(usize);
+pub(super) struct KindId(u32);
 
 impl KindId {
     pub const EMAIL: Self = Self(0);
@@ -56,7 +56,7 @@ impl KindId {
     }
 
     pub fn format(number: usize) -> Self {
-        Self(GENERAL.len() + number)
+        Self((GENERAL.len() + number) as u32)
     }
 
     pub fn pattern(number: usize) -> Self {
@@ -109,12 +109,12 @@ impl Spans {
             skipped.iter_mut().zip(&*names).for_each(|(skipped, name)| *skipped |= is_asked(name));
         }
         // A field is named in order to hide it.
-        skipped[KindId::FIELD.0] = false;
+        skipped[KindId::FIELD.0 as usize] = false;
         Ok(Self { found: Vec::new(), members: Vec::new(), is_open: false, names, skipped: skipped.into() })
     }
 
     pub fn wants(&self, kind: KindId) -> bool {
-        !self.skipped[kind.0]
+        !self.skipped[kind.0 as usize]
     }
 
     pub fn add(&mut self, range: Range<usize>, kind: KindId) {
@@ -167,7 +167,8 @@ pub(super) struct Tally(Vec<u32>);
 
 impl Tally {
     #[inline]
-    pub fn add(&mut self, KindId(kind): KindId) {
+    pub fn add(&mut self, kind: KindId) {
+        let kind = kind.0 as usize;
         if kind >= self.0.len() {
             self.0.resize(kind + 1, 0);
         }

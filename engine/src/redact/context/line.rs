@@ -37,9 +37,13 @@ impl Context<'_> {
         let start = run(text, link + 1, 48, is_blank);
         let start = if holds(text, link, ": ") { after_properties(text, start) } else { start };
         // A plain word is left to the other rules, and a short one is no password with marks.
+        if text[link] == b':' && start == link + 1
+            || until(text, start, 8, [b'\n', b'\r', b'\t', 0, WALL]) < start + 8
+        {
+            return None;
+        }
         let plain_end = run(text, start, MAX_LINE, is_value);
-        let is_short = || run(text, start, 8, |byte| byte >= b' ' && byte != WALL) < start + 8;
-        if text[link] == b':' && start == link + 1 || byte_at(text, plain_end) < b' ' || is_short() {
+        if byte_at(text, plain_end) < b' ' {
             return None;
         }
         let label = named.label_start();
@@ -139,21 +143,18 @@ impl Context<'_> {
     /// Hides a YAML block scalar, whose first line starts at `first`, if that line is a secret.
     pub(super) fn block(&mut self, named: &Named<'_>, first: usize, spans: &mut Spans) -> Option<()> {
         let text = named.text;
-        let label = named.label_start();
-        let (line, gutter) = (Line::holding(text, first, MAX_LINE)?, Gutter::before(text, label));
+        let (label, depth) = (named.label_start(), indentation(text, first));
+        let line = (depth > indentation(text, label)).then(|| Line::holding(text, first, MAX_LINE))??;
         let content = |start: usize| -> Option<Range<usize>> {
             Some(start..run_back(text, line.end(text, start, 16 * 1024)?, MAX_LINE, is_blank).max(start))
         };
-        let (opening, depth) = (content(first)?, indentation(text, first));
+        let opening = content(first)?;
         let said = Named { link: Link::Colon, name: named.name.clone(), ..*named }.strength()?;
         let is_setting = text[opening.clone()].windows(2).any(|pair| pair == b": " || pair == b" =");
-        if is_setting
-            || depth <= indentation(text, label)
-            || !is_secret(&text[opening.clone()], said, Style::Data)
-        {
+        if is_setting || !is_secret(&text[opening.clone()], said, Style::Data) {
             return None;
         }
-        let mut end = opening.end;
+        let (mut end, gutter) = (opening.end, Gutter::before(text, label));
         while let Some(next) = gutter.next_line(text, run(text, end, MAX_LINE, is_blank))
             && indentation(text, next) >= depth
             && let Some(more) = content(next).filter(|more| !more.is_empty())

@@ -135,12 +135,13 @@ pub(super) fn after_properties(text: &[u8], mut at: usize) -> usize {
 }
 
 /// The default in `${NAME:-default}` at `at`, in any of the forms that shells, Compose and Spring have.
-#[inline]
+#[inline(always)]
 pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
     let at = at + quote_length(text, at);
-    if !holds(text, at, "${") {
-        return None;
-    }
+    holds(text, at, "${").then(|| default_in_braces(text, at)).flatten()
+}
+
+fn default_in_braces(text: &[u8], at: usize) -> Option<Range<usize>> {
     // With small letters it may be a reference, such as `${db-password}` or `${env:NAME}`.
     let name_end = run(text, at + 2, 64, |byte| byte == b'_' || is_alnum(byte) && !byte.is_ascii_lowercase());
     let start = match text[name_end..] {
@@ -155,7 +156,7 @@ pub(super) fn variable_default(text: &[u8], at: usize) -> Option<Range<usize>> {
 /// Where the string starts that stands in for an unset variable, whose name ends at `name_end`.
 #[inline(always)]
 pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
-    if matches!(byte_at(text, name_end), b'=' | b':' | b'\n') {
+    if matches!(byte_at(text, name_end), b'=' | b':' | b'\n' | b',') {
         return None;
     }
     let quote = quote_length(text, name_end);
@@ -172,28 +173,39 @@ pub(super) fn fallback(text: &[u8], name_end: usize) -> Option<usize> {
 
 fn after_fallback_sign(text: &[u8], name_end: usize, at: usize) -> Option<usize> {
     let is_comma = text[at] == b',';
+    // After a comma it may be any second argument, or the next item of a list.
+    let name = || run_back(text, name_end, MAX_NAME, is_name);
+    let call =
+        || text[..name().saturating_sub(quote_length(text, name_end))].trim_ascii_end().strip_suffix(b"(");
+    let callee = if is_comma { Some(call()?) } else { None };
     let end = at + if is_comma { 1 } else { FALLBACKS.iter().find(|sign| holds(text, at, sign))?.len() };
     let literal = run(text, end, MAX_BLANKS, |byte| byte.is_ascii_whitespace());
     let literal = ["default=", "default: "]
         .iter()
         .find(|word| holds(text, literal, word))
         .map_or(literal, |word| literal + word.len());
-    // After a comma it may be any second argument, or the next item of a list.
-    (quote_length(text, literal) > 0 && text[literal] != WALL && (!is_comma || is_looked_up(text, name_end)))
+    (quote_length(text, literal) > 0 && text[literal] != WALL && callee.is_none_or(looks_up))
         .then_some(literal)
 }
 
-/// Whether the string that ends at `name_end` is the first argument of a function that looks a variable up.
-fn is_looked_up(text: &[u8], name_end: usize) -> bool {
-    let quote = run_back(text, name_end, MAX_NAME, is_name);
-    let [callee @ .., b'('] = text[..quote.saturating_sub(quote_length(text, name_end))].trim_ascii_end()
-    else {
-        return false;
-    };
+/// Whether `callee` ends in the name of a function that looks a variable up.
+fn looks_up(callee: &[u8]) -> bool {
     let callee = &callee[name_start(callee, callee.len())..];
     let function = callee.rsplit(|&byte| byte == b'.').next().unwrap_or(callee);
     LOOKUPS.iter().any(|verb| holds(function, 0, verb))
         || (0..callee.len()).any(|at| holds(callee, at, "env"))
+}
+
+/// Whether the expression at `at` may go on to a default, or from a type to a literal. Most are a name and no more.
+#[inline(always)]
+pub(super) fn may_lead_to_literal(text: &[u8], at: usize, link: Link) -> bool {
+    let end = run(text, at, 48, is_name);
+    match text[end..] {
+        [b'=', ..] => end == at || matches!(link, Link::Colon | Link::Space),
+        [b'|', next, ..] => matches!(next, b'|' | b' '),
+        [b';' | b',' | b')' | b'}' | b'\n', ..] => false,
+        _ => true,
+    }
 }
 
 /// The end of the name by which the expression at `start` looks a variable up, as `env("NAME")` and `env.NAME` do.
@@ -267,7 +279,7 @@ fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
             return None;
         }
         let label_end = run(text, label, 16, is_name);
-        let word = text.get(label..label_end)?;
+        let word = text.get(label..label_end).filter(|word| word.len() >= 4)?;
         let is_value = is_among(word, &["value", "string", "content", "default", "parametervalue"]);
         if !is_value && !is_among(word, &["type", "sync", "sensitive"]) {
             return None;

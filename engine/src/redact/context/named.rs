@@ -74,8 +74,9 @@ impl<'a> Named<'a> {
         let least = if self.is_password { 4 } else { 8 };
         let end = run(self.text, self.value, least - 1, |byte| byte.is_ascii_lowercase());
         // A scheme such as "bearer" would have a longer word after it, and a type would have `=`.
-        let next = run(self.text, end + 1, 7, |byte| byte.is_ascii_lowercase());
-        byte_at(self.text, end) == b' ' && next > end + 1 && byte_at(self.text, next) == b' '
+        let start = run(self.text, end, 8, |byte| byte == b' ');
+        let next = run(self.text, start, 7, |byte| byte.is_ascii_lowercase());
+        start > end && next > start && byte_at(self.text, next) == b' '
     }
 
     /// Whether the name may be sure enough for a value that is not plainly generated. A bare `key` or `token` is not.

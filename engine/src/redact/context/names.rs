@@ -131,9 +131,11 @@ impl Names {
             return strength(&text[name]);
         };
         let key: [u8; LONGEST] = std::array::from_fn(|place| bytes[place] & kept[place]);
-        let hash = key.as_chunks().0.iter().fold(0, |sum, &eight| sum ^ u64::from_le_bytes(eight));
+        let marks =
+            [name.len() as u8, bytes[0], bytes[name.len() / 2], bytes[name.len().wrapping_sub(1) % LONGEST]];
         let earlier = self.earlier.get_or_init(|| Box::new([const { Cell::new(([0; _], None)) }; _]));
-        let slot = &earlier[(hash.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize % REMEMBERED];
+        let slot =
+            &earlier[(u32::from_le_bytes(marks).wrapping_mul(0x9E37_79B9) >> 24) as usize % REMEMBERED];
         if slot.get().0 != key {
             slot.set((key, strength(&text[name])));
         }

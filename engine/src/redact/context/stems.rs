@@ -1,6 +1,12 @@
-//! The fragments of names that the vector scan looks for.
+//! The fragments of names that the vector scan looks for, and the rules that some have of their own.
 
-use crate::redact::search::{WIDTH, small_letters, window};
+use std::ops::ControlFlow;
+
+use super::{Context, commands, idioms};
+use crate::redact::armor;
+use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_name, run};
+use crate::redact::kind::Spans;
+use crate::redact::search::{small_letters, until, until_back, window};
 
 /// Every name that matters holds one of these words, in either case. The scan looks for the stem, which is the first
 /// four bytes of a row's words, or three, and has letters in second and third place.
@@ -82,7 +88,7 @@ const fn hash(four: u32, multiplier: u32) -> usize {
 #[inline(always)]
 pub(super) fn is_stem(text: &[u8], at: usize) -> bool {
     let bytes = window(text, at);
-    let four = first_four(bytes);
+    let four = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]) | FOLD;
     let (stem, mask, lengths) = TABLE.1[hash(four, TABLE.0)];
     // The first byte may be a capital or a mark.
     let length = (small_letters(bytes) | 1).trailing_ones();
@@ -92,10 +98,89 @@ pub(super) fn is_stem(text: &[u8], at: usize) -> bool {
 /// The four bytes at `at` in lower case, by which the stem there is known.
 #[inline(always)]
 pub(super) fn stem_at(text: &[u8], at: usize) -> [u8; 4] {
-    first_four(window(text, at)).to_le_bytes()
+    let four = text[at..]
+        .first_chunk()
+        .copied()
+        .unwrap_or_else(|| [0, 1, 2, 3].map(|place| byte_at(text, at + place)));
+    (u32::from_le_bytes(four) | FOLD).to_le_bytes()
 }
 
-#[inline(always)]
-fn first_four([a, b, c, d, ..]: [u8; WIDTH]) -> u32 {
-    u32::from_le_bytes([a, b, c, d]) | FOLD
+impl Context<'_> {
+    /// Applies any rule that only this `stem` has, and breaks unless a name may start here too.
+    #[inline(always)]
+    pub(super) fn by_stem(
+        &mut self,
+        text: &[u8],
+        at: usize,
+        stem: [u8; 4],
+        spans: &mut Spans,
+    ) -> ControlFlow<()> {
+        match stem {
+            [b'p', b'w', b'd', _] => ControlFlow::Continue(()),
+            [b'k', b'e', b'y', _] if !text[..at].ends_with(b"E ") => ControlFlow::Continue(()),
+            _ => self.by_other_stem(text, at, stem, spans),
+        }
+    }
+
+    /// The same, apart so that the shortest names, which can stand closest, do not pay for it.
+    #[inline(never)]
+    fn by_other_stem(&mut self, text: &[u8], at: usize, stem: [u8; 4], spans: &mut Spans) -> ControlFlow<()> {
+        match &stem {
+            [b'a', b'p', b'i', _] | b"hook" | b"toke" => {
+                let end = until(text, at, 8, [b'/']);
+                let is_segment = byte_at(text, end) == b'/' && run(text, at, 8, is_name) == end;
+                if is_segment {
+                    idioms::in_path(text, at..end, spans);
+                }
+                if &stem == b"hook" || is_segment && &stem != b"toke" {
+                    return ControlFlow::Break(());
+                }
+            }
+            b"pass" if holds(text, at, "password-stdin") => self.piped_password(text, at, spans),
+            b"pass" if holds(text, at, "passwd") => self.password_command(text, at, spans),
+            b"auth" => self.subcommand(text, at, spans),
+            [b'k', b'e', b'y', _] if at >= self.read.keys => {
+                if let Some(boundary) = armor::boundary(text, at) {
+                    self.read.keys = armor::find(text, boundary, self.read.keys, spans);
+                }
+            }
+            _ => return self.by_nameless_stem(text, at, stem, spans),
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// The same for the places where no name starts.
+    #[inline(always)]
+    fn by_nameless_stem(
+        &mut self,
+        text: &[u8],
+        at: usize,
+        stem: [u8; 4],
+        spans: &mut Spans,
+    ) -> ControlFlow<()> {
+        match &stem {
+            [b' ' | b'"' | b'\'', _, b'a'..=b'z', _] if text[at + 1] == b'-' => {
+                self.short_flag(text, at, spans)
+            }
+            [b' ' | b'"' | b'\'', ..] => {}
+            b"wire" => idioms::ticket(text, at, spans),
+            b"-use" => self.login(text, at.saturating_sub(1), spans),
+            [b's', b's', b'n', _] | b"soci" => self.named_ssn(text, at, spans),
+            b"rabb" => {
+                // Flags, such as `-n NODE`, may come before the subcommand.
+                let end = until(text, at, 96, [b'\n', b'_', WALL]);
+                self.subcommand(text, until_back(text, end, end - at, [b' ']), spans);
+            }
+            b"net " => self.net(text, at, spans),
+            b"sqlp" => commands::sqlplus(text, at, spans),
+            b"fied" => idioms::identified_by(text, at, spans),
+            // "login" matters only as a call, a command or a setting, and logs are full of it as a path.
+            b"logi" if byte_before(text, at) == b'/' && byte_at(text, at + 5) == b' ' => {}
+            // Only "access" and "private" matter, and only as a name's last word.
+            b"cess" if !holds(text, at.saturating_sub(2), "ac") => {}
+            b"priv" if !holds(text, at, "private") || holds(text, at, "private ") && text[at] == b'p' => {}
+            _ => return ControlFlow::Continue(()),
+        }
+        ControlFlow::Break(())
+    }
 }

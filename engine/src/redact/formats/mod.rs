@@ -10,7 +10,7 @@ use regex_automata::Anchored;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::start;
 
-use super::bytes::{after_glue, byte_at, is_alnum, is_base64, is_token, run, run_back, starts_word};
+use super::bytes::{after_glue, byte_at, is_alnum, is_base64, is_token, run_back, starts_word};
 use super::kind::{KindId, Spans};
 use super::randomness::{is_filler, looks_random, reads_as_words};
 pub use shape::Shape;
@@ -199,7 +199,7 @@ impl Rule {
     /// A quick look, which spares most words the DFA, and most runs the building of one.
     fn may_match(&self, word: &[u8]) -> bool {
         let slot = self.prefix.len();
-        run(word, slot, self.solid, is_alnum) == slot + self.solid
+        word.get(slot..slot + self.solid).is_some_and(|solid| solid.iter().all(|&byte| is_alnum(byte)))
             && (slot <= 8 || word.starts_with(self.prefix))
     }
 

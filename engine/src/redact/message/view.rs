@@ -6,7 +6,7 @@
 use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x16, u8x64};
 
 use crate::redact::bytes::WALL;
-use crate::redact::search::until;
+use crate::redact::search::{WIDTH, until};
 use crate::wire::json::{decode_escape, escaped_bytes, first_block};
 
 /// Buffers that have grown past this are given back after use.
@@ -47,8 +47,7 @@ impl View {
 
     /// Turns positions in the view, given in order, into positions in `line`.
     pub fn locator<'a>(&'a self, line: &'a [u8]) -> impl FnMut(usize) -> usize + 'a {
-        // The line has no escape from `in_line` to `plain_to`.
-        let (mut ahead, mut in_view, mut in_line, mut plain_to) = (&self.landmarks[..], 0, 0, 0);
+        let (mut ahead, mut in_view, mut in_line) = (&self.landmarks[..], 0, 0);
         move |target| {
             while let [(view, line), rest @ ..] = ahead
                 && *view as usize <= target
@@ -56,17 +55,16 @@ impl View {
                 (ahead, in_view, in_line) = (rest, *view as usize, *line as usize);
             }
             while in_view < target {
-                if plain_to <= in_line {
-                    plain_to = until(line, in_line, 2 * LANDMARK_SPACING, [b'\\']);
-                }
-                let plain = (plain_to - in_line).min(target - in_view);
-                (in_line, in_view) = (in_line + plain, in_view + plain);
-                if in_view < target && line[in_line] == b'\\' {
-                    let is_short = line[in_line + 1] != b'u';
-                    let (read, written) =
-                        if is_short { (2, 1) } else { write_escape(&line[in_line..], &mut [0; 4]) };
-                    (in_line, in_view) = (in_line + read, in_view + written);
-                }
+                let (read, written) = match line[in_line..] {
+                    [b'\\', b'u', ..] => write_escape(&line[in_line..], &mut [0; 4]),
+                    [b'\\', ..] => (2, 1),
+                    _ if target - in_view < WIDTH / 2 => (1, 1),
+                    _ => {
+                        let plain = until(line, in_line, target - in_view, [b'\\']) - in_line;
+                        (plain, plain)
+                    }
+                };
+                (in_line, in_view) = (in_line + read, in_view + written);
             }
             in_line
         }

@@ -10,7 +10,7 @@ use super::tables::heading_start;
 use super::{Cell, Columns};
 use crate::redact::bytes::{WALL, byte_before, holds, run, run_back};
 use crate::redact::lines::{Gutter, Line, name_start};
-use crate::redact::search::{after_last, among, until, window};
+use crate::redact::search::{WIDTH, after_last, among, until, window};
 
 /// How far from the start of its row a name or a heading may be.
 const REACH: usize = 512;
@@ -19,6 +19,8 @@ const VALUE: &str = "value";
 #[derive(Default)]
 pub(in crate::redact) struct Settings {
     read_to: usize,
+    /// With no header, there is nothing to do before this.
+    next_heading: usize,
     /// The end of the last name whose value had other cells before it.
     apart_to: usize,
     /// The last header that had a column of names and one of values.
@@ -39,8 +41,13 @@ impl Settings {
     /// If the name that ends at `name_end` is in a row of such a table, gives `columns` that row's value.
     #[inline(always)]
     pub(super) fn row(&mut self, text: &[u8], name_end: usize, columns: &mut impl Columns) {
-        if name_end > self.read_to && may_end_cell(text, name_end) {
+        if name_end > self.read_to.max(self.next_heading) && may_end_cell(text, name_end) {
             self.read_row(text, name_end, columns);
+            if self.header.is_none() && self.read_to >= name_end {
+                let mut starts = (name_end..text.len()).step_by(WIDTH);
+                self.next_heading =
+                    starts.find(|&start| heading_starts(text, start) != 0).unwrap_or(text.len());
+            }
         }
     }
 
@@ -142,13 +149,16 @@ fn may_end_cell(text: &[u8], end: usize) -> bool {
     }
 }
 
+/// A bit for each place from `start` on where the word `value` may stand.
+#[inline(always)]
+fn heading_starts(text: &[u8], start: usize) -> u16 {
+    among(window(text, start), *b"vV") & among(window(text, start.wrapping_add(3)), *b"uU")
+}
+
 /// The last word `value` from `floor` to `end` that may fill a cell.
 fn last_heading(text: &[u8], floor: usize, mut end: usize) -> Option<usize> {
-    let openings = |start: usize| {
-        among(window(text, start), *b"vV") & among(window(text, start.wrapping_add(3)), *b"uU")
-    };
     loop {
-        end = after_last(floor, end, openings)? - 1;
+        end = after_last(floor, end, |start| heading_starts(text, start))? - 1;
         let before = run_back(text, quote_start(text, end), 2, |byte| matches!(byte, b' ' | b'`'));
         let follows_delimiter = before + 2 == end
             || matches!(byte_before(text, before), b',' | b';' | b'\t' | b'|' | b' ' | 0x80..=0xBF);

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2, memrchr, memrchr2};
 
-use super::bytes::{WALL, byte_at, is_name, only, run};
+use super::bytes::{WALL, byte_at, is_name, only, run, run_back};
 use super::kind::{KindId, Span};
 use super::quoting::Quoting;
-use super::search::until;
+use super::search::{WIDTH, until, until_back};
 use crate::wire::json::{Dialect, Document, decode_escape};
 
 /// A stretch of text to replace, and the quote to put around its marker.
@@ -29,6 +29,8 @@ pub(super) struct Syntax<'a> {
     /// Where an escape or a character starts in that token, if it is a string.
     character: usize,
     replaced_to: usize,
+    /// From the last plain secret to here, there is no quote and no backslash.
+    unquoted_to: usize,
     quoting: Quoting,
     pieces: Vec<Piece<'a>>,
 }
@@ -42,17 +44,35 @@ impl<'a> Syntax<'a> {
     #[inline(always)]
     pub fn pieces(&mut self, span: &Span) -> &[Piece<'a>] {
         self.pieces.clear();
-        match span.kind != KindId::FIELD && is_plain_text(self.text, &span.range) {
+        match span.kind != KindId::FIELD && self.is_plain(&span.range) {
             true => self.push(span.range.clone(), b""),
             false => self.fit(span),
         }
         &self.pieces
     }
 
+    /// [`is_plain_text`], with one search for all the secrets that stand between two quotes.
+    #[inline(always)]
+    fn is_plain(&mut self, range: &Range<usize>) -> bool {
+        if range.end > self.unquoted_to {
+            if !is_plain_text(self.text, range) {
+                return false;
+            }
+            self.unquoted_to = until(self.text, range.end, 4 * WIDTH, [b'"', b'\\']);
+            return true;
+        }
+        self.text[range.clone()].iter().any(|&byte| !may_be_outside_strings(byte))
+    }
+
     fn fit(&mut self, span: &Span) {
         let (text, mut rest) = (self.text, span.range.start.max(self.replaced_to)..span.range.end);
         let is_value = span.kind == KindId::FIELD || text[span.range.clone()].iter().all(u8::is_ascii_digit);
-        while !rest.is_empty() && (is_value || !is_plain_text(text, &rest)) && self.is_in_json(rest.start) {
+        // Only from here on can the rest be plain text. Asking at each token would read it again and again.
+        let plain = until_back(text, rest.end, rest.len(), [b'"', b'\\'])
+            ..run_back(text, rest.end, rest.len(), may_be_outside_strings);
+        let is_plain =
+            |rest: &Range<usize>| !is_value && plain.contains(&rest.start) && is_plain_text(text, rest);
+        while !rest.is_empty() && !is_plain(&rest) && self.is_in_json(rest.start) {
             while self.token.end <= rest.start {
                 self.token = self.token.end..token_end(text, self.token.end).unwrap_or(self.token.end + 1);
             }
@@ -64,8 +84,9 @@ impl<'a> Syntax<'a> {
                 let quote = if is_value { self.quoting.quote(text, &(start..end)) } else { b"" };
                 self.push(start..end, if quote == b"\"" { b"" } else { quote });
             } else if matches!(first, b'{' | b'[')
-                && is_json(&text[rest.clone()])
                 && span.kind == KindId::FIELD
+                && rest.start == span.range.start
+                && is_json(&text[rest.clone()])
             {
                 self.push_value(rest.clone(), rest.clone());
             } else if is_name(first) {
@@ -142,14 +163,19 @@ fn is_json(text: &[u8]) -> bool {
 /// Whether, in JSON, `range` could only lie inside one string and clear of its escapes. Nearly every secret does.
 #[inline(always)]
 fn is_plain_text(text: &[u8], range: &Range<usize>) -> bool {
-    static OUTSIDE_STRINGS: [bool; 256] = only(b"0123456789+-.E{}[]:, \t\r\ntruefalsenullNaNInfinity");
     // The longest escape that it could start in is `\u0000`.
     let before = range.start.min(5);
     let mut mark = until(text, range.start - before, before + range.len(), [b'"', b'\\']);
     while mark < range.start && text[mark] == b'"' {
         mark = until(text, mark + 1, range.end - mark - 1, [b'"', b'\\']);
     }
-    mark == range.end && text[range.clone()].iter().any(|&byte| !OUTSIDE_STRINGS[usize::from(byte)])
+    mark == range.end && text[range.clone()].iter().any(|&byte| !may_be_outside_strings(byte))
+}
+
+#[inline(always)]
+fn may_be_outside_strings(byte: u8) -> bool {
+    static OUTSIDE_STRINGS: [bool; 256] = only(b"0123456789+-.E{}[]:, \t\r\ntruefalsenullNaNInfinity");
+    OUTSIDE_STRINGS[usize::from(byte)]
 }
 
 /// Whether `line` is nothing but JSON's tokens, with punctuation between any two values.

@@ -206,8 +206,10 @@ impl<'a> Named<'a> {
         &self.text[self.label_end..self.value]
     }
 
+    #[inline]
     pub fn has_verb(&self) -> bool {
         self.link == Link::Space
+            && self.value > self.label_end + 2
             && matches!(
                 self.between().trim_ascii_end(),
                 [.., b':']
@@ -218,8 +220,12 @@ impl<'a> Named<'a> {
             )
     }
 
+    #[inline]
     fn has_delimiter(&self) -> bool {
-        matches!(self.between().trim_ascii_end(), [.., b'|' | b',']) || self.between() == b"\t"
+        match self.between() {
+            [only] => matches!(only, b'|' | b',' | b'\t'),
+            between => matches!(between.trim_ascii_end(), [.., b'|' | b',']),
+        }
     }
 
     /// Whether name and value are neighbouring cells in a table of settings, or in psql's expanded display.
@@ -279,7 +285,7 @@ impl<'a> Named<'a> {
         }
         let goes_on =
             in_word(byte_at(text, value.end)) && self.link == Link::Tight && text[name.start] != b'-';
-        if !(goes_on && self.is_data(name.clone(), false) && Line::opened_by(text, name.start).is_some()) {
+        if !(goes_on && Line::opened_by(text, name.start).is_some() && self.is_data(name.clone(), false)) {
             return value.end;
         }
         let end = run(text, value.end, MAX_REST, in_word);
@@ -289,17 +295,21 @@ impl<'a> Named<'a> {
     /// Whether the value stands where a program's names cannot.
     pub fn is_data(&self, name: Range<usize>, in_quotes: bool) -> bool {
         // `grep` joins a file's name to a line of context with a dash.
-        let shouted = !self.text[name.clone()]
-            .iter()
-            .rev()
-            .take_while(|&&byte| byte != b'-')
-            .any(u8::is_ascii_lowercase);
+        let shouted = || {
+            !self.text[name.clone()]
+                .iter()
+                .rev()
+                .take_while(|&&byte| byte != b'-')
+                .any(u8::is_ascii_lowercase)
+        };
         let is_flag = byte_at(self.text, name.start) == b'-';
         match self.link {
             Link::Tight => {
-                shouted || is_flag || matches!(byte_before(self.text, name.start), b'?' | b'&' | b';' | b'/')
+                is_flag
+                    || matches!(byte_before(self.text, name.start), b'?' | b'&' | b';' | b'/')
+                    || shouted()
             }
-            Link::Colon => shouted && in_quotes,
+            Link::Colon => in_quotes && shouted(),
             Link::Member => in_quotes || byte_before(self.text, self.value) == b'>',
             Link::Element => !matches!(byte_before(self.text, name.start), b'"' | b'\''),
             Link::Operand => is_flag,

@@ -5,7 +5,7 @@
 
 use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x16, u8x64};
 
-use crate::redact::bytes::WALL;
+use crate::redact::bytes::{WALL, run};
 use crate::redact::search::{WIDTH, until};
 use crate::wire::json::{decode_escape, escaped_bytes, first_block};
 
@@ -47,7 +47,8 @@ impl View {
 
     /// Turns positions in the view, given in order, into positions in `line`.
     pub fn locator<'a>(&'a self, line: &'a [u8]) -> impl FnMut(usize) -> usize + 'a {
-        let (mut ahead, mut in_view, mut in_line) = (&self.landmarks[..], 0, 0);
+        // The line has no escape from `in_line` to `plain_to`.
+        let (mut ahead, mut in_view, mut in_line, mut plain_to) = (&self.landmarks[..], 0, 0, 0);
         move |target| {
             while let [(view, line), rest @ ..] = ahead
                 && *view as usize <= target
@@ -56,12 +57,18 @@ impl View {
             }
             while in_view < target {
                 let (read, written) = match line[in_line..] {
+                    _ if in_line < plain_to => {
+                        let plain = (plain_to - in_line).min(target - in_view);
+                        (plain, plain)
+                    }
                     [b'\\', b'u', ..] => write_escape(&line[in_line..], &mut [0; 4]),
                     [b'\\', ..] => (2, 1),
-                    _ if target - in_view < WIDTH / 2 => (1, 1),
                     _ => {
-                        let plain = until(line, in_line, target - in_view, [b'\\']) - in_line;
-                        (plain, plain)
+                        // For a near escape, a search would take longer.
+                        let near = run(line, in_line, WIDTH / 2, |byte| byte != b'\\');
+                        let reach = if near - in_line == WIDTH / 2 { LANDMARK_SPACING } else { 0 };
+                        plain_to = until(line, near, reach, [b'\\']);
+                        continue;
                     }
                 };
                 (in_line, in_view) = (in_line + read, in_view + written);

@@ -42,6 +42,11 @@ fn split(text: &[u8], line: Range<usize>, gap: usize, words: &mut Vec<Word>) {
     }
 }
 
+/// How many characters the line at `start` has, which was split into `words`.
+fn line_width(words: &[Word], start: usize) -> usize {
+    words.last().map_or(0, |first| first.left + first.range.start - start)
+}
+
 /// The numbers of a heading's first and last word.
 #[derive(Clone, Copy)]
 struct Heading {
@@ -54,6 +59,8 @@ struct Header<'a> {
     line: Line,
     /// The headings, with the padding before them.
     range: Range<usize>,
+    /// How many characters the line has up to their end.
+    width: usize,
     words: &'a [Word],
     gutter: Gutter<'a>,
 }
@@ -70,7 +77,7 @@ impl Header<'_> {
         let below = |heading: &Word| values.binary_search_by_key(&heading.right, |value| value.right).ok();
         let flush = || self.words.iter().filter_map(|heading| Some((heading, &values[below(heading)?])));
         // A line number in a gutter may have gained a digit.
-        let is_as_wide = width(&text[row]).abs_diff(width(&text[self.line.start..self.range.end])) <= 1;
+        let is_as_wide = line_width(values, row.start).abs_diff(self.width) <= 1;
         if !is_as_wide || 2 * flush().count() <= self.words.len() {
             return None;
         }
@@ -183,9 +190,9 @@ impl Records {
         }
         // A first word that opens with no letter is the end of a gutter.
         let first = run(text, start, MAX_LINE, |byte| byte == b' ');
-        let first_end = until(text, first, name_end.saturating_sub(first), [b' ']);
+        let first_end = || until(text, first, name_end.saturating_sub(first), [b' ']);
         let start =
-            if !text[first].is_ascii_alphabetic() && first_end < name_end { first_end } else { start };
+            if !text[first].is_ascii_alphabetic() && first_end() < name_end { first_end() } else { start };
         let range = start..run_back(text, self.aligned_to, MAX_LINE, |byte| byte == b' ');
         let ([words, values], gutter) = (&mut self.words, Gutter(&text[line.start..start]));
         split(text, range.clone(), 1, words);
@@ -195,7 +202,14 @@ impl Records {
         };
         let mut rules = SmallVec::<[_; 2]>::new();
         (0..words.len()).filter_map(rule).for_each(|found| rules.push(found));
-        let header = Header { text, line, range, words, gutter };
+        let header = Header {
+            text,
+            line,
+            width: width(&text[line.start..start]) + line_width(words, start),
+            range,
+            words,
+            gutter,
+        };
         let mut row = header.next_row(end)?;
         // The index has a name, on a line of its own.
         if !text[gutter.skip(text, row.start).0.min(row.end)..row.end].contains(&b' ') {

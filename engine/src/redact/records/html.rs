@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Cell, Columns, Records, Table};
 use crate::redact::bytes::{WALL, byte_at, holds, is_alnum, run, run_back};
 use crate::redact::lines::break_length;
@@ -12,6 +14,8 @@ const MAX_HEADER: usize = 8 * 1024;
 /// How many cells that reach down from earlier rows are allowed for.
 const MAX_TALL_CELLS: usize = 16;
 
+type Texts = SmallVec<[Range<usize>; 1]>;
+
 /// A `<td>` or a `<th>`.
 struct Element {
     /// The first column that it fills, and how many.
@@ -20,7 +24,7 @@ struct Element {
     height: usize,
     is_heading: bool,
     /// The stretches of text in it, a line at most each, without tags and padding.
-    texts: Vec<Range<usize>>,
+    texts: Texts,
 }
 
 /// The tags that give a table its shape.
@@ -40,7 +44,7 @@ enum Tag {
 fn tag(text: &[u8], at: usize) -> Option<Tag> {
     let is_end = byte_at(text, at + 1) == b'/';
     let name = at + 1 + usize::from(is_end);
-    let (tag, length) = match [0, 1].map(|place| byte_at(text, name + place) | 0x20) {
+    let (tag, length) = match [byte_at(text, name) | 0x20, byte_at(text, name + 1) | 0x20] {
         [b't', b'a'] if holds(text, name, "table") => (Tag::Table, 5),
         [b't', b'r' | b'd' | b'h'] if is_end => (Tag::End, 2),
         [b't', b'r'] => (Tag::Row, 2),
@@ -66,15 +70,19 @@ fn row(text: &[u8], start: usize, above: &[Element]) -> (Vec<Element>, usize) {
                 first = if taken.columns.contains(&first) { taken.columns.end } else { first };
             }
             let [width, height] =
-                ["colspan=", "rowspan="].map(|name| span(&text[at..tag_end], name).unwrap_or(1));
+                ["colspan=", "rowspan="].map(|name| span(&text[at + 3..tag_end], name).unwrap_or(1));
             let is_heading = tag == Some(Tag::Heading);
-            cells.push(Element { columns: first..first + width, height, is_heading, texts: Vec::new() });
+            cells.push(Element { columns: first..first + width, height, is_heading, texts: Texts::new() });
             is_in_cell = true;
         } else if tag == Some(Tag::End) {
             is_in_cell = false;
         }
         let content = tag_end + usize::from(byte_at(text, tag_end) == b'>');
-        at = until(text, content, usize::MAX, [b'<', WALL]);
+        at = if byte_at(text, content) == b'<' {
+            content
+        } else {
+            until(text, content, usize::MAX, [b'<', WALL])
+        };
         if let Some(cell) = cells.last_mut().filter(|_| is_in_cell) {
             add_lines(&text[..at], content, &mut cell.texts);
         }
@@ -90,11 +98,13 @@ fn span(tag: &[u8], name: &str) -> Option<usize> {
 }
 
 /// Adds each line of `text` from `at` on that is not blank.
-fn add_lines(text: &[u8], mut at: usize, lines: &mut Vec<Range<usize>>) {
+fn add_lines(text: &[u8], mut at: usize, lines: &mut Texts) {
     while at < text.len() {
         let start = run(text, at, usize::MAX, |byte| byte.is_ascii_whitespace());
         let end = (start..text.len()).find(|&at| break_length(text, at) > 0).unwrap_or(text.len());
-        lines.extend((end > start).then(|| start..start + text[start..end].trim_ascii_end().len()));
+        if end > start {
+            lines.push(start..start + text[start..end].trim_ascii_end().len());
+        }
         at = end + break_length(text, end);
     }
 }

@@ -132,6 +132,7 @@ pub(in crate::redact) fn is_decoration(byte: u8) -> bool {
 }
 
 /// How many characters `text` has.
+#[inline]
 pub(super) fn width(text: &[u8]) -> usize {
     text.iter().filter(|&&byte| byte & 0xC0 != 0x80).count()
 }

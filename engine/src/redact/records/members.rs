@@ -112,8 +112,9 @@ impl Records {
             true => block_start(text, own, floor),
             false => opener(text, own, floor, is_member).map(|opener| opener + 1),
         };
-        let record = Record { text, is_block, is_member, naming: label, naming_end: name_end + quote };
-        record.values(start.unwrap_or(own), found);
+        let has_end = is_block || quote > 0 && text[name_end] == text[label.end];
+        let member = own..if has_end { name_end + quote } else { own };
+        Record { text, is_block, is_member, naming: label, member }.values(start.unwrap_or(own), found);
     }
 }
 
@@ -161,8 +162,7 @@ pub(in crate::redact) fn values_inside(
     found: &mut dyn FnMut(Range<usize>, usize),
 ) {
     let is_member = byte_at(text, name_end) == WALL;
-    Record { text, is_block: false, is_member, naming: brace..brace, naming_end: brace }
-        .values(brace + 1, found);
+    Record { text, is_block: false, is_member, naming: brace..brace, member: 0..0 }.values(brace + 1, found);
 }
 
 /// The same for the lines of YAML from `first` on that are indented below the name at `name`.
@@ -193,8 +193,8 @@ struct Record<'a> {
     is_member: bool,
     /// The label of its name. Where that comes again, so has another record.
     naming: Range<usize>,
-    /// The end of that member, with the name.
-    naming_end: usize,
+    /// All of that member, if its end is known.
+    member: Range<usize>,
 }
 
 impl Record<'_> {
@@ -206,8 +206,8 @@ impl Record<'_> {
         let is_tag = byte_before(text, start) == b'<';
         while at < text.len().min(limit) && (0..3).contains(&depth) {
             match text[at] {
-                _ if at == self.naming.start && depth == 0 && self.is_block => {
-                    (at, read_depth) = (self.naming_end - 1, 0)
+                _ if at == self.member.start && depth == 0 && !self.member.is_empty() => {
+                    (at, read_depth) = (self.member.end - 1, 0)
                 }
                 WALL if !self.is_member => return,
                 b'>' if is_tag => return,

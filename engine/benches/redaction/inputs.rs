@@ -62,9 +62,15 @@ pub fn hostile() -> Vec<Input> {
         "a:5432:", "ssh a@b.cc ", "/api/", "key-", "| pwd ", "pwd  ",
         "pwd key ", "a_pwd=a1b2 b_key=a1b2 ", "<name>pwd</name>", "\"pwd\":{\"0\":", "\"a\"==pwd ", "htpasswd -b ", "(pwd) FROM stdin;\n",
         "<tr><td>pwd</td>", "<tr><th>pwd</table>", "  a  pwd\n\n", "  pwd\n0  a\n\n", " -asplain", "sqlplus a/", "a/b@", "identified by ",
+        "pass:", "/secret", "\"*password\n\"", "ssn,", "pwd,value\n", "pwd:\n a:",
         "env(\"pwd\",", "sudo -S ", "password-stdin ", "+Tq7vLm2xRz9kZk4mWp8sNc2vTq7vLm2xRz9kZk4mWp8sNc2vTq7vLm2xRz9kZk4m\n.\n",
     ];
-    pieces.map(|piece| (format!("{piece:?}"), vec![text_result(&fill(|| piece.to_owned())).into_bytes()])).into()
+    pieces.map(|piece| (format!("{piece:?}"), vec![repeated(piece, SIZE)])).into()
+}
+
+/// A result whose text is about `size` bytes of `piece`.
+pub fn repeated(piece: &str, size: usize) -> Vec<u8> {
+    text_result(&piece.repeat(size.div_ceil(piece.len()))).into_bytes()
 }
 
 pub fn small() -> Vec<u8> {

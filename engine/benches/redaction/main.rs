@@ -2,11 +2,12 @@
 //!
 //! Beside it runs the plain way to do a part of the job: one `regex-automata` search for the table's
 //! shapes, with no validation, context rules or splicing. Each figure is the best of many rounds.
-//! An argument selects the inputs whose names hold it.
+//! An argument selects the inputs whose names hold it. `--search` instead spends a minute looking for slower ones.
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the clock")]
 
 mod inputs;
+mod search;
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -34,6 +35,16 @@ fn main() {
         let message = Document::parse(line, Dialect::Lenient).expect("the inputs are JSON");
         black_box(redactor.redact_message(&message, "tools/call"));
     };
+    if std::env::args().any(|argument| argument == "--search") {
+        println!("\nthe slowest pieces found, in MB/s. If the time is linear, the size makes no difference.");
+        println!("{:>8}{:>8}", "16 KiB", "256 KiB");
+        for piece in search::slow_pieces(Duration::from_secs(60), &mut redact).iter().take(12) {
+            let [small, large] =
+                [16 << 10, 256 << 10].map(|size| rate(&[inputs::repeated(piece, size)], &mut redact));
+            println!("{small:>8.0}{large:>8.0}  {piece:?}");
+        }
+        return;
+    }
     let small = vec![inputs::small(); 1000];
     println!("a clean message of {} bytes: {:?}", small[0].len(), best_time(&small, &mut redact) / 1000);
 

@@ -201,3 +201,14 @@ fn a_keyword_may_be_cut_short_by_the_end_of_the_text_or_by_any_byte() {
         }
     }
 }
+
+/// If a rule read to the end of the text for each of these pieces, the test would not end for hours.
+#[test]
+fn no_rule_reads_far_ahead_for_each_piece() {
+    let (mut redactor, token) = (redactor(), example("github-token"));
+    for (name, piece) in [("text", "pass:"), ("text", "\"*password\n\""), ("password", "]:5432:")] {
+        let content = json!({ name: piece.repeat((2 << 20) / piece.len()), "zone": token });
+        let line = json!({ "result": { "structuredContent": content } }).to_string();
+        assert!(!message(&mut redactor, "tools/call", &line).contains(&token), "{piece}");
+    }
+}

@@ -203,6 +203,7 @@ pub(super) fn may_lead_to_literal(text: &[u8], at: usize, link: Link) -> bool {
     match text[end..] {
         [b'=', ..] => end == at || matches!(link, Link::Colon | Link::Space),
         [b'|', next, ..] => matches!(next, b'|' | b' '),
+        [b' ' | b':', b'a'..=b'z', ..] => link != Link::Space,
         [b';' | b',' | b')' | b'}' | b'\n', ..] => false,
         _ => true,
     }
@@ -260,8 +261,7 @@ fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
         let end = run(text, at, MAX_BLANKS, between);
         let end = end - usize::from(end > at && break_length(text, end - 1) > 0);
         // Looking at the gutter takes longer than ruling out a line that has no label.
-        let has_label = || matches!(byte_at(text, until(text, end + 2, 79, *b"\n=:>")), b'=' | b':' | b'>');
-        match break_length(text, end) > 0 && has_label() {
+        match break_length(text, end) > 0 && may_have_label(text, end + 2) {
             true => {
                 let gutter = Gutter::before(text, name_start(text, name_end));
                 run(text, gutter.skip_space(text, end), MAX_BLANKS, between)
@@ -296,6 +296,21 @@ fn labelled_value(text: &[u8], mut at: usize) -> Option<usize> {
         at = run(text, value + quote_length(text, value), 16, is_name);
     }
     None
+}
+
+/// Whether the line that goes on from `start` soon has a sign, after the last two letters of a label or after none.
+fn may_have_label(text: &[u8], start: usize) -> bool {
+    let mut sign = until(text, start, 80, *b"\n=:>");
+    while matches!(byte_at(text, sign), b'=' | b':' | b'>') && sign < start + 80 {
+        let ending = [text[sign - 2] | 0x20, text[sign - 1] | 0x20];
+        if !is_alnum(text[sign - 1])
+            || matches!(&ending, b"ue" | b"ng" | b"nt" | b"lt" | b"pe" | b"nc" | b"ve")
+        {
+            return true;
+        }
+        sign = until(text, sign + 1, 80, *b"\n=:>");
+    }
+    false
 }
 
 /// Skips the words of "key for production is: …".

@@ -152,13 +152,22 @@ static KEEPS_ASCII: [u8; 256] = {
     table
 };
 
-/// Whether the base64 at `at` opens with ASCII or a byte order mark. This turns away nearly every long word.
+/// Whether the base64 at `at` opens with a byte order mark, or soon has nine bytes of ASCII. This turns away nearly every
+/// long word.
 #[inline(always)]
 pub(super) fn opens_with_text(text: &[u8], at: usize) -> bool {
-    let Some(opening) = text[at..].first_chunk::<12>() else { return false };
-    let keeps = |place: usize| KEEPS_ASCII[usize::from(opening[place])] >> (place % 4);
-    [0, 1, 2, 4, 5, 6, 8, 9, 10].into_iter().fold(1, |all, place| all & keeps(place)) == 1
-        || matches!(opening, [b'/', b'/', ..] | [b'7', b'7', b'u', b'/', ..])
+    let is_ascii = |at: usize| {
+        text[at..].first_chunk::<12>().is_some_and(|twelve| {
+            let keeps = |place: usize| KEEPS_ASCII[usize::from(twelve[place])] >> (place % 4);
+            [0, 1, 2, 4, 5, 6, 8, 9, 10].into_iter().fold(1, |all, place| all & keeps(place)) == 1
+        })
+    };
+    // A text that has other characters at its start still opens with a comment's mark, a capital or a bracket.
+    let may_follow = || matches!(text[at], b'I'..=b'W' | b'e') && is_base64(byte_at(text, at + 32));
+    let later = || (at + 12..run(text, at, SAMPLE, is_base64)).step_by(8);
+    is_ascii(at)
+        || matches!(text[at..], [b'/', b'/', ..] | [b'7', b'7', b'u', b'/', ..])
+        || may_follow() && later().any(is_ascii)
 }
 
 /// The value that starts at `start` in a longer text, with the lines that it was wrapped onto, and its decoded text.

@@ -11,8 +11,8 @@ use super::context::link::{self, Link};
 use super::kind::{KindId, Spans};
 use super::lines::{Gutter, Line, indentation, name_start};
 use super::records::{
-    Cell, Columns, Records, Table, before_remark, is_decoration, is_expanded_row, item_end, quote_length,
-    quoted, unquoted, within_string,
+    Cell, Columns, Records, Standing, Table, before_remark, is_decoration, is_expanded_row, item_end,
+    quote_length, quoted, unquoted, within_string,
 };
 use super::search::until;
 use super::{MARKER, RulesError};
@@ -50,6 +50,7 @@ impl Fields {
 
     /// Whether `name` is one of the fields, perhaps after its table's name.
     pub fn contains(&self, name: &[u8]) -> bool {
+        let name = name.trim_ascii_start();
         let name = &name[run(name, 0, 2, is_decoration)..];
         let name = &name[..run_back(name, name.len(), 2, is_decoration)];
         let own = name.rsplit(|&byte| byte == b'.').next().unwrap_or(name);
@@ -173,7 +174,7 @@ impl Search<'_> {
         let within = |value, mark| within_string(text, mark, start, value);
         let value = if is_member { value } else { [b'"', b'\''].into_iter().fold(value, within) };
         let end = value.end;
-        self.cell((), Cell { range: value, is_member, is_doubtful: false });
+        self.cell((), Cell { range: value, is_member, standing: Standing::Column });
         end
     }
 

@@ -146,8 +146,8 @@ impl<'a> Gutter<'a> {
         }
         let head = Line::holding(text, at, MAX_GUTTER).map_or(&[][..], |line| &text[line.start..at]);
         let is_content = |at: &usize| match head[*at] {
-            b'[' => !is_alnum(byte_at(head, at + 1)),
-            byte => matches!(byte, b'"' | b'\'' | b'\\' | b'{' | b'<'),
+            b'[' | b'\\' => !is_alnum(byte_at(head, at + 1)),
+            byte => matches!(byte, b'"' | b'\'' | b'{' | b'<'),
         };
         Self(&head[..(0..head.len()).find(is_content).unwrap_or(head.len())])
     }

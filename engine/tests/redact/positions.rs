@@ -208,6 +208,7 @@ fn a_password_may_be_an_item_in_a_list_of_arguments() {
         [
             "args:\n  - --password\n  - «Tq7vLm2xRz9k»\n  - --token\n  - --verbose\n",
             r#"subprocess.run(["unzip", "-P", "«swordfish»", "a.zip"])"#,
+            "ENV DB_PASSWORD «hunter2»\n",
             "['mysql', '-u', 'root', '-P', '3306']",
         ],
     );
@@ -220,6 +221,7 @@ fn a_password_of_several_words_goes_whole() {
         [
             "App password: «wxrt plmk qazn vbgh»\n",
             "Wrong password: access denied\n",
+            "passwd:         files systemd\n",
             "psk=\"«orange tiger window piano»\"\n",
             "curl -u \"bob:«wxrt plmk qazn vbgh»\" https://a.example\n",
             "export SMTP_PASSWORD=«wxrt\\ plmk\\ vbgh»\n",

@@ -102,3 +102,17 @@ fn nine_digits_go_in_a_column_of_social_security_numbers() {
         ],
     );
 }
+
+#[test]
+fn other_text_with_as_many_commas_is_no_row() {
+    assert_marked(
+        &mut redactor(),
+        [
+            "user,password\nal,«tiger»\n\n{\"ok\":true,\"rows\":1}\n",
+            "id,user,password\n1,al,«tiger»\n1 row exported, 0 skipped, 0 errors\n",
+            "SELECT id, password, email\nFROM users, roles, teams\n",
+            "id|user|password\n1|alice|«Tq7vLm2xRz9k»\n",
+            "| User | Password (last changed) |\n|---|---|\n| al | 2024-01-01 |\n",
+        ],
+    );
+}

@@ -14,13 +14,14 @@ use crate::redact::kind::{KindId, Spans};
 use crate::redact::lines::{Gutter, MAX_NAME, name_start};
 use crate::redact::personal::is_ssn;
 use crate::redact::randomness::is_filler;
-use crate::redact::records::{self, Cell, Columns, quote_length};
+use crate::redact::records::{self, Cell, Columns, Standing, quote_length};
 
 /// A cell with one of these says something about a secret, and is none.
 #[rustfmt::skip]
 static EMPTY_CELLS: Words = Words::new(&[
-    "null", "none", "nil", "nan", "n/a", "\\N", "<null>", "(null)", "true", "false", "yes", "no", "string", "text",
-    "required", "optional", "str", "varchar",
+    "null", "none", "nil", "nan", "n/a", "\\N", "true", "false", "yes", "no", "string", "text",
+    "required", "optional", "str", "varchar", "empty", "unset", "tbd", "hidden", "generated", "auto-generated", "not set",
+    "not needed", "—", "–",
 ]);
 /// The names of functions that compare strings hold one of these.
 const COMPARING: &[&str] = &["equal", "cmp", "compare"];
@@ -114,7 +115,7 @@ impl Context<'_> {
         if let Some((_, value)) = link::after_name(text, end) {
             let start = value + quote_length(text, value);
             let range = start..run(text, start, 10, is_alnum);
-            columns.cell((), Cell { range, is_member: false, is_doubtful: false });
+            columns.cell((), Cell { range, is_member: false, standing: Standing::Column });
         }
     }
 
@@ -163,10 +164,11 @@ impl Columns for SecretColumns<'_> {
 
     fn cell(&mut self, said: Strength, cell: Cell) {
         let value = &self.text[cell.range.clone()];
-        let is_hidden = match said {
-            _ if cell.is_doubtful => !value.contains(&b' ') && is_secret(value, said, Style::Inline),
-            Strength::Password | Strength::Secret => {
-                value.len() > 2 && !(EMPTY_CELLS.has(value) || is_filler(value) || value == MARKER.as_bytes())
+        let is_hidden = match (cell.standing, said) {
+            (Standing::Doubtful, _) => !value.contains(&b' ') && is_secret(value, said, Style::Inline),
+            _ if is_about_secret(value) => false,
+            (Standing::Column, Strength::Password | Strength::Secret) => {
+                value.len() > 2 && !(is_filler(value) || value == MARKER.as_bytes())
             }
             _ => is_secret(value, said, Style::Data),
         };
@@ -174,6 +176,18 @@ impl Columns for SecretColumns<'_> {
             self.spans.add(cell.range, said.kind());
         }
     }
+}
+
+/// Whether a cell only says something about a secret: that there is none, which variable has it, or where to read more.
+#[inline]
+fn is_about_secret(cell: &[u8]) -> bool {
+    let mut word = cell;
+    while let [b'(' | b'<' | b'*' | b'_' | b'`', inside @ .., b')' | b'>' | b'*' | b'_' | b'`'] = word {
+        word = inside;
+    }
+    EMPTY_CELLS.has(word)
+        || word.iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'_')) && word.contains(&b'_')
+        || matches!(cell, [b'[', .., b')']) && cell.windows(6).any(|six| six == b"](http")
 }
 
 /// Hides the generated end of a word such as `vendor-api-key-…`, whose start is a name.
@@ -205,6 +219,7 @@ fn ssn_name_end(text: &[u8], at: usize) -> Option<usize> {
     };
     let end = word(at, "ssn").or_else(|| word(word(at, "social")?, "security"))?;
     let end = word(end, "number").or_else(|| word(end, "no")).unwrap_or(end);
+    let end = end + usize::from(byte_at(text, end) == b'#');
     let is_inside_word = byte_before(text, at).is_ascii_alphabetic() && text[at] == b's';
     (!is_inside_word && !is_name(byte_at(text, end))).then_some(end)
 }

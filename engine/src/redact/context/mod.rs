@@ -128,6 +128,10 @@ impl<'a> Context<'a> {
             }
             Link::Space if named.precedes_short_word() => {}
             Link::Call => self.arguments(&named, value, spans),
+            // What is below it has been read as a row.
+            Link::Heading
+                if !self.cells.is_empty()
+                    && matches!(text[..named.start], [.., b',' | b';' | b'|' | b'\t']) => {}
             Link::Heading => self.headed(&named, spans),
             Link::Colon if commands::is_pass_source(text, at..value) => {
                 self.word_is_password(text, value, spans);

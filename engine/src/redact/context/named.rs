@@ -120,6 +120,9 @@ impl<'a> Named<'a> {
                 Some(said)
             }
             _ if said == Strength::Callee => None,
+            Link::Member if said == Strength::Password && before == b' ' && self.follows_caption() => {
+                Some(Strength::Likely)
+            }
             Link::Heading => (said >= Strength::Secret).then_some(Strength::Weak),
             Link::Element if !matches!(before, b'<' | b':' | b'"' | b'\'') => None,
             // A placeholder in a URL's pattern, `<user>:<password>@<host>`.
@@ -149,6 +152,12 @@ impl<'a> Named<'a> {
         }
     }
 
+    /// Whether the name ends a caption, such as "Forgot password" or "Email and password".
+    fn follows_caption(&self) -> bool {
+        let space = self.start - 1;
+        names::is_caption(&self.text[run_back(self.text, space, 16, is_name)..space])
+    }
+
     /// Whether the name, if it starts at `start` and has a colon after it, is a field of an ARN or an image before its tag.
     #[inline]
     pub fn is_in_path(&self, start: usize) -> bool {
@@ -168,12 +177,13 @@ impl<'a> Named<'a> {
         is_literal || self.has_verb() || self.is_in_netrc(name) || self.is_directive(name)
     }
 
-    /// Whether the name and one word fill a line, as in the configuration of Redis or msmtp.
+    /// Whether the name and one word fill a line, as in the configuration of Redis or msmtp, or after a Dockerfile's `ENV`.
     pub fn is_directive(&self, name: &Range<usize>) -> bool {
         let text = self.text;
         let end = || run(text, self.value, MAX_REST, |byte| byte.is_ascii_graphic());
-        matches!(byte_before(text, name.start), 0 | b'\n' | WALL)
-            && text[name.start].is_ascii_lowercase()
+        let opens_line = matches!(byte_before(text, name.start), 0 | b'\n' | WALL)
+            && text[name.start].is_ascii_lowercase();
+        (opens_line || text[..name.start].ends_with(b"ENV "))
             && self.between().trim_ascii().is_empty()
             && matches!(byte_at(text, end()), 0 | b'\r' | b'\n' | WALL)
     }

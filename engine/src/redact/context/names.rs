@@ -199,6 +199,11 @@ pub(super) fn hint(name: &[u8], in_query: bool) -> Option<Hint> {
     Some(if words().any(|word| SUGGESTIVE.has(word)) { Hint::Some } else { Hint::None })
 }
 
+/// Whether `word`, before "password", shows that the two are a caption.
+pub(super) fn is_caption(word: &[u8]) -> bool {
+    CAPTIONS.has(word) || is_among(word, &["and", "or", "with", "by"])
+}
+
 /// Whether `word`, before a secret's name, says whose it is.
 pub(super) fn is_owner(word: &[u8]) -> bool {
     GRANTING.has(word)

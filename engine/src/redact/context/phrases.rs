@@ -16,7 +16,7 @@ const TRANSLATIONS: &[&str] = &[
 static INSTRUCTIONS: Words = Words::new(&[
     "must", "should", "required", "optional", "invalid", "incorrect", "wrong", "missing", "please", "enter", "your",
     "characters", "cannot", "can't", "not", "none", "empty", "blank", "string", "str", "least", "too", "field", "failed",
-    "error", "unset", "used", "see", "null", "weak", "short",
+    "error", "unset", "used", "see", "null", "weak", "short", "files", "compat",
 ]);
 /// Documentation has these, and so do expressions. A chosen phrase may, but then it is quoted or has a variable's name.
 #[rustfmt::skip]

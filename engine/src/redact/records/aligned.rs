@@ -7,7 +7,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::layout::width;
-use super::{Cell, Columns, Records, Table};
+use super::{Cell, Columns, Records, Standing, Table};
 use crate::redact::bytes::{WALL, byte_at, class, run, run_back};
 use crate::redact::lines::{Gutter, Line, break_length};
 use crate::redact::search::{WIDTH, among, until, window};
@@ -227,7 +227,7 @@ impl Records {
                 .iter()
                 .filter_map(|&(heading, rule)| Some((header.cell(row.clone(), values, heading)?, rule)))
             {
-                columns.cell(rule, Cell { range, is_member: false, is_doubtful: false });
+                columns.cell(rule, Cell { range, is_member: false, standing: Standing::Column });
                 (is_row, self.aligned_to) = (true, row.end);
             }
             let Some(next) = header.next_row(row.end).filter(|_| is_row) else { break };

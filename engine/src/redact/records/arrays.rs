@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::literal::{item_end, opener, quote_length, quote_start, unquoted, within_string};
 use super::members::naming_label;
-use super::{Cell, Columns, Records, Table};
+use super::{Cell, Columns, Records, Standing, Table};
 use crate::redact::bytes::{WALL, byte_at, byte_before, holds, is_name, run, run_back};
 use crate::redact::lines::{Gutter, name_start};
 use crate::redact::search::until_back;
@@ -128,7 +128,8 @@ impl Records {
             return;
         }
         let lists = Lists { text, gutter: Gutter::before(text, header), is_member };
-        if is_row && lists.skip_space(first_row) != header {
+        if is_row && (lists.skip_space(first_row) != header || follows_names(text, first_row - 1, rows_floor))
+        {
             return;
         }
         let mut items = Vec::new();
@@ -165,7 +166,7 @@ impl Records {
                         Cell {
                             range: within_string(text, b'"', item.start, unquoted(text, item.clone())),
                             is_member,
-                            is_doubtful: false,
+                            standing: Standing::Column,
                         },
                     );
                 }
@@ -201,6 +202,13 @@ impl Records {
             self.table = Some(table).filter(|table| table.header.end > header);
         }
     }
+}
+
+/// Whether the list at `rows` is a member of that name, after one that has the columns. Its first row is then no header.
+fn follows_names(text: &[u8], rows: usize, floor: usize) -> bool {
+    let label = quote_start(text, run_back(text, rows, 4, |byte| matches!(byte, b':' | b' ')));
+    let before = &text[rows.saturating_sub(MAX_BETWEEN).max(floor).min(label)..label];
+    before.ends_with(b"rows") && memchr::memmem::find(before, b"columns").is_some()
 }
 
 fn is_heading(name: &[u8]) -> bool {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Cell, Columns, Records, Table};
+use super::{Cell, Columns, Records, Standing, Table};
 use crate::redact::bytes::{WALL, byte_at, holds, is_alnum, run, run_back};
 use crate::redact::lines::break_length;
 use crate::redact::search::{after_last, among, until, window};
@@ -132,9 +132,9 @@ impl Records {
         if rules.is_empty() {
             return;
         }
-        let mut hide = |cell: &Element, rule, is_doubtful| {
+        let mut hide = |cell: &Element, rule, standing| {
             for range in cell.texts.iter().cloned() {
-                columns.cell(rule, Cell { range, is_member: false, is_doubtful });
+                columns.cell(rule, Cell { range, is_member: false, standing });
             }
         };
         let is_first = || last_tag(start.saturating_sub(1024), start).is_some_and(|at| !is_row(&at));
@@ -149,7 +149,7 @@ impl Records {
             // Documentation has such rows too, with a description in the second cell.
             for (next, rule) in rules.iter().filter_map(|&(place, rule)| Some((cells.get(place + 1)?, rule)))
             {
-                hide(next, rule, true);
+                hide(next, rule, Standing::Doubtful);
             }
             self.table.get_or_insert(table);
             return;
@@ -162,7 +162,7 @@ impl Records {
             for &(place, rule) in &rules {
                 let column = &cells[place].columns;
                 let is_below = |cell: &&Element| !cell.is_heading && column.contains(&cell.columns.start);
-                values.iter().filter(is_below).for_each(|cell| hide(cell, rule, false));
+                values.iter().filter(is_below).for_each(|cell| hide(cell, rule, Standing::Column));
             }
             above.extend(values);
             above.retain_mut(|cell| {

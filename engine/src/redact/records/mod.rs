@@ -43,8 +43,18 @@ pub(super) struct Cell {
     pub range: Range<usize>,
     /// Whether it is a value of the message itself, and not a part of a string.
     pub is_member: bool,
-    /// Whether the table may be only a heading and the text below it.
-    pub is_doubtful: bool,
+    pub standing: Standing,
+}
+
+/// How surely a cell holds what its name says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// It is data in a column of such values.
+    Column,
+    /// It is a setting's value, so it may as well be a translation or a reference.
+    Setting,
+    /// It may be only the text below a heading, or a description.
+    Doubtful,
 }
 
 /// Where the last table lay, so that a stream can keep its header for the rows that are still to come.

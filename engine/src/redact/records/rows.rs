@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::layout::{Delimiter, Layout, width};
-use super::{Cell, Columns, Records, Table, diff};
+use super::{Cell, Columns, Records, Standing, Table, diff};
 use crate::redact::bytes::{byte_at, byte_before};
 use crate::redact::lines::{Gutter, break_length};
 
@@ -14,14 +14,12 @@ pub(super) struct Header<'a> {
     /// Its end, or that of the rule below it.
     pub end: usize,
     pub has_rule: bool,
-    /// See [`Cell::is_doubtful`].
-    pub is_doubtful: bool,
+    pub standing: Standing,
 }
 
 impl Records {
     pub(super) fn read_rows<C: Columns>(&mut self, layout: &Layout<'_>, header: Header<'_>, columns: &mut C) {
-        let (text, Header { cells: headings, gutter, mut end, has_rule, is_doubtful }) =
-            (layout.text, header);
+        let (text, Header { cells: headings, gutter, mut end, has_rule, standing }) = (layout.text, header);
         let (width, mut cells) = (headings.len(), Vec::new());
         let rules: Vec<_> = headings
             .iter()
@@ -74,7 +72,7 @@ impl Records {
             );
             let is_spaced = layout.delimiter == Delimiter::Spaces;
             let fits = match cells.len() {
-                _ if is_footer || row == row_end => false,
+                _ if is_footer || row == row_end || is_other_text(text, row..row_end, &cells) => false,
                 count if gap.is_some() => count == width && is_data(text, &cells),
                 count if count == width => true,
                 _ if is_spaced && has_rule => cells.len() > 1,
@@ -97,7 +95,7 @@ impl Records {
                     false => counted_cells(text, place, cells.len().saturating_sub(width), &cells),
                 };
                 if let Some(range) = range {
-                    columns.cell(rule, Cell { range, is_member: false, is_doubtful });
+                    columns.cell(rule, Cell { range, is_member: false, standing });
                 }
             }
             (end, gap) = (row_end, None);
@@ -105,6 +103,18 @@ impl Records {
         self.lines_to = end;
         self.table = Some(table);
     }
+}
+
+/// Whether `line` has the commas of a row only by chance: it is a JSON object, or the clauses of a sentence.
+#[inline]
+fn is_other_text(text: &[u8], line: Range<usize>, cells: &[Range<usize>]) -> bool {
+    let is_clause =
+        |cell: &Range<usize>| text[..cell.start].ends_with(b", ") && text[cell.clone()].contains(&b' ');
+    cells.len() > 2 && cells[1..].iter().all(is_clause)
+        || matches!(text[line], [b'{', b'"', .., b'}'])
+            && cells.len() > 1
+            && text[cells[0].end - 1] != b'}'
+            && byte_at(text, cells[0].end) == b','
 }
 
 /// Whether `cells` are a row, and neither the header of another table nor the clauses of a sentence.

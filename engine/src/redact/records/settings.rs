@@ -7,9 +7,9 @@ use super::layout::{Delimiter, Layout, is_decoration};
 use super::literal::{opener, quote_length, quote_start, unquoted};
 use super::members::holds_name;
 use super::tables::heading_start;
-use super::{Cell, Columns};
-use crate::redact::bytes::{WALL, byte_before, holds, run, run_back};
-use crate::redact::lines::{Gutter, Line, name_start};
+use super::{Cell, Columns, Standing};
+use crate::redact::bytes::{WALL, byte_before, holds, is_among, run, run_back};
+use crate::redact::lines::{Gutter, Line, MAX_NAME, name_start};
 use crate::redact::search::{WIDTH, after_last, among, until, window};
 
 /// How far from the start of its row a name or a heading may be.
@@ -21,7 +21,7 @@ pub(in crate::redact) struct Settings {
     read_to: usize,
     /// With no header, there is nothing to do before this.
     next_heading: usize,
-    /// The end of the last name whose value had other cells before it.
+    /// The end of the last name whose value was not the next cell.
     apart_to: usize,
     /// The last header that had a column of names and one of values.
     header: Option<Header>,
@@ -68,7 +68,7 @@ impl Settings {
         }
         let Header { delimiter, width, name, value } = self.header?;
         self.read_to = name_end.max(self.split(text, name_start(text, name_end), floor, delimiter)?);
-        let is_apart = value > name + 1;
+        let is_apart = value != name + 1;
         let (name, value) =
             (self.cells.get(name)?, self.cells.get(value).filter(|_| self.cells.len() == width)?);
         let name_end = undecorated(text, name).end;
@@ -80,7 +80,8 @@ impl Settings {
         // Documentation has such tables too, in Markdown.
         let is_doubtful = delimiter == Some(Delimiter::PaddedBar)
             && text[value.clone()].iter().any(|byte| b" `".contains(byte));
-        columns.cell(rule, Cell { range: value.clone(), is_member, is_doubtful });
+        let standing = if is_doubtful { Standing::Doubtful } else { Standing::Setting };
+        columns.cell(rule, Cell { range: value.clone(), is_member, standing });
         self.apart_to = if is_apart { name_end } else { 0 };
         Some(())
     }
@@ -105,11 +106,13 @@ impl Settings {
             self.split(text, heading, floor, delimiter)?;
         }
         let value = self.cells.iter().position(|cell| cell.contains(&heading))?;
-        let names = || (0..value).filter(|&place| holds_name(text, &undecorated(text, &self.cells[place])));
+        let is_naming = |cell: Range<usize>| holds_name(text, &cell) || is_among(&text[cell], &["secret"]);
+        let names =
+            || (0..self.cells.len()).filter(|&place| is_naming(undecorated(text, &self.cells[place])));
         // An `id` holds the name only if no other column does.
         let is_id = |&place: &usize| matches!(text[self.cells[place].clone()], [.., b'd' | b'D']);
         let name = names()
-            .rfind(|place| !is_id(place) && &text[self.cells[*place].clone()] != b"type")
+            .find(|place| !is_id(place) && &text[self.cells[*place].clone()] != b"type")
             .or(names().next())?;
         Some(Header { delimiter, width: self.cells.len(), name, value })
     }
@@ -127,7 +130,7 @@ impl Settings {
             self.cells.iter_mut().for_each(|cell| *cell = unquoted(text, cell.clone()));
             return end;
         };
-        let line = Line::holding(text, at, at - floor + 2)?;
+        let line = Line::holding(text, at, at - floor + MAX_NAME)?;
         let line = line.ended_at(text, at, until(text, at, REACH, [b'\n', b'\\', b'"', WALL]));
         Some(Layout { text, line, delimiter }.split(line.start, &mut self.cells))
     }
@@ -138,13 +141,13 @@ fn undecorated(text: &[u8], cell: &Range<usize>) -> Range<usize> {
     cell.start..run_back(text, cell.end, cell.len(), is_decoration)
 }
 
-/// Whether a delimiter may follow the name that ends at `end`. In a program, a space would follow a bare name's comma.
+/// Whether a delimiter or the end of a row may follow the name that ends at `end`. In a program, a space would follow a bare name's comma.
 #[inline(always)]
 fn may_end_cell(text: &[u8], end: usize) -> bool {
     match text[end + quote_length(text, end)..] {
         [b',', b' ' | b'\n', ..] => text[end] != b',',
         [b',' | b';' | b'\t' | b'|', next, ..] => next != b'\n',
-        [b' ', b' ' | b'|' | 0xE2, ..] => true,
+        [b' ', b' ' | b'|' | 0xE2, ..] | [b'\r' | b'\n', ..] => true,
         _ => false,
     }
 }
@@ -161,12 +164,13 @@ fn last_heading(text: &[u8], floor: usize, mut end: usize) -> Option<usize> {
         end = after_last(floor, end, |start| heading_starts(text, start))? - 1;
         let before = run_back(text, quote_start(text, end), 2, |byte| matches!(byte, b' ' | b'`'));
         let follows_delimiter = before + 2 == end
-            || matches!(byte_before(text, before), b',' | b';' | b'\t' | b'|' | b' ' | 0x80..=0xBF);
+            || byte_before(text, end) == WALL
+            || matches!(byte_before(text, before), 0..=b' ' | b',' | b';' | b'|' | 0x80..=0xBF);
         let after = end + VALUE.len();
         let is_last = || {
             matches!(
                 text[after + quote_length(text, after)..],
-                [b'\r' | b'\n' | b'\\' | b']' | b')', ..] | [b',', ..] | [b' ', b'\n', ..]
+                [b'\\' | b']' | b')', ..] | [b',', ..] | [b' ', b'\n', ..]
             )
         };
         if holds(text, end, VALUE) && follows_delimiter && (may_end_cell(text, after) || is_last()) {

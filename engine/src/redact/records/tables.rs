@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::layout::{BOX_BARS, Delimiter, Layout, is_decoration};
 use super::rows::Header;
-use super::{Columns, Records, diff};
+use super::{Columns, Records, Standing, diff};
 use crate::redact::bytes::{
     WALL, byte_at, byte_before, holds, is_alnum, is_blank, is_in_list, is_name, run, run_back,
 };
@@ -81,6 +81,7 @@ impl Layout<'_> {
                 let is_spaced = line.windows(2).any(|pair| pair == [delimiter, b' ']);
                 cells.len() > 1
                     && cells.iter().all(is_heading)
+                    && !holds(text, self.line.start, "select ")
                     && count(line, b'(') == count(line, b')')
                     && !(is_spaced
                         && (!above.trim_ascii().is_empty() || byte_before(text, cells[0].start) == b' '))
@@ -126,11 +127,10 @@ pub(in crate::redact) fn is_expanded_row(text: &[u8], name: usize) -> bool {
         && Line::opened_by(text, name).is_some_and(is_row)
 }
 
-/// Skips a remark after the heading that ends at `end`, as in "Password (staging)".
+/// Skips a remark of one word after the heading that ends at `end`, as in "Password (staging)".
 #[inline]
 fn after_remark(text: &[u8], end: usize) -> usize {
-    let closer =
-        holds(text, end, " (").then(|| run(text, end + 2, MAX_REMARK, |byte| is_alnum(byte) || byte == b' '));
+    let closer = holds(text, end, " (").then(|| run(text, end + 2, MAX_REMARK, is_alnum));
     closer.filter(|&closer| byte_at(text, closer) == b')').map_or(end, |closer| closer + 1)
 }
 
@@ -252,8 +252,9 @@ impl Records {
         }
         // Alone on its line, a name heads a column for sure only as psql prints it: indented, and with a rule.
         let is_doubtful = cells.len() == 1 && !(rule_end.is_some() && byte_before(text, start) == b' ');
+        let standing = if is_doubtful { Standing::Doubtful } else { Standing::Column };
         let header =
-            Header { cells, gutter, end: rule_end.unwrap_or(end), has_rule: rule_end.is_some(), is_doubtful };
+            Header { cells, gutter, end: rule_end.unwrap_or(end), has_rule: rule_end.is_some(), standing };
         self.read_rows(layout, header, columns);
     }
 
@@ -273,7 +274,7 @@ impl Records {
         Layout { text: &text[..closer], line, delimiter: Delimiter::Byte(b',') }.split(opener, &mut cells);
         let gutter = Gutter(&text[line.start..statement]);
         let line = Line { is_nested: byte_at(text, end) == b'\\', ..line };
-        let header = Header { cells, gutter, end, has_rule: false, is_doubtful: false };
+        let header = Header { cells, gutter, end, has_rule: false, standing: Standing::Column };
         self.read_rows(&Layout { text, line, delimiter: Delimiter::Byte(b'\t') }, header, columns);
     }
 }

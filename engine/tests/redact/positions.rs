@@ -228,3 +228,8 @@ fn a_password_of_several_words_goes_whole() {
         ],
     );
 }
+
+#[test]
+fn a_comparison_may_end_a_condition() {
+    assert_marked(&mut redactor(), ["if \"«Tq7vLm2xRz9k»\" == password:\n"]);
+}

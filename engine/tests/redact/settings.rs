@@ -14,7 +14,7 @@ const TABLES: &[&str] = &[
     " id |      key      | public |    value     \n----+---------------+--------+--------------\n  \
      1 | smtp_password | f      | «Tq7vLm2xRz9k»\n(1 row)\n",
     "name               type          value\n/prod/db/password  SecureString  «Tq7vLm2xRz9k»\n",
-    "| Secret | Value |\n|---|---|\n| DB_PASSWORD | «Tq7vLm2xRz9k» |\n",
+    "| Secret | Value |\n|---|---|\n| `DB_PASSWORD` | `«Tq7vLm2xRz9k»` |\n",
     "key;updated;value\nclient_secret;2026-03-01;«Tq7vLm2xRz9k»\n",
 ];
 

@@ -44,6 +44,10 @@ impl Context<'_> {
             let found = &mut |label, value| hide_value(named, label, value, spans);
             self.records.values_beside(text, named.whole_name(), is_wanted, found);
         }
+        // What is assigned is no heading.
+        if byte_before(text, named.start) == b'=' {
+            return;
+        }
         let earlier = spans.found.len();
         self.records.columns(text, named.whole_name(), &mut SecretColumns { text, names: self.names, spans });
         if spans.found.len() > earlier {

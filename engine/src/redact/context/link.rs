@@ -201,9 +201,11 @@ fn looks_up(callee: &[u8]) -> bool {
 pub(super) fn may_lead_to_literal(text: &[u8], at: usize, link: Link) -> bool {
     let end = run(text, at, 48, is_name);
     match text[end..] {
+        // After a space, only a type can come first.
+        [b' ', next, ..] if link == Link::Space => next == b'=' || next == b'(' || holds(text, at, "new"),
         [b'=', ..] => end == at || matches!(link, Link::Colon | Link::Space),
         [b'|', next, ..] => matches!(next, b'|' | b' '),
-        [b' ' | b':', b'a'..=b'z', ..] => link != Link::Space,
+        [b':', b'a'..=b'z', ..] => link != Link::Space,
         [b';' | b',' | b')' | b'}' | b'\n', ..] => false,
         _ => true,
     }

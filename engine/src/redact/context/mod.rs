@@ -114,7 +114,7 @@ impl<'a> Context<'a> {
             || alone.said == Some(Strength::Password)
             || end - at >= 6 && text[at + 3..end.min(at + MAX_NAME)].windows(3).any(opens_password);
         self.apart(&alone, spans);
-        if alone.is_password && !matches!(byte_at(text, end), b'=' | b':') {
+        if alone.is_password && byte_at(text, end) != b'=' {
             self.compared(&alone, spans);
         }
         if self.records.settings.has_value_apart(end) || self.fallback(&alone, end, spans).is_some() {

@@ -68,7 +68,7 @@ impl<'a> Named<'a> {
         holds(self.text, self.name.end.saturating_sub(word.len()), word)
     }
 
-    /// Whether the link is followed by a word that is too short for a secret, and then by more of a sentence.
+    /// Whether the link is followed by a word that is too short for a secret, and then by more of a sentence or a row.
     #[inline]
     pub fn precedes_short_word(&self) -> bool {
         let least = if self.is_password { 4 } else { 8 };
@@ -76,7 +76,7 @@ impl<'a> Named<'a> {
         // A scheme such as "bearer" would have a longer word after it, and a type would have `=`.
         let start = run(self.text, end, 8, |byte| byte == b' ');
         let next = run(self.text, start, 7, |byte| byte.is_ascii_lowercase());
-        start > end && next > start && byte_at(self.text, next) == b' '
+        start > end && byte_at(self.text, next) == if next > start { b' ' } else { b'|' }
     }
 
     /// Whether the name may be sure enough for a value that is not plainly generated. A bare `key` or `token` is not.

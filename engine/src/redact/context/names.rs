@@ -131,11 +131,12 @@ impl Names {
             return strength(&text[name]);
         };
         let key: [u8; LONGEST] = std::array::from_fn(|place| bytes[place] & kept[place]);
-        let marks =
-            [name.len() as u8, bytes[0], bytes[name.len() / 2], bytes[name.len().wrapping_sub(1) % LONGEST]];
+        let last = bytes[name.len().wrapping_sub(1) % LONGEST];
+        let hash = [bytes[0], bytes[name.len() / 2], last]
+            .into_iter()
+            .fold(name.len(), |hash, byte| 5 * hash + usize::from(byte));
         let earlier = self.earlier.get_or_init(|| Box::new([const { Cell::new(([0; _], None)) }; _]));
-        let slot =
-            &earlier[(u32::from_le_bytes(marks).wrapping_mul(0x9E37_79B9) >> 24) as usize % REMEMBERED];
+        let slot = &earlier[hash % REMEMBERED];
         if slot.get().0 != key {
             slot.set((key, strength(&text[name])));
         }

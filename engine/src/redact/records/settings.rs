@@ -80,8 +80,10 @@ impl Settings {
         // Documentation has such tables too, in Markdown.
         let is_doubtful = delimiter == Some(Delimiter::PaddedBar)
             && text[value.clone()].iter().any(|byte| b" `".contains(byte));
+        let ticks = usize::from(matches!(text[value.clone()], [b'`', .., b'`']));
+        let value = value.start + ticks..value.end - ticks;
         let standing = if is_doubtful { Standing::Doubtful } else { Standing::Setting };
-        columns.cell(rule, Cell { range: value.clone(), is_member, standing });
+        columns.cell(rule, Cell { range: value, is_member, standing });
         self.apart_to = if is_apart { name_end } else { 0 };
         Some(())
     }

@@ -1,4 +1,4 @@
-//! Names whose values stand apart from them: in another member of the same record, or down a column.
+//! Names whose values stand apart from them: in another member of the same record, along a row, or down a column.
 //!
 //! These functions find the values and do not judge them, so they serve secrets and the user's fields alike.
 

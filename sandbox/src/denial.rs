@@ -12,7 +12,7 @@ use crate::host_info::Purpose;
 use crate::network::Network;
 use crate::plan::{Access, Plan};
 use crate::proxy::Refusal;
-use crate::shell_path;
+use crate::{hide, shell_path};
 
 const KEPT_REFUSALS: usize = 16;
 const MAX_PATH: usize = 512;
@@ -129,6 +129,7 @@ impl Denials {
             Some(view) if is_hidden && matches!(view.purpose, Purpose::Granted | Purpose::Anchor) => {
                 Some(format!("{shown} is hidden by --hide"))
             }
+            Some(_) if hide::hides_ungranted(plan, &path) => Some(format!("{shown} is hidden by --hide")),
             Some(view)
                 if view.access == Access::Read
                     && (is_unwritable || (is_forbidden && !plan.backend.has_own_root())) =>

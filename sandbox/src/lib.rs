@@ -95,9 +95,9 @@ impl Sandbox {
         if !plan.hide.is_empty() {
             hidden = hide::search(&plan, |_| Ok(())).map_err(SpawnError::Sandbox)?;
             let unused = plan.hide.iter().filter(|pattern| !hidden.keys().any(|path| pattern.matches(path)));
-            plan.notices.extend(
-                unused.map(|pattern| format!("--hide {pattern} matches no file in a grant at present")),
-            );
+            plan.notices.extend(unused.map(|pattern| {
+                format!("--hide {pattern} matches no file in a grant or in the server's own code at present")
+            }));
         }
         let shown = plan.hiding(&hidden)?;
         Ok(Self { policy, package, plan, shown })

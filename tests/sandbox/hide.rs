@@ -99,3 +99,29 @@ fn a_hidden_env_file_may_lie_in_a_writable_grant() {
     assert_eq!(probe.can("env", "A"), "1");
     probe.cannot("write", "writable/.env");
 }
+
+#[test]
+#[ignore = "needs bubblewrap and Python"]
+fn patterns_apply_in_the_servers_own_code_and_whole_paths_in_what_is_installed() {
+    let scene = Scene::new(Machine::Bubblewrap);
+    scene.prepare("python3", &["-m", "venv", "--without-pip", "venv"]);
+    scene.home.write("server/pyproject.toml", "");
+    let hidden =
+        ["server/src/.env", "server/src/a/k.pem", "server/keys.py", "venv/lib/a/exact", "venv/lib/target"];
+    let shown = ["server/src/note", "server/lib/site-packages/certifi/cacert.pem", "venv/lib/a/cacert.pem"];
+    hidden.iter().chain(&shown).for_each(|name| drop(scene.home.write(name, SECRET)));
+    symlink(scene.home.path("venv/lib/target"), scene.home.path("link")).unwrap();
+    let whole = ["venv/lib/a/exact", "link"].map(|name| scene.home.path(name)).join(" --hide ");
+    let flags = format!("--hide .env,*.pem,keys.py --hide {whole} --hide /usr/bin/env");
+    let mut probe = scene.start(&flags, &["venv/bin/python3", "server/probe.py"]);
+    for name in hidden.into_iter().chain(["/usr/bin/env"]) {
+        probe.cannot("read", name);
+    }
+    for name in shown {
+        assert_eq!(probe.can("read", name), SECRET);
+    }
+    for name in ["server/src/.env", "server/src/new.pem", "venv/lib/a/exact"] {
+        fs::rename(scene.home.write("draft", SECRET), scene.home.path(name)).unwrap();
+        probe.cannot("read", name);
+    }
+}

@@ -14,6 +14,8 @@ pub struct Finder<'a> {
     pub working_folder: &'a Path,
     pub home: Option<PathBuf>,
     pub needs: Vec<Need>,
+    /// The needs that are parts of an installed runtime or a virtualenv.
+    pub runtimes: Vec<PathBuf>,
     /// Folders that go first on the server's `PATH`, so that it finds the same programs that we did.
     pub program_folders: Vec<PathBuf>,
 }

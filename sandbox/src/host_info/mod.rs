@@ -34,6 +34,8 @@ pub struct HostInfo {
     pub variable_files: Vec<Traced>,
     pub private_folders: Vec<Traced>,
     pub needs: Vec<Need>,
+    /// The needs that are parts of an installed runtime or a virtualenv.
+    pub runtimes: Vec<PathBuf>,
     /// The file to run, in a folder named without links.
     pub program: PathBuf,
     /// The folders of `PATH`, each as written and as it really is.
@@ -89,6 +91,7 @@ impl HostInfo {
             working_folder: &working_folder,
             home: home.as_ref().map(|(_, real)| real.clone()),
             needs: Vec::new(),
+            runtimes: Vec::new(),
             program_folders: Vec::new(),
         };
 
@@ -159,6 +162,7 @@ impl HostInfo {
                 .filter_map(|(index, argument)| PathArgument::read(index, argument, &working_folder))
                 .collect(),
             needs: finder.needs,
+            runtimes: finder.runtimes,
             inherited,
             home,
             working_folder,

@@ -129,6 +129,9 @@ impl Finder<'_> {
         ] {
             if wanted {
                 self.need_within(prefix, name);
+                if is_runtime || is_virtualenv || is_interpreter(file) {
+                    self.runtimes.push(trace(&prefix.join(name)).real);
+                }
             }
         }
         if is_virtualenv {

@@ -19,6 +19,8 @@ const LANGUAGES: &[&[&str]] =
 const MANIFESTS: &[&str] = &["package.json", "pyproject.toml"];
 const PROJECT_CODE: &[&str] =
     &["package.json", "pyproject.toml", "tsconfig.json", "src", "lib", "dist", "build"];
+/// The parts of `/usr` where people put programs of their own.
+const LOCAL_CODE: &[&str] = &["/usr/local", "/usr/src"];
 /// A folder with more loose source files than this is not one program.
 const MAX_SIBLINGS: usize = 200;
 
@@ -133,7 +135,14 @@ impl Finder<'_> {
 
     /// Adds what `script` may import.
     pub fn add_code_around(&mut self, script: &Path) {
-        let Some(folder) = script.parent().filter(|_| !script.starts_with("/usr")) else { return };
+        let Some(folder) = script.parent() else { return };
+        if script.starts_with("/usr") {
+            // All of it is open already, but `--hide` must know which part is the server's.
+            let is_local = |above: &&Path| LOCAL_CODE.iter().any(|top| above.starts_with(top));
+            let own = folder.ancestors().take_while(is_local).find(|above| is_project(above));
+            let own = own.or(Some(folder).filter(is_local)).filter(|_| language_of(script).is_some());
+            return own.into_iter().for_each(|own| self.need(own, Purpose::Program));
+        }
         if let Some(modules) = folder.ancestors().filter(|above| above.ends_with("node_modules")).last() {
             return self.need(modules, Purpose::Program);
         }

@@ -1,7 +1,7 @@
 //! Keeping files hidden while the server runs.
 //!
 //! A file is hidden by a mount over it. The kernel takes that off when the file is replaced from outside, and a
-//! new file has none, so the granted folders are watched.
+//! new file has none, so the folders that were searched are watched.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -21,6 +21,9 @@ use crate::plan::{Access, Plan};
 use crate::trace::Kind;
 
 /// What is mounted over a hidden file. The mount allows no devices, so even root cannot open it.
+///
+/// git stops at a device, as it does at a pipe or an unreadable file. An empty file would let it go on, and commit
+/// that in place of the secret.
 pub const COVER: &str = "/dev/null";
 const TOO_MANY_WATCHES: &str = "no more folders can be watched; grant fewer, or raise fs.inotify.max_user_watches and max_user_instances";
 
@@ -94,7 +97,7 @@ impl Hidden {
         })
     }
 
-    /// Forgets each cover that may have come off, and says whether the grants must be searched again.
+    /// Forgets each cover that may have come off, and says whether the folders must be searched again.
     fn take_events(&mut self) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let (mut events, mut has_changed) = (inotify::Reader::new(&self.events, &mut buffer), false);

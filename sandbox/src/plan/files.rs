@@ -36,6 +36,8 @@ pub struct Files {
     pub links: Vec<Link>,
     /// Folders whose names may be listed, on back ends where listing is a separate right.
     pub listed: Vec<PathBuf>,
+    /// The real paths of the server's code, less its runtime. One may lie inside another view.
+    pub own_code: Vec<PathBuf>,
 }
 
 impl Files {
@@ -83,7 +85,12 @@ impl Files {
         for (host, kind) in found {
             let purpose = if *kind == Kind::Folder { Purpose::HiddenFolder } else { Purpose::HiddenFile };
             for inner in self.inner_names(host) {
-                let is_open = |view: &&View| view.access != Access::Hidden && view.purpose != Purpose::Anchor;
+                // Code is opened on a guess, which takes in files such as `secrets.py`, so a pattern overrules that.
+                let is_open = |view: &&View| {
+                    view.access != Access::Hidden
+                        && view.purpose != Purpose::Anchor
+                        && !(view.purpose == Purpose::Program && self.own_code.contains(&view.host))
+                };
                 if let Some(open) =
                     self.views.iter().filter(is_open).find(|view| view.inner.starts_with(&inner))
                 {
@@ -174,6 +181,9 @@ impl Files {
         let mut needs: Vec<_> = info.needs.iter().map(|need| (&need.traced.real, need.purpose)).collect();
         needs.sort();
         needs.dedup();
+        let is_installed = |host| info.runtimes.contains(host) || needs.contains(&(host, Purpose::System));
+        let own = needs.iter().filter(|(host, purpose)| *purpose == Purpose::Program && !is_installed(*host));
+        self.own_code = own.map(|(host, _)| (*host).clone()).collect();
         for (host, purpose) in needs {
             // Code under a --mount is not added under its host path too, which would reveal that path.
             if self.inner_name(host).is_some_and(|inner| inner == *host || purpose != Purpose::System) {

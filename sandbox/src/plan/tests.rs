@@ -171,6 +171,22 @@ fn a_path_in_a_suggested_flag_is_quoted_for_the_shell() {
 }
 
 #[test]
+fn a_file_that_is_hidden_in_the_servers_code_is_explained_as_such() {
+    let mut case = case(&[]);
+    case.policy.hide = HidePattern::parse(&["*.pem,app".into(), "/usr/share/key".into()]).unwrap();
+    case.info.needs.push(Need { traced: folder("/app/src"), purpose: Purpose::Program });
+    let denials =
+        crate::Denials { plan: case.plan(bubblewrap()).unwrap().into(), refusals: Default::default() };
+    let explain = |path| denials.explain(&format!("EACCES: '{path}'"));
+    for path in ["/app/src/a/k.pem", "/usr/share/key"] {
+        assert_eq!(explain(path), Some(format!("{path} is hidden by --hide")));
+    }
+    for path in ["/app/src/a.js", "/app/src/node_modules/a/ca.pem", "/usr/share/ca.pem"] {
+        assert_eq!(explain(path), None, "{path}");
+    }
+}
+
+#[test]
 fn only_locale_certificates_and_named_variables_pass() {
     let mut case = case(&[]);
     let pairs = |names: &[&str]| names.iter().map(|&name| (name.into(), "v".into())).collect();

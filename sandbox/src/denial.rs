@@ -4,7 +4,7 @@
 //! looked at: a guest can choose those paths, and must not learn which of them exist.
 
 use std::collections::VecDeque;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::backend::{OWN_FOLDER, TEMP};
@@ -106,13 +106,32 @@ impl Denials {
                 "{file} is granted without its folder, so it cannot be replaced by renaming; --write {folder} would allow that"
             ));
         }
-        paths.iter().find_map(|path| self.path_denial(path, is_forbidden, is_unwritable))
+        paths.iter().find_map(|path| {
+            self.history_denial(path).or_else(|| self.path_denial(path, is_forbidden, is_unwritable))
+        })
+    }
+
+    /// git names only the worktree's own part of the history, and needs all of it.
+    fn history_denial(&self, path: &Path) -> Option<String> {
+        // A submodule names its history by a path that starts with `..`.
+        let mut plain = PathBuf::new();
+        for step in self.plan.working_folder.join(path).components() {
+            match step {
+                Component::ParentDir => drop(plain.pop()),
+                _ => plain.push(step),
+            }
+        }
+        let history = self.plan.closed_histories.iter().find(|history| plain.starts_with(&history.folder))?;
+        Some(format!(
+            "the history of this git worktree or submodule is outside the sandbox; {} would grant it",
+            history.cure
+        ))
     }
 
     fn path_denial(&self, path: &Path, is_forbidden: bool, is_unwritable: bool) -> Option<String> {
         let plan = &self.plan;
         let path = plan.working_folder.join(path);
-        let path: std::path::PathBuf = path.components().collect();
+        let path: PathBuf = path.components().collect();
         let (shown, typed, folder) = (path.display(), shell_path(&path), shell_path(path.parent()?));
         let is_own = |folder: &&str| path.starts_with(folder);
         let is_in_own_temp = path.starts_with(TEMP)

@@ -94,6 +94,7 @@ fn dry_run(backend: &Backend) -> io::Result<std::process::Output> {
         home: Home::default(),
         hide: Vec::new(),
         single_files: Vec::new(),
+        closed_histories: Vec::new(),
         network: Network::None,
         command: Vec::new(),
         working_folder: "/".into(),

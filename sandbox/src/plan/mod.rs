@@ -36,6 +36,8 @@ pub struct Plan {
     pub hide: Vec<HidePattern>,
     /// The grants that are files, and not folders.
     pub single_files: Vec<PathBuf>,
+    /// The histories of granted git worktrees that are not granted themselves.
+    pub closed_histories: Vec<ClosedHistory>,
     pub home: Home,
     pub network: Network,
     /// With paths as the server sees them, the program's among them. A `~` in it is the server's own home.
@@ -46,6 +48,15 @@ pub struct Plan {
     /// Under Landlock, whether modes and times may be changed. That right cannot be limited to a folder.
     pub may_change_modes: bool,
     pub notices: Vec<String>,
+}
+
+/// The folder that git needs in order to work in a granted worktree or submodule.
+#[derive(Debug, Clone)]
+pub struct ClosedHistory {
+    pub worktree: PathBuf,
+    pub folder: PathBuf,
+    /// The flag, with its value, that would open it as far as the worktree is open.
+    pub cure: String,
 }
 
 impl Plan {
@@ -65,6 +76,7 @@ impl Plan {
                 .filter(|it| it.kind == Kind::File)
                 .map(|it| it.real.clone())
                 .collect(),
+            closed_histories: closed_histories(info, &files),
             network: policy.network.clone(),
             command: command(policy, info, &files, &home),
             working_folder: files.inner_name(&info.working_folder).unwrap_or(ungranted),
@@ -88,6 +100,15 @@ impl Plan {
         plan.files.hide(found)?;
         Ok(plan)
     }
+}
+
+fn closed_histories(info: &HostInfo, files: &Files) -> Vec<ClosedHistory> {
+    let closed = info.worktrees.iter().filter(|(_, folder)| files.inner_name(folder).is_none());
+    let describe = |(worktree, folder): (PathBuf, PathBuf)| {
+        let flag = if files.is_writable(&worktree) { "--write" } else { "--read" };
+        ClosedHistory { cure: format!("{flag} {}", crate::shell_path(&folder)), worktree, folder }
+    };
+    closed.cloned().map(describe).collect()
 }
 
 fn check_enforceable(policy: &Policy, files: &Files, backend: &Backend) -> Result<(), SandboxError> {

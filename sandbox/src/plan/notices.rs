@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::files::{Access, Files, is_database};
+use super::{ClosedHistory, closed_histories};
 use crate::backend::{Backend, LANDLOCK_MOVES};
 use crate::host_info::{HostInfo, PathArgument, Purpose};
 use crate::trace::Kind;
@@ -26,11 +27,10 @@ pub fn gather(policy: &Policy, info: &HostInfo, backend: &Backend, files: &Files
                 .into(),
         );
     }
-    for (root, shared) in info.worktrees.iter().filter(|(_, shared)| files.inner_name(shared).is_none()) {
-        let flag = if files.is_writable(root) { "--write" } else { "--read" };
-        let (root, shared) = (root.display(), shell_path(shared));
+    for ClosedHistory { worktree, cure, .. } in closed_histories(info, files) {
+        let root = worktree.display();
         notices.push(format!(
-            "{root} is a git worktree or submodule, whose history is outside the sandbox; add {flag} {shared}"
+            "{root} is a git worktree or submodule, whose history is outside the sandbox; add {cure}"
         ));
     }
     notices

@@ -187,6 +187,22 @@ fn a_file_that_is_hidden_in_the_servers_code_is_explained_as_such() {
 }
 
 #[test]
+fn gits_complaint_in_a_worktree_is_answered_with_the_whole_history() {
+    for (grant, flag) in [("write /tree", "--write"), ("read /tree", "--read")] {
+        for backend in [bubblewrap(), landlock()] {
+            let mut case = case(&[grant]);
+            case.info.worktrees.push(("/tree".into(), "/repo/.git".into()));
+            let denials =
+                crate::Denials { plan: case.plan(backend).unwrap().into(), refusals: Default::default() };
+            for path in ["/repo/.git/worktrees/tree", "/tree/../repo/.git"] {
+                let said = denials.explain(&format!("fatal: not a git repository: {path}")).unwrap();
+                assert!(said.ends_with(&format!("; {flag} /repo/.git would grant it")), "{said}");
+            }
+        }
+    }
+}
+
+#[test]
 fn only_locale_certificates_and_named_variables_pass() {
     let mut case = case(&[]);
     let pairs = |names: &[&str]| names.iter().map(|&name| (name.into(), "v".into())).collect();

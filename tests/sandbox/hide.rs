@@ -125,3 +125,16 @@ fn patterns_apply_in_the_servers_own_code_and_whole_paths_in_what_is_installed()
         probe.cannot("read", name);
     }
 }
+
+#[test]
+#[ignore = "needs bubblewrap and git"]
+fn git_never_stages_a_hidden_file_and_adds_the_rest_once_that_is_ignored() {
+    let scene = scene(Machine::Bubblewrap);
+    scene.prepare("git", &["init", "--quiet", "writable"]);
+    let add = "(cd writable; git add .; echo status $? staged $(git ls-files draft .env) end) >&2";
+    for (ignored, expected) in [("", "status 128 staged end"), (".env", "status 0 staged draft end")] {
+        scene.home.write("writable/.gitignore", ignored);
+        let stderr = scene.start("--write writable --hide .env", &["sh", "-c", add]).0.wait().stderr;
+        assert!(stderr.contains(expected), "{stderr}");
+    }
+}

@@ -94,14 +94,32 @@ impl Address {
             headers.insert(&name, value.map_err(|_| AddressError::HeaderValue(name.to_string()))?);
         }
         let address = Self { url, headers };
-        if !is_confidential(&address.url) {
-            let header = address.credential_headers().next().map(|(name, _)| format!("the header {name}"));
-            let parameter = || address.url.query_pairs().find(|(name, _)| has_secret_name(name));
-            if let Some(what) = header.or_else(|| Some(format!("the URL's {}", parameter()?.0))) {
-                return Err(AddressError::PlainText(what));
+        match address.credential().filter(|_| !address.is_confidential()) {
+            Some(what) => Err(AddressError::PlainText(what)),
+            None => Ok(address),
+        }
+    }
+
+    /// Whether nobody on the network can read what is sent there.
+    pub fn is_confidential(&self) -> bool {
+        is_confidential(&self.url)
+    }
+
+    /// Words for the first credential that each request would carry.
+    fn credential(&self) -> Option<String> {
+        if let Some((name, _)) = self.credential_headers().next() {
+            return Some(format!("the header {name}"));
+        }
+        for (name, value) in self.url.query_pairs() {
+            if is_surely_key(&name) {
+                return Some("the key in the URL's query".into());
+            } else if has_secret_name(&name) || is_surely_key(&value.replace(' ', "+")) {
+                return Some(format!("the URL's {name}"));
             }
         }
-        Ok(address)
+        let mut segments = self.url.path().split('/');
+        let has_key = segments.any(|segment| is_surely_key(&percent_decode_str(segment).decode_utf8_lossy()));
+        has_key.then(|| "what looks like a key in the URL's path".into())
     }
 
     /// The URL without a user or a password, spelled the same however it was typed.
@@ -142,12 +160,7 @@ impl Address {
         let is_secret = |(name, value): &(String, String)| {
             has_secret_name(name) || value.len() >= SHORTEST_UNNAMED_SECRET
         };
-        let is_key = |segment: &&str| {
-            let is_unbroken = segment.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            segment.len() >= if is_unbroken { SHORTEST_UNBROKEN_PATH_SECRET } else { SHORTEST_PATH_SECRET }
-                && segment.contains(|character: char| character.is_ascii_digit())
-        };
-        let in_path = self.url.path().split('/').filter(is_key).map(String::from);
+        let in_path = self.url.path().split('/').filter(|segment| is_key(segment)).map(String::from);
         named.into_iter().filter(is_secret).map(|(_, value)| value).chain(in_path).collect()
     }
 
@@ -168,6 +181,17 @@ impl Address {
     fn credential_headers(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
         self.headers.iter().filter(|(name, _)| !HARMLESS.contains(&name.as_str()))
     }
+}
+
+fn is_key(text: &str) -> bool {
+    let is_unbroken = text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    text.len() >= if is_unbroken { SHORTEST_UNBROKEN_PATH_SECRET } else { SHORTEST_PATH_SECRET }
+        && text.contains(|character: char| character.is_ascii_digit())
+}
+
+/// Refusing a URL costs more than hiding a word, so a list, a phrase or a client's placeholder does not count.
+fn is_surely_key(decoded: &str) -> bool {
+    is_key(decoded) && decoded.bytes().all(|byte| byte.is_ascii_graphic() && !b",{".contains(&byte))
 }
 
 /// Whether a header, a query parameter or a variable with this name certainly holds a credential.
@@ -218,9 +242,17 @@ mod tests {
             ("http://localhost.a.example/", &key),
             ("http://ann:pw@a.example/", &[]),
             ("http://a.example/?api_key=1", &[]),
+            ("http://a.example/s/k9Xw2LmQ7pZr4TnV/mcp", &[]),
+            ("http://a.example/?k=k9Xw2LmQ7pZr4TnV", &[]),
+            ("http://a.example/?k9Xw2LmQ7pZr4TnV", &[]),
         ] {
-            assert!(matches!(address(url, headers), Err(AddressError::PlainText(_))), "{url}");
+            let refusal = address(url, headers).err();
+            assert!(matches!(refusal, Some(AddressError::PlainText(what)) if !what.contains("k9X")), "{url}");
         }
+        assert!(
+            address("http://a.example/${input:name-of-the-team}?tools=s3_list,s3_get,s3_put_object", &[])
+                .is_ok()
+        );
         assert!(address("http://a.example/?tools=all", &[("User-Agent", "x")]).is_ok());
     }
 

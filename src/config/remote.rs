@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use mcpwire_http::oauth::{LoginFile, Store};
-use mcpwire_http::{Address, Remote, has_secret_name};
+use mcpwire_http::{Address, AddressError, Remote, has_secret_name};
 use mcpwire_sandbox::{conceal, conceal_values};
 use mcpwire_transports::Connector;
 use sha2::{Digest, Sha256};
@@ -79,6 +79,10 @@ impl HeaderFlags {
         let mut in_url = Vec::new();
         let address = Address::new(&expand(url, &mut in_url)?, &headers);
         let address = address.map_err(|error| UsageError(error.to_string()))?;
+        let variable = secret_variable_in(url, |text| expand(text, &mut Vec::new()).unwrap_or_default());
+        if let Some(name) = variable.filter(|_| !address.is_confidential()) {
+            return Err(UsageError(AddressError::PlainText(format!("the variable {name}")).to_string()));
+        }
         let name = hex::encode(&Sha256::digest(address.canonical())[..16]);
         // A variable in the URL is as likely to hold the name of a host or a team, which must stay readable.
         variables.extend(in_url.into_iter().filter(|(name, _)| has_secret_name(name)));
@@ -146,6 +150,18 @@ pub fn expand(text: &str, used: &mut Vec<(String, String)>) -> Result<String, Us
         rest = after;
     }
     Ok(expanded + rest)
+}
+
+/// The first `${NAME}` with a secret's name that adds to the path or the query of `url`. One that gives only the
+/// host, as `${AUTH_HOST}` does, is no credential.
+pub fn secret_variable_in(url: &str, expand: impl Fn(&str) -> String) -> Option<&str> {
+    url.match_indices("${").find_map(|(start, _)| {
+        let end = start + url[start..].find('}')?;
+        let name = url[start + "${".len()..end].split(":-").next()?;
+        let (before, with) = (expand(&url[..start]), expand(&url[..=end]));
+        let is_past_host = with.split_once("://")?.1.trim_end_matches('/').contains(['/', '?']);
+        (has_secret_name(name) && is_past_host && with != before).then_some(name)
+    })
 }
 
 fn read_variable(name: &str) -> Result<String, UsageError> {

@@ -76,7 +76,12 @@ impl Remote {
         let bearer = value["bearer_token_env_var"].as_str().filter(|_| is_codex);
         headers.extend(bearer.map(|variable| ("Authorization".into(), Source::Bearer(variable.into()))));
         let names: Vec<_> = headers.keys().map(|name| (name.clone(), "value".into())).collect();
-        match Address::new(&entry.expand(url), &names) {
+        let variable = crate::config::remote::secret_variable_in(url, |text| entry.expand(text));
+        let address = Address::new(&entry.expand(url), &names).and_then(|address| match variable {
+            Some(name) if !address.is_confidential() => Err(AddressError::PlainText(name.into())),
+            _ => Ok(address),
+        });
+        match address {
             Err(AddressError::PlainText(_)) => {
                 Err("it sends credentials to another machine over plain HTTP, which mcpwire refuses to do")
             }

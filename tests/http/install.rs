@@ -175,6 +175,7 @@ fn an_entry_that_would_stop_working_is_skipped_with_the_reason() {
         (r#""type": "ws", "url": "wss://a.example""#, &[][..], "does not start with http"),
         (r#""url": "URL", "headersHelper": "print-token""#, &[], "in a way that mcpwire does not support"),
         (r#""url": "http://a.example", "headers": {"X-Key": "1"}"#, &[], "over plain HTTP"),
+        (r#""url": "http://a.example/s/${API_KEY}/mcp""#, &[], "over plain HTTP"),
         (r#""url": "URL""#, &["--", "--sandbox"], "no sandbox can confine"),
     ] {
         let config = Config::new(("claude-code", "mcpServers", members), "https://a.example/mcp");

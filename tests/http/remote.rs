@@ -306,6 +306,25 @@ fn a_guest_gets_no_key_from_a_server_that_echoes_its_url() {
 }
 
 #[test]
+fn a_key_in_the_path_or_the_query_does_not_cross_plain_http() {
+    let (home, proxy) = (Home::new(), Web::start(|_| response(407, &[], "")));
+    // The name is only ever given to the proxy.
+    let tools = |rest: &str| {
+        let mut command =
+            home.command(&["tools", &format!("http://${{AUTH_HOST}}{rest}"), "--proxy", &proxy.origin]);
+        command.env("AUTH_HOST", "server.invalid").env("API_KEY", "plum").env("TEAM", "orchard");
+        Running::start(command).finish().stderr
+    };
+    for rest in ["/s/${API_KEY}/mcp", "/mcp?k=${API_KEY}", "?k=a${API_KEY:-}", "/s/k9Xw2LmQ7pZr4TnV/mcp"] {
+        let said = tools(rest);
+        assert!(said.contains("unencrypted") && !said.contains("plum") && !said.contains("k9X"), "{said}");
+    }
+    assert!(proxy.requests("server.invalid:80").is_empty());
+    let said = tools("/${TEAM}/mcp?k=${UNSET_KEY:-}");
+    assert!(said.contains("407"), "{said}");
+}
+
+#[test]
 fn a_call_that_is_answered_with_see_other_may_have_run() {
     let elsewhere = "http://127.0.0.1:1/result";
     for place in ["/result", elsewhere] {

@@ -33,6 +33,8 @@ const SHORTEST_UNNAMED_SECRET: usize = 12;
 const SHORTEST_PATH_SECRET: usize = 24;
 /// The same for a segment with no separator, which a name of that length would have.
 const SHORTEST_UNBROKEN_PATH_SECRET: usize = 16;
+/// As in `ServiceAccountReadOnly`.
+const MOST_HUMPS_IN_A_NAME: usize = 3;
 
 /// Where a server is, and what to send it besides messages.
 #[derive(Clone)]
@@ -150,10 +152,10 @@ impl Address {
                 let pair =
                     STANDARD.decode(token.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
                 let pair = String::from_utf8(pair.unwrap_or_default()).unwrap_or_default();
-                // A key may stand in the place of the user, with no password.
-                parts.extend(
-                    pair.split_once(':').map(|(user, pass)| if pass.is_empty() { user } else { pass }.into()),
-                );
+                if let Some((user, password)) = pair.split_once(':') {
+                    parts.extend(is_key_as_user(user, password).then(|| user.into()));
+                    parts.extend((!password.is_empty()).then(|| password.into()));
+                }
             }
             named.extend(parts.into_iter().map(|part| (name.to_string(), part)));
         }
@@ -187,6 +189,18 @@ fn is_key(text: &str) -> bool {
     let is_unbroken = text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     text.len() >= if is_unbroken { SHORTEST_UNBROKEN_PATH_SECRET } else { SHORTEST_PATH_SECRET }
         && text.contains(|character: char| character.is_ascii_digit())
+}
+
+/// Some services take the key as the user, with no password or a dummy such as `X`.
+fn is_key_as_user(user: &str, password: &str) -> bool {
+    // A generated name may happen to have no digit, but it changes case more often than a chosen one.
+    let humps = user
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    let is_long = user.len() >= SHORTEST_UNBROKEN_PATH_SECRET && !user.contains('@');
+    password.is_empty()
+        || (is_long && (password.len() == 1 || is_key(user) || humps.count() > MOST_HUMPS_IN_A_NAME))
 }
 
 /// Refusing a URL costs more than hiding a word, so a list, a phrase or a client's placeholder does not count.
@@ -271,6 +285,28 @@ mod tests {
     fn a_short_key_in_the_path_is_told_from_a_name() {
         let url = "https://a.example/2025-06-18-preview/internationalization/k9Xw2LmQ7pZr4TnV/mcp";
         assert_eq!(address(url, &[]).unwrap().secrets(), ["k9Xw2LmQ7pZr4TnV"]);
+    }
+
+    #[test]
+    fn a_generated_user_name_is_a_secret_and_a_chosen_one_is_not() {
+        for (user, password, is_secret) in [
+            ("Zk39fQz7Lm2Ab8Cd4Ef6", "X", true),
+            ("Zk39fQz7Lm2Ab8Cd4Ef6", "x-oauth-basic", true),
+            ("ZkfQzxLmAbwCdEfrtYuq", "api_token", true),
+            ("zkfqzxlmabwcdefrtyuq", "X", true),
+            ("short", "", true),
+            ("administrator", "X", false),
+            ("ServiceAccountReadOnly", "plum9", false),
+            ("ann.lee1984@mail.a.example", "plum9", false),
+        ] {
+            let header = format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
+            for address in [
+                address(&format!("https://{user}:{password}@a.example/"), &[]),
+                address("https://a.example/", &[("Authorization", &header)]),
+            ] {
+                assert_eq!(address.unwrap().secrets().iter().any(|found| found == user), is_secret, "{user}");
+            }
+        }
     }
 
     #[test]

@@ -9,7 +9,17 @@ use crate::{CURSOR, Home};
 #[test]
 fn grants_are_proposed_from_arguments_and_variables() {
     let home = Home::with("data/notes.db", "");
-    for file in ["docs/a", "keys/ca.crt", "code/server.js", "serve/a", "project/.env"] {
+    for file in [
+        "docs/a",
+        "keys/ca.crt",
+        "code/server.js",
+        "serve/a",
+        "project/.env",
+        "code/notes/a",
+        "code/state/a",
+        "code/app/__main__.py",
+        "code/build/a",
+    ] {
         home.write(file, "");
     }
     let at = |name: &str| home.path(name).display().to_string();
@@ -22,7 +32,36 @@ fn grants_are_proposed_from_arguments_and_variables() {
     };
     let run = |arguments: &[&str]| json!({ "command": "node", "args": arguments });
     let with = |variables: Value| json!({ "command": "s", "env": variables });
+    let in_code = |arguments: &[&str]| json!({ "command": "s", "args": arguments, "cwd": at("code") });
+    let list = |paths: [String; 2]| paths.join(if cfg!(windows) { ";" } else { ":" });
     for (entry, controls, expected) in [
+        (in_code(&["notes", "--data-dir", "state"]), "", "write notes; write state"),
+        (in_code(&["run", "build", "app", "--profile", "state", "notes"]), "", "write notes"),
+        (
+            with(json!({ "ALLOWED_DIRS": list([at("docs"), at("data")]) })),
+            "",
+            "write HOME/docs; write HOME/data",
+        ),
+        (
+            run(&[&format!("root={}", at("docs")), &format!("db={}", at("data/new.db"))]),
+            "",
+            "write HOME/docs; write HOME/data",
+        ),
+        (
+            run(&["--config", &json!({ "dir": at("docs"), "more": [{ "path": at("data") }] }).to_string()]),
+            "",
+            "write HOME/docs; write HOME/data",
+        ),
+        (run(&[&format!("PATH={}", at("docs")), &format!("DIR={} server", at("data/a"))]), "--net none", ""),
+        (with(json!({ "REDIS_ADDR": "127.0.0.1:6380" })), "", "net 127.0.0.1:6380"),
+        (run(&["host=127.0.0.1 port=5433 dbname=x"]), "", "net 127.0.0.1:5433"),
+        (with(json!({ "DSN": "host=localhost dbname=x", "PORT": "80" })), "", "net localhost:5432"),
+        (with(json!({ "DB": "Server=localhost;Port=3307;User Id=me" })), "", "net localhost:3307"),
+        (
+            run(&[r#"{"a":{"host":"localhost","port":1},"b":{"host":"localhost","port":2}}"#]),
+            "",
+            "net localhost:1; net localhost:2",
+        ),
         (
             run(&[&at("code/server.js"), "serve", &at("docs"), "~/keys/ca.crt"]),
             "",
@@ -55,6 +94,8 @@ fn grants_are_proposed_from_arguments_and_variables() {
         (run(&["--db", "~/test.db"]), "a folder of its own"),
         (with(json!({ "ROOTS": "~/docs, ~" })), "its ROOTS would open all of"),
         (with(json!({ "XDG_CONFIG_HOME": at(".config") })), "would open all of HOME/.config"),
+        (with(json!({ "ROOTS": list([at("docs"), at("")]) })), "its ROOTS would open all of"),
+        (in_code(&["--data-dir", "new"]), "make it first"),
         (run(&["${input:folder}"]), "only the client"),
     ] {
         assert!(proposed(entry.clone(), "").contains(reason), "{entry}");

@@ -20,11 +20,24 @@ const DEFAULT_PORTS: &[(&str, u16)] = &[
     ("amqps", 5671),
 ];
 
-/// Values for `--net`: those of a URL, or of a setting such as `DB_HOST` with the `DB_PORT` among `all`.
+/// How the name of a setting ends if its value says where a service is.
+const ADDRESS_KEYS: &str =
+    "addr addrs address addresses server servers endpoint endpoints broker brokers hosts nodes url uri dsn";
+/// A setting with one of these in its name says where the server itself listens.
+const LISTENING: &[&str] = &["listen", "bind"];
+
+/// Values for `--net`: those of a URL, of `HOST:PORT`, or of a setting such as `DB_HOST` with the `DB_PORT` among `all`.
 pub fn named_by(setting: &Setting, all: &[Setting]) -> Vec<String> {
     let mut hosts = match setting.value.split_once("://") {
         Some((scheme, rest)) => in_url(scheme, rest),
-        None => beside_port(setting, all).into_iter().collect(),
+        None if setting.key.split('_').any(|word| LISTENING.contains(&word)) => Vec::new(),
+        None => {
+            // Go's MySQL driver takes `user:password@tcp(HOST:PORT)/name`.
+            let in_dsn = setting.value.rsplit_once("tcp(").and_then(|(_, rest)| rest.split_once(')'));
+            let list = in_dsn.map_or(&*setting.value, |(address, _)| address);
+            let each = list.split(',').map(str::trim);
+            each.filter_map(|host| destination(host, in_dsn.is_some(), setting, all)).collect()
+        }
     };
     hosts.retain(|host| {
         host == "all" || matches!(Network::parse(std::slice::from_ref(host)), Ok(Network::Listed(_)))
@@ -59,15 +72,37 @@ fn authorities(rest: &str) -> impl Iterator<Item = &str> {
     hosts.unwrap_or_default().split(',').filter(|host| !host.is_empty())
 }
 
-fn beside_port(setting: &Setting, all: &[Setting]) -> Option<String> {
-    let prefix = setting.key.strip_suffix("host").or(setting.key.strip_suffix("hostname"))?;
+fn destination(host: &str, is_address: bool, setting: &Setting, all: &[Setting]) -> Option<String> {
+    let name = host.rsplit_once(':').filter(|_| has_port(host)).map_or(host, |(name, _)| name);
+    let ip = name.trim_matches(['[', ']']).parse::<IpAddr>().ok();
     // An address to listen on is no destination.
-    let host =
-        Some(&setting.value).filter(|host| !["0.0.0.0", "::", "all", "none"].contains(&host.as_str()))?;
-    let given = all.iter().find(|other| other.key.strip_suffix("port") == Some(prefix));
-    let port =
-        given.and_then(|port| port.value.parse().ok()).or_else(|| prefix.split('_').find_map(default_port));
-    Some(port.filter(|_| !has_port(host)).map_or(host.clone(), |port| format!("{host}:{port}")))
+    if ["", "all", "none"].contains(&name) || ip.is_some_and(|ip| ip.is_unspecified()) {
+        return None;
+    }
+    let prefix_before =
+        |endings: &str| endings.split(' ').find_map(|ending| setting.key.strip_suffix(ending));
+    let of_host = prefix_before("host hostname hostaddr");
+    let prefix = of_host.or(prefix_before(ADDRESS_KEYS));
+    if has_port(host) {
+        // Under any other name, `NAME:NUMBER` could be an image and its tag, or a user and a password.
+        return (is_address || prefix.is_some() || ip.is_some() || name == "localhost").then(|| host.into());
+    }
+    match port_beside(prefix?, setting, all) {
+        Some(port) => Some(format!("{host}:{port}")),
+        None => of_host.map(|_| host.into()),
+    }
+}
+
+/// The port of the service whose settings start with `prefix`.
+fn port_beside(prefix: &str, setting: &Setting, all: &[Setting]) -> Option<u16> {
+    let fellows = || all.iter().filter(|other| other.within == setting.within);
+    // `host=a` and `port=1` may be two arguments.
+    let mut near = fellows().chain(all.iter().filter(|other| other.source == setting.source));
+    let given = near.find(|other| other.key.strip_suffix("port") == Some(prefix));
+    // Only PostgreSQL's connection strings have `dbname`.
+    let is_postgres = !setting.within.is_empty() && fellows().any(|other| other.key == "dbname");
+    let usual = || prefix.split('_').chain(is_postgres.then_some("postgres")).find_map(default_port);
+    given.and_then(|port| port.value.parse().ok()).or_else(usual)
 }
 
 fn default_port(name: &str) -> Option<u16> {
@@ -104,6 +139,16 @@ mod tests {
             ("pghost=localhost", "localhost:5432"),
             ("db_host=a.test db_port=99 port=1", "a.test:99"),
             ("host=0.0.0.0 port=1", ""),
+            ("redis_addr=127.0.0.1:6380", "127.0.0.1:6380"),
+            ("redis_addr=a.test", "a.test:6379"),
+            ("kafka_brokers=a.test:1,b.test:2", "a.test:1 b.test:2"),
+            ("cache=[::1]:11211", "[::1]:11211"),
+            ("db=me:pw@tcp(a.test:3306)/app", "a.test:3306"),
+            ("listen_addr=127.0.0.1:80", ""),
+            ("addr=0.0.0.0:80", ""),
+            ("addr=:80", ""),
+            ("login=ann:1234", ""),
+            ("server=production", ""),
             ("pghost=/var/run/postgresql", ""),
         ] {
             let pairs = settings.split(' ').filter_map(|pair| pair.split_once('='));

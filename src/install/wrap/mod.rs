@@ -4,6 +4,7 @@ mod confine;
 mod earlier;
 mod hosts;
 mod known;
+mod parts;
 mod passing;
 mod proposal;
 mod store;

@@ -7,7 +7,7 @@ use mcpwire_sandbox::{expand_home, follow_links, shared_git_folder};
 
 use super::known::{self, Needs};
 use super::store::MovedStore;
-use super::{Change, earlier, hosts};
+use super::{Change, earlier, hosts, parts};
 use crate::config::Config;
 use crate::config::sandbox::{is_secret_name, read_env_file};
 use crate::install::Client;
@@ -15,11 +15,13 @@ use crate::install::entry::Entry;
 
 /// Settings that say where programs come from or how they run, and name none of the server's data.
 const NOT_DATA: &str = "path home tmpdir tmp temp shell java_home virtual_env http_proxy https_proxy no_proxy \
-    all_proxy registry index index_url default_index extra_index_url from with package python cp classpath jar";
+    all_proxy registry index index_url default_index extra_index_url from with package python cp classpath jar \
+    manpath infopath pkg_config_path xdg_data_dirs xdg_config_dirs";
 /// Options of `uv run` that name the server's own project, which the sandbox opens by itself.
 const UV_PROJECT: &[&str] = &["directory", "project"];
 /// Variables that list folders of code.
-const LIBRARY_PATHS: &[&str] = &["pythonpath", "node_path", "ld_library_path"];
+const LIBRARY_PATHS: &[&str] =
+    &["pythonpath", "node_path", "ld_library_path", "dyld_library_path", "gem_path", "perl5lib", "rubylib"];
 /// Variables that a shell sets to say where it is, and that get copied into entries.
 const SHELL_FOLDERS: &str = "pwd oldpwd init_cwd userprofile";
 /// Folders in the home where every program keeps its credentials, and what runs at login.
@@ -27,6 +29,17 @@ const COMMON_FOLDERS: &[&str] = &[".config", ".local/share"];
 const CODE_ENDINGS: &str = "js mjs cjs ts mts cts py rb pl php jar sh";
 /// Files that a server changes. It needs their folder, for a journal or in order to save by renaming.
 const DATA_ENDINGS: &str = "db sqlite sqlite3 duckdb jsonl ndjson log";
+/// How the name of a setting ends if its value is a path, even one that is a bare word.
+const PATH_KEYS: &str =
+    "dir dirs directory directories folder folders path paths root roots file repo repository";
+/// Options whose value is a word, which may also be the name of a folder.
+const WORD_KEYS: &str = "m module mode env environment profile transport name";
+/// The word after one of these names a script or a package.
+const RUNNERS: &str = "run run-script exec task";
+/// A folder with one of these in it is a program.
+const ENTRY_POINTS: &str = "__init__.py __main__.py index.js package.json";
+/// What separates the folders of a list such as `PATH`.
+const LIST_SEPARATOR: char = if cfg!(windows) { ';' } else { ':' };
 const BY_HAND: &str = "name its grants after `--`, with --no-check";
 
 /// Flags to add to the user's own.
@@ -43,7 +56,7 @@ pub struct Proposed {
     pub reason: String,
 }
 
-/// An argument or a variable.
+/// An argument or a variable, or a part of one.
 #[derive(Default)]
 pub struct Setting {
     /// The name of its variable or option, as in `db_path`. An argument may have none.
@@ -54,6 +67,10 @@ pub struct Setting {
     /// With placeholders filled in.
     pub value: String,
     pub is_variable: bool,
+    /// For a part, the text that it and its fellows stand in.
+    pub within: String,
+    /// Whether its parts are settings too, so that it is no path itself.
+    pub has_parts: bool,
 }
 
 struct Proposer<'a> {
@@ -143,7 +160,7 @@ fn settings(entry: &Entry) -> Vec<Setting> {
         source,
         written: written.into(),
         value: entry.expand(written),
-        is_variable: false,
+        ..Setting::default()
     };
     let (command, mut settings) = (entry.command(), Vec::new());
     for (before, word) in command.iter().zip(command.iter().skip(1)) {
@@ -176,6 +193,30 @@ fn settings(entry: &Entry) -> Vec<Setting> {
     let is_installers = |key: &str| ["npm_", "uv_", "pip_"].iter().any(|prefix| key.starts_with(prefix));
     settings.retain(|setting| !lists(NOT_DATA, &setting.key) || setting.source == "its --path");
     settings.retain(|setting| !is_installers(&setting.key) && !setting.value.is_empty());
+
+    let exists = |value: &str| entry.folder().join(expand_home(value.as_ref())).exists();
+    let mut inner = Vec::new();
+    for whole in settings.iter_mut().filter(|whole| !exists(&whole.value)) {
+        let written = Some(parts::of(&whole.written)).filter(|parts| !parts.is_empty());
+        for part in written.unwrap_or_else(|| parts::of(&whole.value)) {
+            whole.has_parts = true;
+            // As in `env NAME=VALUE server`.
+            let is_variable = whole.is_variable || part.key.starts_with(char::is_uppercase);
+            let found = Setting {
+                is_variable,
+                within: part.within,
+                ..setting(&part.key, whole.source.clone(), &part.value)
+            };
+            let is_data = part.key == "path" || !(lists(NOT_DATA, &found.key) || is_installers(&found.key));
+            // In `DIR=/srv/a server`, a script for a shell, the value is no new file in `/srv`.
+            let is_text =
+                found.value.rsplit('/').next().is_some_and(|end| end.contains(' ')) && !exists(&found.value);
+            if is_data && !is_text && !found.value.is_empty() && !entry.has_placeholder(&found.value) {
+                inner.push(found);
+            }
+        }
+    }
+    settings.extend(inner);
     settings
 }
 
@@ -213,16 +254,57 @@ impl Proposer<'_> {
         follow_links(&self.folder.join(expand_home(self.entry.expand(written).as_ref()))).0
     }
 
+    fn is_rooted(&self, written: &str) -> bool {
+        let value = self.entry.expand(written);
+        expand_home(value.as_ref()).is_absolute() || value.starts_with("./")
+    }
+
+    /// The paths of a list, or the one path that `written` is.
+    fn items<'w>(&self, written: &'w str) -> Vec<&'w str> {
+        if self.locate(written).exists() {
+            return vec![written];
+        }
+        let each = parts::split(written, ',').into_iter().flat_map(|item| {
+            let paths = parts::split(item, LIST_SEPARATOR);
+            // `host:/path` is on another machine.
+            let is_list =
+                paths.first().is_some_and(|first| self.is_rooted(first) || self.locate(first).is_dir());
+            if is_list && !item.contains("://") && !self.locate(item).exists() { paths } else { vec![item] }
+        });
+        each.collect()
+    }
+
+    /// Whether a bare `word`, which is the name of something at `real`, means that. It may be a subcommand or a
+    /// package, and without a `cwd` the client starts the server in some other folder than ours.
+    fn is_relative_path(&self, setting: &Setting, word: &str, real: &Path) -> bool {
+        let key = &setting.key;
+        if PATH_KEYS.split(' ').any(|ending| key.ends_with(ending)) && !key.ends_with("profile") {
+            return real.exists() && (self.has_own_folder() || !setting.is_variable);
+        }
+        let is_run = self.entry.command().windows(2).any(|pair| lists(RUNNERS, &pair[0]) && pair[1] == word);
+        self.has_own_folder()
+            && real.is_dir()
+            && !(setting.is_variable || is_run || lists(WORD_KEYS, key))
+            && !ENTRY_POINTS.split(' ').any(|name| real.join(name).exists())
+    }
+
+    fn has_own_folder(&self) -> bool {
+        self.entry.value["cwd"].as_str().is_some_and(|folder| !folder.is_empty())
+    }
+
     /// The first of these paths that is, or contains, one of [`COMMON_FOLDERS`]. The home itself is one such.
     fn common_folder_in(&self, written: &str) -> Option<PathBuf> {
         let home = follow_links(&env::home_dir()?).0;
-        let paths = written.split(',').map(|path| path.trim().trim_start_matches("file://"));
-        let mut paths = paths.filter(|path| !path.is_empty()).map(|path| self.locate(path));
+        let mut paths =
+            self.items(written).into_iter().map(|path| self.locate(path.trim_start_matches("file://")));
         paths.find(|path| COMMON_FOLDERS.iter().any(|common| home.join(common).starts_with(path)))
     }
 
     fn add_paths(&mut self, setting: &Setting, program: &str) -> Result<(), String> {
-        let Setting { key, source, written, value, is_variable } = setting;
+        let Setting { key, source, written, value, is_variable, has_parts, .. } = setting;
+        if *has_parts {
+            return Ok(());
+        }
         // An argument says what the server is for. A variable may only describe its surroundings.
         if *is_variable && let Some(folder) = self.common_folder_in(written) {
             if lists(SHELL_FOLDERS, key) {
@@ -247,24 +329,26 @@ impl Proposer<'_> {
             .or(value.strip_prefix("file://"))
             .or(value.strip_prefix("file:"));
         match in_url.and_then(|path| path.split('?').next()) {
-            Some(path) => self.add_path(path, source),
+            Some(path) => self.add_path(path, setting),
             None if value.contains("://") => Ok(()),
-            None if value.contains(',') && !self.locate(written).exists() => {
-                written.split(',').try_for_each(|path| self.add_path(path.trim(), source))
-            }
-            None => self.add_path(written, source),
+            None => self.items(written).into_iter().try_for_each(|path| self.add_path(path, setting)),
         }
     }
 
-    fn add_path(&mut self, written: &str, source: &str) -> Result<(), String> {
+    fn add_path(&mut self, written: &str, setting: &Setting) -> Result<(), String> {
+        let Setting { key, source, .. } = setting;
         let (value, real) = (self.entry.expand(written), self.locate(written));
         let ending = real.extension().and_then(|ending| ending.to_str()).unwrap_or_default();
-        let is_rooted = expand_home(value.as_ref()).is_absolute() || value.starts_with("./");
+        let is_rooted = self.is_rooted(written);
         let is_data = lists(DATA_ENDINGS, ending);
-        // A bare word is a subcommand or a package, even if some folder here has that name.
-        if !(is_rooted || is_data || (value.contains(['/', '.']) && real.exists()))
-            || (lists(CODE_ENDINGS, ending) && !real.is_dir())
-        {
+        let is_relative =
+            (value.contains(['/', '.']) && real.exists()) || self.is_relative_path(setting, written, &real);
+        // The server would make this folder, and granting the one above it would open the whole project.
+        let names_folder = key.ends_with("dir") || key.ends_with("directory");
+        if names_folder && self.has_own_folder() && !is_rooted && !real.exists() {
+            return Err(format!("{source} names {}, which does not exist; make it first", real.display()));
+        }
+        if !(is_rooted || is_data || is_relative) || (lists(CODE_ENDINGS, ending) && !real.is_dir()) {
             return Ok(());
         }
         let access = if self.is_read_only && !is_data { "--read" } else { "--write" };
@@ -345,7 +429,11 @@ impl Proposer<'_> {
             Some(Needs::AnyHost) => return self.add("--net", "all", "it fetches whichever URL it is given"),
             Some(Needs::Host(host)) => self.add("--net", host, "the service that it connects to"),
             None if named.is_empty() && !seems_local => {
-                return self.add("--net", "all", "it seems to use a service, and names no host");
+                return self.add(
+                    "--net",
+                    "all",
+                    "it seems to use a service, and no host was found in its entry",
+                );
             }
             _ => {}
         }

@@ -109,17 +109,42 @@ pub fn is_secret_name(upper: &str) -> bool {
 /// Removes `user:password@` from each URL. Dropping a private registry's address instead would send its
 /// packages' names to the public registry, where anyone may have taken them.
 fn without_logins(value: &str) -> String {
-    let strip = |word: &str| {
-        let (scheme, rest) = word.split_at(word.find("://").map_or(0, |at| at + "://".len()));
-        // A password may hold an unescaped `/` or `@`. In a path, `@` follows a `/`, as in an npm scope.
-        let end = rest.rmatch_indices('@').map(|(at, _)| at).find(|&at| !rest[..at].ends_with('/'));
-        // A proxy may be given with no scheme. A list of paths, such as PATH, is no URL.
-        let is_login =
-            |login: &str| !scheme.is_empty() || (login.contains(':') && !login.contains(['/', '\\']));
-        end.filter(|&end| is_login(&rest[..end]))
-            .map_or(word.into(), |end| format!("{scheme}{}", &rest[end + 1..]))
-    };
-    value.split_inclusive([' ', '\n']).map(strip).collect()
+    let mut stripped = String::new();
+    for word in value.split_inclusive([' ', '\n']) {
+        let mut start = 0;
+        // A password may hold these too, so one ends an entry of a list only between a whole address and a scheme.
+        for (at, separator) in word.match_indices([',', '|', ';']) {
+            let (entry, scheme) = (without_login(&word[start..at]), word[at + 1..].split_once("://"));
+            let is_known =
+                |scheme: &str| ["http", "https", "file"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
+            if scheme.is_some_and(|(scheme, _)| is_known(scheme)) && has_host(&entry) {
+                stripped.extend([&entry, separator]);
+                start = at + 1;
+            }
+        }
+        stripped += &without_login(&word[start..]);
+    }
+    stripped
+}
+
+fn without_login(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
+    // A password may hold an unescaped `/` or `@`. In a path, `@` follows a `/`, as in an npm scope.
+    let is_in_path = |at: usize| rest[..at].ends_with('/') && has_host(url);
+    let end = rest.rmatch_indices('@').map(|(at, _)| at).find(|&at| !is_in_path(at));
+    // A proxy may be given with no scheme. A list of paths, such as PATH, is no URL.
+    let is_login = |login: &str| !scheme.is_empty() || (login.contains(':') && !login.contains(['/', '\\']));
+    end.filter(|&end| is_login(&rest[..end]))
+        .map_or(url.into(), |end| format!("{scheme}{}", &rest[end + 1..]))
+}
+
+/// False if a colon in the host's place is followed by no port, and so by the start of a password.
+fn has_host(url: &str) -> bool {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let authority = rest.split('/').next().unwrap_or_default();
+    // What follows a login, and an IPv6 address.
+    let end = authority.rsplit(['@', ']']).next().unwrap_or_default();
+    end.split_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok())
 }
 
 /// Windows ignores case in names, and npm and the proxy variables are written both ways.
@@ -161,6 +186,15 @@ mod tests {
         for (given, passed) in [
             ("http://me:p@ss/1@proxy.test:80", "http://proxy.test:80"),
             ("me:pass@proxy.test:80", "proxy.test:80"),
+            ("https://a.test,https://u:p@b.test,direct", "https://a.test,https://b.test,direct"),
+            (
+                "https://u:p,q@a.test:80|http://v:r|s;@[::1]|https://c.test",
+                "https://a.test:80|http://[::1]|https://c.test",
+            ),
+            ("u:p@a.test,direct,https://b.test", "a.test,direct,https://b.test"),
+            ("https://u:p,https://q@a.test", "https://a.test"),
+            ("https://u:12,x://q@a.test", "https://a.test"),
+            ("https://u:p/@a.test", "https://a.test"),
             (
                 "a=https://t0ken@a.test/x https://me:pw@b.test/@acme/",
                 "a=https://a.test/x https://b.test/@acme/",

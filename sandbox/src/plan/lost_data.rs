@@ -12,7 +12,7 @@ use crate::backend::{OWN_FOLDER, TEMP};
 use crate::error::PolicyError;
 use crate::host_info::HostInfo;
 use crate::policy::Policy;
-use crate::tilde::{below_home, join, split_option};
+use crate::tilde::{below_home, join, split_option, split_short_option};
 
 const DELETED: &[&str] = &[TEMP, "/dev/shm", OWN_FOLDER];
 /// Variables that name no data: a list of programs, and scratch space.
@@ -30,8 +30,10 @@ pub fn check(policy: &Policy, info: &HostInfo, files: &Files, home: &Home) -> Re
     for (index, argument) in policy.command.iter().enumerate().skip(1) {
         let resolved = info.path_arguments.iter().find(|argument| argument.index == index);
         let text = argument.to_string_lossy();
-        let value = split_option(&text).map_or("", |(_, value)| value);
-        if let Some(path) = check.lost_path(value, resolved.map(|argument| &*argument.traced.real)) {
+        let (option, value) = split_option(&text).unwrap_or((&text, ""));
+        let in_value = check.lost_path(value, resolved.map(|argument| &*argument.traced.real));
+        // What looks like an option may hold a path too, as `-dsqlite:////tmp/a` does.
+        if let Some(path) = in_value.or_else(|| check.lost_path(option, None)) {
             return Err(check.refusal(format!("the server's argument {}", path.display()), &path));
         }
     }
@@ -106,6 +108,7 @@ fn embedded_paths(text: &str) -> Vec<&Path> {
         let parts = word.split(['=', ':', ',', ';', '?']).take_while(|part| !part.contains('@'));
         for (position, part) in parts.enumerate() {
             let part = part.trim_matches(['"', '\'', '[', ']']).split('"').next().unwrap_or_default();
+            let part = split_short_option(part).map_or(part, |(_, value)| value);
             let unrooted = Path::new(part.trim_start_matches('/'));
             let is_in_home = below_home(unrooted).is_some_and(|name| name != Path::new(""));
             // In a URL, two slashes start a host, and more start a path.

@@ -289,7 +289,9 @@ fn a_path_into_a_deleted_folder_is_refused_however_it_is_spelled() {
         let refuses = |case: &Case| {
             matches!(case.plan(backend.clone()), Err(SandboxError::Policy(PolicyError::LostData { .. })))
         };
-        case.policy.variables.push(("SETTING".into(), word.replace("--db=", "").into()));
+        case.policy
+            .variables
+            .push(("SETTING".into(), word.trim_start_matches("--db=").trim_start_matches("-d").into()));
         let as_variable = refuses(&case);
         case.policy.variables.clear();
         case.policy.command.push(word.into());
@@ -313,6 +315,13 @@ fn a_path_into_a_deleted_folder_is_refused_however_it_is_spelled() {
         r#"{"store":"/tmp/a"}"#,
         "exec server --store \"$HOME/a\"",
         "server /tmp/a.db",
+        "-d/tmp/a",
+        "-d/tmp/a=b",
+        "-d~/other/a",
+        "-dsqlite:////tmp/a?mode=rwc",
+        "--store:/tmp/a",
+        "--store /tmp/a",
+        "server -d/tmp/a.db",
     ];
     let kept = [
         "~",
@@ -323,6 +332,10 @@ fn a_path_into_a_deleted_folder_is_refused_however_it_is_spelled() {
         "sqlite:///~/data/a.db",
         "/tmp/kept/a.db",
         "/var/a.db",
+        "-d/tmp/kept/a.db",
+        "-d~/data/a.db",
+        "-odata/tmp/a.db",
+        "-F/",
         "~1.2.3",
         "https://example.com/~me/a.json",
         "git@example.com:~/a.git",

@@ -133,6 +133,30 @@ fn a_share_does_not_start_in_a_folder_that_holds_or_will_hold_a_file_of_ours() {
     assert!(!std::fs::exists(home.path("new")).unwrap(), "a refused share leaves nothing behind");
 }
 
+#[test]
+fn a_share_does_not_start_in_a_folder_that_holds_another_shares_identity() {
+    let home = Home::new();
+    home.write("plain/deep/notes", KEY);
+    home.write("edited/key", format!("{}{KEY}", "# A long note.\n".repeat(100)));
+    home.write("edited/key.quota", "");
+    for named in ["plain", "plain/deep/notes", "edited"] {
+        assert_refused(
+            &try_share(&home, &[], &[named]),
+            &["another share's identity file", "keep that file elsewhere"],
+        );
+    }
+    home.write(
+        "docs/share.key",
+        "mcpwire-identity-1 is the first word of a file that holds a key, and this holds none.",
+    );
+    assert!(try_share(&home, &[], &["docs"]).status.success());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("../plain/deep/notes", home.path("docs/link")).unwrap();
+        assert_refused(&try_share(&home, &[], &["docs"]), &["another share's", "remove the link"]);
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_folder_is_recognised_however_an_argument_spells_it() {

@@ -1,7 +1,7 @@
 //! Keeps mcpwire's own files from the guests of a server that has no sandbox.
 //!
 //! Such a server can open anything, but nearly all serve the folders that their arguments name. So a share
-//! does not start if one of those leads to its key, its rules or the record.
+//! does not start if one of those leads to its key, another share's key, its rules or the record.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use mcpwire_sandbox::follow_links;
 
+use super::identity_file::is_identity;
 use crate::UsageError;
 use crate::text::command_line;
 use crate::values::expand_home;
 
-/// How many entries of a named folder are looked at for links, nearest the top first.
+/// How many entries of a named folder are looked at for links and keys, nearest the top first.
 const MAX_ENTRIES: usize = 10_000;
 const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "cmd", "powershell", "pwsh"];
 
@@ -26,7 +27,7 @@ pub struct OwnFile {
     pub setting: Option<&'static str>,
 }
 
-/// Refuses a `command` with an argument that names one of `files`, or a folder that leads to one.
+/// Refuses a `command` with an argument that names one of `files` or any identity file, or a folder that leads to one.
 pub fn check(command: &[OsString], files: &[OwnFile]) -> Result<(), UsageError> {
     // Each file, and each link on the way to it, can be reached from every folder above it.
     let mut ways_in = Vec::new();
@@ -47,14 +48,26 @@ pub fn check(command: &[OsString], files: &[OwnFile]) -> Result<(), UsageError> 
         if let Some(file) = leads_to(&path) {
             return Err(refusal(&path, None, file));
         }
+        check_no_identity(&path, None, &path)?;
         for (entry, is_link) in entries(&path) {
             let target = if is_link { follow_links(&entry).0 } else { entry.clone() };
             if let Some(file) = leads_to(&target) {
                 return Err(refusal(&path, Some(&entry), file));
             }
+            check_no_identity(&path, is_link.then_some(&entry), &target)?;
         }
     }
     Ok(())
+}
+
+/// With another share's key a guest could pose as that share, and by moving the limits beside it revive its ticket.
+fn check_no_identity(named: &Path, link: Option<&Path>, path: &Path) -> Result<(), UsageError> {
+    if !is_identity(path) {
+        return Ok(());
+    }
+    let file =
+        OwnFile { path: path.into(), what: "another share's identity file", setting: Some("--identity") };
+    Err(refusal(named, link, &file))
 }
 
 fn refusal(named: &Path, link: Option<&Path>, file: &OwnFile) -> UsageError {

@@ -2,17 +2,21 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use mcpwire_transports::Identity;
 
+use super::quota_file::QuotaFile;
 use crate::private;
 
 const FORMAT: &str = "mcpwire-identity-1";
 const WARNING: &str = "Whoever has this key can pose as the share. Guests need only the ticket.";
 const MAX_FILE: u64 = 4096;
+/// The sizes from a bare key to three times what we write.
+const USUAL_SIZES: RangeInclusive<u64> = 64..=512;
 /// A share that was just told to stop needs this long at most.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 
@@ -70,6 +74,16 @@ pub fn make(path: &Path) -> io::Result<()> {
 /// The identity kept at `path`, for one who does not need it alone.
 pub fn read(path: &Path) -> Result<Identity, IdentityError> {
     read_from(&File::open(path).map_err(|error| IdentityError::Io(path.into(), error))?, path)
+}
+
+/// Whether `path` is some share's identity file. A whole folder is searched with this, so it opens few files.
+pub(super) fn is_identity(path: &Path) -> bool {
+    let is_likely =
+        |size| USUAL_SIZES.contains(&size) || (size <= MAX_FILE && QuotaFile::beside(path).exists());
+    let mut content = String::new();
+    path.metadata().is_ok_and(|file| file.is_file() && is_likely(file.len()))
+        && File::open(path).and_then(|file| file.take(MAX_FILE).read_to_string(&mut content)).is_ok()
+        && parse(FORMAT, &content).is_some()
 }
 
 fn read_from(file: &File, path: &Path) -> Result<Identity, IdentityError> {

@@ -61,7 +61,12 @@ pub struct QuotaFile {
 impl QuotaFile {
     /// The file that belongs to the identity file at `identity`.
     pub fn path_for(identity: &Path) -> PathBuf {
-        identity.canonicalize().unwrap_or_else(|_| identity.into()).with_added_extension("quota")
+        Self::beside(&identity.canonicalize().unwrap_or_else(|_| identity.into()))
+    }
+
+    /// The same, for a path that is known to be no link.
+    pub(super) fn beside(identity: &Path) -> PathBuf {
+        identity.with_added_extension("quota")
     }
 
     /// Reads the ticket's period, and refuses one that is over. With `renew` a new one is begun in its place.

@@ -74,7 +74,7 @@ impl Engine {
     /// requests.
     pub fn new(settings: Settings, seed: u128, now: Now) -> Self {
         Self {
-            outbox: Outbox::new(seed, now, Rations::new(settings.trust_client)),
+            outbox: Outbox::new(seed, now, Rations::new(&settings)),
             connections: BTreeMap::new(),
             accounts: BTreeMap::new(),
             pins: Vec::new(),

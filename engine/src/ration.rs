@@ -1,16 +1,20 @@
-//! Limits what a guest or a server can add to the record without a call being forwarded.
+//! Limits what a guest or a server can add to the record beyond the tool calls that a quota counts.
 //!
 //! Refused calls, pings and lines of stderr cost their sender nothing, so it could fill the disk with them, and then
 //! act unrecorded. Each principal therefore has two allowances of bytes, one for its clients and one for its servers.
 //! Time and forwarded calls refill them. What does not fit is counted, and the counts are recorded instead.
 //!
-//! A forwarded call is always recorded. So is the response to any request that was.
+//! A forwarded call is always recorded. So is the response to any request that was. A quota counts only tool calls, so
+//! the other calls, such as reads of resources, draw on a third allowance. Leaving those out would hide what a guest
+//! did, so they are refused while it is empty.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::record::{CallId, ConnectionId, MessageKind, Omitted, Record, RecordKind, Verdict};
+use crate::record::{CallId, ConnectionId, Message, MessageKind, Omitted, Record, RecordKind, Verdict};
+use crate::refusal::Refusal;
 use crate::rules::Principal;
+use crate::settings::Settings;
 use crate::time::Now;
 use crate::wire::Side;
 
@@ -31,6 +35,7 @@ const MAX_OMITTED_CALLS: usize = 1 << 16;
 
 pub(crate) struct Rations {
     trusts_client: bool,
+    records_results: bool,
     /// What belongs to no connection is under `None`.
     allowances: BTreeMap<Option<Principal>, Allowances>,
     summaries: BTreeMap<(Option<ConnectionId>, Side), Summary>,
@@ -42,6 +47,8 @@ pub(crate) struct Rations {
 struct Allowances {
     /// What is left, by [`Side`].
     bytes: [i64; 2],
+    /// What is left for calls that no quota counts. Many may be under way when it runs out, so its debt has no limit.
+    for_calls: i64,
     refilled_at: Duration,
 }
 
@@ -54,9 +61,10 @@ struct Summary {
 }
 
 impl Rations {
-    pub fn new(trusts_client: bool) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let (trusts_client, records_results) = (settings.trust_client, settings.records_results);
         let (allowances, summaries, omitted_calls, floods) = Default::default();
-        Self { trusts_client, allowances, summaries, omitted_calls, floods }
+        Self { trusts_client, records_results, allowances, summaries, omitted_calls, floods }
     }
 
     /// Whether `record` is to be kept. Otherwise it is counted.
@@ -72,10 +80,8 @@ impl Rations {
                 MessageKind::Request => request = message.call,
                 _ => {}
             }
-            if message.counted {
-                self.allowances(now, principal).refill(BYTES_PER_CALL);
-            }
             if message.is_forwarded_call() {
+                self.charge_call(now, principal, message, cost);
                 return true;
             }
         }
@@ -95,8 +101,38 @@ impl Rations {
         false
     }
 
+    fn charge_call(&mut self, now: Duration, principal: Option<&Principal>, message: &Message, cost: i64) {
+        if message.counted {
+            let allowances = self.allowances(now, principal);
+            allowances.refill(BYTES_PER_CALL);
+            // Enough for the page or the task's output that goes with it, and no more than it could take itself.
+            allowances.for_calls = (allowances.for_calls + GREATEST_COST).min(BURST);
+        } else if message.method.as_deref() != Some("tools/call") {
+            let is_kept = message.from == Side::Client || self.records_results;
+            self.allowances(now, principal).for_calls -= if is_kept { cost } else { OVERHEAD };
+        }
+    }
+
+    /// Whether the record has room for a call that no quota counts. A principal whose tool calls have no limit could
+    /// fill the disk with those, so nothing is gained by holding it to one here.
+    pub fn check_call(
+        &mut self,
+        now: Duration,
+        principal: &Principal,
+        is_limited: bool,
+    ) -> Result<(), Refusal> {
+        let left = &mut self.allowances(now, Some(principal)).for_calls;
+        if !is_limited {
+            *left = BURST;
+        }
+        match *left {
+            1.. => Ok(()),
+            debt => Err(Refusal::RationSpent { seconds: 1 - debt / BYTES_PER_SECOND }),
+        }
+    }
+
     fn allowances(&mut self, now: Duration, principal: Option<&Principal>) -> &mut Allowances {
-        let full = Allowances { bytes: [BURST; 2], refilled_at: now };
+        let full = Allowances { bytes: [BURST; 2], for_calls: BURST, refilled_at: now };
         let allowances = self.allowances.entry(principal.cloned()).or_insert(full);
         // In whole seconds, so that frequent refills do not each round down to nothing.
         let seconds = now.saturating_sub(allowances.refilled_at).as_secs();
@@ -167,6 +203,7 @@ impl Rations {
 impl Allowances {
     fn refill(&mut self, bytes: i64) {
         self.bytes = self.bytes.map(|left| left.saturating_add(bytes).min(BURST));
+        self.for_calls = self.for_calls.saturating_add(bytes).min(BURST);
     }
 }
 

@@ -165,10 +165,16 @@ impl Message {
     /// Whether it is a client's request that has a server do something, and was passed on, or the response to one.
     /// A handshake, a ping or a listing is not.
     pub fn is_forwarded_call(&self) -> bool {
+        let was_passed_on = self.from == Side::Client && self.verdict == Verdict::Forwarded;
         let is_of_client = match self.kind {
-            MessageKind::Request => self.from == Side::Client && self.verdict == Verdict::Forwarded,
+            MessageKind::Request => was_passed_on,
+            // A server may act on a request that lacks its id.
+            MessageKind::Notification => {
+                was_passed_on
+                    && self.method.as_deref().is_some_and(|name| !name.starts_with("notifications/"))
+            }
             MessageKind::Response { .. } => self.from == Side::Server && self.refusal.is_none(),
-            MessageKind::Notification | MessageKind::Unreadable => false,
+            MessageKind::Unreadable => false,
         };
         self.counted || is_of_client && self.method.as_deref().is_some_and(Method::is_call)
     }
@@ -272,7 +278,7 @@ pub enum Cause {
     MaxMessage,
     /// Too many requests are waiting.
     Busy,
-    /// The record takes no more, and no call may run unrecorded.
+    /// The record takes no more, or no more of this guest's, and no call may run unrecorded.
     Unrecorded,
     /// The client's message is malformed or ambiguous.
     Malformed,

@@ -62,6 +62,8 @@ pub(crate) enum Refusal {
     Busy,
     #[error("[MCPWire] The host cannot record calls at the moment, so it runs none. Retry later.")]
     Unrecorded,
+    #[error("[MCPWire] Too much was requested for the host to record. Retry in {seconds} s.")]
+    RationSpent { seconds: i64 },
     #[error(
         "[MCPWire] The answer could not be read as one JSON-RPC message on one line, so it was not passed on."
     )]
@@ -115,7 +117,7 @@ impl Refusal {
             Self::Rate(_) => (-31002, Cause::Rate),
             Self::TooLarge { .. } => (-31003, Cause::MaxMessage),
             Self::Busy => (-31004, Cause::Busy),
-            Self::Unrecorded => (-31004, Cause::Unrecorded),
+            Self::Unrecorded | Self::RationSpent { .. } => (-31004, Cause::Unrecorded),
             Self::Unreadable => (-31005, Cause::Unreadable),
             Self::Unlisted(..) => (-31005, Cause::Unlisted),
             Self::Gone(_) => (GONE, Cause::Ended),

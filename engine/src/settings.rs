@@ -32,6 +32,8 @@ pub struct Settings {
     /// The memory that all connections' messages may take together. It should be at least eight times
     /// `max_message`. See [`Engine::may_read`](crate::Engine::may_read).
     pub max_memory: Option<usize>,
+    /// Whether a log keeps what servers answer, so that a guest can fill it by asking.
+    pub records_results: bool,
 }
 
 /// Who is asked about a call that needs approval. If they cannot be asked, the call is denied.
@@ -67,6 +69,7 @@ impl Settings {
             max_connections: DEFAULT_MAX_CONNECTIONS,
             max_message: DEFAULT_MAX_MESSAGE,
             max_memory: None,
+            records_results: false,
         }
     }
 

@@ -51,7 +51,7 @@ pub use self::storage::Storage;
 use crate::UsageError;
 use crate::audit::database::location::data_folder;
 use crate::audit::sinks::text_log;
-use crate::audit::{CREDENTIALS, Masker, Mode, RecordFlags, Session, SessionSettings};
+use crate::audit::{CREDENTIALS, Level, Masker, Mode, RecordFlags, Session, SessionSettings};
 
 const DEFAULT_MAX_MEMORY: usize = 512 << 20;
 
@@ -242,7 +242,14 @@ impl Config {
                 max_memory / 8
             )));
         }
-        Ok(Settings { max_message, max_connections, max_memory: Some(max_memory), ..Settings::share() })
+        let records_results = self.record.level(self.mode) == Level::Full;
+        Ok(Settings {
+            max_message,
+            max_connections,
+            max_memory: Some(max_memory),
+            records_results,
+            ..Settings::share()
+        })
     }
 
     /// What may pass, with the pin file as it is now.

@@ -274,12 +274,16 @@ fn judge(
     let (rules, subject, now) = (cx.rules, candidate.request.subject(), cx.out.now());
     let restored = restore(cx, candidate)?;
     let Request { id, method, .. } = &candidate.request;
-    if cx.out.outbox.is_record_full
-        && !cx.settings.trust_client
+    if !cx.settings.trust_client
         && (id.is_some() || !method.is_notification())
         && Method::is_call(&method.name)
     {
-        return Err(Refusal::Unrecorded);
+        if cx.out.outbox.is_record_full {
+            return Err(Refusal::Unrecorded);
+        }
+        if !method.is(Known::CallTool) {
+            cx.out.outbox.rations.check_call(now, &cx.out.address.principal, cx.quota.limits_calls())?;
+        }
     }
     // However short a listing's life, it serves for the requests that waited for it.
     let is_current = |catalogs: &Catalogs, list, is_refused: bool| match is_new {

@@ -46,6 +46,10 @@ impl QuotaState {
         self.quota != Quota::default()
     }
 
+    pub fn limits_calls(&self) -> bool {
+        self.quota.max_calls.is_some() || self.quota.rate.is_some()
+    }
+
     pub fn time_left(&self, now: Now) -> Option<Duration> {
         self.quota.ttl.map(|ttl| ttl.saturating_sub(now.since(self.granted)))
     }

@@ -2,7 +2,7 @@
 
 use mcpwire_engine::Side::{Client, Server};
 use mcpwire_engine::record::{Decider, Message, MessageKind, Omitted, Outcome, RecordKind, Verdict};
-use mcpwire_engine::rules::{Glob, Rules};
+use mcpwire_engine::rules::{Glob, Grant, Rules};
 use mcpwire_engine::{Answer, CloseReason, ConnectionEvent, Event, Settings};
 use serde_json::json;
 
@@ -148,5 +148,41 @@ fn a_task_that_failed_is_a_failure_in_either_revision() {
         assert!(
             matches!(messages(&engine)[1].kind, MessageKind::Response { outcome, .. } if outcome == expected)
         );
+    }
+}
+
+#[test]
+fn calls_that_a_budget_does_not_count_are_recorded_whole_until_they_are_refused() {
+    for method in ["no/such", "resources/read", "prompts/get"] {
+        let padded = request(1, method, json!({ "uri": "x://y", "name": "a", "pad": "a".repeat(900_000) }));
+        let mut engine = Harness::limited(calls(5), Rules::default());
+        (0..5).for_each(|_| drop(engine.exchange(padded.clone(), json!({}))));
+        assert_eq!(messages(&engine).len(), 10);
+        let small = request(2, "resources/read", json!({ "uri": "x://secret" }));
+        assert!(engine.refused(&small).ends_with("for the host to record. Retry in 76 s."));
+        engine.client(notification("no/such", json!({})));
+        engine.nothing(Server);
+        engine.arrive();
+        engine.refused(&small);
+        engine.wait(76.0);
+        engine.exchange(padded.clone(), json!({}));
+        engine.refused(&small);
+        engine.exchange(call(3, "a"), json!({}));
+        engine.passes(small);
+
+        let mut engine = Harness::share(Rules::default());
+        (0..6).for_each(|_| drop(engine.exchange(padded.clone(), json!({}))));
+    }
+}
+
+#[test]
+fn the_results_of_such_calls_count_only_if_the_record_keeps_them() {
+    for records_results in [false, true] {
+        let grant = Grant { quota: calls(5), ..Grant::new("server", Rules::default()) };
+        let mut engine = Harness::granting(Settings { records_results, ..Settings::share() }, grant);
+        let read = request(1, "resources/read", json!({ "uri": "x://y" }));
+        (0..5).for_each(|_| drop(engine.exchange(read.clone(), json!({ "pad": "a".repeat(900_000) }))));
+        engine.client(read);
+        assert_eq!(engine.sent(Server).is_empty(), records_results);
     }
 }

@@ -161,6 +161,10 @@ fn nothing_matches_is_not_said_of_pruned_sessions_or_of_a_filter_that_cannot_mat
     assert_eq!(said(&["absent"]).trim(), "nothing matches");
     assert!(said(&["--tool", "ech"]).contains("--tool takes a tool's whole name"));
     assert_eq!(said(&["absent", "--tool", "ECHO"]).trim(), "nothing matches");
+    assert!(said(&["--server", "typo"]).contains("no server 'typo' at all"));
+    assert!(said(&["--guest", "guest 2"]).contains("no guest 'guest 2' at all"));
+    assert_eq!(said(&["absent", "--guest", "guest 1"]).trim(), "nothing matches");
+    assert!(home.run(&["search", "--guest", "guest 1"]).stdout.contains("needle"));
     assert!(said(&["--since", "2026-05-01", "--until", "2026-05-01"]).contains("a date means its start"));
 
     assert!(home.run(&["prune", "--older-than", "0s"]).status.success());
@@ -188,4 +192,38 @@ fn text_in_base64_is_searched_and_binary_data_is_said_not_to_be() {
     client.finish();
     let said = home.run(&["search", "absent"]).stderr;
     assert!(said.contains("not searched: 1 message was partly binary"), "{said}");
+}
+
+#[test]
+fn a_session_that_only_read_a_resource_or_got_a_prompt_is_listed() {
+    let home = Home::new();
+    for method in ["resources/read", "prompts/get", "resources/list", "ping"] {
+        let mut client = home.wrap(&[]);
+        client.request(method, json!({ "uri": "memo://open", "name": "greet" }));
+        client.finish();
+    }
+    assert_eq!(list(&home, &["sessions", "--json"]).len(), 2);
+    // As earlier releases wrote it.
+    for change in ["UPDATE sessions SET other_calls = NULL", "ALTER TABLE sessions DROP other_calls"] {
+        Connection::open(home.path("audit.db")).unwrap().execute_batch(change).unwrap();
+        assert_eq!(list(&home, &["sessions", "--json"]).len(), 2, "{change}");
+    }
+}
+
+#[test]
+fn a_failed_task_is_one_error_of_its_tool() {
+    let home = Home::new();
+    let mut client = home.wrap(&["--record", "a.wirelog"]);
+    client.request("tools/call", json!({ "name": "echo", "arguments": {}, "task": {} }));
+    for method in ["tasks/get", "tasks/get", "tasks/get", "tasks/result"] {
+        client.request(method, json!({ "taskId": "doomed" }));
+    }
+    client.finish();
+    let session = &list(&home, &["sessions", "--json"])[0];
+    assert_eq!((&session["calls"], &session["errors"]), (&json!(1), &json!(1)));
+    let errors = list(&home, &["search", "--errors", "--tool", "echo", "--json"]);
+    assert_eq!(errors.iter().map(|error| &error["detail"]).collect::<Vec<_>>(), ["it went badly"]);
+    assert_eq!(list(&home, &["search", "quota", "--errors", "--tool", "echo", "--json"]).len(), 1);
+    let page = home.run(&["view", "a.wirelog", "--output", "-"]).stdout;
+    assert!(page.contains(r#""errors":1,"#));
 }

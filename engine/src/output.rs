@@ -261,6 +261,7 @@ pub(crate) fn unreadable_record(from: Side, id: Option<&Id>, line: Bytes, verdic
         verdict,
         refusal: None,
         counted: false,
+        repeated: false,
         decided_by: None,
     }
 }

@@ -139,7 +139,7 @@ pub struct Message {
     pub id: Option<String>,
     /// Its method. A response has that of its request.
     pub method: Option<Arc<str>>,
-    /// The tool, for a tool call and its response.
+    /// The tool, for a tool call, its response, and any response about the task that it started.
     pub tool: Option<Arc<str>>,
     /// The line as it arrived, before any redaction, with its ending. Empty if it was too large.
     pub payload: Bytes,
@@ -157,6 +157,8 @@ pub struct Message {
     pub refusal: Option<Cause>,
     /// Whether it used up one call of the budget. Later rounds of the same call do not.
     pub counted: bool,
+    /// Whether it tells of a task's failure that an earlier response has told of.
+    pub repeated: bool,
     /// For a call that needed approval, who gave or refused it. The verdict says which.
     pub decided_by: Option<Decider>,
 }

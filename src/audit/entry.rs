@@ -89,6 +89,7 @@ impl Entry {
         event.rule = message.refusal.map(Cause::name);
         (event.call, event.counted) = (message.call.map(|call| call.0.cast_signed()), message.counted);
         event.decided_by = message.decided_by.map(Decider::name);
+        event.repeated = message.repeated;
         event.preview = self.preview.as_deref();
         event.detail = self.error.as_deref().map(Cow::from);
         event.kind = match message.kind {

@@ -51,6 +51,8 @@ pub struct Event<'a> {
     pub call: Option<i64>,
     /// Who approved or denied it, if it needed approval.
     pub decided_by: Option<&'a str>,
+    /// Whether it tells of a task's failure that an earlier response has told of.
+    pub repeated: bool,
     /// Whether it starts a tool call that runs. Only the session's total of these is stored.
     pub counted: bool,
 }

@@ -318,8 +318,14 @@ fn error_text(message: &Message) -> Option<String> {
     };
     let document = Document::parse(&message.payload, Dialect::Lenient).ok()?;
     let root = document.root();
-    let text = (root.at(&["error", "message"]))
-        .or_else(|| root.at(&["result", "content"])?.items().find_map(|item| item.get("text")))?;
+    // A task's state is the result or its `task`, and may hold the call's own result or error.
+    let holders = [&[][..], &["result"], &["result", "result"], &["result", "task"]];
+    let holders = || holders.iter().filter_map(|path| root.at(path));
+    let text = (holders().find_map(|holder| holder.at(&["error", "message"])))
+        .or_else(|| {
+            holders().find_map(|holder| holder.get("content")?.items().find_map(|item| item.get("text")))
+        })
+        .or_else(|| holders().find_map(|holder| holder.get("statusMessage")))?;
     Some(cut_preview(text.as_str()?.as_bytes()))
 }
 

@@ -4,11 +4,22 @@ use anyhow::anyhow;
 use mcpwire_engine::record::RecordKind;
 use serde::{Deserialize, Serialize};
 
-use super::event::{Event, Kind, Verdict, micros, now};
+use super::event::{Direction, Event, Kind, Verdict, micros, now};
 use super::line::timestamp;
 use super::{Entry, Mode, Session};
 use crate::audit::{Level, RecordFlags};
 use crate::text::visible;
+
+/// What clients send by themselves when they connect, besides listings.
+pub(super) const ROUTINE_METHODS: [&str; 7] = [
+    "initialize",
+    "server/discover",
+    "ping",
+    "logging/setLevel",
+    "subscriptions/listen",
+    "resources/subscribe",
+    "resources/unsubscribe",
+];
 
 /// A row of the `sessions` table. Its counts are kept as it runs, so that listing never reads events.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +43,8 @@ pub struct SessionRow {
     pub guests: i64,
     pub messages: i64,
     pub calls: i64,
+    /// Forwarded requests that are neither tool calls nor routine, such as reads of resources.
+    pub other_calls: i64,
     pub errors: i64,
     pub blocked: i64,
     pub redactions: i64,
@@ -153,7 +166,15 @@ impl SessionRow {
         self.guests += i64::from(event.kind == Kind::Joined);
         self.messages += i64::from(event.kind.is_message());
         self.calls += i64::from(event.counted);
-        self.errors += i64::from(event.failed() && event.rule.is_none());
+        let is_other = |method: &str| {
+            method != "tools/call" && !method.ends_with("/list") && !ROUTINE_METHODS.contains(&method)
+        };
+        self.other_calls += i64::from(
+            (event.kind, event.direction, event.verdict)
+                == (Kind::Request, Some(Direction::ToServer), Some(Verdict::Forwarded))
+                && event.method.is_some_and(is_other),
+        );
+        self.errors += i64::from(event.failed() && event.rule.is_none() && !event.repeated);
         self.blocked += i64::from(event.verdict == Some(Verdict::Blocked) && !event.cancels());
         if event.kind == Kind::Omitted {
             self.omitted = self.omitted.saturating_add(event.size.unwrap_or(0));

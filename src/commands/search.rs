@@ -96,10 +96,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         unseen.pruned_sessions = archive.pruned_sessions(&filter.selection)?;
     }
     let notes = unseen.notes(&incomplete);
-    let unknown_tool = match &filter.tool {
-        Some(tool) if !is_found && !archive.has_tool(tool)? => Some(visible(tool)),
-        _ => None,
-    };
+    let unknown = if is_found { Vec::new() } else { unknown_names(&archive, &filter)? };
     match (is_found, notes.is_empty()) {
         (false, _) if !archive.is_created() => crate::say(&archive.empty_note()),
         (false, true) => crate::say("nothing matches"),
@@ -108,11 +105,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         (true, _) => {}
     }
-    if let Some(tool) = unknown_tool {
-        crate::say(&format!("the record has no call of '{tool}' at all; --tool takes a tool's whole name"));
-    }
+    unknown.iter().for_each(|note| crate::say(note));
     notes.iter().for_each(|note| crate::say(&format!("not searched: {note}")));
     Ok(status)
+}
+
+/// A note for each name in `filter` that the whole record lacks, since it is probably mistyped.
+fn unknown_names(archive: &Archive, filter: &Filter) -> anyhow::Result<Vec<String>> {
+    let lacks = |selection| archive.sessions(&selection, false, Some(1)).map(|found| found.is_empty());
+    let mut notes = Vec::new();
+    if let Some(tool) = &filter.tool
+        && !archive.has_tool(tool)?
+    {
+        notes.push(format!(
+            "the record has no call of '{}' at all; --tool takes a tool's whole name",
+            visible(tool)
+        ));
+    }
+    if let Some(server) = &filter.selection.server
+        && lacks(Selection { server: Some(server.clone()), ..Selection::default() })?
+    {
+        notes.push(format!(
+            "the record has no server '{}' at all; --server takes a server's whole name",
+            visible(server)
+        ));
+    }
+    if let Some(guest) = &filter.selection.guest
+        && lacks(Selection { guest: Some(guest.clone()), ..Selection::default() })?
+    {
+        let cure = "--guest takes the name on an invitation, a fingerprint or a number";
+        notes.push(format!("the record has no guest '{}' at all; {cure}", visible(guest)));
+    }
+    Ok(notes)
 }
 
 /// Gives what could not be searched, and whether anything was found.

@@ -83,6 +83,15 @@ fn receive(message: Value) {
         }
         "resources/read" => json!({ "contents": [{ "uri": params["uri"], "text": "a memo" }] }),
         "prompts/list" => json!({ "prompts": [{ "name": "greet" }] }),
+        "tools/call" if params.get("task").is_some() => {
+            json!({ "task": { "taskId": "doomed", "status": "working" } })
+        }
+        "tasks/get" if params["taskId"] == "doomed" => {
+            json!({ "taskId": "doomed", "status": "failed", "statusMessage": "it went badly" })
+        }
+        "tasks/result" if params["taskId"] == "doomed" => {
+            json!({ "isError": true, "content": [{ "type": "text", "text": "quota exceeded" }] })
+        }
         "tools/call" if ["sleep", "ask"].iter().any(|slow| params["name"] == *slow) => {
             return drop(thread::spawn(move || call(&message)));
         }

@@ -208,7 +208,9 @@ impl Firewall {
                 if request.has_secrets {
                     response.line = delivered.line.clone();
                 }
-                delivered.record(cx, cx.out.response_record(response, Verdict::Forwarded));
+                let record = cx.out.response_record(response, Verdict::Forwarded);
+                let record = cx.access.tasks.attribute(&request.asked, record);
+                delivered.record(cx, record);
             }
             Err(refusal) => {
                 cx.out.record_response(response, refusal.verdict());
@@ -244,7 +246,7 @@ impl Firewall {
                 self.calls.rounds.expect(now, method, digest, state.as_deref(), round);
             }
         } else if method.is(Known::CallTool) {
-            cx.access.tasks.start(now, result, asked, !request.cancelled);
+            cx.access.tasks.start(now, &request.asked, result, asked, !request.cancelled);
         }
         Ok(listed)
     }

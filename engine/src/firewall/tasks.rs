@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::output::Asked;
+use crate::record::{Message, MessageKind, Outcome};
 use crate::upstream::MAX_REQUESTS;
 use crate::wire::json::Value;
-use crate::wire::message::short_text;
+use crate::wire::message::{Known, has_task_failed, short_text};
 
 /// How long a spent budget waits for a task that nobody asks about.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -21,6 +23,10 @@ pub(crate) struct Tasks(BTreeMap<Arc<str>, Task>);
 
 #[derive(Debug)]
 struct Task {
+    /// The tool whose call started it.
+    tool: Option<Arc<str>>,
+    /// Whether a response has told of its failure.
+    has_failed: bool,
     /// Whether the client has yet to get its output.
     is_owed: bool,
     last_used: Duration,
@@ -32,16 +38,39 @@ struct Task {
 
 impl Tasks {
     /// Notes the task that a call's `result` stands for, if it does.
-    pub fn start(&mut self, now: Duration, result: Value<'_>, asked: Vec<String>, is_owed: bool) {
-        let nested = result.get("task");
-        let flat = || result.get("resultType").is_some_and(|kind| kind.is("task")).then_some(result);
-        let Some(id) = nested.or_else(flat).and_then(task_id) else { return };
+    pub fn start(
+        &mut self,
+        now: Duration,
+        call: &Asked,
+        result: Value<'_>,
+        asked: Vec<String>,
+        is_owed: bool,
+    ) {
+        let [nested, kind] = result.get_each(["task", "resultType"]);
+        let state = nested.or(kind.filter(|kind| kind.is("task")).map(|_| result));
+        let Some((state, id)) = state.zip(state.and_then(task_id)) else { return };
         if self.0.len() >= MAX_TASKS
             && let Some((oldest, _)) = self.0.iter().min_by_key(|(_, task)| (task.is_owed, task.last_used))
         {
             self.0.remove(&oldest.clone());
         }
-        self.0.insert(id, Task { is_owed, last_used: now, asked, has_separate_result: nested.is_some() });
+        let (tool, has_failed, has_separate_result) =
+            (call.subject.clone(), has_task_failed(state), nested.is_some());
+        self.0.insert(id, Task { tool, has_failed, is_owed, last_used: now, asked, has_separate_result });
+    }
+
+    /// Ties the record of a server's `response` to the tool whose task was `asked` about, if one was.
+    pub fn attribute(&mut self, asked: &Asked, response: Message) -> Message {
+        let id = asked.subject.as_ref().filter(|_| asked.method.is_about_a_task());
+        let Some(task) = id.and_then(|id| self.0.get_mut(id)) else { return response };
+        let has_failed = match response.kind {
+            MessageKind::Response { outcome: Outcome::ToolError, .. } => true,
+            // Only `tasks/result` answers with the call's own error. Any other error is that of the request.
+            MessageKind::Response { outcome: Outcome::Error(_), .. } => asked.method.is(Known::TaskResult),
+            _ => false,
+        };
+        let repeated = has_failed && std::mem::replace(&mut task.has_failed, true);
+        Message { tool: task.tool.clone(), repeated, ..response }
     }
 
     pub fn contains(&self, id: &str) -> bool {

@@ -89,10 +89,16 @@ impl Follower<'_, '_> {
                 let list = asked.as_ref().and_then(|asked| asked.method.list());
                 let listed = list.and_then(|list| Some(envelope.result?.get(list.key())?.items().count()));
                 let (id, asked, outcome) = (id.as_ref(), asked.as_ref(), envelope.outcome());
-                out.record_response(
-                    Response { from, id, asked, line: line.clone(), outcome, listed },
-                    Verdict::Forwarded,
-                );
+                let response = Response { from, id, asked, line: line.clone(), outcome, listed };
+                let mut record = out.response_record(response, Verdict::Forwarded);
+                if let Some(asked) = asked.filter(|_| from == Side::Server) {
+                    let tasks = &mut self.cx.access.tasks;
+                    match envelope.result.filter(|_| asked.method.is(Known::CallTool)) {
+                        Some(result) => tasks.start(out.now(), asked, result, Vec::new(), false),
+                        None => record = tasks.attribute(asked, record),
+                    }
+                }
+                out.record_message(record);
                 response_label(id, asked)
             }
         }

@@ -152,6 +152,32 @@ fn a_task_that_failed_is_a_failure_in_either_revision() {
 }
 
 #[test]
+fn a_task_fails_once_and_under_its_tool_with_or_without_rules() {
+    let failed = json!({ "taskId": "k", "status": "failed" });
+    for (status, first) in [("working", 2), ("failed", 0)] {
+        for mut engine in [Harness::new(Settings::wrap(), Rules::default()), Harness::share(Rules::default())]
+        {
+            engine.exchange(call(1, "t"), json!({ "task": { "taskId": "k", "status": status } }));
+            for (method, result) in [
+                ("tasks/get", json!({ "taskId": "k", "status": "working" })),
+                ("tasks/get", failed.clone()),
+                ("tasks/get", failed.clone()),
+                ("tasks/result", json!({ "isError": true })),
+            ] {
+                engine.exchange(request(2, method, json!({ "taskId": "k" })), result);
+            }
+            let responses: Vec<_> = messages(&engine).into_iter().filter(|it| it.from == Server).collect();
+            assert!(responses.iter().all(|response| response.tool.as_deref() == Some("t")));
+            let is_news = |response: &Message| {
+                matches!(response.kind, MessageKind::Response { outcome: Outcome::ToolError, .. })
+                    && !response.repeated
+            };
+            assert_eq!((0..5).filter(|&index| is_news(responses[index])).collect::<Vec<_>>(), [first]);
+        }
+    }
+}
+
+#[test]
 fn calls_that_a_budget_does_not_count_are_recorded_whole_until_they_are_refused() {
     for method in ["no/such", "resources/read", "prompts/get"] {
         let padded = request(1, method, json!({ "uri": "x://y", "name": "a", "pad": "a".repeat(900_000) }));

@@ -10,6 +10,7 @@ use super::schema::{self, Column, SESSION_COLUMNS};
 use super::selection::Conditions;
 use super::{AuditError, Selection, location};
 use crate::audit::SessionRow;
+use crate::audit::session::ROUTINE_METHODS;
 use crate::text::visible;
 
 pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -87,7 +88,14 @@ impl Archive {
         all.add_with("last_at >= ?", selection.since);
         all.add_with("started_at < ?", selection.until);
         if only_with_calls {
-            all.add("(calls > 0 OR blocked > 0)".into());
+            // Only the sessions of releases that kept no such total have their events read.
+            all.add(format!(
+                "(calls > 0 OR blocked > 0 OR coalesce({}, EXISTS (SELECT 1 FROM entries WHERE session = sessions.number
+                  AND kind = 'request' AND direction = 'client_to_server' AND verdict = 'forwarded'
+                  AND method NOT LIKE '%/list' AND method NOT IN ('{}'))) > 0)",
+                schema::column("other_calls", &self.missing),
+                ROUTINE_METHODS.join("', '"),
+            ));
         }
         let rest =
             format!("WHERE {} ORDER BY started_at DESC LIMIT {}", all.sql(), limit.map_or(-1, i64::from));
@@ -252,5 +260,6 @@ fn session(row: &Row<'_>) -> rusqlite::Result<SessionRow> {
         process: row.get(19)?,
         omitted: row.get::<_, Option<_>>(20)?.unwrap_or(0),
         pruned_before: row.get(21)?,
+        other_calls: row.get::<_, Option<_>>(22)?.unwrap_or(0),
     })
 }

@@ -20,7 +20,7 @@ use crate::audit::event::{Event, Kind};
 const PART_IDS: i64 = 50_000;
 const PART_BYTES: usize = 1 << 20;
 /// The columns of a row: the event's, then its id and its session.
-const COLUMNS: usize = 30;
+const COLUMNS: usize = 31;
 
 /// Which events to read. Every part that is given must hold.
 #[derive(Default)]
@@ -135,7 +135,7 @@ impl Archive {
             for row in part.cells.chunks(COLUMNS) {
                 let value = |index: usize| part.value(&row[index]);
                 let read =
-                    event(value).and_then(|event| Ok((event, value(28).as_i64()?, value(29).as_i64()?)));
+                    event(value).and_then(|event| Ok((event, value(29).as_i64()?, value(30).as_i64()?)));
                 let (event, id, number) = self.explain(read.map_err(Into::into))?;
                 if !recent.iter().any(|session| session.number == number) {
                     recent.truncate(63);
@@ -161,8 +161,10 @@ impl Archive {
 
     fn conditions(&self, filter: &Filter) -> rusqlite::Result<Conditions> {
         let mut all = Conditions::default();
-        let either =
-            [(filter.errors, "outcome <> 'ok' AND rule IS NULL"), (filter.blocked, "verdict = 'blocked'")];
+        // Each failure is listed once, but the text that is wanted may be only in a later account of it.
+        let repeated = if filter.text.is_some() { "NULL" } else { schema::column("repeated", &self.missing) };
+        let errors = format!("outcome <> 'ok' AND rule IS NULL AND {repeated} IS NULL");
+        let either = [(filter.errors, errors.as_str()), (filter.blocked, "verdict = 'blocked'")];
         let either: Vec<_> =
             either.iter().filter(|(is_wanted, _)| *is_wanted).map(|(_, test)| *test).collect();
         if !either.is_empty() {
@@ -277,6 +279,7 @@ fn event<'a>(value: impl Fn(usize) -> ValueRef<'a>) -> FromSqlResult<Event<'a>> 
         decided_by: text(25)?,
         revealed: get(value(26))?,
         secrets: &[],
+        repeated: get::<Option<bool>>(value(28))?.unwrap_or(false),
         counted: false,
     })
 }

@@ -21,16 +21,18 @@ pub type Column = (&'static str, &'static str, &'static str);
 
 /// The columns that came after 0.1.0. It names the columns that it uses, so it can go on using a file that has these,
 /// and the version stays. They are null in its rows.
-const ADDED_COLUMNS: [Column; 9] = [
+const ADDED_COLUMNS: [Column; 11] = [
     ("entries", "call", "INTEGER"),
     ("entries", "guest_name", "TEXT"),
     ("entries", "server", "TEXT"),
     ("entries", "decided_by", "TEXT"),
     ("entries", "revealed", "INTEGER"),
     ("entries", "secrets", "BLOB"),
+    ("entries", "repeated", "INTEGER"),
     ("sessions", "process", "TEXT"),
     ("sessions", "omitted", "INTEGER"),
     ("sessions", "pruned_before", "INTEGER"),
+    ("sessions", "other_calls", "INTEGER"),
 ];
 
 /// Why the database cannot be used.

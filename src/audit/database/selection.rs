@@ -55,7 +55,9 @@ impl Selection {
         all.add_with(&named, self.server.as_deref().map(|name| name.trim().to_owned()));
         let Some(guest) = self.guest.as_deref().map(str::trim) else { return Ok(()) };
         let mut ways = vec![format!("{} = ? COLLATE NOCASE", schema::column("guest_name", missing))];
-        ways.extend(guest.parse::<i64>().ok().map(|number| format!("guest = {number}")));
+        // A line of the log calls it `guest 1`.
+        let number = guest.to_ascii_lowercase().trim_start_matches("guest ").parse::<i64>();
+        ways.extend(number.ok().map(|number| format!("guest = {number}")));
         if guest.len() >= 8 && guest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             // Only a guest's arrival has its fingerprint.
             let mut arrivals =

@@ -120,7 +120,7 @@ fn store_events<'a>(
     let mut insert = connection.prepare_cached(&format!(
         "INSERT INTO entries (session, {EVENT_COLUMNS}, payload, {}) VALUES (?{})",
         schema::added_columns("entries", &[]),
-        ", ?".repeat(28)
+        ", ?".repeat(29)
     ))?;
     for event in events {
         let secrets: Option<Vec<u8>> = (key.filter(|_| !event.secrets.is_empty()))
@@ -155,6 +155,7 @@ fn store_events<'a>(
             event.decided_by,
             event.revealed,
             secrets,
+            event.repeated.then_some(true),
         ])?;
     }
     Ok(())
@@ -163,13 +164,14 @@ fn store_events<'a>(
 /// Writes the whole row each time, which also brings the session back if the file was deleted.
 fn store_session(connection: &Connection, session: &SessionRow, lost: i64) -> rusqlite::Result<i64> {
     let mut upsert = connection.prepare_cached(&format!(
-        "INSERT INTO sessions (number, {SESSION_COLUMNS}, omitted, process)
+        "INSERT INTO sessions (number, {SESSION_COLUMNS}, omitted, process, other_calls)
          VALUES ((SELECT number FROM sessions WHERE id = ?1), ?1{})
          ON CONFLICT DO UPDATE SET
-             (last_at, ending, ending_detail, guests, messages, calls, errors, blocked, redactions, lost, omitted)
-             = (?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19)
+             (last_at, ending, ending_detail, guests, messages, calls, errors, blocked, redactions, lost, omitted,
+              other_calls)
+             = (?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?21)
          RETURNING number",
-        ", ?".repeat(19)
+        ", ?".repeat(20)
     ))?;
     let values = params![
         session.id,
@@ -192,6 +194,7 @@ fn store_session(connection: &Connection, session: &SessionRow, lost: i64) -> ru
         lost,
         session.omitted,
         session.process,
+        session.other_calls,
     ];
     upsert.query_row(values, |row| row.get(0))
 }

@@ -51,6 +51,8 @@ struct Line<'a> {
     bytes: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     decided_by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repeated: Option<bool>,
     #[serde(flatten)]
     more: Option<Value>,
 }
@@ -214,6 +216,7 @@ impl Wirelog {
                         Some(Outcome::ToolError) => Some(json!({"isError": true})),
                         _ => event.error_code.map(|code| json!({"code": code})),
                     },
+                    repeated: event.repeated.then_some(true),
                     ..whole("res")
                 });
             }

@@ -102,13 +102,15 @@ impl<'a> Envelope<'a> {
         let [is_error, task, task_id] = result.get_each(["isError", "task", "taskId"]);
         // A task's state is the result itself or its `task`, and may hold the tool's own result.
         let state = task.map_or(task_id.map(|_| result), |task| task.get("taskId").map(|_| task));
-        let has_failed = |state: Value<'_>| {
-            state.get("status").is_some_and(|status| status.is("failed"))
-                || state.at(&["result", "isError"]).is_some_and(Value::is_true)
-        };
-        match is_error.is_some_and(Value::is_true) || state.is_some_and(has_failed) {
+        match is_error.is_some_and(Value::is_true) || state.is_some_and(has_task_failed) {
             true => Outcome::ToolError,
             false => Outcome::Ok,
         }
     }
+}
+
+/// Whether a task's `state` says that it failed, or holds a result that does.
+pub(crate) fn has_task_failed(state: Value<'_>) -> bool {
+    state.get("status").is_some_and(|status| status.is("failed"))
+        || state.at(&["result", "isError"]).is_some_and(Value::is_true)
 }

@@ -10,7 +10,7 @@ mod skim;
 pub(crate) mod strict;
 
 pub use envelope::Outcome;
-pub(crate) use envelope::{Envelope, Shape};
+pub(crate) use envelope::{Envelope, Shape, has_task_failed};
 pub(crate) use fold::{fold, folds_to};
 pub use id::Id;
 pub use method::Side;

@@ -145,6 +145,7 @@ impl<'a> Translator<'a> {
         event.verdict = Some(Verdict::Forwarded);
         event.latency_us = line.latency_us;
         event.error_code = line.code;
+        event.repeated = line.repeated;
         event.outcome = Some(match (line.failed, line.is_tool_error) {
             (_, true) => Outcome::ToolError,
             (true, _) => Outcome::Error,

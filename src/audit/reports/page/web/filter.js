@@ -51,7 +51,9 @@ export async function select(timeline, { kind, guest, tool, pattern, slowestFirs
   const isOfKind = KINDS[kind] ?? (() => true);
   const rows = timeline.rows.filter(
     (row) =>
-      (guest === null || row.guest === guest) && (tool === null || row.first.tool === tool) && isOfKind(row),
+      (guest === null || row.guest === guest) &&
+      (tool === null || row.first.tool === tool || row.response?.tool === tool) &&
+      isOfKind(row),
   );
   const found = pattern ? await matching(rows, timeline, pattern, signal) : rows;
   return slowestFirst ? found.sort((one, other) => (other.latency ?? -1) - (one.latency ?? -1)) : found;

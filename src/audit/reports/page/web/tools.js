@@ -16,8 +16,10 @@ const MOST_TOOLS = 200;
 export function showTools(rows, on) {
   /** @type {Map<string, import("./model.js").Row[]>} */
   const byTool = new Map();
-  for (const row of rows.filter(isCall)) {
-    const name = row.first.tool ?? "";
+  for (const row of rows) {
+    const name = row.first.tool ?? row.response?.tool ?? null;
+    // A task's failure is told in the answer to a later request.
+    if (name === null || !(isCall(row) || row.response?.errors)) continue;
     if (!byTool.has(name)) byTool.set(name, []);
     byTool.get(name)?.push(row);
   }
@@ -68,11 +70,12 @@ function toolRows(name, rounds, most, on) {
 
   const heading = element("th", "", picker);
   heading.scope = "row";
-  const latencies = sortedLatencies(rounds);
+  const timed = rounds.filter(isCall);
+  const latencies = sortedLatencies(timed);
   const figures = [
     counted(calls),
     ...[0.5, 0.95].map((fraction) => percentile(latencies, fraction)),
-    slowest(rounds, on.open),
+    slowest(timed, on.open),
   ];
   const outcomes = element("td", "outcomes", share, tags);
   outcomes.colSpan = 1 + figures.length;

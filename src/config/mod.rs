@@ -169,6 +169,11 @@ impl Config {
             let device = device_file::path().filter(|path| path.exists());
             own_files.extend(device.map(|path| OwnFile { path, what: "this device's key", setting: None }));
             own_files.extend(record::stored_files(&self.record));
+            own_files.extend(self.sandbox.other_env_files.iter().map(|path| OwnFile {
+                path: path.clone(),
+                what: "another server's variables in",
+                setting: Some("env-file"),
+            }));
             exposure::check(command, &own_files)?;
         }
         let scope = match self.mode {

@@ -9,6 +9,7 @@ use mcpwire_engine::rules::{Glob, Quota, Rules};
 
 use super::path_guard::PathGuard;
 use super::policy_file::{self, PolicyFile};
+use super::server::url_in;
 use super::{Config, Layer, merge, network, remote, sandbox};
 use crate::UsageError;
 
@@ -48,13 +49,18 @@ impl Offer {
         // One server must not reach another's pins any more than its own.
         let pins: Vec<_> = servers.values().filter_map(|server| server.config.rules.pin.clone()).collect();
         servers.values_mut().for_each(|server| server.config.all_pins.clone_from(&pins));
-        // Nor may it choose another's variables, which can make that one run anything.
-        let env_files: Vec<_> =
-            servers.values().flat_map(|server| server.config.sandbox.env_file.clone()).collect();
-        let sandboxes = servers.values_mut().map(|server| &mut server.config.sandbox);
-        sandboxes
-            .filter(|flags| flags.grants_files())
-            .for_each(|flags| flags.all_env_files.clone_from(&env_files));
+        // Nor may it read another's variables, or choose them, which can make that one run anything.
+        let env_files: Vec<_> = servers
+            .iter()
+            .map(|(name, server)| (name.clone(), server.config.sandbox.env_file.clone()))
+            .collect();
+        for (name, server) in
+            servers.iter_mut().filter(|(_, server)| matches!(url_in(&server.words), Ok(None)))
+        {
+            let others = env_files.iter().filter(|(other, _)| other != name);
+            let files: BTreeSet<_> = others.flat_map(|(_, files)| files).collect();
+            server.config.sandbox.other_env_files = files.into_iter().cloned().collect();
+        }
         Self { common, servers, roles }
     }
 
@@ -107,7 +113,11 @@ impl Offer {
         let mut rules = Rules { are_names_checked: !config.share.no_check, ..config.engine_rules()? };
         if !config.sandbox.wants_sandbox() {
             let own = &self.servers[server].config;
-            rules.checks.push(Arc::new(PathGuard::new(own.private_paths(&own.environment).into_iter())));
+            // `share` leaves its one server's `env-file` open, since that often lies in the folder that is shared.
+            let of_share_file = self.servers.values().filter(|server| server.config.outer.is_some());
+            let env_files = of_share_file.flat_map(|server| server.config.sandbox.env_file.clone());
+            let private = own.private_paths(&own.environment).into_iter().chain(env_files);
+            rules.checks.push(Arc::new(PathGuard::new(private)));
         }
         let mut by_role = BTreeMap::new();
         for (name, role) in self.roles.iter().filter(|(_, role)| role.servers.contains(server)) {
@@ -148,7 +158,7 @@ impl OfferedServer {
         let launch = |Self { config, words, .. }: &Self| {
             let settings =
                 config.settings_where(|heading, _| [sandbox::HEADING, remote::HEADING].contains(&heading));
-            let of_others = (config.all_pins.clone(), config.sandbox.all_env_files.clone());
+            let of_others = (config.all_pins.clone(), config.sandbox.other_env_files.clone());
             (words.clone(), settings, config.rules.pin.clone(), of_others)
         };
         let is_same = launch(self) == launch(earlier);

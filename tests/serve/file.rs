@@ -1,7 +1,9 @@
 //! The share file, as people type and save it.
 
+use serde_json::json;
+
 use crate::lasting::{Host, assert_has, assert_works};
-use crate::support::mock_server;
+use crate::support::{Home, mock_server};
 
 #[test]
 fn a_mistake_gets_its_line_and_a_cure() {
@@ -77,18 +79,64 @@ fn a_roles_argument_rules_add_to_its_servers() {
     let mut client = ann.join("a");
     assert_works(&mut client);
     for text in ["HERE", "there"] {
-        assert_has(&client.refusal("echo", serde_json::json!({ "text": text })), "text");
+        assert_has(&client.refusal("echo", json!({ "text": text })), "text");
+    }
+}
+
+const WITH_VARIABLES: &str = "[server.b]\ncommand = [MOCK]\nenv-file = '~/app/keys/b.env'\n";
+
+#[test]
+fn a_server_without_a_sandbox_is_kept_from_another_servers_variables() {
+    let host = Host::new(&format!(
+        "[server.a]\ncommand = [MOCK]\n[server.wide]\ncommand = [MOCK, '~/app']\n{WITH_VARIABLES}"
+    ));
+    let path = host.home.write("app/keys/b.env", "COLOUR=green");
+    let served = host.serve();
+    served.wait_for_stderr("a guest could reach another server's variables");
+    let ann = host.invite("ann", &[]);
+    assert_has(&ann.refusal(&ann.arguments("wide")), "did not start");
+    for mut client in [ann.join("a"), ann.join("b")] {
+        for tool in ["read_file", "write_file"] {
+            assert_has(&client.refusal(tool, json!({ "path": path, "content": "" })), "not shared");
+        }
     }
 }
 
 #[test]
+fn a_share_may_keep_its_servers_variables_in_the_shared_folder() {
+    let home = Home::new();
+    let path = home.write("app/.env", "COLOUR=green");
+    let share = home.share_server(&["--env-file", &path], &[&mock_server(), &home.path("app")]);
+    let mut client = home.join(&share, &[]);
+    client.initialize(json!({}));
+    assert_eq!(client.text("env", json!({ "name": "COLOUR" })), "green");
+}
+
+#[test]
 #[ignore = "needs a sandbox"]
-fn no_sandbox_may_change_another_servers_variables() {
-    let host = Host::new(
-        "[server.a]\ncommand = [MOCK]\nwrite = '~/app'\n[server.b]\ncommand = [MOCK]\nenv-file = '~/app/.env'\n",
-    );
-    host.home.write("app/.env", "COLOUR=green");
-    let finished = host.run("serve", &["--sandbox-explain"]);
-    assert_eq!(finished.status.code(), Some(2));
-    assert_has(&finished.stderr, "would let the server rewrite");
+fn no_sandbox_may_read_or_change_another_servers_variables() {
+    let host = Host::new("");
+    let path = host.home.write("app/keys/b.env", "COLOUR=green");
+    let save = |keys: &str| host.save(&format!("[server.a]\ncommand = [MOCK]\n{keys}\n{WITH_VARIABLES}"));
+    for (keys, said) in [
+        ("read = '~/app'", "another server's variables"),
+        ("write = '~/app'", "another server's variables"),
+        ("mount = '~/app:/app'", "another server's variables"),
+        ("write = '~/app'\nenv-file = '~/app/keys/b.env'", "would let the server rewrite"),
+    ] {
+        save(keys);
+        let finished = host.run("serve", &["--sandbox-explain"]);
+        assert_eq!(finished.status.code(), Some(2), "{keys}");
+        assert_has(&finished.stderr, said);
+    }
+    save("read = '~/app'\nenv-file = '~/app/keys/b.env'");
+    host.succeeds("serve", &["--sandbox-explain"]);
+
+    for keys in ["read = '~/app'\nhide = 'keys'", "write = '~/app'\nhide = '*.env'"] {
+        save(keys);
+        let _served = host.serve();
+        let ann = host.invite(&keys[..4], &[]);
+        let answer = ann.join("a").call("read_file", json!({ "path": path }));
+        assert!(answer["result"].is_object() && !answer.to_string().contains("green"), "{answer}");
+    }
 }

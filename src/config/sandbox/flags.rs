@@ -52,9 +52,10 @@ pub struct ConfinementFlags {
     #[arg(long)]
     pub(super) sandbox_explain: bool,
 
-    /// In a share file: every server's `env-file`, none of which this server may be able to change.
+    /// In a share file: the `env-file` of each other server. This one may read only those that are its own too,
+    /// and may change none.
     #[arg(skip)]
-    pub all_env_files: Vec<PathBuf>,
+    pub other_env_files: Vec<PathBuf>,
 }
 
 impl ConfinementFlags {

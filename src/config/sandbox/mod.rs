@@ -15,8 +15,8 @@ pub use flags::ConfinementFlags;
 pub use inherited::{inheritable, is_secret_name, needed};
 pub use mcpwire_sandbox::diagnose;
 use mcpwire_sandbox::{
-    Grant, HidePattern, Launcher, Network, Policy, Sandbox, SandboxError, Variables, conceal_values,
-    extended_path,
+    Grant, HidePattern, Launcher, Network, Policy, PolicyError, Sandbox, SandboxError, Variables,
+    conceal_values, extended_path, follow_links,
 };
 
 use crate::UsageError;
@@ -114,26 +114,53 @@ impl ConfinementFlags {
         private_files: &[PathBuf],
     ) -> anyhow::Result<Sandbox> {
         let cache = directories::BaseDirs::new().context("there is no home folder; set HOME")?;
+        let grants = self.grants()?;
+        let hide = HidePattern::parse(&self.hide).map_err(|mistake| UsageError(mistake.to_string()))?;
+        let foreign = self.foreign_env_files(&grants, &hide);
         let policy = Policy {
             command: command.to_vec(),
             working_folder: env::current_dir().context("the current folder is gone; change to another")?,
             search_path: self.search_path.clone(),
-            grants: self.grants()?,
-            hide: HidePattern::parse(&self.hide).map_err(|mistake| UsageError(mistake.to_string()))?,
+            grants,
+            hide,
             network: Network::parse(&self.net).map_err(|mistake| UsageError(mistake.to_string()))?,
             variables: named,
             variable_files: self
                 .env_file
                 .iter()
-                .chain(&self.all_env_files)
+                .chain(&self.other_env_files)
                 .map(|file| expand_home(file))
                 .collect(),
-            private_files: private_files.to_vec(),
+            private_files: [private_files, &foreign].concat(),
             private_folders: data_folder().into_iter().collect(),
             kept_homes: data_folder().map(|folder| folder.join("kept")),
             package_cache: Some(cache.cache_dir().join("mcpwire").join("packages")),
         };
-        Sandbox::new(policy).map_err(blame)
+        Sandbox::new(policy).map_err(|error| match error {
+            SandboxError::Policy(PolicyError::Private { flag, private }) if foreign.contains(&private) => {
+                UsageError(format!(
+                    "{flag} would show the server {}, which holds another server's variables; move that file, or \
+                     `hide` it if it is inside a grant",
+                    private.display()
+                ))
+                .into()
+            }
+            other => blame(other),
+        })
+    }
+
+    /// The real paths of the files of variables that only other servers are given, less those that `hide` closes.
+    fn foreign_env_files(&self, grants: &[Grant], hide: &[HidePattern]) -> Vec<PathBuf> {
+        let real = |path: &PathBuf| follow_links(path).0;
+        let own: Vec<_> = self.env_file.iter().map(real).collect();
+        let granted: Vec<_> = grants.iter().map(|grant| real(&grant.host)).collect();
+        // A pattern hides nothing outside the grants, such as among the server's own code.
+        let is_hidden = |path: &Path| {
+            granted.iter().any(|grant| path.starts_with(grant))
+                && hide.iter().any(|pattern| pattern.matches(path))
+        };
+        let files = self.other_env_files.iter().map(real);
+        files.filter(|file| !own.contains(file) && !file.ancestors().any(is_hidden)).collect()
     }
 
     fn grants(&self) -> Result<Vec<Grant>, UsageError> {

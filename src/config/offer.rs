@@ -168,6 +168,11 @@ impl OfferedServer {
         is_same
     }
 
+    /// Whether all that its settings name is there on this machine now.
+    pub fn can_be_planned(&self) -> bool {
+        self.config.clone().server(&self.words).is_ok()
+    }
+
     /// Takes over what [`Config::server`] has found out about the server, on another copy of its settings.
     pub fn learn_from(&mut self, planned: &Config) {
         self.config.command.clone_from(&planned.command);

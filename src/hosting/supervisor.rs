@@ -152,10 +152,15 @@ impl<'a> Supervisor<'a> {
         let (mut offer, path) = (read(&self.offer, text)?, file.path.clone());
         let mut restarted = Vec::new();
         for (name, server) in &mut offer.servers {
-            let is_same = self.offer.servers.get(name).is_some_and(|earlier| server.continues(earlier));
-            if !is_same {
-                let planned = server.config.server(&server.words);
-                planned.map_err(|error| error.context(format!("{}, server `{name}`", path.display())))?;
+            let earlier = self.offer.servers.get(name);
+            let is_same = earlier.is_some_and(|earlier| server.continues(earlier));
+            if !is_same && let Err(error) = server.config.server(&server.words) {
+                // A server that cannot start under the old text either must not hold up the others' rules. Its
+                // restart fails and gives the cause.
+                match earlier.filter(|earlier| self.servers.has_failed(name) || !earlier.can_be_planned()) {
+                    Some(earlier) => server.learn_from(&earlier.config),
+                    None => return Err(error.context(format!("{}, server `{name}`", path.display()))),
+                }
             }
             restarted.extend((!is_same || self.servers.has_failed(name)).then(|| name.clone()));
         }

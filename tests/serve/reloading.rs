@@ -170,3 +170,21 @@ fn a_guest_cannot_name_the_file_that_sets_the_rules() {
     let namesake = host.home.write("elsewhere/acme.toml", "another file");
     assert_eq!(client.text("read_file", json!({ "path": namesake })), "another file");
 }
+
+#[test]
+fn a_server_that_could_not_start_anyway_holds_up_no_change_to_the_others() {
+    let tables = format!("{TWO}env-file = 'absent.env'\n[server.c]\ncommand = [MOCK]\nenv-file = 'c.env'\n");
+    let host = Host::new(&tables);
+    let lost = host.home.write("shares/c.env", "A=1");
+    let served = host.serve();
+    for said in ["Server `a` is ready", "Server `b` is not served", "Server `c` is ready"] {
+        served.wait_for_stderr(said);
+    }
+    std::fs::remove_file(lost).unwrap();
+
+    host.save(&format!("env = 'COLOUR=green'\n{tables}"));
+    served.wait_for_stderr("Server `c` is not served");
+    let ann = host.invite("ann", &[]);
+    assert_eq!(ann.join("a").text("env", json!({ "name": "COLOUR" })), "green");
+    assert_has(&ann.refusal(&ann.arguments("c")), "did not start");
+}

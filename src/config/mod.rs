@@ -45,7 +45,7 @@ use self::quota_file::QuotaFile;
 use self::remote::HeaderFlags;
 use self::rules::globs;
 pub use self::rules::{Redaction, RuleFlags};
-use self::sandbox::{Confinement, ConfinementFlags, Inheritance, Scope, inheritable};
+use self::sandbox::{Confinement, ConfinementFlags, EnvFileContents, Inheritance, Scope, inheritable};
 pub use self::share_file::ShareFile;
 pub use self::storage::Storage;
 use crate::UsageError;
@@ -71,6 +71,8 @@ pub struct Config {
     remote_name: Option<String>,
     /// The variables whose values the server could learn.
     environment: Vec<(String, String)>,
+    /// What its files of variables held when it was planned.
+    env_file_contents: EnvFileContents,
     /// The policy file or the share file, and its text as it was read.
     policy_file: Option<PathBuf>,
     /// The file that holds the token of `--listen`.
@@ -138,6 +140,7 @@ impl Config {
             command: Vec::new(),
             remote_name: None,
             environment: Vec::new(),
+            env_file_contents: EnvFileContents::default(),
             token_file: None,
             policy_file: wrap.policy.into_iter().next(),
             policy_text: file.text,
@@ -160,6 +163,8 @@ impl Config {
 
     /// Settles how `command` will be run on this machine, and which variables it gets.
     fn confine(&mut self, command: &[OsString]) -> anyhow::Result<Confinement> {
+        // This comes first, so that an edit between the two reads is never taken for applied.
+        self.env_file_contents = EnvFileContents::read(&self.sandbox);
         let named = self.sandbox.variables()?;
         let mut own_files = self.own_files(&named);
         let private_files = self.private_paths(&named);

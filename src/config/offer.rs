@@ -9,6 +9,7 @@ use mcpwire_engine::rules::{Glob, Quota, Rules};
 
 use super::path_guard::PathGuard;
 use super::policy_file::{self, PolicyFile};
+use super::sandbox::EnvFileContents;
 use super::server::url_in;
 use super::{Config, Layer, merge, network, remote, sandbox};
 use crate::UsageError;
@@ -161,7 +162,8 @@ impl OfferedServer {
             let of_others = (config.all_pins.clone(), config.sandbox.other_env_files.clone());
             (words.clone(), settings, config.rules.pin.clone(), of_others)
         };
-        let is_same = launch(self) == launch(earlier);
+        let is_same = launch(self) == launch(earlier)
+            && !EnvFileContents::read(&self.config.sandbox).replaces(&earlier.config.env_file_contents);
         if is_same {
             self.learn_from(&earlier.config);
         }
@@ -177,6 +179,7 @@ impl OfferedServer {
     pub fn learn_from(&mut self, planned: &Config) {
         self.config.command.clone_from(&planned.command);
         self.config.environment.clone_from(&planned.environment);
+        self.config.env_file_contents.clone_from(&planned.env_file_contents);
         self.config.remote_name.clone_from(&planned.remote_name);
     }
 }

@@ -17,6 +17,7 @@ use super::waiting::Waiting;
 use super::watch::{Change, WatchedFile};
 use super::{Admission, Reader, RuleTable, describe, rule_table};
 use crate::audit::Secrets;
+use crate::config::sandbox::EnvFileContents;
 use crate::config::{Config, Offer, Storage};
 use crate::mcp_client::check::check_names;
 use crate::{UsageError, console};
@@ -150,7 +151,7 @@ impl<'a> Supervisor<'a> {
     fn reload(&mut self, text: &str) -> anyhow::Result<()> {
         let Some((file, read)) = &self.file else { return Ok(()) };
         let (mut offer, path) = (read(&self.offer, text)?, file.path.clone());
-        let mut restarted = Vec::new();
+        let (mut restarted, mut warnings) = (Vec::new(), Vec::new());
         for (name, server) in &mut offer.servers {
             let earlier = self.offer.servers.get(name);
             let is_same = earlier.is_some_and(|earlier| server.continues(earlier));
@@ -162,11 +163,15 @@ impl<'a> Supervisor<'a> {
                     None => return Err(error.context(format!("{}, server `{name}`", path.display()))),
                 }
             }
-            restarted.extend((!is_same || self.servers.has_failed(name)).then(|| name.clone()));
+            if !is_same || self.servers.has_failed(name) {
+                restarted.push(name.clone());
+            } else if let Some(fault) = EnvFileContents::read(&server.config.sandbox).fault() {
+                warnings.push(format!("Server `{name}` keeps its old variables: {fault}"));
+            }
         }
         let tools =
             |name: &str| self.servers.tools(name).filter(|_| !restarted.iter().any(|other| **other == *name));
-        let warnings = name_warnings(&offer, tools);
+        warnings.extend(name_warnings(&offer, tools));
         let rules = rule_table(&offer)?;
 
         let fixed = offer.needs_restart(&self.offer);

@@ -4,13 +4,26 @@
 //! for every editor's way of saving, through links, and on network file systems.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 pub struct WatchedFile {
     pub path: PathBuf,
-    /// What was last handed on, or why it could not be read.
-    applied: Result<String, String>,
-    seen: Result<String, String>,
+    /// What was last handed on.
+    applied: Version,
+    seen: Version,
+}
+
+#[derive(Clone, PartialEq)]
+struct Version {
+    /// Or why it could not be read.
+    text: Result<String, String>,
+    /// Saving the same text counts too, since that is how the host has the files that it names read again.
+    saved: Option<SystemTime>,
+}
+
+fn saved_at(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
 
 pub(super) enum Change {
@@ -23,14 +36,16 @@ pub(super) enum Change {
 impl WatchedFile {
     /// Watches for anything but `text`. A pipe, as in `--policy <(…)`, can be read only once, and is not watched.
     pub fn new(path: PathBuf, text: String) -> Option<Self> {
-        path.is_file().then(|| Self { path, applied: Ok(text.clone()), seen: Ok(text) })
+        let seen = Version { text: Ok(text), saved: saved_at(&path) };
+        path.is_file().then(|| Self { path, applied: seen.clone(), seen })
     }
 
     /// The first half of a file can be valid and close far less than the whole, so a text counts only once it has
     /// been found twice in a row.
     pub(super) fn check(&mut self) -> Change {
-        let now = fs::read_to_string(&self.path)
+        let text = fs::read_to_string(&self.path)
             .map_err(|error| format!("cannot read {}: {error}", self.path.display()));
+        let now = Version { text, saved: saved_at(&self.path) };
         if std::mem::replace(&mut self.seen, now) != self.seen {
             return Change::Unsettled;
         }
@@ -38,7 +53,7 @@ impl WatchedFile {
             return Change::None;
         }
         self.applied = self.seen.clone();
-        Change::Saved(self.seen.clone())
+        Change::Saved(self.seen.text.clone())
     }
 }
 

@@ -188,3 +188,33 @@ fn a_server_that_could_not_start_anyway_holds_up_no_change_to_the_others() {
     assert_eq!(ann.join("a").text("env", json!({ "name": "COLOUR" })), "green");
     assert_has(&ann.refusal(&ann.arguments("c")), "did not start");
 }
+
+#[test]
+fn saving_the_file_applies_an_edited_env_file_and_its_new_secret_is_kept_from_guests() {
+    const SECRET: &str = "correct-horse-battery-staple";
+    let tables = format!("{TWO}env-file = 'b.env'\n");
+    let host = Host::new(&tables);
+    let path = host.home.write("shares/b.env", "COLOUR=red\nDB_PASSWORD=the-one-before");
+    let served = host.serve();
+    let ann = host.invite("ann", &[]);
+    let [mut a, mut b] = [ann.join("a"), ann.join("b")];
+    let pid = a.text("pid", json!({}));
+
+    host.home.write("shares/b.env", format!("COLOUR=green\nDB_PASSWORD={SECRET}"));
+    // Some file systems keep times too coarsely to tell this save from the last.
+    std::fs::File::open(&host.file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    b.wait_for_stderr("Started a fresh session");
+    assert_eq!(b.text("env", json!({ "name": "COLOUR" })), "green");
+    assert_eq!(a.text("pid", json!({})), pid);
+    for client in [&mut a, &mut b] {
+        assert_eq!(client.text("echo", json!({ "text": SECRET })), "[REDACTED_BY_MCPWIRE]");
+    }
+
+    std::fs::remove_file(path).unwrap();
+    host.save(&format!("deny = 'pid'\n{tables}"));
+    served.wait_for_stderr("Server `b` keeps its old variables");
+    let bob = host.invite("bob", &[]);
+    let mut b = bob.join("b");
+    assert_has(&b.refusal("pid", json!({})), "not allowed");
+    assert_eq!(b.text("env", json!({ "name": "COLOUR" })), "green");
+}

@@ -1,7 +1,7 @@
 //! The variables that `--env` and `--env-file` name. No message here quotes a value.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use mcpwire_sandbox::Variables;
@@ -23,6 +23,31 @@ pub(super) fn named(flags: &ConfinementFlags) -> Result<Variables, UsageError> {
         variables.push(read_flag(flag)?);
     }
     Ok(variables)
+}
+
+/// The variables in each `--env-file` at one moment, or why they could not be read.
+#[derive(Clone, Default)]
+pub struct EnvFileContents(Vec<Result<Variables, String>>);
+
+impl EnvFileContents {
+    pub fn read(flags: &ConfinementFlags) -> Self {
+        let read = |file: PathBuf| match fs::metadata(&file) {
+            // A pipe, as in `--env-file <(…)`, can be read only once.
+            Ok(found) if !found.is_file() => Ok(Vec::new()),
+            _ => read_file(&file).map_err(|error| error.0),
+        };
+        Self(flags.env_file.iter().map(|file| read(expand_home(file))).collect())
+    }
+
+    /// Whether a file now gives other variables. One that cannot be read gives none to restart a server with.
+    pub fn replaces(&self, earlier: &Self) -> bool {
+        self.0.iter().zip(&earlier.0).any(|(now, then)| now.is_ok() && now != then)
+    }
+
+    /// Why the first file that cannot be read cannot.
+    pub fn fault(&self) -> Option<&str> {
+        self.0.iter().find_map(|read| read.as_ref().err().map(String::as_str))
+    }
 }
 
 fn read_flag(flag: &str) -> Result<(OsString, OsString), UsageError> {

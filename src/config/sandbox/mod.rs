@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-pub use environment::read_file as read_env_file;
+pub use environment::{EnvFileContents, read_file as read_env_file};
 pub use flags::ConfinementFlags;
 pub use inherited::{inheritable, is_secret_name, needed};
 pub use mcpwire_sandbox::diagnose;

@@ -186,8 +186,16 @@ impl OfferedServer {
 
 impl Config {
     /// These settings with one server's on top. Lists add up, except those that open something, which narrow.
-    pub(super) fn for_server(&self, own: PolicyFile, is_remote: bool) -> Result<Self, UsageError> {
+    pub(super) fn for_server(&self, mut own: PolicyFile, is_remote: bool) -> Result<Self, UsageError> {
         let mut server = Self { outer: Some(self.rules.clone()), ..self.clone() };
+        // A list of tools closes resources and prompts too, which the top level's list of those must not undo.
+        for (key, outer) in
+            [("allow-resource", &self.rules.allow_resource), ("allow-prompt", &self.rules.allow_prompt)]
+        {
+            if outer.is_some() && own.flags.values("allow").is_some() && own.flags.values(key).is_none() {
+                own.flags.0.push((key.into(), Vec::new()));
+            }
+        }
         // The top level's sandbox and variables are for those servers that run here.
         let local = self.settings_where(|heading, _| is_remote && heading == sandbox::HEADING);
         let is_replaced = |key: &str| {

@@ -83,6 +83,26 @@ fn a_roles_argument_rules_add_to_its_servers() {
     }
 }
 
+#[test]
+fn a_servers_list_of_tools_closes_the_resources_and_prompts_that_its_table_does_not_list() {
+    let host = Host::new(
+        "allow-resource = 'memo://*'\nallow-prompt = '*'\n[server.all]\ncommand = [MOCK]\n\
+         [server.none]\ncommand = [MOCK]\nallow = 'echo'\n\
+         [server.one]\ncommand = [MOCK]\nallow = 'echo'\nallow-resource = 'memo://open'\n",
+    );
+    let _served = host.serve();
+    let ann = host.invite("ann", &[]);
+    for (server, resources, prompts) in [("all", 2, 1), ("none", 0, 0), ("one", 1, 0)] {
+        let mut client = ann.join(server);
+        for (kind, count) in [("resources", resources), ("prompts", prompts)] {
+            let listed = client.request(&format!("{kind}/list"), json!({}));
+            assert_eq!(listed["result"][kind].as_array().map_or(0, Vec::len), count, "{server}: {listed}");
+        }
+        let read = client.request("resources/read", json!({ "uri": "memo://shut" }));
+        assert_eq!(read["error"].is_null(), server == "all", "{server}: {read}");
+    }
+}
+
 const WITH_VARIABLES: &str = "[server.b]\ncommand = [MOCK]\nenv-file = '~/app/keys/b.env'\n";
 
 #[test]

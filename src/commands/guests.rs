@@ -49,6 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "The share file has a mistake and the share runs under its old rules, so the calls left may be wrong: {mistake}"
         ));
     }
+    registry.lock_notice(&args.file).inspect(|notice| crate::say(notice));
     let guests = registry.guests()?;
     let row = |(guest, visits): (Guest, Visits)| Row {
         standing: guest.standing(Timestamp::now()),

@@ -113,7 +113,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             args.name
         ));
     }
-    if !Registry::named(&share.name)?.is_served() {
+    let registry = Registry::named(&share.name)?;
+    registry.lock_notice(&args.file).inspect(|notice| crate::say(notice));
+    if !registry.is_served() {
         let serve = command_line(&["mcpwire", "serve", &args.file.display().to_string()]);
         crate::say(&format!("The ticket works while the share is served: {serve}"));
         let has_way = invitation.settings.iter().any(|word| word == "--peer-address" || word == "--relay");

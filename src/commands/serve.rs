@@ -41,6 +41,10 @@ pub struct Args {
     #[arg(value_parser = path())]
     file: PathBuf,
 
+    /// Lift a lock that was set in the console, which a restart alone does not
+    #[arg(long)]
+    unlock: bool,
+
     #[command(flatten)]
     flags: Typed<ServeFlags>,
 }
@@ -93,6 +97,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _lock = registry.lock_for_serving(&share)?;
     (network.identity, network.invited_only, network.may_return) = (registry.identity()?, true, true);
     plan(&mut share.offer)?;
+    if args.unlock {
+        registry.unlock()?;
+    }
     let mut signals = Signals::catch()?;
 
     block_on(async {
@@ -122,12 +129,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 greeting: greeting(&name, &path, &offer, &registry)?,
                 json: json!({ "name": name, "addresses": host.addresses(), "servers": offer.servers_of(None).iter().map(|name| &**name).collect::<Vec<_>>() }),
                 session,
+                warnings: registry.lock_notice(&path).into_iter().collect(),
                 console: console::Share {
                     name,
                     invitations: Some(Box::new(FromConsole { path, registry })),
                     ..console::Share::default()
                 },
-                warnings: Vec::new(),
                 offer,
             };
             hosting.invited(invited, &mut signals).await

@@ -7,6 +7,7 @@ use std::{fs, thread};
 
 use anyhow::ensure;
 
+use crate::UsageError;
 use crate::audit::line::counted;
 use crate::config::ShareFile;
 use crate::invitations::Registry;
@@ -39,6 +40,10 @@ pub struct Args {
     /// The share file
     #[arg(value_parser = path())]
     file: PathBuf,
+
+    /// With install: lift a lock that was set in the console
+    #[arg(long)]
+    unlock: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -56,13 +61,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A service can be looked at and removed even if its file is broken or gone.
     let name = || services.find(&file).map_or_else(|| ShareFile::read_name(&file), Ok);
     match args.action {
-        Action::Install => install(&services, &file),
+        Action::Install => install(&services, &file, args.unlock),
+        _ if args.unlock => Err(UsageError("--unlock goes with `service install`".into()).into()),
         Action::Uninstall => uninstall(&services, &name()?),
-        Action::Status => status(&services, &name()?),
+        Action::Status => status(&services, &name()?, &file),
     }
 }
 
-fn install(services: &Services, file: &Path) -> anyhow::Result<ExitCode> {
+fn install(services: &Services, file: &Path, unlock: bool) -> anyhow::Result<ExitCode> {
     let share = ShareFile::read(file)?;
     let (name, registry, job) = (&share.name, Registry::open(&share)?, Job::new(file)?);
     let definition = services.definition(name, &job)?;
@@ -77,7 +83,11 @@ fn install(services: &Services, file: &Path) -> anyhow::Result<ExitCode> {
     let is_free = if was_installed { wait_until(|| !registry.is_served()) } else { !registry.is_served() };
     ensure!(is_free, "{name} is being served already; stop that `mcpwire serve`, and install again");
 
+    if unlock {
+        registry.unlock()?;
+    }
     services.install(name, &definition)?;
+    registry.lock_notice(file).inspect(|notice| crate::say(&format!("warning: {notice}")));
     if share.asks_for_approval() {
         crate::say(NOBODY_TO_ASK);
     }
@@ -114,7 +124,7 @@ fn uninstall(services: &Services, name: &str) -> anyhow::Result<ExitCode> {
     print(&format!("Stopped {name} and removed its service. Its invitations are kept."))
 }
 
-fn status(services: &Services, name: &str) -> anyhow::Result<ExitCode> {
+fn status(services: &Services, name: &str, file: &Path) -> anyhow::Result<ExitCode> {
     let registry = Registry::named(name)?;
     let (is_installed, is_served) = (services.is_installed(name), registry.is_served());
     let mut lines = vec![match (is_installed, is_served) {
@@ -135,6 +145,7 @@ fn status(services: &Services, name: &str) -> anyhow::Result<ExitCode> {
             if connected.is_empty() { "nobody".into() } else { connected.join(", ") }
         ));
     }
+    lines.extend(registry.lock_notice(file));
     if is_installed {
         lines.push(format!("Service: {}\nLog: {}", services.path(name).display(), services.log(name)));
     }

@@ -22,6 +22,7 @@ use crate::audit::database::location::data_folder;
 use crate::config::ShareFile;
 use crate::config::identity_file::{self, IdentityError};
 use crate::config::sector_file::{SECTOR, SectorFile};
+use crate::text::command_line;
 use crate::{UsageError, private};
 
 const VERSION: u32 = 1;
@@ -302,6 +303,27 @@ impl Registry {
             true => self.assign_to(share, true).map(|()| file),
             false => Err(RegistryError::Served(self.name.clone())),
         }
+    }
+
+    /// Lifts the console's lock. A running share would not notice, so this is for one that is about to start.
+    pub fn unlock(&self) -> Result<(), RegistryError> {
+        self.change(|roster| {
+            roster.locked = false;
+            Ok(())
+        })
+    }
+
+    /// What to tell the host if the share of this `file` is locked, since a lock outlives the console that set it.
+    pub fn lock_notice(&self, file: &Path) -> Option<String> {
+        let file = file.display().to_string();
+        self.read().is_ok_and(|roster| roster.locked).then(|| {
+            format!(
+                "The share is locked, so no guest can connect. Press l in its console, or start it again with `{}`, \
+                 or as a service with `{}`.",
+                command_line(&["mcpwire", "serve", &file, "--unlock"]),
+                command_line(&["mcpwire", "service", "install", &file, "--unlock"]),
+            )
+        })
     }
 
     pub fn is_served(&self) -> bool {

@@ -208,3 +208,25 @@ fn an_invitation_that_has_expired_stays_so_when_the_clock_goes_back() {
     assert_has(&ann.refusal(&ann.arguments("a")), "expired");
     assert_eq!(host.listed("ann")["status"], "expired");
 }
+
+#[test]
+fn a_lock_from_an_earlier_run_is_named_with_its_cure() {
+    let host = Host::new(ONE);
+    host.invite("ann", &[]);
+    let roster = fs::read_to_string(host.state("invitations.json")).unwrap();
+    fs::write(host.state("invitations.json"), roster.replace("\"locked\": false", "\"locked\": true"))
+        .unwrap();
+
+    let served = host.serve();
+    served.wait_for_stderr("--unlock");
+    assert_has(&host.run("invite", &["bob"]).stderr, "--unlock");
+    assert_has(&host.run("guests", &[]).stderr, "--unlock");
+    let cy = host.invite("cy", &[]);
+    assert_has(&cy.refusal(&cy.arguments("a")), "locked");
+    drop(served);
+
+    let mut served = host.home.start(&["serve", &host.file, "--json", "--unlock"]);
+    served.receive();
+    assert_works(&mut host.invite("di", &[]).join("a"));
+    assert!(!host.run("guests", &[]).stderr.contains("locked"));
+}

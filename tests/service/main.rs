@@ -31,7 +31,8 @@ impl Machine {
     }
 
     fn start(&self, action: &str) -> Running {
-        let mut command = self.0.command(&["service", action, FILE]);
+        let mut command =
+            self.0.command(&Vec::from_iter(["service"].into_iter().chain(action.split(' ')).chain([FILE])));
         command
             .env("PATH", format!("{}:.:/usr/bin:/bin", self.0.path("bin")))
             .env("DB_PASSWORD", "hunter2-hunter2");
@@ -169,4 +170,21 @@ fn a_service_that_does_not_come_up_is_a_failure_that_names_the_log() {
         finished.stderr.contains("does not run")
             && finished.stderr.contains("journalctl --user-unit mcpwire-acme")
     );
+}
+
+#[test]
+fn a_locked_share_says_so_and_is_unlocked_only_when_asked() {
+    let machine = Machine::new("");
+    assert!(machine.0.run(&["invite", FILE, "ann"]).status.success());
+    let roster = machine.0.path(".local/share/mcpwire/shares/acme/invitations.json");
+    let locked = fs::read_to_string(&roster).unwrap().replace("\"locked\": false", "\"locked\": true");
+    fs::write(&roster, locked).unwrap();
+    assert!(machine.run("status").stdout.contains("--unlock"));
+    assert_eq!(machine.run("status --unlock").status.code(), Some(2));
+
+    let install = machine.start("install --unlock");
+    let (_service, installed) = (machine.start_unit(), install.finish());
+    assert!(installed.status.success() && !installed.stderr.contains("locked"), "{}", installed.stderr);
+    let (mut client, _) = machine.guest("bob");
+    assert!(client.initialize(json!({}))["error"].is_null());
 }

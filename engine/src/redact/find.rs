@@ -25,6 +25,9 @@ const MAX_LAYERS: usize = 2;
 /// How much is read on each side of a line that spells an escape.
 const MARGIN: usize = 96;
 
+/// A shorter secret could be there again by chance.
+const LEAST_GENERATED: usize = 8;
+
 /// What has been found in a text while another inside it is read.
 type Progress = (Vec<Span>, Vec<Span>, Vec<usize>, bool);
 
@@ -237,7 +240,12 @@ impl Finder {
     /// Hides each generated secret wherever else it stands. A chosen one may be a word that has other uses.
     fn find_copies(&mut self, text: &[u8]) {
         let (mut values, mut last) = (Literals::default(), (&text[..0], false));
-        for span in self.spans.found.iter_mut().filter(|span| span.kind.is_credential()) {
+        for span in self
+            .spans
+            .found
+            .iter_mut()
+            .filter(|span| span.range.len() >= LEAST_GENERATED && span.kind.is_credential())
+        {
             let value = &text[span.range.clone()];
             let is_new = value != last.0;
             if is_new {
@@ -266,7 +274,7 @@ impl Finder {
 
 /// Whether nobody would write `value` by chance. A mistake here is repeated for each copy, so a short one needs a digit.
 fn is_generated(value: &[u8]) -> bool {
-    let is_long = value.len() >= 12 || value.len() >= 8 && value.iter().any(u8::is_ascii_digit);
+    let is_long = value.len() >= 12 || value.iter().any(u8::is_ascii_digit);
     is_long && (looks_random(value) || is_scrambled(value))
 }
 

@@ -46,14 +46,18 @@ impl Line {
     }
 
     /// The line whose first word, after any gutter, is at `at`.
+    #[inline]
     pub fn opened_by(text: &[u8], at: usize) -> Option<Self> {
         // Most words show by what is just before them that they open no line, or that they do.
         let indented = run_back(text, at, MAX_GUTTER, is_blank);
         match text[..indented] {
-            [] | [.., b'\n' | WALL] => return Some(Self { start: indented, is_nested: false }),
-            [.., b'"' | b'\'' | b'=' | b'{' | b'(' | b',' | b';' | b'.' | b'&'] => return None,
-            _ => {}
+            [] | [.., b'\n' | WALL] => Some(Self { start: indented, is_nested: false }),
+            [.., b'"' | b'\'' | b'=' | b'{' | b'(' | b',' | b';' | b'.' | b'&'] => None,
+            _ => Self::opened_after_gutter(text, at),
         }
+    }
+
+    fn opened_after_gutter(text: &[u8], at: usize) -> Option<Self> {
         let line = Self::holding(text, at, MAX_GUTTER)?;
         let head = text[line.start..at].trim_ascii();
         let head = head.strip_suffix(b"export").map_or(head, <[u8]>::trim_ascii_end);

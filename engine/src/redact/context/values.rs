@@ -124,7 +124,7 @@ pub(super) fn is_secret(value: &[u8], strength: Strength, style: Style) -> bool 
 /// The same for a value that is long enough.
 fn is_long_secret(value: &[u8], strength: Strength, style: Style) -> bool {
     let is_alphabet = || value.starts_with(b"ABCDEFGH") && value.windows(4).any(|four| four == b"89+/");
-    if is_version_or_address(value) || is_alphabet() {
+    if value.len() >= 6 && (is_version_or_address(value) || is_alphabet()) {
         return false;
     }
     if strength >= Strength::Likely && is_encoded_secret(value) {
